@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 use crate::api::TargetRef;
 use crate::api::sizing::{READY, SizingStatus, sizing_name};
 use crate::api::target::Target;
-use crate::decide::agenda::{Agenda, agenda};
-use crate::decide::facts::{Address, Fact, Facts, Kind};
-use crate::decide::rollout::{Clearance, Findings, Question};
 use crate::formats::manifests;
+use crate::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::model::history::Sample;
 use crate::model::launch::Launch;
 use crate::model::pod::{Container, Pod, Role};
@@ -20,6 +18,8 @@ use crate::model::reason::Reason;
 use crate::model::resources::{Amounts, Resources};
 use crate::model::usage::Usage;
 use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::reconcile::pods::{Clearance, Findings, InputRequest};
+use crate::reconcile::{Agenda, agenda};
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -102,7 +102,7 @@ pub fn deployment_id(name: &str) -> WorkloadId {
 /// Any kind that snug does not know is in `example.com`.
 pub fn api_version(kind: &str) -> String {
     let known = WorkloadKind::named("", kind);
-    if known.is_other() { "example.com/v1" } else { known.api_version() }.into()
+    if known.is_custom() { "example.com/v1" } else { known.api_version() }.into()
 }
 
 /// An owner reference. In these fixtures an object's UID is its name.
@@ -120,7 +120,7 @@ pub fn workload(kind: &str, name: &str, template: &str) -> Value {
     json!({"kind": kind, "metadata": {"name": name, "uid": name, "annotations": {"snug.dev/auto-deploy": "true", "snug.dev/guard.soak": "0s"}}, "spec": spec})
 }
 
-pub fn intermediary(kind: &str, name: &str, owner: Value) -> Value {
+pub fn intermediate_owner(kind: &str, name: &str, owner: Value) -> Value {
     json!({"kind": kind, "metadata": {"name": name, "uid": name, "ownerReferences": owner}})
 }
 
@@ -176,7 +176,7 @@ pub fn running(name: &str, owner: Value, containers: &str) -> Value {
 
 /// The facts of a cluster with one labelled namespace, `shop`.
 pub struct Cluster {
-    pub facts: Facts,
+    pub index: Index,
     pub now: Timestamp,
     /// What kubelets report when asked.
     pub usage: Usage,
@@ -187,8 +187,8 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn with(objects: impl IntoIterator<Item = Value>) -> Self {
-        let facts = Facts::new("snug-system");
-        let mut cluster = Self { facts, now: NOW, usage: Usage::new(), refusal: None, apply_request: None };
+        let index = Index::new("snug-system");
+        let mut cluster = Self { index, now: NOW, usage: Usage::new(), refusal: None, apply_request: None };
         cluster.apply(yaml("{kind: Namespace, metadata: {name: shop, labels: {snug.dev/enabled: 'true'}}}"));
         objects.into_iter().for_each(|object| cluster.apply(object));
         cluster
@@ -200,12 +200,13 @@ impl Cluster {
             Some(_) if object["metadata"]["name"] == "config-autoscaler" => Kind::KnativeConfig,
             known => known.unwrap_or(Kind::Owner(WorkloadKind::named(&api_version(name), name))),
         };
-        let fact = Fact::read(&kind, &object.to_string()).unwrap_or_else(|problem| Fact::unreadable(&kind, problem));
-        self.record(object["metadata"]["name"].as_str().unwrap(), fact);
+        let cached = CachedObject::read(&kind, &object.to_string())
+            .unwrap_or_else(|problem| CachedObject::unreadable(&kind, problem));
+        self.record(object["metadata"]["name"].as_str().unwrap(), cached);
     }
 
-    pub fn record(&mut self, name: &str, fact: Fact) {
-        self.facts.record(&Address { namespace: "shop".into(), name: name.into() }, fact);
+    pub fn record(&mut self, name: &str, cached: CachedObject) {
+        self.index.record(&ObjectKey { namespace: "shop".into(), name: name.into() }, cached);
     }
 
     pub fn wait(&mut self, duration: &str) -> &mut Self {
@@ -218,10 +219,10 @@ impl Cluster {
         let id = self.id(name);
         let mut findings = Findings { now: self.now, resizes: 100, ..Findings::default() };
         loop {
-            let agenda = agenda(&self.facts, &id, &findings);
+            let agenda = agenda(&self.index, &id, &findings);
             match agenda.question {
-                Some(Question::Usage(_)) => findings.usage = Some(self.usage.clone()),
-                Some(Question::Clearance(pod)) => {
+                Some(InputRequest::Usage(_)) => findings.usage = Some(self.usage.clone()),
+                Some(InputRequest::Clearance(pod)) => {
                     let outcome = self.refusal.clone().map_or(Ok(()), |reason| Err((reason, self.now)));
                     findings.clearances.push(Clearance { pod, outcome });
                 }
@@ -236,7 +237,7 @@ impl Cluster {
     /// The status after a pass.
     pub fn status(&mut self, name: &str) -> SizingStatus {
         self.pass(name);
-        self.facts.workload(&self.id(name)).unwrap().status().unwrap().clone()
+        self.index.workload(&self.id(name)).unwrap().status().unwrap().clone()
     }
 
     /// The reason of a condition after a pass.
@@ -256,15 +257,15 @@ impl Cluster {
     }
 
     fn id(&self, name: &str) -> WorkloadId {
-        let mut all = self.facts.workloads().map(|facts| facts.workload.identity.reference.clone());
-        let found = all.find(|workload| workload.name == name);
+        let mut all = self.index.workloads().map(|workload| workload.reference().clone());
+        let found = all.find(|object| object.name == name);
         found.map_or(deployment_id(name), |workload| WorkloadId { namespace: "shop".into(), workload })
     }
 
     fn save(&mut self, name: &str, status: &SizingStatus) {
         let id = self.id(name);
         let mut owner = owned_by(id.workload.kind.name(), name);
-        owner[0]["uid"] = self.facts.workload(&id).unwrap().workload.identity.uid.as_str().into();
+        owner[0]["uid"] = self.index.workload(&id).unwrap().object.identity.uid.as_str().into();
         self.apply(json!({
             "kind": "Sizing",
             "metadata": {"name": sizing_name(&id.workload), "generation": 1, "ownerReferences": owner},

@@ -4,20 +4,21 @@ mod api;
 mod applier;
 mod cli;
 mod cluster;
-mod console;
-mod decide;
 #[cfg(test)]
 mod fixtures;
 mod formats;
-mod inspect;
-mod mcp;
+mod index;
 mod model;
+mod recommend;
 mod recommender;
+mod reconcile;
+mod settings;
 #[cfg(test)]
 mod simulation;
+mod sizing;
 mod telemetry;
+mod tools;
 mod usage;
-mod views;
 mod webhook;
 
 /// Admission makes many small allocations, and this serves them faster than the system's.

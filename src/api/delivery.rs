@@ -100,7 +100,7 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl PodRef {
-    pub fn of(pod: &RunningPod) -> Self {
+    pub fn from_pod(pod: &RunningPod) -> Self {
         Self { name: pod.name.clone(), uid: pod.uid.clone() }
     }
 }

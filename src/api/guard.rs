@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use super::target::Target;
 use crate::model::heap::Heap;
 use crate::model::limit_policy::LimitRules;
 use crate::model::resources::{Field, Resource, Resources};
+use crate::model::time::later_by;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,10 +24,10 @@ pub struct Guard {
     pub soak: Option<Soak>,
     /// Decreases that are in force, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub watched: Vec<Cut>,
+    pub watched: Vec<Decrease>,
     /// Those whose watch is over for now, and begins again when more Pods get them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub dormant: Vec<Cut>,
+    pub dormant: Vec<Decrease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspicion: Option<Suspicion>,
     /// Pods are on their way back from a decrease.
@@ -41,7 +43,8 @@ pub struct Guard {
 /// Decreases that only the canary has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Soak {
-    pub cuts: Vec<Cut>,
+    #[serde(rename = "cuts")]
+    pub decreases: Vec<Decrease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<PodRef>,
     /// When the canary was picked, or the wait for one began.
@@ -56,7 +59,7 @@ pub struct Soak {
 
 /// A decrease of one resource of one container.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Cut {
+pub struct Decrease {
     pub container: String,
     pub resource: Resource,
     pub from: Resources,
@@ -118,7 +121,7 @@ pub struct Raise {
     pub running: Option<Time>,
 }
 
-impl Cut {
+impl Decrease {
     pub fn lowered(&self) -> impl Iterator<Item = Field> {
         let fields = [self.resource.request(), self.resource.limit()].into_iter();
         fields.filter(|&field| field.exceeds(self.from[field], self.to[field]))
@@ -137,7 +140,14 @@ impl Cut {
 
 impl Guard {
     /// Those on trial and those being watched.
-    pub fn cuts(&self) -> impl Iterator<Item = &Cut> {
-        self.watched.iter().chain(self.soak.iter().flat_map(|soak| &soak.cuts))
+    pub fn decreases(&self) -> impl Iterator<Item = &Decrease> {
+        self.watched.iter().chain(self.soak.iter().flat_map(|soak| &soak.decreases))
+    }
+}
+
+impl Raise {
+    /// The time up to which a Recommendation's usage must reach before the raise may be undone.
+    pub fn learned_at(&self, release_hold: SignedDuration) -> Option<Timestamp> {
+        Some(later_by(self.running.as_ref()?.0, release_hold))
     }
 }

@@ -22,7 +22,7 @@ use kube::CustomResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::workload::{Identity, WorkloadKind, WorkloadRef};
+use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
 
 pub fn crds() -> [CustomResourceDefinition; 6] {
     [
@@ -36,8 +36,8 @@ pub fn crds() -> [CustomResourceDefinition; 6] {
 }
 
 /// Makes an object go when its workload does.
-pub fn owned_by(workload: &Identity) -> Option<Vec<OwnerReference>> {
-    let Identity { reference: WorkloadRef { kind, name }, uid } = workload;
+pub fn owned_by(workload: &OwnerRef) -> Option<Vec<OwnerReference>> {
+    let OwnerRef { reference: WorkloadRef { kind, name }, uid } = workload;
     Some(vec![OwnerReference {
         api_version: kind.api_version().into(),
         kind: kind.to_string(),

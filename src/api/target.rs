@@ -112,6 +112,13 @@ pub struct Budget {
 }
 
 impl Target {
+    /// The target as its Recommendation alone makes it, with no bump-up.
+    pub fn without_floors(&self) -> Self {
+        let mut steady = Self { floors: Sizes::new(), ..self.clone() };
+        steady.limits.retain(|name, _| self.containers.contains_key(name));
+        steady
+    }
+
     pub fn is_baseline(&self) -> bool {
         self.id.is_empty()
     }

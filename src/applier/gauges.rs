@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::Applier;
 use crate::cluster::probe;
-use crate::decide::census::{Census, Footprint, Standing, Trouble};
+use crate::reconcile::fleet_summary::{FleetSummary, Footprint, Phase, Problem};
 use crate::telemetry::metrics::Metrics;
 
 const EVERY: Duration = Duration::from_secs(15);
@@ -17,12 +17,12 @@ pub async fn keep_up(Applier { client, store, metrics, own_namespace, .. }: &App
     // A new Pod calls for a probe, so that a cluster at rest costs none.
     let mut probed_for = None;
     loop {
-        let census = Census::of(&store.facts(), Timestamp::now());
-        publish(&census, metrics);
-        if census.newest_pod > probed_for {
+        let summary = FleetSummary::from_index(&store.index(), Timestamp::now());
+        publish(&summary, metrics);
+        if summary.newest_pod > probed_for {
             let is_mutating = probe::is_mutating(client, own_namespace).await.unwrap_or(false);
             metrics.probe_failing.set((!is_mutating).into());
-            probed_for = census.newest_pod.filter(|_| is_mutating).or(probed_for);
+            probed_for = summary.newest_pod.filter(|_| is_mutating).or(probed_for);
         } else {
             metrics.probe_failing.set(0);
         }
@@ -30,17 +30,17 @@ pub async fn keep_up(Applier { client, store, metrics, own_namespace, .. }: &App
     }
 }
 
-fn publish(census: &Census, metrics: &Metrics) {
-    for standing in Standing::VARIANTS {
-        metrics.workloads.set(standing.into(), census.standings.iter().filter(|&one| one == standing).count() as f64);
+fn publish(summary: &FleetSummary, metrics: &Metrics) {
+    for standing in Phase::VARIANTS {
+        metrics.workloads.set(standing.into(), summary.standings.iter().filter(|&one| one == standing).count() as f64);
     }
-    for trouble in Trouble::VARIANTS {
-        metrics.troubles.set(trouble.into(), census.troubles.iter().filter(|&one| one == trouble).count() as f64);
+    for trouble in Problem::VARIANTS {
+        metrics.troubles.set(trouble.into(), summary.troubles.iter().filter(|&one| one == trouble).count() as f64);
     }
-    let Footprint { baseline, requested, recommended } = census.footprint;
+    let Footprint { baseline, requested, recommended } = summary.footprint;
     for (stage, amounts) in [("baseline", baseline), ("requested", requested), ("recommended", recommended)] {
         metrics.cpu.set(stage, amounts.cpu);
         metrics.memory.set(stage, amounts.memory);
     }
-    metrics.overdue_boosts.set(census.overdue_boosts as i64);
+    metrics.overdue_boosts.set(summary.overdue_boosts as i64);
 }

@@ -1,10 +1,10 @@
 //! The applier: while it holds the Lease, it works through each workload's agenda.
 
-mod chores;
-mod clearance;
+mod cluster_scoped;
 mod gauges;
-mod pass;
+mod precheck;
 mod queue;
+mod worker;
 mod writer;
 
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use kube::Client;
 
-use self::clearance::Gate;
-use self::pass::Passes;
+use self::precheck::Gate;
 use self::queue::Queue;
+use self::worker::Passes;
 use self::writer::Writer;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Term;
@@ -39,7 +39,12 @@ impl Applier {
     pub async fn lead(&self, term: &Term) {
         let events = Events { client: self.client.clone(), instance: self.identity.clone() };
         let writer = Writer { client: &self.client, store: &self.store, metrics: &self.metrics, events, term };
-        tokio::join!(self.work(&writer), chores::keep_up(&writer), chores::clean_up(&writer), gauges::keep_up(self));
+        tokio::join!(
+            self.work(&writer),
+            cluster_scoped::keep_up(&writer),
+            cluster_scoped::clean_up(&writer),
+            gauges::keep_up(self)
+        );
     }
 
     async fn work(&self, writer: &Writer<'_>) {
@@ -62,10 +67,10 @@ impl Applier {
             tokio::select! {
                 Some((id, outcome)) = running.next() => workloads.finish(id, outcome),
                 Some((pod, outcome)) = ending.next() => boosts.finish(pod, outcome),
-                impacts = changes.next() => for impact in &impacts {
-                    let facts = self.store.facts();
-                    workloads.add(facts.affected(impact));
-                    boosts.add(facts.affected_boosts(impact));
+                requeues = changes.next() => for requeue in &requeues {
+                    let index = self.store.index();
+                    workloads.add(index.affected(requeue));
+                    boosts.add(index.affected_boosts(requeue));
                 },
                 () = workloads.next_due() => {}
                 () = boosts.next_due() => {}
@@ -76,6 +81,6 @@ impl Applier {
 
     /// Workloads that draw on one quota take turns, so that each budget sees the one before.
     fn share_quota(&self, a: &WorkloadId, b: &WorkloadId) -> bool {
-        a.namespace == b.namespace && self.store.facts().namespace(&a.namespace).is_some_and(|facts| facts.has_quota())
+        a.namespace == b.namespace && self.store.index().namespace(&a.namespace).is_some_and(|index| index.has_quota())
     }
 }

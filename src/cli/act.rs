@@ -9,12 +9,12 @@ use tokio::time::{Instant, sleep};
 use super::connection::Connection;
 use super::output::{Output, print_view};
 use crate::api::sizing::Sizing;
-use crate::decide::requests::{Request, Verdict};
 use crate::formats::duration;
-use crate::inspect::requests::{GLANCE, POLL_EVERY, send};
-use crate::inspect::sizings::{self, target};
 use crate::model::workload::{WorkloadId, WorkloadRef};
-use crate::views::outcomes::{Outcome, Outcomes};
+use crate::tools::inspect::requests::{GLANCE, POLL_EVERY, send};
+use crate::tools::inspect::sizings::{self, target};
+use crate::tools::requests::{Request, Verdict};
+use crate::tools::views::outcomes::{Outcome, Outcomes};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,7 +50,7 @@ pub async fn run(
     let client = connection.client().await?;
     let namespace = connection.scope(&client);
     let ids = match (&args.target, namespace) {
-        (Some(workload), _) if workload.kind.is_other() => {
+        (Some(workload), _) if workload.kind.is_custom() => {
             let sizing = sizings::list(&client, namespace, Some(workload)).await?.pop();
             vec![sizing.ok_or_else(|| sizings::missing(workload))?.id()]
         }

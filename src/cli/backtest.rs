@@ -13,16 +13,16 @@ use super::output::{Output, Progress, complain, print, print_view};
 use super::prices::PriceFlags;
 use super::sources::PrometheusFlags;
 use super::usage::{Given, scan};
-use crate::decide::backtest::Backtest;
-use crate::decide::backtest::score::Score;
-use crate::decide::backtest::tape::Tape;
-use crate::decide::facts::Facts;
-use crate::decide::recommend::recipe::{ADAPTIVE, BALANCED};
-use crate::decide::settings::Layer;
 use crate::formats::duration;
+use crate::index::Index;
 use crate::model::resources::Amounts;
-use crate::views::backtest::{Comparison, Outcome, series};
-use crate::views::findings::Severity;
+use crate::settings::Layer;
+use crate::settings::recommendation_policy::{ADAPTIVE, BALANCED};
+use crate::tools::backtest::Backtest;
+use crate::tools::backtest::score::Score;
+use crate::tools::backtest::usage_series::UsageSeries;
+use crate::tools::views::backtest::{Comparison, Outcome, series};
+use crate::tools::views::findings::Severity;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +59,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let mut tapes = given.tapes();
     if let Some(prometheus) = prometheus {
         let scanned = scan(&prometheus, given.profile(None)?, connection, &mut progress).await?;
-        tapes.extend(scanned.into_iter().map(Tape::of_history));
+        tapes.extend(scanned.into_iter().map(UsageSeries::of_history));
     }
     tapes.retain(|tape| !tape.rows.is_empty());
     ensure!(
@@ -67,10 +67,10 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         "there is no usage of a workload in the input; give CSV, a UsageHistory, or --prometheus-url"
     );
 
-    let (strategies, has_policies) = (strategies(args, &given.facts), !given.facts.policies.is_empty());
+    let (strategies, has_policies) = (strategies(args, &given.index), !given.index.cluster.policies.is_empty());
     let mut settings: BTreeMap<_, _> = args.set.iter().cloned().collect();
     settings.extend(args.schedule.clone().map(|schedule| ("schedule".into(), schedule)));
-    let mut backtest = Backtest::new(given.facts, settings);
+    let mut backtest = Backtest::new(given.index, settings);
     strategies.iter().try_for_each(|name| backtest.prepare(name)).map_err(misuse)?;
 
     let prices = args.prices.hourly();
@@ -113,11 +113,13 @@ fn conclude(has_requests: bool) -> ExitCode {
 }
 
 /// Those that the input names come first, so that `--series` takes one of them.
-fn strategies(args: &Args, facts: &Facts) -> Vec<String> {
+fn strategies(args: &Args, index: &Index) -> Vec<String> {
     let set = args.set.iter().filter(|(key, _)| key == "recommendation-policy").map(|(_, name)| name.as_str());
-    let named = facts.policies.iter().filter_map(|policy| policy.layer.value("recommendation-policy"));
-    let defaults =
-        set.chain(named).chain(facts.recipes.keys().map(String::as_str)).chain([ADAPTIVE, BALANCED, "vpa", "krr"]);
+    let named = index.cluster.policies.iter().filter_map(|policy| policy.layer.value("recommendation-policy"));
+    let defaults = set
+        .chain(named)
+        .chain(index.cluster.recommendation_policies.keys().map(String::as_str))
+        .chain([ADAPTIVE, BALANCED, "vpa", "krr"]);
     let mut names = Vec::new();
     for name in args.strategy.iter().map(String::as_str).chain(defaults.filter(|_| args.strategy.is_empty())) {
         if names.iter().all(|known| known != name) {

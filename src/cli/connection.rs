@@ -10,10 +10,10 @@ use kube::{Client, Config};
 use super::output::complain;
 use crate::cluster::call;
 use crate::cluster::raw::Raw;
-use crate::decide::facts::Kind;
-use crate::inspect::Inspector;
+use crate::index::Kind;
 use crate::model::is_dns_label;
-use crate::views::findings::Severity;
+use crate::tools::inspect::Inspector;
+use crate::tools::views::findings::Severity;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]

@@ -7,9 +7,9 @@ use super::connection::Connection;
 use super::output::print;
 use super::prices::PriceFlags;
 use super::serve::{address, bind};
-use crate::console::Console;
-use crate::inspect::fleet::Fleet;
-use crate::views::fleet::Prices;
+use crate::tools::console::Console;
+use crate::tools::inspect::fleet::Fleet;
+use crate::tools::views::fleet::Prices;
 
 #[derive(clap::Args)]
 pub struct Args {

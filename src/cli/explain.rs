@@ -6,9 +6,9 @@ use anyhow::ensure;
 
 use super::connection::Connection;
 use super::output::{Output, print_view};
-use crate::inspect::sizings::{self, target};
 use crate::model::workload::WorkloadRef;
-use crate::views::explanation::Explanation;
+use crate::tools::inspect::sizings::{self, target};
+use crate::tools::views::explanation::Explanation;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 use super::connection::Connection;
 use super::misuse;
 use super::output::{Output, complain, print, print_objects, yaml};
-use crate::decide::export::{Export, Stage};
-use crate::decide::facts::Impact;
 use crate::formats::manifests;
-use crate::inspect::sizings::target;
-use crate::inspect::snapshot;
+use crate::index::Requeue;
 use crate::model::workload::{WorkloadId, WorkloadRef};
-use crate::views::export::{csv, experiment, json_patch, merge_patch};
-use crate::views::findings::Severity;
+use crate::tools::export::{Export, Stage};
+use crate::tools::inspect::sizings::target;
+use crate::tools::inspect::snapshot;
+use crate::tools::views::export::{csv, experiment, json_patch, merge_patch};
+use crate::tools::views::findings::Severity;
 
 /// Marks the file as snug's to overwrite.
 const HEADING: &str = "# Written by snug export.\n";
@@ -63,19 +63,20 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     snapshot.warning().iter().for_each(|warning| complain(Severity::Warning, warning));
 
     let stage = if args.sizes == Sizes::Approved { Stage::Approved } else { Stage::Recommended };
-    let mut ids = snapshot.facts.affected(&Impact::Cluster);
+    let mut ids = snapshot.index.affected(&Requeue::Cluster);
     ids.retain(|id| args.target.as_ref().is_none_or(|target| target.to_string() == id.workload.to_string()));
     ids.sort_by_cached_key(|id| (id.namespace.clone(), id.workload.to_string()));
     let (mut exports, mut has_failures, now) = (Vec::new(), false, Timestamp::now());
     for id in &ids {
-        let export = Export::of(&mut snapshot.facts, id, stage, now);
+        let export = Export::of(&mut snapshot.index, id, stage, now);
         has_failures |= export.is_err();
         exports.extend(export.inspect_err(|why| warn(id, &format!("it is left out: {why}"))).ok().flatten());
     }
     exports.iter().for_each(|export| export.caveats.iter().for_each(|caveat| warn(&export.id, caveat)));
     exports.retain(|export| export.containers().next().is_some());
-    let advice = if stage == Stage::Approved { "a target; try --sizes recommended" } else { "a Recommendation" };
-    ensure!(!exports.is_empty(), "no such workload here has {advice}, or look elsewhere with -n or -A");
+    let recommendation =
+        if stage == Stage::Approved { "a target; try --sizes recommended" } else { "a Recommendation" };
+    ensure!(!exports.is_empty(), "no such workload here has {recommendation}, or look elsewhere with -n or -A");
 
     match (format, &args.dir) {
         (Format::Csv, _) => print(&csv(&exports)?)?,

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use super::connection::Connection;
 use super::output::{Output, complain, print_objects};
 use super::{input, misuse};
-use crate::decide::imports::Imports;
-use crate::decide::recommend::kruize::Term;
-use crate::views::findings::Severity;
+use crate::recommend::kruize::Term;
+use crate::tools::import::Imports;
+use crate::tools::views::findings::Severity;
 
 #[derive(clap::Args)]
 pub struct Args {

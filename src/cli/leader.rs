@@ -11,10 +11,10 @@ use crate::cluster::lease::{Election, Term};
 use crate::cluster::store::Store;
 use crate::recommender::Recommender;
 use crate::telemetry::metrics::Metrics;
+use crate::usage::guard_signals::SignalWatch;
 use crate::usage::kubelets::Kubelets;
 use crate::usage::pressure::PressureWatch;
 use crate::usage::prometheus::Prometheus;
-use crate::usage::signals::SignalWatch;
 
 pub struct Leader {
     pub election: Election,

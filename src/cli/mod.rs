@@ -27,9 +27,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connection::Connection;
 use self::output::Output;
-use crate::decide::requests::Request;
-use crate::inspect::{doctor, requests};
-use crate::views::findings::Severity;
+use crate::tools::doctor;
+use crate::tools::inspect::requests;
+use crate::tools::requests::Request;
+use crate::tools::views::findings::Severity;
 
 macro_rules! examples {
     ($($line:literal),+) => { concat!("Examples:", $("\n  ", $line),+) };
@@ -137,7 +138,7 @@ pub fn run() -> ExitCode {
         Command::Status(args) => block_on(status::run(&args, &connection, output)),
         Command::Console(args) => block_on(console::run(args, &connection)),
         Command::Doctor => block_on(examine(&connection, output)),
-        Command::Mcp => block_on(async { crate::mcp::serve(connection.inspector(true).await?).await.map(done) }),
+        Command::Mcp => block_on(async { crate::tools::mcp::serve(connection.inspector(true).await?).await.map(done) }),
         Command::Completion { shell } => output::print(&completion(shell)).map(done),
         Command::Reference { page } => output::print(&page.render()).map(done),
     };

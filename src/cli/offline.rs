@@ -13,13 +13,13 @@ use crate::api::metric_profile::MetricProfileSpec;
 use crate::api::policy::AutoscalingPolicySpec;
 use crate::api::recommendation::RecommendationSpec;
 use crate::api::recommendation_policy::RecommendationPolicySpec;
-use crate::decide::facts::{Address, Fact, Facts, Kind, Owner};
-use crate::decide::settings::Layer;
 use crate::formats::kubernetes::{Object, parse};
 use crate::formats::{knative, manifests};
+use crate::index::{CachedObject, Index, Kind, ObjectKey, Owner};
 use crate::model::is_dns_label;
 use crate::model::workload::{WorkloadId, WorkloadKind, group_of};
-use crate::views::findings::{Finding, Findings, Place, Severity};
+use crate::settings::Layer;
+use crate::tools::views::findings::{Finding, Findings, Place, Severity};
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -29,7 +29,7 @@ pub struct Files {
 }
 
 pub struct Offline {
-    pub facts: Facts,
+    pub index: Index,
     /// Objects that could not be read at all, and are missing from the facts.
     pub unreadable: Vec<Finding>,
     /// About Recommendations, policies, and the input as a whole.
@@ -38,13 +38,13 @@ pub struct Offline {
     pub settings: Findings,
     /// The workload that each Recommendation names.
     pub targets: Vec<(WorkloadId, Place)>,
-    pub places: HashMap<(Kind, Address), Place>,
+    pub places: HashMap<(Kind, ObjectKey), Place>,
 }
 
 impl Offline {
     pub fn read(files: &Files, connection: &Connection) -> anyhow::Result<Self> {
         let mut offline = Self {
-            facts: Facts::new(DEFAULT_NAMESPACE),
+            index: Index::new(DEFAULT_NAMESPACE),
             unreadable: Vec::new(),
             objects: Findings::default(),
             settings: Findings::default(),
@@ -62,7 +62,7 @@ impl Offline {
         }
         offline.opt_in();
         // Only now is it known which other controllers are named, and what Knative allows.
-        let named = offline.facts.other_kinds();
+        let named = offline.index.custom_kinds();
         for manifest in unknown {
             let kind = controller_kind(&manifest.object);
             if named.contains(&kind) {
@@ -84,9 +84,9 @@ impl Offline {
     /// A namespace that the input leaves out counts as opted in.
     fn opt_in(&mut self) {
         let namespaces: BTreeSet<&String> = self.places.keys().map(|(_, address)| &address.namespace).collect();
-        for address in namespaces.into_iter().filter(|name| !name.is_empty()).map(|name| Address::of_cluster(name)) {
+        for address in namespaces.into_iter().filter(|name| !name.is_empty()).map(|name| ObjectKey::of_cluster(name)) {
             if !self.places.contains_key(&(Kind::Namespace, address.clone())) {
-                self.facts.record(&address, Fact::Namespace(Some(Layer::EMPTY)));
+                self.index.record(&address, CachedObject::Namespace(Some(Layer::EMPTY)));
             }
         }
     }
@@ -110,42 +110,39 @@ impl Offline {
         }
         .into();
 
-        let fact = Fact::read(&kind, &json)?;
-        self.check(&fact, object, place);
-        match (&fact, &kind) {
-            (Fact::ClusterConfig(config), _) => self.check_settings(&config.defaults, place),
-            (Fact::Policy(Some(policy)), _) => {
+        let cached = CachedObject::read(&kind, &json)?;
+        self.check(&cached, object, place);
+        match (&cached, &kind) {
+            (CachedObject::ClusterConfig(config), _) => self.check_settings(&config.defaults, place),
+            (CachedObject::AutoscalingPolicy(Some(policy)), _) => {
                 self.check_settings(&Layer { errors: Vec::new(), ..policy.layer.clone() }, place)
             }
             (_, Kind::Namespace | Kind::Owner(_)) => self.check_settings(&Layer::of_object(&metadata), place),
             _ => {}
         }
-        let address = Address { namespace: place.namespace.clone(), name: place.name.clone() };
-        self.facts.record(&address, fact);
+        let address = ObjectKey { namespace: place.namespace.clone(), name: place.name.clone() };
+        self.index.record(&address, cached);
         if let Some(earlier) = self.places.insert((kind, address), place.clone()) {
             self.objects.add(Severity::Warning, place, [format!("it replaces the one in {}", earlier.file)]);
         }
         Ok(())
     }
 
-    fn check(&mut self, fact: &Fact, object: &Value, place: &Place) {
+    fn check(&mut self, cached: &CachedObject, object: &Value, place: &Place) {
         let (mut problems, spec) = (Vec::new(), &object["spec"]);
-        match fact {
-            Fact::Recommendation(Some(advice)) => {
-                problems.extend(
-                    advice
-                        .sizes
-                        .clone()
-                        .err()
-                        .into_iter()
-                        .chain(unknown_fields::<RecommendationSpec>(spec, "a Recommendation")),
-                );
+        match cached {
+            CachedObject::Recommendation(Some(recommendation)) => {
+                problems.extend(recommendation.sizes.clone().err().into_iter().chain(unknown_fields::<
+                    RecommendationSpec,
+                >(
+                    spec, "a Recommendation"
+                )));
                 self.targets.push((
-                    WorkloadId { namespace: place.namespace.clone(), workload: advice.workload.clone() },
+                    WorkloadId { namespace: place.namespace.clone(), workload: recommendation.workload.clone() },
                     place.clone(),
                 ));
             }
-            Fact::Policy(Some(policy)) => {
+            CachedObject::AutoscalingPolicy(Some(policy)) => {
                 problems.extend(
                     policy
                         .problems
@@ -154,17 +151,19 @@ impl Offline {
                         .chain(unknown_fields::<AutoscalingPolicySpec>(spec, "an AutoscalingPolicy")),
                 );
             }
-            Fact::Recipe(_) | Fact::Profile(_) => {
-                let (wrong, warnings) = fact.review();
-                let unknown = match fact {
-                    Fact::Recipe(_) => unknown_fields::<RecommendationPolicySpec>(spec, "a RecommendationPolicy"),
+            CachedObject::RecommendationPolicy(_) | CachedObject::MetricProfile(_) => {
+                let (wrong, warnings) = cached.review();
+                let unknown = match cached {
+                    CachedObject::RecommendationPolicy(_) => {
+                        unknown_fields::<RecommendationPolicySpec>(spec, "a RecommendationPolicy")
+                    }
                     _ => unknown_fields::<MetricProfileSpec>(spec, "a MetricProfile"),
                 };
                 problems.extend(wrong.into_iter().chain(unknown));
                 self.settings.add(Severity::Warning, place, warnings);
             }
-            Fact::KnativeConfig(config) => problems.clone_from(&config.problems),
-            Fact::Owner(_, Some(Owner::Workload(managed))) => {
+            CachedObject::KnativeConfig(config) => problems.clone_from(&config.problems),
+            CachedObject::Owner(_, Some(Owner::Workload(managed))) => {
                 let warnings = Layer::misplaced(&managed.workload.template_keys).map(|warning| warning.message);
                 self.settings.add(Severity::Warning, place, warnings);
             }
@@ -191,7 +190,7 @@ impl Offline {
         };
         let misplaced =
             misplaced.into_iter().map(|(key, _)| format!("{key} is refused there; move it to spec.template.metadata"));
-        let problems = knative::problems(&annotations, &self.facts.knative);
+        let problems = knative::problems(&annotations, &self.index.cluster.knative);
         self.objects.add(Severity::Error, &place, problems.into_iter().chain(misplaced));
         self.settings.add(Severity::Warning, &place, knative::unknown_keys(&annotations));
     }

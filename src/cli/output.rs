@@ -7,8 +7,8 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::views::findings::Severity;
-use crate::views::text::printable;
+use crate::tools::views::findings::Severity;
+use crate::tools::views::text::printable;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Output {

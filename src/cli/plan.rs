@@ -7,20 +7,20 @@ use jiff::Timestamp;
 use super::connection::Connection;
 use super::offline::{Files, Offline};
 use super::output::{Output, complain, print_view};
-use crate::views::findings::Severity;
-use crate::views::plan::Plan;
+use crate::tools::views::findings::Severity;
+use crate::tools::views::plan::Plan;
 
 pub fn run(files: &Files, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
-    let Offline { facts, unreadable, mut objects, targets, .. } = Offline::read(files, connection)?;
+    let Offline { index, unreadable, mut objects, targets, .. } = Offline::read(files, connection)?;
     if !unreadable.is_empty() {
         unreadable.iter().for_each(|finding| complain(finding.severity, &finding.to_string()));
         return Ok(ExitCode::FAILURE);
     }
-    for (id, place) in targets.iter().filter(|(id, _)| facts.workload(id).is_none()) {
+    for (id, place) in targets.iter().filter(|(id, _)| index.workload(id).is_none()) {
         let message = format!("it names {} in namespace {}, which is not in the input", id.workload, id.namespace);
         objects.add(Severity::Warning, place, [message]);
     }
-    let plan = Plan::of(facts, Timestamp::now());
+    let plan = Plan::of(index, Timestamp::now());
     print_view(output, &plan)?;
     objects.findings.iter().for_each(|finding| complain(finding.severity, &finding.to_string()));
     plan.problems.iter().for_each(|problem| complain(Severity::Error, problem));

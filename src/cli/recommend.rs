@@ -11,13 +11,12 @@ use super::sources::PrometheusFlags;
 use super::usage::{Given, scan};
 use super::{import, misuse};
 use crate::api::recommendation_policy::KruizeMode;
-use crate::decide::imports::Imports;
-use crate::decide::recommend::assignment;
-use crate::decide::recommend::kruize::{Term, Tuning};
-use crate::decide::recommend::recipe::{BALANCED, Method, Recipe};
-use crate::decide::recommend::study::Study;
-use crate::views::kruize;
-use crate::views::savings::Savings;
+use crate::recommend::analysis::OfflineAnalysis;
+use crate::recommend::kruize::{Term, Tuning};
+use crate::settings::recommendation_policy::{BALANCED, Method, RecommendationPolicy};
+use crate::tools::import::Imports;
+use crate::tools::views::kruize;
+use crate::tools::views::savings::Savings;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +51,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     }
     ensure!(!studies.is_empty(), "there is no usage in the input; give CSV, Kruize's results, or --prometheus-url");
 
-    let recipe = |study: &Study| policy.clone().map_or_else(|| by_flags(args, &given, study, is_report), Ok);
+    let recipe = |study: &OfflineAnalysis| policy.clone().map_or_else(|| by_flags(args, &given, study, is_report), Ok);
     let (mut experiments, mut savings, mut name) = (Vec::new(), Vec::new(), String::new());
     for study in &studies {
         let recipe = recipe(study)?;
@@ -91,8 +90,8 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
 }
 
 /// Nothing where Kruize's models are asked for by flags, since each experiment may tune its own.
-fn policy(args: &Args, given: &Given, is_report: bool) -> anyhow::Result<Option<Recipe>> {
-    let in_files: Vec<&String> = given.facts.recipes.keys().collect();
+fn policy(args: &Args, given: &Given, is_report: bool) -> anyhow::Result<Option<RecommendationPolicy>> {
+    let in_files: Vec<&String> = given.index.cluster.recommendation_policies.keys().collect();
     let name = match (&args.policy, &in_files[..]) {
         (Some(name), _) => name,
         _ if !args.model.is_empty() || !args.term.is_empty() => return Ok(None),
@@ -101,10 +100,15 @@ fn policy(args: &Args, given: &Given, is_report: bool) -> anyhow::Result<Option<
         (None, [only]) => only,
         (None, _) => return Err(misuse("the input has several RecommendationPolicies; pick one with --policy")),
     };
-    assignment::recipe(&given.facts, name).map(Some).map_err(|reason| misuse(reason.message))
+    given.index.cluster.recommendation_policy(name).map(Some).map_err(|reason| misuse(reason.message))
 }
 
-fn by_flags(args: &Args, given: &Given, study: &Study, is_report: bool) -> anyhow::Result<Recipe> {
+fn by_flags(
+    args: &Args,
+    given: &Given,
+    study: &OfflineAnalysis,
+    is_report: bool,
+) -> anyhow::Result<RecommendationPolicy> {
     let mut settings = given.experiments.get(&study.experiment).cloned().unwrap_or_default();
     Tuning::read(&settings, false).map_err(|problem| anyhow!("experiment {}: {problem}", study.experiment))?;
     settings.mode = Some(if is_report { KruizeMode::Monitor } else { KruizeMode::Auto });
@@ -120,5 +124,5 @@ fn by_flags(args: &Args, given: &Given, study: &Study, is_report: bool) -> anyho
         .iter()
         .zip(&tuning.terms)
         .map(|(model, term)| format!("the {} model over the {term} term", model.name));
-    Ok(Recipe::of(&chosen.collect::<String>(), Method::Kruize(tuning)))
+    Ok(RecommendationPolicy::new(&chosen.collect::<String>(), Method::Kruize(tuning)))
 }

@@ -4,7 +4,7 @@ use clap::{Arg, Command, CommandFactory};
 use serde_json::{Value, json};
 
 use super::Cli;
-use crate::decide::settings::{KEYS, meaning};
+use crate::settings::{KEYS, meaning};
 
 /// A status has more levels than anyone reads.
 const STATUS_DEPTH: usize = 1;

@@ -27,8 +27,8 @@ use crate::cluster::lease::Election;
 use crate::cluster::store::Store;
 use crate::cluster::watch::Watcher;
 use crate::cluster::{call, discovery, post_params};
-use crate::decide::facts::Kind;
 use crate::formats::duration;
+use crate::index::Kind;
 use crate::recommender::Recommender;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::{logs, probes};
@@ -91,7 +91,7 @@ impl Role {
     fn watches(self, kind: &Kind) -> bool {
         match self {
             Self::Webhook => kind.bears_on_admission(),
-            Self::Applier => *kind != Kind::Recipe,
+            Self::Applier => *kind != Kind::RecommendationPolicy,
             Self::Recommender => *kind != Kind::Claim,
         }
     }
@@ -174,7 +174,7 @@ impl Process {
             admission_only: !leads(roles),
         };
         let mut background: JoinSet<_> = kinds.into_iter().map(|kind| watcher.clone().run(kind).map(Ok)).collect();
-        background.spawn(watcher.run_others().map(Ok));
+        background.spawn(watcher.watch_custom_kinds().map(Ok));
         background.spawn(discovery::keep_up(client.clone(), store.clone()).map(Ok));
         Self {
             client,

@@ -9,11 +9,11 @@ use super::connection::Connection;
 use super::output::{Output, print_view};
 use crate::cluster::call;
 use crate::cluster::raw::Raw;
-use crate::decide::facts::{Fact, Kind};
-use crate::inspect::Inspector;
-use crate::inspect::sizings::{self, target};
+use crate::index::{CachedObject, Kind};
 use crate::model::workload::WorkloadRef;
-use crate::views::status::{Status, UnusedRecommendation};
+use crate::tools::inspect::Inspector;
+use crate::tools::inspect::sizings::{self, target};
+use crate::tools::views::status::{Status, UnusedRecommendation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,9 +46,9 @@ async fn unused(
         Err(error) if error.is_forbidden() => Vec::new(),
         listed => listed?.items,
     };
-    let unused = listed.iter().filter_map(|object| match Fact::read(&Kind::Recommendation, object.json()) {
-        Ok(Fact::Recommendation(Some(advice))) if wanted(&advice.workload) => {
-            UnusedRecommendation::of(object.address().namespace, advice)
+    let unused = listed.iter().filter_map(|object| match CachedObject::read(&Kind::Recommendation, object.json()) {
+        Ok(CachedObject::Recommendation(Some(recommendation))) if wanted(&recommendation.workload) => {
+            UnusedRecommendation::of(object.key().namespace, recommendation)
         }
         _ => None,
     });

@@ -12,7 +12,7 @@ use tracing::warn;
 use super::raw::resource_of;
 use super::store::Store;
 use super::{CallError, call};
-use crate::decide::facts::{Address, Fact, Kind};
+use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::model::resize_support::ResizeSupport;
 use crate::model::workload::WorkloadKind;
 
@@ -30,7 +30,7 @@ pub async fn keep_up(client: Client, store: Arc<Store>) {
 pub async fn discover(client: &Client, store: &Store) {
     loop {
         match resize_support(client).await {
-            Ok(support) => return store.record(&Address::of_cluster(""), Fact::Support(support)),
+            Ok(support) => return store.record(&ObjectKey::of_cluster(""), CachedObject::Support(support)),
             Err(error) => warn!(error = error.to_string(), "cannot tell whether Pods can be resized"),
         }
         sleep(RETRY).await;
@@ -39,7 +39,7 @@ pub async fn discover(client: &Client, store: &Store) {
 
 /// Where the cluster serves a kind, in whichever version it prefers.
 pub async fn locate(client: &Client, kind: &WorkloadKind) -> Result<ApiResource, String> {
-    if !kind.is_other() {
+    if !kind.is_custom() {
         return Ok(resource_of(&Kind::Owner(kind.clone())));
     }
     let group = call("look up an API group", kube::discovery::group(client, kind.group())).await;

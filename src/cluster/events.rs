@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::api::events::v1::Event as ApiEvent;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::core::ObjectMeta;
 use kube::{Api, Client};
@@ -10,8 +10,8 @@ use tracing::{info, warn};
 
 use super::{call, post_params};
 use crate::api::keys::MANAGER;
-use crate::decide::report::News;
-use crate::model::workload::Identity;
+use crate::model::event::Event;
+use crate::model::workload::OwnerRef;
 
 /// The API server's limit.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -23,14 +23,14 @@ pub struct Events {
 
 impl Events {
     /// Logs the news, and attaches it to the workload. A lost Event is no reason to stop.
-    pub async fn publish(&self, namespace: &str, workload: &Identity, news: &News) {
-        let (reference, News { warning, reason, message }) = (&workload.reference, news);
+    pub async fn publish(&self, namespace: &str, workload: &OwnerRef, news: &Event) {
+        let (reference, Event { warning, reason, message }) = (&workload.reference, news);
         if *warning {
             warn!(namespace, workload = reference.to_string(), reason, detail = message, "event");
         } else {
             info!(namespace, workload = reference.to_string(), reason, detail = message, "event");
         }
-        let event = Event {
+        let event = ApiEvent {
             metadata: ObjectMeta { generate_name: Some(format!("{MANAGER}-")), ..ObjectMeta::default() },
             regarding: Some(ObjectReference {
                 api_version: Some(reference.kind.api_version().into()),
@@ -47,9 +47,9 @@ impl Events {
             event_time: Some(MicroTime(Timestamp::now())),
             reporting_controller: Some(MANAGER.into()),
             reporting_instance: Some(self.instance.clone()),
-            ..Event::default()
+            ..ApiEvent::default()
         };
-        let api = Api::<Event>::namespaced(self.client.clone(), namespace);
+        let api = Api::<ApiEvent>::namespaced(self.client.clone(), namespace);
         if let Err(error) = call("create an Event", api.create(&post_params(), &event)).await {
             warn!(namespace, error = error.to_string(), "an Event is lost");
         }

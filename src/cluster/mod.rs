@@ -1,9 +1,9 @@
 //! The edge that talks to the API server: watches, the store that they fill, Events and the Lease.
 
+pub mod custom_kinds;
 pub mod discovery;
 pub mod events;
 pub mod lease;
-pub mod others;
 pub mod probe;
 pub mod raw;
 pub mod store;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
 use super::{CallError, call};
-use crate::decide::facts::{Address, Kind};
+use crate::index::{Kind, ObjectKey};
 
 #[derive(Clone, Debug)]
 pub struct Raw {
@@ -53,9 +53,9 @@ impl Raw {
         }
     }
 
-    pub fn address(&self) -> Address {
+    pub fn key(&self) -> ObjectKey {
         let ObjectMeta { namespace, name, .. } = self.metadata.clone();
-        Address { namespace: namespace.unwrap_or_default(), name: name.unwrap_or_default() }
+        ObjectKey { namespace: namespace.unwrap_or_default(), name: name.unwrap_or_default() }
     }
 
     pub fn json(&self) -> &str {

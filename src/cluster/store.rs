@@ -7,14 +7,14 @@ use std::collections::HashSet;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::{Notify, watch};
 
-use crate::decide::facts::{Address, Fact, Facts, Impact, Kind};
+use crate::index::{CachedObject, Index, Kind, ObjectKey, Requeue};
 
 pub struct Store {
-    facts: RwLock<Facts>,
+    index: RwLock<Index>,
     /// Kinds whose first list has not finished.
     unsynced: watch::Sender<Vec<Kind>>,
     /// Collected only while there is a [`Subscription`].
-    impacts: Mutex<Option<HashSet<Impact>>>,
+    requeues: Mutex<Option<HashSet<Requeue>>>,
     changed: Notify,
 }
 
@@ -24,26 +24,26 @@ pub struct Subscription<'a>(&'a Store);
 impl Store {
     pub fn new(own_namespace: &str, kinds: Vec<Kind>) -> Self {
         Self {
-            facts: RwLock::new(Facts::new(own_namespace)),
+            index: RwLock::new(Index::new(own_namespace)),
             unsynced: watch::Sender::new(kinds),
-            impacts: Mutex::default(),
+            requeues: Mutex::default(),
             changed: Notify::new(),
         }
     }
 
-    pub fn facts(&self) -> RwLockReadGuard<'_, Facts> {
-        self.facts.read()
+    pub fn index(&self) -> RwLockReadGuard<'_, Index> {
+        self.index.read()
     }
 
     /// Does not queue behind a writer that is itself waiting for a long read, such as a census.
-    pub fn facts_at_once(&self) -> RwLockReadGuard<'_, Facts> {
-        self.facts.read_recursive()
+    pub fn index_at_once(&self) -> RwLockReadGuard<'_, Index> {
+        self.index.read_recursive()
     }
 
-    pub fn record(&self, address: &Address, fact: Fact) {
-        let impacts = self.facts.write().record(address, fact);
-        if let Some(collected) = self.impacts.lock().as_mut() {
-            collected.extend(impacts);
+    pub fn record(&self, key: &ObjectKey, cached: CachedObject) {
+        let requeues = self.index.write().record(key, cached);
+        if let Some(collected) = self.requeues.lock().as_mut() {
+            collected.extend(requeues);
         }
         self.changed.notify_waiters();
     }
@@ -53,9 +53,13 @@ impl Store {
         self.unsynced.send_if_modified(|kinds| {
             let was_awaited = kinds.extract_if(.., |other| other == kind).count() > 0;
             if was_awaited && kinds.is_empty() {
-                let facts = self.facts();
+                let index = self.index();
                 kinds.extend(
-                    facts.other_kinds().into_iter().filter(|kind| !facts.access.contains_key(kind)).map(Kind::Owner),
+                    index
+                        .custom_kinds()
+                        .into_iter()
+                        .filter(|kind| !index.cluster.access.contains_key(kind))
+                        .map(Kind::Owner),
                 );
             }
             was_awaited
@@ -90,19 +94,21 @@ impl Store {
 
     /// Starts with everything, since a new subscriber has seen nothing.
     pub fn subscribe(&self) -> Subscription<'_> {
-        *self.impacts.lock() = Some(HashSet::from([Impact::Cluster]));
+        *self.requeues.lock() = Some(HashSet::from([Requeue::Cluster]));
         Subscription(self)
     }
 }
 
 impl Subscription<'_> {
-    pub async fn next(&self) -> HashSet<Impact> {
-        self.0.until(|| self.0.impacts.lock().as_mut().map(std::mem::take).filter(|impacts| !impacts.is_empty())).await
+    pub async fn next(&self) -> HashSet<Requeue> {
+        self.0
+            .until(|| self.0.requeues.lock().as_mut().map(std::mem::take).filter(|requeues| !requeues.is_empty()))
+            .await
     }
 }
 
 impl Drop for Subscription<'_> {
     fn drop(&mut self) {
-        *self.0.impacts.lock() = None;
+        *self.0.requeues.lock() = None;
     }
 }

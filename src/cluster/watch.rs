@@ -15,8 +15,8 @@ use super::raw::Raw;
 use super::store::Store;
 use super::{discovery, root_cause};
 use crate::api::keys::CLUSTER_DEFAULTS;
-use crate::decide::facts::{Address, Fact, Kind};
 use crate::formats::knative;
+use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::telemetry::metrics::Metrics;
 
 /// Short, because admission works from stale facts until a watch is back.
@@ -81,45 +81,39 @@ impl Watcher {
     }
 
     /// A relist updates the store in place, then drops what it did not meet.
-    pub(super) async fn take(&self, kind: &Kind, event: Event<Raw>, unmet: &mut HashSet<Address>) {
+    pub(super) async fn take(&self, kind: &Kind, event: Event<Raw>, unmet: &mut HashSet<ObjectKey>) {
         match event {
-            Event::Init => *unmet = self.store.facts().addresses(kind).into_iter().collect(),
+            Event::Init => *unmet = self.store.index().keys(kind).into_iter().collect(),
             Event::InitApply(object) | Event::Apply(object) => {
-                let address = object.address();
+                let key = object.key();
                 // There is one of Knative's ConfigMap, wherever it lives.
                 if *kind == Kind::KnativeConfig {
                     unmet.clear()
                 } else {
-                    _ = unmet.remove(&address)
+                    _ = unmet.remove(&key)
                 }
-                self.store.record(&address, self.read(kind, &address, &object));
+                self.store.record(&key, self.read(kind, &key, &object));
                 // In a relist every kind is busy at once, and the Lease would wait behind them all.
                 tokio::task::yield_now().await;
             }
-            Event::Delete(object) => self.store.record(&object.address(), Fact::gone(kind)),
+            Event::Delete(object) => self.store.record(&object.key(), CachedObject::gone(kind)),
             Event::InitDone => {
-                std::mem::take(unmet).iter().for_each(|address| self.store.record(address, Fact::gone(kind)));
+                std::mem::take(unmet).iter().for_each(|key| self.store.record(key, CachedObject::gone(kind)));
                 self.store.mark_synced(kind);
             }
         }
     }
 
-    fn read(&self, kind: &Kind, address: &Address, object: &Raw) -> Fact {
-        let mut fact = Fact::read(kind, object.json()).unwrap_or_else(|problem| {
-            warn!(
-                kind = kind.name(),
-                namespace = address.namespace,
-                name = address.name,
-                problem,
-                "cannot read an object"
-            );
+    fn read(&self, kind: &Kind, key: &ObjectKey, object: &Raw) -> CachedObject {
+        let mut cached = CachedObject::read(kind, object.json()).unwrap_or_else(|problem| {
+            warn!(kind = kind.name(), namespace = key.namespace, name = key.name, problem, "cannot read an object");
             self.metrics.unreadable_objects.count([kind.label()]);
-            Fact::unreadable(kind, problem)
+            CachedObject::unreadable(kind, problem)
         });
         if self.admission_only {
-            fact.keep_for_admission();
+            cached.keep_for_admission();
         }
-        fact
+        cached
     }
 
     fn report(&self, kind: &Kind, error: &watcher::Error) {

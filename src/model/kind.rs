@@ -19,12 +19,14 @@ pub enum WorkloadKind {
     Rollout,
     /// Knative's.
     Service,
-    Other(Arc<OtherKind>),
+    /// Any other controller's kind. Metrics label every one of them `Other`.
+    #[strum(serialize = "Other")]
+    Custom(Arc<CustomKind>),
 }
 
 /// A controller that snug knows only by name. Its versions are all the same kind.
 #[derive(Debug)]
-pub struct OtherKind {
+pub struct CustomKind {
     api_version: String,
     name: String,
 }
@@ -42,7 +44,7 @@ impl WorkloadKind {
             api_version.is_empty() || known.group() == written || (known.is_built_in() && !written.contains('.'))
         };
         let known = Self::KNOWN.into_iter().find(|known| known.name() == name && is_meant(known));
-        known.unwrap_or_else(|| Self::Other(OtherKind { api_version: api_version.into(), name: name.into() }.into()))
+        known.unwrap_or_else(|| Self::Custom(CustomKind { api_version: api_version.into(), name: name.into() }.into()))
     }
 
     /// For a kind that a user has written. The error starts with the field that is wrong.
@@ -52,8 +54,8 @@ impl WorkloadKind {
             (kind.group().contains('.') && api_version.len() < 254 && super::is_object_name(kind.group()))
                 || (api_version, name) == ("v1", "ReplicationController");
         match kind {
-            Self::Other(_) if is_plausible && super::is_object_name(name) => Ok(kind),
-            Self::Other(_) => Err(format!(
+            Self::Custom(_) if is_plausible && super::is_object_name(name) => Ok(kind),
+            Self::Custom(_) => Err(format!(
                 "kind: {name:.100?} in {api_version:.100?} runs no Pods; name a Deployment or the like, or another \
                  controller with its whole apiVersion"
             )),
@@ -66,7 +68,7 @@ impl WorkloadKind {
 
     pub fn name(&self) -> &str {
         match self {
-            Self::Other(other) => &other.name,
+            Self::Custom(other) => &other.name,
             known => known.into(),
         }
     }
@@ -76,7 +78,7 @@ impl WorkloadKind {
             Self::Job | Self::CronJob => "batch/v1",
             Self::Rollout => "argoproj.io/v1alpha1",
             Self::Service => "serving.knative.dev/v1",
-            Self::Other(other) => &other.api_version,
+            Self::Custom(other) => &other.api_version,
             _ => "apps/v1",
         }
     }
@@ -88,7 +90,7 @@ impl WorkloadKind {
     /// As kubectl takes it, with the group where the name alone means a known kind.
     pub fn lowercase(&self) -> String {
         let is_ambiguous =
-            self.is_other() && Self::KNOWN.iter().any(|known| known.name().eq_ignore_ascii_case(self.name()));
+            self.is_custom() && Self::KNOWN.iter().any(|known| known.name().eq_ignore_ascii_case(self.name()));
         let name = self.name().to_ascii_lowercase();
         if is_ambiguous { format!("{name}.{}", self.group()) } else { name }
     }
@@ -97,8 +99,8 @@ impl WorkloadKind {
         *self <= Self::CronJob
     }
 
-    pub fn is_other(&self) -> bool {
-        matches!(self, Self::Other(_))
+    pub fn is_custom(&self) -> bool {
+        matches!(self, Self::Custom(_))
     }
 
     /// Whether stopping one of its Pods loses work.
@@ -123,33 +125,33 @@ impl Serialize for WorkloadKind {
     }
 }
 
-impl OtherKind {
+impl CustomKind {
     fn key(&self) -> (&str, &str) {
         (group_of(&self.api_version), &self.name)
     }
 }
 
-impl PartialEq for OtherKind {
+impl PartialEq for CustomKind {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()
     }
 }
 
-impl Eq for OtherKind {}
+impl Eq for CustomKind {}
 
-impl PartialOrd for OtherKind {
+impl PartialOrd for CustomKind {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl Ord for OtherKind {
+impl Ord for CustomKind {
     fn cmp(&self, other: &Self) -> Ordering {
         self.key().cmp(&other.key())
     }
 }
 
-impl Hash for OtherKind {
+impl Hash for CustomKind {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.key().hash(state);
     }

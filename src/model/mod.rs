@@ -2,7 +2,10 @@
 //!
 //! Each type keeps only what sizing needs, because the store holds one per cluster object.
 
+pub mod constraints;
+pub mod event;
 pub mod figures;
+pub mod guard_signals;
 pub mod heap;
 pub mod history;
 pub mod intervals;
@@ -21,7 +24,6 @@ pub mod resources;
 pub mod running;
 pub mod scaler;
 pub mod selector;
-pub mod signals;
 pub mod small_map;
 pub mod time;
 pub mod updates;

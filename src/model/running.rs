@@ -6,14 +6,14 @@ use super::pod::{Container, Pod};
 use super::quantity::Quantity;
 use super::resources::{Amounts, Field, Resource, Resources};
 use super::small_map::SmallMap;
-use super::workload::Identity;
+use super::workload::OwnerRef;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunningPod {
     pub name: String,
     pub uid: String,
     pub resource_version: String,
-    pub controller: Option<Identity>,
+    pub controller: Option<OwnerRef>,
     /// Set by StatefulSets and DaemonSets. A Deployment's is on the ReplicaSet.
     pub revision: Option<String>,
     pub terminating: bool,

@@ -17,7 +17,7 @@ pub struct Scaler {
     pub resource_version: String,
     pub workload: WorkloadRef,
     /// What it scales on by utilization, and so divides by the request.
-    pub signals: Vec<Signal>,
+    pub metrics: Vec<UtilizationMetric>,
     /// The kind of its controller, which would undo any edit.
     pub owner: Option<String>,
     /// snug's record in its annotations, unparsed.
@@ -33,7 +33,7 @@ pub enum ScalerKind {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Signal {
+pub struct UtilizationMetric {
     pub resource: Resource,
     /// Unset for the whole Pod.
     pub container: Option<String>,
@@ -58,7 +58,7 @@ pub struct Vpa {
 
 impl Scaler {
     /// Whether it is the HPA of a ScaledObject.
-    pub fn is_kedas(&self) -> bool {
+    pub fn is_made_by_keda(&self) -> bool {
         self.owner.as_deref() == Some(ScalerKind::ScaledObject.into())
     }
 }
@@ -69,7 +69,7 @@ impl fmt::Display for Scaler {
     }
 }
 
-impl Signal {
+impl UtilizationMetric {
     pub fn counts(&self, container: &str, resource: Resource) -> bool {
         self.resource == resource && self.container.as_ref().is_none_or(|name| name == container)
     }
@@ -84,7 +84,7 @@ impl Signal {
 }
 
 /// Such as `cpu` or `cpu of app`.
-impl fmt::Display for Signal {
+impl fmt::Display for UtilizationMetric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.container {
             Some(container) => write!(f, "{} of {container}", self.resource),

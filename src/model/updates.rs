@@ -43,7 +43,7 @@ pub struct Ownership {
 
 /// The most that snug may do to a workload besides resizing its Pods. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Custody {
+pub enum AllowedOperations {
     Resize,
     /// Evict a Pod that is already down.
     Rescue,

@@ -31,20 +31,20 @@ pub struct WorkloadId {
 
 /// One life of an object: a namesake created later has another UID.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Identity {
+pub struct OwnerRef {
     pub reference: WorkloadRef,
     pub uid: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
-    pub identity: Identity,
+    pub identity: OwnerRef,
     pub resource_version: String,
     /// Unset in a manifest.
     pub created: Option<Timestamp>,
     pub labels: Labels,
     /// Its own controller, such as an operator's object.
-    pub owner: Option<Identity>,
+    pub owner: Option<OwnerRef>,
     /// As written, with any values that snug has patched in. Some controllers' objects have none.
     pub template: Pod,
     /// The workload whose template an Argo Rollout uses.
@@ -71,9 +71,9 @@ pub struct Workload {
 
 /// A ReplicaSet, a Job or a Knative Revision's Deployment, which stands between Pods and their workload.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Intermediary {
+pub struct IntermediateOwner {
     pub uid: String,
-    pub parent: Identity,
+    pub parent: OwnerRef,
     pub revision: Option<String>,
     /// Only of a Revision's Deployment, because a Knative Service does not say.
     pub replicas: u32,

@@ -9,16 +9,15 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::Shift;
-use super::book::Book;
+use super::state::Book;
 use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::api::usage_history::Cursor;
-use crate::decide::facts::Facts;
-use crate::decide::recommend::assignment::profile;
-use crate::decide::recommend::sampling::Owners;
 use crate::formats::promql::Profile;
+use crate::index::Index;
 use crate::model::reason::Code;
 use crate::model::time::{earlier_by, stored};
 use crate::model::workload::{WorkloadId, WorkloadRef};
+use crate::recommend::sampling::Owners;
 use crate::usage::prometheus::{Pace, Prometheus};
 
 const SOURCE: &str = "Prometheus";
@@ -84,7 +83,7 @@ impl Shift<'_> {
     fn batches(&self, prometheus: &Prometheus, is_current: bool) -> Vec<Batch> {
         let (mut batches, now) = (BTreeMap::<_, Batch>::new(), Timestamp::now());
         let mut sources: BTreeMap<String, String> = BTreeMap::new();
-        self.each_book(|facts, book| {
+        self.each_book(|workload, book| {
             // A workload whose policy is missing waits, since that policy may name a profile.
             let Some(Ok(recipe)) =
                 book.last.as_ref().filter(|_| !book.is_being_read).map(|last| &last.inputs.assignment.steady)
@@ -92,16 +91,18 @@ impl Shift<'_> {
                 return;
             };
             let name = recipe.metric_profile.as_deref().unwrap_or(DEFAULT_PROFILE).to_owned();
-            let profile = match profile(facts.cluster, &name) {
+            let profile = match workload.metric_profile(&name) {
                 Ok(profile) => profile,
                 Err(reason) => return book.report(SOURCE, Some(reason)),
             };
             let source = sources.entry(name.clone()).or_insert_with(|| prometheus.fingerprint(profile));
-            let Some(due) = book.due(source, !facts.pods().is_empty(), now) else { return book.report(SOURCE, None) };
+            let Some(due) = book.due(source, !workload.pods().is_empty(), now) else {
+                return book.report(SOURCE, None);
+            };
             if due.is_current != is_current {
                 return;
             }
-            let (namespace, Due { from, pace, .. }) = (facts.namespace.name.clone(), due);
+            let (namespace, Due { from, pace, .. }) = (workload.namespace_name().to_owned(), due);
             book.is_being_read = true;
             let new = || Batch {
                 namespace: namespace.clone(),
@@ -122,8 +123,8 @@ impl Shift<'_> {
 
     async fn read(&self, prometheus: &Prometheus, batch: Batch) -> Result<(), String> {
         let id = |workload: &WorkloadRef| WorkloadId { namespace: batch.namespace.clone(), workload: workload.clone() };
-        let owners_in = |facts: &Facts| Some(Owners::of(facts, facts.namespace(&batch.namespace)?));
-        let Some(mut owners) = owners_in(&self.recommender.store.facts()) else { return Ok(()) };
+        let owners_in = |index: &Index| Some(Owners::new(index, index.namespace(&batch.namespace)?));
+        let Some(mut owners) = owners_in(&self.recommender.store.index()) else { return Ok(()) };
         let names: Vec<String> = batch.members.keys().map(|workload| workload.name.clone()).collect();
         let from = batch.members.values().min().copied().flatten();
         let mut pages = prometheus.pages(&batch.profile, &batch.namespace, &names, from, batch.pace);

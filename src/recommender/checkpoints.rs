@@ -10,18 +10,18 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::Shift;
-use super::book::Book;
+use super::state::Book;
 use crate::api::sizing::sizing_name;
 use crate::api::usage_history::{UsageHistory, UsageHistorySpec, VERSION, restore, store};
 use crate::api::{TargetRef, owned_by};
 use crate::cluster::raw::Raw;
 use crate::cluster::{CallError, patch_params};
-use crate::decide::report::News;
 use crate::formats::kubernetes::{Object, parse};
+use crate::model::event::Event;
 use crate::model::history::Recorder;
 use crate::model::reason::Code;
 use crate::model::time::{later_by, stored};
-use crate::model::workload::{Identity, WorkloadId};
+use crate::model::workload::{OwnerRef, WorkloadId};
 
 const EVERY: SignedDuration = SignedDuration::from_hours(1);
 const RETRY: SignedDuration = SignedDuration::from_mins(2);
@@ -52,22 +52,21 @@ impl Shift<'_> {
 
     async fn load_pages(&self) -> Result<(), CallError> {
         let (api, mut problems) = (Raw::api_of::<UsageHistory>(&self.recommender.client, None), Vec::new());
-        let open =
-            |object: Raw| problems.extend(self.open(&object).map(|problem| (object.address().namespace, problem)));
+        let open = |object: Raw| problems.extend(self.open(&object).map(|problem| (object.key().namespace, problem)));
         Raw::each(&api, "list UsageHistories", ListParams::default().limit(100), open).await?;
         for (namespace, (workload, problem)) in problems {
             self.recommender.metrics.unreadable_objects.count(["UsageHistory"]);
-            self.events().publish(&namespace, &workload, &News::warning(Code::HistoryCorrupt.because(problem))).await;
+            self.events().publish(&namespace, &workload, &Event::warning(Code::HistoryCorrupt.because(problem))).await;
         }
         Ok(())
     }
 
     /// Returns what is wrong with it. One that an earlier workload of the same name left is passed over.
-    fn open(&self, object: &Raw) -> Option<(Identity, String)> {
+    fn open(&self, object: &Raw) -> Option<(OwnerRef, String)> {
         let Object { metadata, spec: head, .. } = parse::<Object<'_, Head>>(object.json()).ok()?;
         let (head, name) = (head?, &metadata.name.0);
-        let id = WorkloadId { namespace: object.address().namespace, workload: (&head.target_ref).into() };
-        let workload = self.recommender.store.facts().workload(&id)?.workload.identity.clone();
+        let id = WorkloadId { namespace: object.key().namespace, workload: (&head.target_ref).into() };
+        let workload = self.recommender.store.index().workload(&id)?.object.identity.clone();
         if *name != sizing_name(&id.workload) || metadata.controller().is_some_and(|owner| owner != workload) {
             return None;
         }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::book::Book;
+use super::state::Book;
 use super::{Answers, Shift};
-use crate::decide::facts::WorkloadFacts;
-use crate::decide::recommend::recipe::Method;
-use crate::decide::recommend::sampling::{for_kind, sample};
+use crate::index::IndexedWorkload;
 use crate::model::reason::Code;
 use crate::model::usage::Pressure;
 use crate::model::workload::WorkloadId;
+use crate::recommend::sampling::{for_kind, sample};
+use crate::settings::recommendation_policy::Method;
 use crate::usage::embedded::Sweep;
 use crate::usage::kruize;
 use crate::usage::kubelets::SWEEP_EVERY;
@@ -28,10 +28,10 @@ impl Shift<'_> {
                 sleep(IDLE).await;
                 continue;
             }
-            let addresses = recommender.store.facts().watched_kubelets();
+            let addresses = recommender.store.index().watched_kubelets();
             let take = async {
                 let sweep = Sweep::take(&recommender.client, &recommender.kubelets, addresses).await;
-                self.each_book(|facts, book| book.take(facts, &sweep));
+                self.each_book(|index, book| book.take(index, &sweep));
             };
             tokio::join!(take, sleep(SWEEP_EVERY));
         }
@@ -40,14 +40,14 @@ impl Shift<'_> {
     /// What no source of usage reports: nodes' pressure, and the sizes in force.
     pub async fn note_circumstances(&self) {
         loop {
-            self.each_book(|facts, book| {
-                let (now, pods) = (Timestamp::now(), facts.pods());
+            self.each_book(|workload, book| {
+                let (now, pods) = (Timestamp::now(), workload.pods());
                 for node in pods.iter().filter_map(|own| own.pod.node.as_ref()) {
-                    if let Some(Pressure::High { stall, .. }) = facts.cluster.nodes.recent_pressure(node, now) {
+                    if let Some(Pressure::High { stall, .. }) = workload.nodes().recent_pressure(node, now) {
                         book.recorder.record_pressure(now, *stall);
                     }
                 }
-                if let Some(status) = facts.status().filter(|_| !pods.is_empty()) {
+                if let Some(status) = workload.status().filter(|_| !pods.is_empty()) {
                     book.recorder.record_sizes(now, |container, resource| status.sizes_of(container, resource));
                 }
             });
@@ -96,12 +96,12 @@ impl Shift<'_> {
 
 impl Book {
     /// It has failed only if none of the workload's Pods could be read.
-    fn take(&mut self, facts: &WorkloadFacts<'_>, sweep: &Sweep) {
-        let (now, pods, template) = (Timestamp::now(), facts.pods(), facts.template());
+    fn take(&mut self, workload: &IndexedWorkload<'_>, sweep: &Sweep) {
+        let (now, pods, template) = (Timestamp::now(), workload.pods(), workload.template());
         self.readings.retain(|uid, _| pods.iter().any(|own| own.pod.uid == *uid));
         let (mut samples, mut error, mut is_read) = (Vec::new(), None, false);
         for pod in pods.iter().map(|own| own.pod) {
-            let read = sweep.of(&facts.namespace.name, pod);
+            let read = sweep.of(workload.namespace_name(), pod);
             error = read.err().or(error);
             let Ok(Some(readings)) = read else { continue };
             is_read = true;
@@ -111,7 +111,7 @@ impl Book {
             {
                 let before = known.insert(name.clone(), *reading);
                 samples.extend(
-                    sample(pod, name, reading, before.as_ref(), now).map(|sample| for_kind(facts.kind(), sample)),
+                    sample(pod, name, reading, before.as_ref(), now).map(|sample| for_kind(workload.kind(), sample)),
                 );
             }
         }

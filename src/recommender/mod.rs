@@ -6,10 +6,10 @@
 //! ```
 
 mod backfill;
-mod book;
 mod checkpoints;
 mod collect;
 mod publish;
+mod state;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use self::book::Book;
+use self::state::Book;
 use crate::cluster::call;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Term;

@@ -9,17 +9,17 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::Shift;
-use super::book::{Book, Look};
+use super::state::{Book, Look};
 use crate::api::owned_by;
 use crate::api::recommendation::{Recommendation, computed_name};
 use crate::api::sizing::sizing_name;
 use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
-use crate::decide::facts::{Kind, WorkloadFacts};
-use crate::decide::recommend::evaluation::{Evidence, Inputs};
-use crate::decide::recommend::writes::Writes;
+use crate::index::{IndexedWorkload, Kind};
 use crate::model::time::later_by;
-use crate::model::workload::{Identity, WorkloadId};
+use crate::model::workload::{OwnerRef, WorkloadId};
+use crate::recommend::evaluation::{Evidence, Inputs};
+use crate::recommend::writes::Writes;
 
 const REST: Duration = Duration::from_secs(2);
 const RETRY: SignedDuration = SignedDuration::from_secs(20);
@@ -35,7 +35,7 @@ impl Shift<'_> {
     }
 
     async fn visit(&self, id: WorkloadId) {
-        let decided = self.with_book(&id, |facts, book| Some((book.workload.clone(), self.decide(&id, facts, book)?)));
+        let decided = self.with_book(&id, |index, book| Some((book.workload.clone(), self.decide(&id, index, book)?)));
         if let Some((workload, writes)) = decided.flatten()
             && !self.carry_out(&id, &workload, writes).await
         {
@@ -44,10 +44,10 @@ impl Shift<'_> {
         tokio::task::consume_budget().await;
     }
 
-    fn decide(&self, id: &WorkloadId, facts: &WorkloadFacts<'_>, book: &mut Book) -> Option<Writes> {
+    fn decide(&self, id: &WorkloadId, workload: &IndexedWorkload<'_>, book: &mut Book) -> Option<Writes> {
         let now = Timestamp::now();
-        let resolved = facts.resolve(now);
-        let inputs = Inputs::of(facts, &resolved, &book.recorder.history, now);
+        let resolved = workload.resolve(now);
+        let inputs = Inputs::new(workload, &resolved, &book.recorder.history, now);
         let is_changed = book.last.as_ref().is_some_and(|last| last.inputs != inputs);
         if is_changed || book.last.as_ref().is_none_or(|last| last.evaluation.due.is_none_or(|due| due <= now)) {
             book.recorder.trim(now);
@@ -59,17 +59,17 @@ impl Shift<'_> {
                 listening_since: book.opened,
                 advised: advised.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
             };
-            let evaluation = inputs.evaluate(facts, &evidence, now);
+            let evaluation = inputs.evaluate(workload, &evidence, now);
             if evaluation.due.is_some() {
                 self.recommender.metrics.evaluations.inc();
             }
             book.last = Some(Look { inputs, evaluation, is_exact: is_changed });
         }
         let last = book.last.as_ref().filter(|_| book.retry_at.is_none_or(|at| at <= now))?;
-        Some(last.evaluation.writes(facts, &resolved.settings, last.is_exact))
+        Some(last.evaluation.writes(workload, &resolved.settings, last.is_exact))
     }
 
-    async fn carry_out(&self, id: &WorkloadId, workload: &Identity, Writes { spec, status }: Writes) -> bool {
+    async fn carry_out(&self, id: &WorkloadId, workload: &OwnerRef, Writes { spec, status }: Writes) -> bool {
         let api = |kind| Raw::api(&self.recommender.client, &kind, Some(&id.namespace));
         if let Some(spec) = spec {
             let name = computed_name(&id.workload);

@@ -151,9 +151,9 @@ impl World {
     fn recommend(&mut self, name: &str) {
         let [cpu, memory] = [(); 2].map(|()| self.random.choice(AMOUNTS).unwrap());
         self.tell(format!("{cpu}m and {memory}Mi are recommended for {name}"));
-        let mut advice = self.server.get("Recommendation", name).cloned().unwrap_or(json!({}));
-        advice["spec"] = recommendation("Deployment", name, &format!("app {cpu}m/- {memory}Mi/-"))["spec"].take();
-        self.put("Recommendation", name, Some(advice));
+        let mut object = self.server.get("Recommendation", name).cloned().unwrap_or(json!({}));
+        object["spec"] = recommendation("Deployment", name, &format!("app {cpu}m/- {memory}Mi/-"))["spec"].take();
+        self.put("Recommendation", name, Some(object));
     }
 
     fn set(&mut self, name: &str, (key, values): (&str, &[&str])) {

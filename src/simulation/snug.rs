@@ -12,26 +12,27 @@ use super::server::{is_ready, resources};
 use crate::api::TargetRef;
 use crate::api::pod_records::{Attempt, Boost, Failure, Originals, PodRecord};
 use crate::api::sizing::sizing_name;
-use crate::decide::admission::{Arrival, Verdict, admit};
-use crate::decide::agenda::{Agenda, PodStep, SizingUpdate, Stored, WorkloadAction, agenda, pod_agenda};
-use crate::decide::boost::BoostStep;
-use crate::decide::facts::{Address, Fact, Facts, Impact, Kind};
-use crate::decide::limiter::{Bucket, Rate};
-use crate::decide::rollout::{Action, Clearance, Findings, Question, Step};
 use crate::fixtures::{deployment_id, quantity};
 use crate::formats::kubernetes::pod::PodSpec;
 use crate::formats::kubernetes::{Object, parse};
+use crate::index::{CachedObject, Index, Kind, ObjectKey, Requeue};
 use crate::model::reason::Code;
 use crate::model::resources::{Field, Sizes};
 use crate::model::time::earliest;
 use crate::model::updates::RESTARTED_AT;
+use crate::reconcile::admission::{Arrival, Verdict, admit};
+use crate::reconcile::boost::BoostStep;
+use crate::reconcile::limiter::Bucket;
+use crate::reconcile::pods::{Action, Clearance, Findings, InputRequest, Step};
+use crate::reconcile::{Agenda, PodStep, SizingUpdate, Stored, WorkloadAction, agenda, pod_agenda};
+use crate::settings::cluster::Rate;
 
 const DISRUPTIONS: Rate = Rate { quota: 1, window_seconds: 20, burst: 2 };
 const RESIZES: Rate = Rate { quota: 1, window_seconds: 2, burst: 3 };
 const RETRY: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Snug {
-    facts: Facts,
+    index: Index,
     line: BTreeSet<Task>,
     timers: BTreeMap<Task, Timestamp>,
     buckets: [Bucket; 2],
@@ -60,9 +61,9 @@ type Written = Result<(), Stop>;
 
 impl Snug {
     pub fn new(now: Timestamp) -> Self {
-        let (facts, buckets) = (Facts::new("snug-system"), [(); 2].map(|()| Bucket::empty(now)));
+        let (index, buckets) = (Index::new("snug-system"), [(); 2].map(|()| Bucket::empty(now)));
         let (line, timers, skew, outages, spent) = Default::default();
-        Self { facts, line, timers, buckets, skew, outages, spent }
+        Self { index, line, timers, buckets, skew, outages, spent }
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
@@ -71,20 +72,21 @@ impl Snug {
 
     fn learn(&mut self, kind: &str, name: &str, object: Option<&Value>) {
         let kind = Kind::all().find(|known| known.name() == kind).unwrap();
-        let fact = object.map_or(Fact::gone(&kind), |object| Fact::read(&kind, &object.to_string()).unwrap());
-        for impact in self.facts.record(&address(name), fact) {
-            self.follow(&impact);
+        let cached =
+            object.map_or(CachedObject::gone(&kind), |object| CachedObject::read(&kind, &object.to_string()).unwrap());
+        for requeue in self.index.record(&key(name), cached) {
+            self.follow(&requeue);
         }
     }
 
-    fn follow(&mut self, impact: &Impact) {
-        self.line.extend(self.facts.affected(impact).into_iter().map(|id| Task::Workload(id.workload.name)));
-        self.line.extend(self.facts.affected_boosts(impact).into_iter().map(|pod| Task::Boost(pod.name)));
+    fn follow(&mut self, requeue: &Requeue) {
+        self.line.extend(self.index.affected(requeue).into_iter().map(|id| Task::Workload(id.workload.name)));
+        self.line.extend(self.index.affected_boosts(requeue).into_iter().map(|pod| Task::Boost(pod.name)));
     }
 }
 
-fn address(name: &str) -> Address {
-    Address { namespace: "shop".into(), name: name.into() }
+fn key(name: &str) -> ObjectKey {
+    ObjectKey { namespace: "shop".into(), name: name.into() }
 }
 
 fn set<R: PodRecord>(record: &R) -> (&'static str, Option<String>) {
@@ -103,7 +105,7 @@ impl World {
         (self.snug.skew, self.snug.outages, self.snug.spent) = (skew, outages, spent);
         self.server.watches.clear();
         self.server.all().for_each(|(kind, name, object)| self.snug.learn(kind, name, Some(object)));
-        self.snug.follow(&Impact::Cluster);
+        self.snug.follow(&Requeue::Cluster);
     }
 
     /// Each watch delivers up to this many events, and any that are half a minute old.
@@ -122,7 +124,7 @@ impl World {
         let (json, is_down) = (pod.to_string(), self.is_unlucky(5));
         let Object { metadata, spec, .. } = parse::<Object<'_, PodSpec<'_>>>(&json).unwrap();
         let arrival = Arrival { namespace: "shop", metadata: &metadata, pod: &spec.unwrap().to_pod() };
-        if let Verdict::Change { sizes, records, .. } = admit(&self.snug.facts, &arrival, None, self.clock())
+        if let Verdict::Change { sizes, records, .. } = admit(&self.snug.index, &arrival, None, self.clock())
             && !is_down
         {
             if let Some(size) = sizes.get("app") {
@@ -156,8 +158,8 @@ impl World {
         let (id, now) = (deployment_id(name), self.clock());
         let resizes = self.snug.buckets[1].available("shop", RESIZES, now);
         let mut findings = Findings { now, resizes, usage: Some(Default::default()), clearances: Vec::new() };
-        let mut next = agenda(&self.snug.facts, &id, &findings);
-        while let Some(Question::Clearance(pod)) = next.question {
+        let mut next = agenda(&self.snug.index, &id, &findings);
+        while let Some(InputRequest::Clearance(pod)) = next.question {
             assert!(findings.clearances.len() < 3, "a pass keeps asking");
             let is_whole = self.server.pods_of(name).into_iter().all(is_ready);
             let outcome = match self.snug.buckets[0].available("shop", DISRUPTIONS, now) {
@@ -166,7 +168,7 @@ impl World {
                 _ => Ok(()),
             };
             findings.clearances.push(Clearance { pod, outcome });
-            next = agenda(&self.snug.facts, &id, &findings);
+            next = agenda(&self.snug.index, &id, &findings);
         }
         let resizes = next.pods.iter().filter(|pod| matches!(pod.step, Step::Resize { .. })).count();
         self.snug.buckets[0].take("shop", next.disrupts.into(), DISRUPTIONS);
@@ -289,7 +291,7 @@ impl World {
     }
 
     fn boost_pass(&mut self, name: &str) -> Result<Option<Timestamp>, Stop> {
-        let Some(pod) = pod_agenda(&self.snug.facts, &address(name), self.clock()) else { return Ok(None) };
+        let Some(pod) = pod_agenda(&self.snug.index, &key(name), self.clock()) else { return Ok(None) };
         let done = match &pod.step {
             BoostStep::Wait(until) => return Ok(Some(*until)),
             BoostStep::Finish { boost, .. } => {

@@ -85,10 +85,10 @@ impl Kubelets {
         let read =
             timeout(DEADLINE, self.fetch(address)).await.unwrap_or_else(|_| Err("it did not answer in time".into()));
         self.metrics.kubelet_reads.count([if read.is_ok() { "read" } else { "failed" }]);
-        let advice = |error: &String| {
+        let recommendation = |error: &String| {
             if error.contains("certificate") { "; a self-signed kubelet needs --kubelet-insecure-tls" } else { "" }
         };
-        let read = read.map_err(|error| format!("{error}{}", advice(&error)));
+        let read = read.map_err(|error| format!("{error}{}", recommendation(&error)));
         match &read {
             Ok(_) => self.down.invalidate(address).await,
             Err(error) => {

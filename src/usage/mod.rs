@@ -2,8 +2,8 @@
 
 pub mod embedded;
 pub mod endpoint;
+pub mod guard_signals;
 pub mod kruize;
 pub mod kubelets;
 pub mod pressure;
 pub mod prometheus;
-pub mod signals;

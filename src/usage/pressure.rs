@@ -12,10 +12,9 @@ use super::kubelets::{Kubelets, SWEEP_EVERY};
 use super::prometheus::Prometheus;
 use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::cluster::store::Store;
-use crate::decide::facts::{Address, Fact};
-use crate::decide::recommend::assignment::profile;
 use crate::formats::prometheus::Series;
 use crate::formats::promql::Variable;
+use crate::index::{CachedObject, ObjectKey};
 use crate::model::resources::{Amounts, Resource};
 use crate::model::usage::{Stall, Summary, Usage};
 
@@ -30,22 +29,24 @@ impl PressureWatch {
     pub async fn run(self) {
         let mut stalls = HashMap::new();
         loop {
-            let kubelets = self.store.facts().watched_kubelets();
+            let kubelets = self.store.index().watched_kubelets();
             let rest = if kubelets.is_empty() { SWEEP_EVERY / 5 } else { SWEEP_EVERY };
             (stalls, ..) = tokio::join!(self.stalls(&kubelets), self.sweep(&kubelets, &stalls), sleep(rest));
         }
     }
 
     async fn sweep(&self, kubelets: &BTreeMap<String, String>, stalls: &HashMap<String, f64>) {
-        let threshold = self.store.facts().config.settings.pressure_percent;
+        let threshold = self.store.index().cluster.config.settings.pressure_percent;
         let record = |node: &str, mut summary: Summary| {
             if let Some(&stall) =
                 stalls.get(node).filter(|&&stall| summary.cpu_stall.is_none_or(|own| own.last_minute < stall))
             {
                 summary.cpu_stall = Some(Stall { last_10_seconds: stall, last_minute: stall });
             }
-            self.store
-                .record(&Address::of_cluster(node), Fact::Pressure(summary.pressure(threshold, Timestamp::now())));
+            self.store.record(
+                &ObjectKey::of_cluster(node),
+                CachedObject::Pressure(summary.pressure(threshold, Timestamp::now())),
+            );
         };
         let unread = Mutex::new(Vec::new());
         let take = |node: &str, summary: Result<Summary, String>| match summary {
@@ -78,9 +79,9 @@ impl PressureWatch {
 
     async fn usage_on(&self, node: &str) -> Usage {
         let mut uids: BTreeMap<String, HashMap<String, String>> = BTreeMap::new();
-        for workload in self.store.facts().workloads() {
+        for workload in self.store.index().workloads() {
             for own in workload.pods().into_iter().filter(|own| own.pod.node.as_deref() == Some(node)) {
-                uids.entry(workload.namespace.name.clone())
+                uids.entry(workload.namespace_name().to_owned())
                     .or_default()
                     .insert(own.pod.name.clone(), own.pod.uid.clone());
             }
@@ -100,7 +101,7 @@ impl PressureWatch {
 
     /// The recommender reports a Prometheus that fails. Here that is only unknown pressure.
     async fn latest(&self, variable: Variable, namespace: &str) -> Vec<Series> {
-        let profile = profile(&self.store.facts(), DEFAULT_PROFILE).cloned();
+        let profile = self.store.index().cluster.metric_profile(DEFAULT_PROFILE).cloned();
         let (Some(prometheus), Ok(profile)) = (&self.prometheus, profile) else { return Vec::new() };
         let answer = prometheus.latest(&profile, variable, namespace).await;
         answer.inspect_err(|error| debug!(error = error.to_string(), "pressure is unknown")).unwrap_or_default()

@@ -8,9 +8,9 @@ use moka::future::Cache;
 use tokio::time::timeout;
 
 use crate::cluster::raw::Raw;
-use crate::decide::facts::{Kind, Owner};
+use crate::index::{Kind, Owner};
 use crate::model::is_object_name;
-use crate::model::workload::Identity;
+use crate::model::workload::OwnerRef;
 use crate::telemetry::metrics::Metrics;
 
 pub const DEADLINE: Duration = Duration::from_millis(200);
@@ -32,7 +32,7 @@ impl OwnerLookup {
     }
 
     /// Pods that arrive together share one call. A miss is not remembered.
-    pub async fn fetch(&self, namespace: &str, owner: &Identity) -> Option<Arc<Owner>> {
+    pub async fn fetch(&self, namespace: &str, owner: &OwnerRef) -> Option<Arc<Owner>> {
         let shared = self.found.optionally_get_with((namespace.into(), owner.uid.clone()), async {
             let found = self.get(namespace, owner).await;
             self.metrics.owner_lookups.count([if found.is_some() { "found" } else { "missing" }]);
@@ -41,7 +41,7 @@ impl OwnerLookup {
         timeout(DEADLINE, shared).await.inspect_err(|_| self.metrics.owner_lookups.count(["timeout"])).ok().flatten()
     }
 
-    async fn get(&self, namespace: &str, Identity { reference, uid }: &Identity) -> Option<Owner> {
+    async fn get(&self, namespace: &str, OwnerRef { reference, uid }: &OwnerRef) -> Option<Owner> {
         // Both names come from the request and go into a URL path.
         if !is_object_name(namespace) || !is_object_name(&reference.name) {
             return None;

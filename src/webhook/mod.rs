@@ -19,8 +19,8 @@ use self::lookup::OwnerLookup;
 use self::review::{Answer, BadReview, PodView, Request};
 use crate::api::keys::PROBE;
 use crate::cluster::store::Store;
-use crate::decide::admission::{Arrival, Verdict, admit};
 use crate::model::reason::{Code, Reason};
+use crate::reconcile::admission::{Arrival, Verdict, admit};
 use crate::telemetry::metrics::Metrics;
 
 pub struct Webhook {
@@ -57,11 +57,11 @@ impl Webhook {
         }
         let pod = view.spec.to_pod();
         let arrival = Arrival { namespace, metadata: &view.metadata, pod: &pod };
-        let decide = |owner: Option<&_>| admit(&self.store.facts_at_once(), &arrival, owner, Timestamp::now());
+        let decide = |owner: Option<&_>| admit(&self.store.index_at_once(), &arrival, owner, Timestamp::now());
         let verdict = match decide(None) {
             // snug may have no right to fetch another project's object, so it waits for the watch.
             Verdict::OwnerUnknown(owner) if !owner.reference.kind.is_built_in() => {
-                let is_known = || self.store.facts_at_once().namespace(namespace)?.identified(&owner).map(drop);
+                let is_known = || self.store.index_at_once().namespace(namespace)?.identified(&owner).map(drop);
                 let _ = tokio::time::timeout(lookup::DEADLINE, self.store.until(is_known)).await;
                 decide(None)
             }

@@ -8,12 +8,12 @@ use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
 use super::review::PodView;
-use crate::decide::admission::Records;
 use crate::formats::jvm::{STRONGEST, with_heap};
 use crate::formats::kubernetes::pod::ContainerSpec;
 use crate::model::heap::{Heap, Heaps};
 use crate::model::pod::Pod;
 use crate::model::resources::{Field, Resource, Resources, Side, Sizes};
+use crate::reconcile::admission::Records;
 
 /// `pod` is `view` as it was read.
 pub fn narrow(view: &PodView<'_>, pod: &Pod, sizes: &Sizes, heaps: &Heaps, records: Records) -> Patch {

@@ -8,17 +8,27 @@
 
 #[path = "../../src/api/mod.rs"]
 mod api;
-#[path = "../../src/decide/mod.rs"]
-mod decide;
 #[path = "../../src/formats/mod.rs"]
 mod formats;
+#[path = "../../src/tools/import/mod.rs"]
+mod import;
+#[path = "../../src/index/mod.rs"]
+mod index;
 #[path = "../../src/model/mod.rs"]
 mod model;
 mod parsers;
 #[path = "../../src/webhook/patch.rs"]
 mod patch;
+#[path = "../../src/recommend/mod.rs"]
+mod recommend;
+#[path = "../../src/reconcile/mod.rs"]
+mod reconcile;
 #[path = "../../src/webhook/review.rs"]
 mod review;
+#[path = "../../src/settings/mod.rs"]
+mod settings;
+#[path = "../../src/sizing/mod.rs"]
+mod sizing;
 
 use std::sync::LazyLock;
 

@@ -10,23 +10,23 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::api::usage_history::{StoredContainer, restore, store};
-use crate::decide::admission::{Arrival, Verdict, admit};
-use crate::decide::agenda::agenda;
-use crate::decide::facts::{Address, Fact, Facts, Kind};
-use crate::decide::imports::Imports;
-use crate::decide::recommend::kruize::Term;
-use crate::decide::recommend::recipe::{PRESETS, Recipe};
-use crate::decide::recommend::study::Study;
-use crate::decide::rollout::Findings;
-use crate::decide::settings::KEYS;
-use crate::decide::settings::schedule::{Schedule, Ticks};
+use crate::decide::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::formats::cron::{Cron, zone};
 use crate::formats::{duration, jvm, manifests, usage_csv};
+use crate::import::Imports;
 use crate::model::history::{Recorder, Sample};
 use crate::model::intervals::Subject;
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resource;
 use crate::model::workload::WorkloadKind;
+use crate::recommend::analysis::OfflineAnalysis;
+use crate::recommend::kruize::Term;
+use crate::reconcile::admission::{Arrival, Verdict, admit};
+use crate::reconcile::agenda;
+use crate::reconcile::pods::Findings;
+use crate::settings::KEYS;
+use crate::settings::recommendation_policy::{PRESETS, RecommendationPolicy};
+use crate::settings::schedule::{Schedule, Ticks};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -58,10 +58,10 @@ pub fn schedule(bytes: &[u8]) {
 pub fn setting(bytes: &[u8]) {
     let lines = bytes.split(|&byte| byte == b'\n').filter_map(<[u8]>::split_first);
     let key = |byte: &u8| format!("snug.dev/{}", KEYS[usize::from(*byte) % KEYS.len()].name);
-    let facts = cluster(lines.map(|(byte, value)| (key(byte), text(value))).collect(), &container());
-    let id = facts.workloads().next().unwrap().id();
-    agenda(&facts, &id, &Findings { now: NOW, ..Findings::default() });
-    admit_and_patch(&facts, review_of(&container()).as_bytes());
+    let index = cluster(lines.map(|(byte, value)| (key(byte), text(value))).collect(), &container());
+    let id = index.workloads().next().unwrap().id();
+    agenda(&index, &id, &Findings { now: NOW, ..Findings::default() });
+    admit_and_patch(&index, review_of(&container()).as_bytes());
 }
 
 /// A line for each of the arguments and three variables.
@@ -75,8 +75,8 @@ pub fn jvm_flags(bytes: &[u8]) {
 }
 
 pub fn review(bytes: &[u8]) {
-    thread_local!(static FACTS: Facts = cluster(json!({}), &container()));
-    FACTS.with(|facts| admit_and_patch(facts, bytes));
+    thread_local!(static FACTS: Index = cluster(json!({}), &container()));
+    FACTS.with(|index| admit_and_patch(index, bytes));
 }
 
 pub fn import(bytes: &[u8]) {
@@ -102,8 +102,9 @@ pub fn history(bytes: &[u8]) {
     let length = SignedDuration::from_secs(15);
     recorder.record([Sample { container: "app".into(), end: NOW, length, cpu: Some(1.0), ..Sample::default() }]);
     recorder.trim(NOW);
-    let study = Study::of_history(Subject::new("shop", "deployment", "web"), recorder.history, Default::default(), 1);
-    let preset = Recipe::preset(PRESETS[bytes.len() % PRESETS.len()]).unwrap();
+    let study =
+        OfflineAnalysis::of_history(Subject::new("shop", "deployment", "web"), recorder.history, Default::default(), 1);
+    let preset = RecommendationPolicy::preset(PRESETS[bytes.len() % PRESETS.len()]).unwrap();
     study.results(&preset.method);
 }
 
@@ -112,28 +113,28 @@ fn container() -> Value {
 }
 
 /// One ReplicaSet with a Recommendation, under a LimitRange.
-fn cluster(mut annotations: Value, container: &Value) -> Facts {
+fn cluster(mut annotations: Value, container: &Value) -> Index {
     annotations["snug.dev/auto-deploy"] = "true".into();
     let metadata = json!({"name": "web", "uid": "u", "annotations": annotations});
     let spec = json!({"replicas": 2, "template": {"spec": {"containers": [container]}}});
     let advised =
         json!({"name": "app", "requests": {"cpu": "250m", "memory": "700Mi"}, "heap": {"xms": "64Mi", "xmx": "256Mi"}});
-    let advice =
+    let recommendation =
         json!({"targetRef": {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web"}, "containers": [advised]});
     let range =
         json!({"limits": [{"type": "Container", "max": {"memory": "8Gi"}, "maxLimitRequestRatio": {"memory": "4"}}]});
     let objects = [
         (Kind::Namespace, "shop", json!({"metadata": {"labels": {"snug.dev/enabled": "true"}}})),
         (Kind::Owner(WorkloadKind::ReplicaSet), "web", json!({"metadata": metadata, "spec": spec})),
-        (Kind::Recommendation, "web", json!({"metadata": {"name": "web"}, "spec": advice})),
+        (Kind::Recommendation, "web", json!({"metadata": {"name": "web"}, "spec": recommendation})),
         (Kind::LimitRange, "range", json!({"spec": range})),
     ];
-    let mut facts = Facts::new("snug-system");
+    let mut index = Index::new("snug-system");
     for (kind, name, object) in objects {
-        let address = Address { namespace: "shop".into(), name: name.into() };
-        facts.record(&address, Fact::read(&kind, &object.to_string()).unwrap());
+        let address = ObjectKey { namespace: "shop".into(), name: name.into() };
+        index.record(&address, CachedObject::read(&kind, &object.to_string()).unwrap());
     }
-    facts
+    index
 }
 
 fn review_of(container: &Value) -> String {
@@ -143,11 +144,11 @@ fn review_of(container: &Value) -> String {
 }
 
 /// A patch that does not apply would block the Pod.
-fn admit_and_patch(facts: &Facts, body: &[u8]) {
+fn admit_and_patch(index: &Index, body: &[u8]) {
     let Ok(Ok(Some(view))) = crate::review::read(body).map(|request| request.pod) else { return };
     let pod = view.spec.to_pod();
     let arrival = Arrival { namespace: "shop", metadata: &view.metadata, pod: &pod };
-    let Verdict::Change { sizes, heaps, records, .. } = admit(facts, &arrival, None, NOW) else { return };
+    let Verdict::Change { sizes, heaps, records, .. } = admit(index, &arrival, None, NOW) else { return };
     let patch = crate::patch::narrow(&view, &pod, &sizes, &heaps, records);
     // The API server sends only what it has read as a Pod.
     let mut object = serde_json::from_slice::<Value>(body).unwrap_or_default()["request"]["object"].clone();

@@ -21,9 +21,9 @@ use crate::cluster::lease::Term;
 use crate::cluster::raw::Raw;
 use crate::cluster::store::Store;
 use crate::cluster::{CallError, call, patch_params, post_params};
-use crate::decide::agenda::{Agenda, RecommendationUpdate, SizingUpdate, Stored};
-use crate::decide::facts::Kind;
+use crate::index::Kind;
 use crate::model::workload::WorkloadId;
+use crate::reconcile::{Agenda, RecommendationUpdate, SizingUpdate, Stored};
 use crate::telemetry::metrics::Metrics;
 
 /// How long to wait for the watch to bring back a Sizing that was just written.
@@ -118,7 +118,7 @@ impl Writer<'_> {
         }
         // The next pass, and the next workload's quota budget, should start from this one.
         let cached =
-            || Some(self.store.facts().namespace(&id.namespace)?.sizing(&id.workload)?.resource_version.clone());
+            || Some(self.store.index().namespace(&id.namespace)?.sizing(&id.workload)?.resource_version.clone());
         let _ = timeout(ECHO_DEADLINE, self.store.until(|| (cached() == saved.resource_version()).then_some(()))).await;
         Ok(saved)
     }

@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 use super::{WriteError, Writer};
 use crate::api::pod_records::{self, Attempt, Boost, PodRecord};
 use crate::cluster::patch_params;
-use crate::decide::agenda::PodStep;
-use crate::decide::boost::BoostStep;
-use crate::decide::facts::Address;
-use crate::decide::report::News;
-use crate::decide::rollout::Step;
+use crate::index::ObjectKey;
+use crate::model::event::Event;
 use crate::model::pod::Role;
 use crate::model::reason::Code;
 use crate::model::resources::{Sizes, describe_changes};
+use crate::reconcile::PodStep;
+use crate::reconcile::boost::BoostStep;
+use crate::reconcile::pods::Step;
 
 impl Writer<'_> {
     pub(super) async fn take_step(&self, namespace: &str, pod: &PodStep) -> Result<(), WriteError> {
@@ -29,11 +29,11 @@ impl Writer<'_> {
                 self.annotate(&api, pod, decided_on, [set(originals), set(attempt)]).await?;
                 match self.resize(&api, pod, None, &attempt.to).await {
                     Ok(()) => {
-                        ("sent", News::normal(Code::Resizing.because(describe_changes(&attempt.from, &attempt.to))))
+                        ("sent", Event::normal(Code::Resizing.because(describe_changes(&attempt.from, &attempt.to))))
                     }
                     Err(failure) => {
                         let failure = refusal(failure)?;
-                        let news = News::warning(failure.reason());
+                        let news = Event::warning(failure.reason());
                         self.annotate(&api, pod, None, [set(&Attempt { failure: Some(failure), ..attempt.clone() })])
                             .await?;
                         ("refused", news)
@@ -46,11 +46,11 @@ impl Writer<'_> {
                     self.resize(&api, pod, None, back).await?;
                 }
                 let Some(failure) = &attempt.failure else { return Ok(()) };
-                ("withdrawn", News::warning(failure.reason()))
+                ("withdrawn", Event::warning(failure.reason()))
             }
             Step::Confirm { originals, attempt } => {
                 self.annotate(&api, pod, decided_on, [set(originals), (Attempt::KEY, None)]).await?;
-                ("confirmed", News::normal(Code::Resized.because(describe_changes(&attempt.from, &attempt.to))))
+                ("confirmed", Event::normal(Code::Resized.because(describe_changes(&attempt.from, &attempt.to))))
             }
             Step::Forget { originals } => {
                 return self.annotate(&api, pod, decided_on, [set(originals), (Attempt::KEY, None)]).await;
@@ -64,10 +64,10 @@ impl Writer<'_> {
     /// Returns when to look again.
     pub async fn take_boost_step(
         &self,
-        address: &Address,
+        key: &ObjectKey,
         pod: &PodStep<BoostStep>,
     ) -> Result<Option<Timestamp>, WriteError> {
-        let api = Api::<Pod>::namespaced(self.client.clone(), &address.namespace);
+        let api = Api::<Pod>::namespaced(self.client.clone(), &key.namespace);
         let decided_on = Some(pod.resource_version.as_str());
         let (result, news) = match &pod.step {
             BoostStep::Wait(until) => return Ok(Some(*until)),
@@ -87,18 +87,18 @@ impl Writer<'_> {
                     };
                 match (sent, boost.ending) {
                     (Ok(()), Some(_)) => ("lowered", None),
-                    (Ok(()), None) => ("raised", news.clone().map(News::normal)),
+                    (Ok(()), None) => ("raised", news.clone().map(Event::normal)),
                     // An end is tried until it works. A second boost is only worth one try.
                     (Err(failure), Some(_)) => {
                         self.metrics.boosts.count(["failed"]);
                         if let Some(news) = news.as_ref().filter(|_| failure.is_refusal()) {
                             let news = news.code.because(format!("{}: {failure}", news.message));
-                            self.tell(&address.namespace, pod, News::warning(news)).await;
+                            self.tell(&key.namespace, pod, Event::warning(news)).await;
                         }
                         return Err(failure);
                     }
                     (Err(failure), None) => {
-                        let news = News::warning(refusal(failure)?.reason());
+                        let news = Event::warning(refusal(failure)?.reason());
                         self.annotate(&api, pod, None, [set(&Boost { over: true, ..Boost::clone(boost) })]).await?;
                         ("failed", Some(news))
                     }
@@ -106,20 +106,20 @@ impl Writer<'_> {
             }
             BoostStep::Finish { boost, news } => {
                 self.annotate(&api, pod, decided_on, [(Boost::KEY, boost.as_deref().map(Boost::encode))]).await?;
-                ("ended", Some(News::normal(news.clone())))
+                ("ended", Some(Event::normal(news.clone())))
             }
         };
         self.metrics.boosts.count([result]);
         if let Some(news) = news {
-            self.tell(&address.namespace, pod, news).await;
+            self.tell(&key.namespace, pod, news).await;
         }
         Ok(None)
     }
 
-    async fn tell<S>(&self, namespace: &str, pod: &PodStep<S>, news: News) {
+    async fn tell<S>(&self, namespace: &str, pod: &PodStep<S>, news: Event) {
         if let Some(workload) = &pod.workload {
             self.events
-                .publish(namespace, workload, &News { message: format!("Pod {}: {}", pod.name, news.message), ..news })
+                .publish(namespace, workload, &Event { message: format!("Pod {}: {}", pod.name, news.message), ..news })
                 .await;
         }
     }

@@ -9,12 +9,12 @@ use crate::api::pod_records::PodRecord;
 use crate::api::scale_point::OriginalTargets;
 use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
-use crate::decide::facts::Kind;
-use crate::decide::horizontal::ScalerEdit;
-use crate::decide::report::News;
 use crate::formats::kubernetes::scalers::target_field;
+use crate::index::Kind;
+use crate::model::event::Event;
 use crate::model::scaler::Scaler;
 use crate::model::workload::WorkloadId;
+use crate::reconcile::autoscalers::ScalerEdit;
 
 impl Writer<'_> {
     pub(super) async fn edit_scaler(
@@ -29,11 +29,14 @@ impl Writer<'_> {
             self.give_up_ownership(&api, &scaler.name, &written).await?;
         }
         let workload = {
-            let facts = self.store.facts();
-            facts.workload(id).filter(|facts| facts.namespace.is_enabled()).map(|facts| facts.workload.identity.clone())
+            let index = self.store.index();
+            index
+                .workload(id)
+                .filter(|workload| workload.is_in_enabled_namespace())
+                .map(|workload| workload.object.identity.clone())
         };
         if let Some((workload, news)) = workload.zip(news.clone()) {
-            self.events.publish(&id.namespace, &workload, &News::normal(news)).await;
+            self.events.publish(&id.namespace, &workload, &Event::normal(news)).await;
         }
         Ok(())
     }
@@ -48,7 +51,7 @@ fn operations(scaler: &Scaler) -> json_patch::Patch {
         Some(record) => json!({"op": "add", "path": "/metadata/annotations", "value": {OriginalTargets::KEY: record}}),
     };
     let version = ("/metadata/resourceVersion".into(), Value::from(scaler.resource_version.as_str()));
-    let fields = scaler.signals.iter().map(|signal| target_field(scaler.kind, signal)).chain([version]);
+    let fields = scaler.metrics.iter().map(|metric| target_field(scaler.kind, metric)).chain([version]);
     let operations = fields.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).chain([record]);
     json_patch::Patch(operations.filter_map(|operation| serde_json::from_value(operation).ok()).collect())
 }

@@ -12,13 +12,13 @@ use crate::api::keys::MANAGER;
 use crate::api::pod_records::{Originals, PodRecord};
 use crate::cluster::raw::Raw;
 use crate::cluster::{call, patch_params, post_params};
-use crate::decide::agenda::WorkloadAction;
-use crate::decide::facts::Kind;
-use crate::decide::report::News;
-use crate::decide::rollout::{Action, TemplatePatch};
+use crate::index::Kind;
+use crate::model::event::Event;
 use crate::model::resources::Field;
 use crate::model::updates::RESTARTED_AT;
 use crate::model::workload::{WorkloadKind, WorkloadRef};
+use crate::reconcile::WorkloadAction;
+use crate::reconcile::pods::{Action, TemplatePatch};
 
 const MAX_CONFLICTS: usize = 10;
 
@@ -58,7 +58,7 @@ impl Writer<'_> {
             }
         };
         self.metrics.disruptions.count([kind]);
-        self.events.publish(namespace, workload, &News::normal(news.clone())).await;
+        self.events.publish(namespace, workload, &Event::normal(news.clone())).await;
         Ok(())
     }
 

@@ -12,12 +12,6 @@ use crate::api::recommendation_policy::KruizeSettings;
 use crate::api::usage_history::UsageHistorySpec;
 use crate::cli::input;
 use crate::cli::output::{Progress, complain};
-use crate::decide::backtest::tape::Tape;
-use crate::decide::facts::{Address, Fact, Facts, Kind, StoredProfile};
-use crate::decide::imports::kruize::settings;
-use crate::decide::recommend::assignment;
-use crate::decide::recommend::recipe::Recipe;
-use crate::decide::recommend::study::Study;
 use crate::formats::kruize::is_experiment;
 use crate::formats::kruize::profile::read_profile;
 use crate::formats::kruize::results::read_results;
@@ -25,15 +19,20 @@ use crate::formats::kubernetes::{Object, parse};
 use crate::formats::manifests::text;
 use crate::formats::promql::Profile;
 use crate::formats::usage_csv::{is_csv, read_csv};
+use crate::index::{CachedObject, Index, Kind, ObjectKey, StoredProfile};
 use crate::model::intervals::{Measured, Measurements, Subject};
 use crate::model::resources::Resources;
-use crate::views::findings::Severity;
+use crate::recommend::analysis::OfflineAnalysis;
+use crate::settings::recommendation_policy::RecommendationPolicy;
+use crate::tools::backtest::usage_series::UsageSeries;
+use crate::tools::import::kruize::settings;
+use crate::tools::views::findings::Severity;
 
 pub struct Given {
     measurements: Measurements,
-    histories: Vec<Study>,
+    histories: Vec<OfflineAnalysis>,
     /// Policies and profiles.
-    pub facts: Facts,
+    pub index: Index,
     /// By name.
     pub experiments: BTreeMap<String, KruizeSettings>,
 }
@@ -43,7 +42,7 @@ impl Given {
         let mut given = Self {
             measurements: Measurements::new(),
             histories: Vec::new(),
-            facts: Facts::new(DEFAULT_NAMESPACE),
+            index: Index::new(DEFAULT_NAMESPACE),
             experiments: BTreeMap::new(),
         };
         let files = input::files(paths, &[input::MANIFESTS, &["csv", "gz"]].concat())?;
@@ -69,17 +68,19 @@ impl Given {
             self.histories.push(read_history(entry)?);
             return Ok(());
         }
-        let (name, fact) = match (
+        let (name, cached) = match (
             read_profile(entry),
-            [Kind::Recipe, Kind::Profile, Kind::Policy].into_iter().find(|kind| entry["kind"] == kind.name()),
+            [Kind::RecommendationPolicy, Kind::MetricProfile, Kind::AutoscalingPolicy]
+                .into_iter()
+                .find(|kind| entry["kind"] == kind.name()),
         ) {
             (Some(read), _) => {
                 let stored =
                     Profile::read(&read.queries).map(|(profile, _)| StoredProfile { profile, warnings: Vec::new() });
-                (read.name, Fact::Profile(Some(stored)))
+                (read.name, CachedObject::MetricProfile(Some(stored)))
             }
             (_, Some(kind)) => {
-                (text(&entry["metadata"]["name"]).unwrap_or_default(), Fact::read(&kind, &entry.to_string())?)
+                (text(&entry["metadata"]["name"]).unwrap_or_default(), CachedObject::read(&kind, &entry.to_string())?)
             }
             _ if entry["kind"].is_string() => return Ok(()),
             _ => {
@@ -88,13 +89,13 @@ impl Given {
                 );
             }
         };
-        let (problems, warnings) = fact.review();
+        let (problems, warnings) = cached.review();
         warnings.iter().for_each(|warning| complain(Severity::Warning, &format!("{name}: {warning}")));
-        self.facts.record(&Address::of_cluster(&name), fact);
+        self.index.record(&ObjectKey::of_cluster(&name), cached);
         problems.into_iter().next().map_or(Ok(()), Err)
     }
 
-    pub fn studies(&mut self, accelerator: Option<&String>, progress: &mut Progress) -> Vec<Study> {
+    pub fn studies(&mut self, accelerator: Option<&String>, progress: &mut Progress) -> Vec<OfflineAnalysis> {
         let all = std::mem::take(&mut self.measurements);
         let count = all.len();
         let each = all.into_iter().enumerate().map(|(index, (subject, mut containers))| {
@@ -103,35 +104,42 @@ impl Given {
             for measured in containers.values_mut() {
                 measured.accelerator = measured.accelerator.take().or(accelerator.cloned());
             }
-            Study::of_intervals(subject, containers)
+            OfflineAnalysis::of_intervals(subject, containers)
         });
         each.chain(self.histories.drain(..)).collect()
     }
 
     /// A whole namespace has no request to replay.
-    pub fn tapes(&mut self) -> Vec<Tape> {
+    pub fn tapes(&mut self) -> Vec<UsageSeries> {
         let all = std::mem::take(&mut self.measurements).into_iter().filter(|(subject, _)| !subject.is_namespace());
         let all = all.inspect(|(subject, containers)| tell_flaws(subject, containers));
-        let measured = all.map(|(subject, containers)| Tape::of_intervals(subject, containers));
-        measured.chain(self.histories.drain(..).map(Tape::of_history)).collect()
+        let measured = all.map(|(subject, containers)| UsageSeries::of_intervals(subject, containers));
+        measured.chain(self.histories.drain(..).map(UsageSeries::of_history)).collect()
     }
 
     /// The one that the policy names, or else the only one in the input.
-    pub fn profile(&self, policy: Option<&Recipe>) -> anyhow::Result<&Profile> {
-        let only = self.facts.profiles.keys().next().filter(|_| self.facts.profiles.len() == 1);
+    pub fn profile(&self, policy: Option<&RecommendationPolicy>) -> anyhow::Result<&Profile> {
+        let only = self.index.cluster.profiles.keys().next().filter(|_| self.index.cluster.profiles.len() == 1);
         let name = policy.and_then(|recipe| recipe.metric_profile.as_ref()).or(only);
-        assignment::profile(&self.facts, name.map_or(DEFAULT_PROFILE, String::as_str))
+        self.index
+            .cluster
+            .metric_profile(name.map_or(DEFAULT_PROFILE, String::as_str))
             .map_err(|reason| anyhow!(reason.message))
     }
 }
 
-fn read_history(entry: &Value) -> Result<Study, String> {
+fn read_history(entry: &Value) -> Result<OfflineAnalysis, String> {
     let json = entry.to_string();
     let Object { metadata, spec, .. } = parse::<Object<'_, UsageHistorySpec>>(&json)?;
     let spec = spec.ok_or("spec is missing")?;
     let (history, target_ref) = (spec.open()?, spec.target_ref);
     let current = history.keys().map(|name| (name.clone(), Resources::default())).collect();
-    Ok(Study::of_history(Subject::new(&metadata.namespace.0, &target_ref.kind, &target_ref.name), history, current, 1))
+    Ok(OfflineAnalysis::of_history(
+        Subject::new(&metadata.namespace.0, &target_ref.kind, &target_ref.name),
+        history,
+        current,
+        1,
+    ))
 }
 
 fn tell_flaws(subject: &Subject, containers: &BTreeMap<String, Measured>) {

@@ -12,7 +12,7 @@ use crate::model::pod::{Pod, Role};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resource;
 use crate::model::selector::Labels;
-use crate::model::workload::{Identity, WorkloadKind, WorkloadRef};
+use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
 
 pub const CONFIG_MAP: &str = "config-autoscaler";
 pub const QUEUE_PROXY: &str = "queue-proxy";
@@ -87,16 +87,16 @@ pub fn annotations(metadata: &Metadata<'_>) -> Labels {
     ours.map(|(key, value)| (key.into(), value.into())).collect()
 }
 
-pub fn is_revision(owner: &Identity) -> bool {
+pub fn is_revision(owner: &OwnerRef) -> bool {
     let kind = &owner.reference.kind;
     (kind.group(), kind.name()) == (WorkloadKind::Service.group(), "Revision")
 }
 
 /// The Service that a Revision's Deployment or Pod says it belongs to.
-pub fn service_of(metadata: &Metadata<'_>) -> Option<Identity> {
+pub fn service_of(metadata: &Metadata<'_>) -> Option<OwnerRef> {
     let [name, uid] =
         ["serving.knative.dev/service", "serving.knative.dev/serviceUID"].map(|key| metadata.labels.get(key));
-    Some(Identity { reference: WorkloadRef { kind: WorkloadKind::Service, name: name?.into() }, uid: uid?.into() })
+    Some(OwnerRef { reference: WorkloadRef { kind: WorkloadKind::Service, name: name?.into() }, uid: uid?.into() })
 }
 
 /// Gives containers with no name the one that their Pods will have.

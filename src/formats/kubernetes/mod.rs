@@ -25,7 +25,7 @@ use serde::de::{self, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::model::selector::Labels;
-use crate::model::workload::{Identity, WorkloadKind, WorkloadRef, group_of};
+use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef, group_of};
 
 /// Reads JSON, naming the path to whatever is wrong.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
@@ -158,21 +158,21 @@ impl Metadata<'_> {
         self.owner_references.iter().any(|owner| owner.kind.0 == workload.kind.name() && owner.name.0 == workload.name)
     }
 
-    pub fn controller(&self) -> Option<Identity> {
+    pub fn controller(&self) -> Option<OwnerRef> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true)).map(OwnerReference::identity)
     }
 
     /// Some operators keep what they make as they want it without calling themselves its controller.
-    pub fn maker(&self) -> Option<Identity> {
+    pub fn parent_cr(&self) -> Option<OwnerRef> {
         let custom = || self.owner_references.iter().find(|owner| group_of(&owner.api_version.0).contains('.'));
         self.controller().or_else(|| custom().map(OwnerReference::identity))
     }
 }
 
 impl OwnerReference<'_> {
-    fn identity(&self) -> Identity {
+    fn identity(&self) -> OwnerRef {
         let kind = WorkloadKind::named(&self.api_version.0, &self.kind.0);
-        Identity { reference: WorkloadRef { kind, name: (&self.name).into() }, uid: (&self.uid).into() }
+        OwnerRef { reference: WorkloadRef { kind, name: (&self.name).into() }, uid: (&self.uid).into() }
     }
 }
 

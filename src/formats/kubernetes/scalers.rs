@@ -7,7 +7,7 @@ use super::resource_list::ResourceList;
 use super::workload::Count;
 use super::{Object, Text, TextMap, parse};
 use crate::model::resources::{Amounts, Resource, Resources};
-use crate::model::scaler::{Scaler, ScalerKind, Signal, Vpa};
+use crate::model::scaler::{Scaler, ScalerKind, UtilizationMetric, Vpa};
 use crate::model::workload::{WorkloadKind, WorkloadRef};
 
 /// What Kubernetes gives an HPA with no metrics.
@@ -129,17 +129,21 @@ pub fn read_scaler(kind: ScalerKind, json: &str, record: &str) -> Result<Option<
         name: (&metadata.name).into(),
         resource_version: (&metadata.resource_version).into(),
         workload: spec.target_ref.workload(),
-        signals: if kind == ScalerKind::ScaledObject { spec.trigger_signals() } else { spec.metric_signals() },
-        owner: metadata.maker().map(|owner| owner.reference.kind.to_string()),
+        metrics: if kind == ScalerKind::ScaledObject {
+            spec.utilization_triggers()
+        } else {
+            spec.utilization_metrics()
+        },
+        owner: metadata.parent_cr().map(|owner| owner.reference.kind.to_string()),
         record: metadata.annotation(record).map(String::from),
         has_annotations: metadata.annotations.is_some(),
     };
-    Ok(Some(scaler).filter(|scaler| !scaler.signals.is_empty() || scaler.record.is_some()))
+    Ok(Some(scaler).filter(|scaler| !scaler.metrics.is_empty() || scaler.record.is_some()))
 }
 
 /// Where a scaler has a signal's target, as a JSON pointer, and how it is written there.
-pub fn target_field(kind: ScalerKind, signal: &Signal) -> (String, Value) {
-    let Signal { index, percent, container, .. } = signal;
+pub fn target_field(kind: ScalerKind, utilization: &UtilizationMetric) -> (String, Value) {
+    let UtilizationMetric { index, percent, container, .. } = utilization;
     let source = if container.is_some() { "containerResource" } else { "resource" };
     match kind {
         ScalerKind::ScaledObject => (format!("/spec/triggers/{index}/metadata/value"), percent.to_string().into()),
@@ -201,35 +205,35 @@ impl TargetRef {
 }
 
 impl Spec<'_> {
-    fn metric_signals(&self) -> Vec<Signal> {
+    fn utilization_metrics(&self) -> Vec<UtilizationMetric> {
         if self.metrics.is_empty() {
             let percent = self.cpu_percent.map_or(DEFAULT_CPU_PERCENT, |count| count.0);
-            return vec![Signal { resource: Resource::Cpu, container: None, percent, index: 0 }];
+            return vec![UtilizationMetric { resource: Resource::Cpu, container: None, percent, index: 0 }];
         }
-        let signals = self.metrics.iter().enumerate().filter_map(|(index, Metric { resource: metric })| {
+        let metrics = self.metrics.iter().enumerate().filter_map(|(index, Metric { resource: metric })| {
             // The controller goes by which field is set, whatever the type says.
             let percent = metric.target.average_utilization.or(metric.percent).map(|count| count.0);
-            (metric.target.r#type == "Utilization" || percent.is_some()).then_some(Signal {
+            (metric.target.r#type == "Utilization" || percent.is_some()).then_some(UtilizationMetric {
                 resource: resource_named(&metric.name)?,
                 container: metric.container.clone(),
                 percent: percent.unwrap_or(0),
                 index,
             })
         });
-        signals.collect()
+        metrics.collect()
     }
 
-    fn trigger_signals(&self) -> Vec<Signal> {
-        let signals =
+    fn utilization_triggers(&self) -> Vec<UtilizationMetric> {
+        let metrics =
             self.triggers.iter().enumerate().filter_map(|(index, Trigger { r#type, metric_type, metadata })| {
-                (metric_type.as_deref().or(metadata.get("type")) == Some("Utilization")).then_some(Signal {
+                (metric_type.as_deref().or(metadata.get("type")) == Some("Utilization")).then_some(UtilizationMetric {
                     resource: resource_named(r#type)?,
                     container: metadata.get("containerName").filter(|name| !name.is_empty()).map(String::from),
                     percent: metadata.get("value").and_then(|value| value.parse().ok()).unwrap_or(0),
                     index,
                 })
             });
-        signals.collect()
+        metrics.collect()
     }
 
     fn controls(&self, container: &str, resource: Resource) -> bool {

@@ -10,7 +10,7 @@ use crate::formats::knative;
 use crate::model::pod::Pod;
 use crate::model::selector::{Labels, Selector};
 use crate::model::updates::{self, RESTARTED_AT, Updates};
-use crate::model::workload::{Identity, Intermediary, Workload, WorkloadKind, WorkloadRef};
+use crate::model::workload::{IntermediateOwner, OwnerRef, Workload, WorkloadKind, WorkloadRef};
 
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 pub(super) const ARGO_REVISION: &str = "rollout.argoproj.io/revision";
@@ -112,7 +112,7 @@ struct Condition {
 /// What an object of a workload kind turns out to be.
 pub enum Reading {
     Workload(Box<Workload>),
-    Intermediary(Intermediary),
+    IntermediateOwner(IntermediateOwner),
 }
 
 /// Keeps the template annotation named `record`.
@@ -151,8 +151,8 @@ pub fn read_workload<'a>(kind: &WorkloadKind, json: &'a str, record: &str) -> Re
         let (revision, counted) = if *kind == WorkloadKind::Deployment { (None, replicas) } else { (revision, 0) };
         // A failed Job links its Pods' OOM kills to its CronJob.
         let idle = replicas == 0 && status.replicas == 0 && !failed;
-        let link = Intermediary { uid: (&metadata.uid).into(), parent, revision, replicas: counted, idle };
-        return Ok((metadata, Reading::Intermediary(link)));
+        let link = IntermediateOwner { uid: (&metadata.uid).into(), parent, revision, replicas: counted, idle };
+        return Ok((metadata, Reading::IntermediateOwner(link)));
     }
 
     let template = spec.template.unwrap_or_default();
@@ -201,7 +201,7 @@ pub fn read_workload<'a>(kind: &WorkloadKind, json: &'a str, record: &str) -> Re
 }
 
 /// What replaces the object at each release or run, and is the workload in its place.
-fn parent(kind: &WorkloadKind, metadata: &Metadata<'_>) -> Option<Identity> {
+fn parent(kind: &WorkloadKind, metadata: &Metadata<'_>) -> Option<OwnerRef> {
     let owner = metadata.controller()?;
     match (kind, &owner.reference.kind) {
         (WorkloadKind::ReplicaSet, _) | (WorkloadKind::Job, WorkloadKind::CronJob) => Some(owner),
@@ -217,11 +217,11 @@ impl Template<'_> {
         let claims = volumes.filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let reference = WorkloadRef { kind: kind.clone(), name: (&metadata.name).into() };
         Workload {
-            identity: Identity { reference, uid: (&metadata.uid).into() },
+            identity: OwnerRef { reference, uid: (&metadata.uid).into() },
             resource_version: (&metadata.resource_version).into(),
             created: metadata.creation_timestamp,
             labels: metadata.labels.to_labels(),
-            owner: metadata.maker(),
+            owner: metadata.parent_cr(),
             template: self.spec.as_ref().map_or_else(Pod::default, PodSpec::to_pod),
             template_from: None,
             autoscaling: Labels::new(),

@@ -1,0 +1,79 @@
+//! Picks one of the Recommendations that name a workload.
+
+use jiff::Timestamp;
+
+use super::cluster_scoped::ClusterScoped;
+use super::namespace::NamespaceIndex;
+use super::object::Recommendation;
+use super::workload::IndexedWorkload;
+use crate::api::target::Target;
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::Sizes;
+
+/// The newest valid one, a user's before snug's own. If the one in force is edited into an invalid one it keeps its place, so
+/// that a typo holds the workload still and does not hand it to an older Recommendation.
+pub fn winner<'a>(all: &[&'a Recommendation], last: Option<&Target>) -> Option<&'a Recommendation> {
+    let in_force = |recommendation: &Recommendation| {
+        last.is_some_and(|last| last.recommendation.name == recommendation.origin.name)
+    };
+    all.iter().copied().max_by_key(|recommendation| {
+        // One that is still in a file is newer than any in a cluster.
+        let created = recommendation.created.unwrap_or(Timestamp::MAX);
+        (
+            recommendation.sizes.is_ok() || in_force(recommendation),
+            !recommendation.is_own,
+            created,
+            &recommendation.origin.name,
+        )
+    })
+}
+
+pub fn usable<'a>(
+    all: &[&'a Recommendation],
+    last: Option<&Target>,
+) -> Result<(&'a Recommendation, &'a Sizes), Reason> {
+    let recommendation =
+        winner(all, last).ok_or_else(|| Code::NoRecommendation.because("no Recommendation names this workload"))?;
+    match &recommendation.sizes {
+        Ok(sizes) => Ok((recommendation, sizes)),
+        Err(problem) => {
+            Err(Code::InvalidRecommendation
+                .because(format!("Recommendation {}: {problem}", recommendation.origin.name)))
+        }
+    }
+}
+
+/// Whether a Recommendation is the one that its workload follows, for its `Accepted` condition.
+pub fn acceptance(
+    recommendation: &Recommendation,
+    all: &[&Recommendation],
+    cluster: &ClusterScoped,
+    namespace: &NamespaceIndex,
+) -> Result<Reason, Reason> {
+    let workload = &recommendation.workload;
+    let indexed = namespace.named(workload).map(|entry| IndexedWorkload::new(cluster, namespace, entry));
+    let winner = winner(all, indexed.as_ref().and_then(IndexedWorkload::last_target)).unwrap_or(recommendation);
+    let is_parent_cr = namespace.children_of(workload).next().is_some();
+    match (&recommendation.sizes, cluster.access.get(&workload.kind)) {
+        (Err(problem), _) => Err(Code::InvalidRecommendation.because(problem)),
+        (_, Some(Err(problem))) if !is_parent_cr => Err(Code::WorkloadNotFound.because(problem)),
+        _ if indexed.is_none() && !is_parent_cr => {
+            Err(Code::WorkloadNotFound.because(format!("there is no {workload} here, or another workload controls it")))
+        }
+        _ if winner.origin != recommendation.origin => Err(Code::Superseded
+            .because(format!("Recommendation {} also names {workload}, and outranks it", winner.origin.name))),
+        _ if is_parent_cr => {
+            Ok(Code::Selected.because(format!("the workloads of {workload} use it, unless they have their own")))
+        }
+        _ if let Some(rival) = indexed.and_then(|indexed| indexed.namesake()) => Err(Code::NameTaken
+            .because(format!("its namesake in {} has the Sizing; rename one of them", rival.kind.api_version()))),
+        _ => Ok(Code::Selected.because(format!("{workload} uses it; its Sizing shows whether it is applied"))),
+    }
+}
+
+/// Lists the workload's Recommendations that it does not follow, each with why.
+pub fn passed_over<'a>(workload: &IndexedWorkload<'a>) -> Vec<(&'a Recommendation, Reason)> {
+    let all = workload.recommendations();
+    let refused = |&one| Some((one, acceptance(one, &all, workload.cluster, workload.namespace).err()?));
+    all.iter().filter_map(refused).collect()
+}

@@ -1,0 +1,245 @@
+//! What snug knows of a cluster: slim projections of its objects, indexed for lookup. The index decides nothing.
+//!
+//! Watches fill it in `snug serve`, and files fill it in `snug plan`, through the same [`CachedObject`]s. Decisions read
+//! it through an [`IndexedWorkload`], which shows one workload and cannot reach another namespace.
+
+pub mod choice;
+mod cluster_scoped;
+mod grouped;
+mod guard_signals;
+mod key;
+mod kind;
+mod namespace;
+mod nodes;
+mod object;
+pub mod originals;
+mod owners;
+pub mod permission;
+mod requeue;
+mod resolve;
+pub mod runtime;
+mod scalers;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::cluster_scoped::ClusterScoped;
+use self::grouped::put;
+pub use self::key::ObjectKey;
+pub use self::kind::Kind;
+pub use self::namespace::NamespaceIndex;
+pub use self::object::{CachedObject, Owner, Recommendation, StoredProfile, StoredSizing, WorkloadEntry};
+pub use self::requeue::Requeue;
+pub use self::workload::{IndexedWorkload, OwnPod};
+use crate::api::guard::Guard;
+use crate::api::keys::{CLUSTER_DEFAULTS, SYSTEM_NAMESPACES};
+use crate::api::sizing::{SizingStatus, sizing_name};
+use crate::api::target::Target;
+use crate::formats::knative;
+use crate::model::running::RunningPod;
+use crate::model::workload::{WorkloadId, WorkloadKind};
+use crate::settings::policy::Policy;
+
+pub struct Index {
+    pub cluster: ClusterScoped,
+    namespaces: BTreeMap<String, NamespaceIndex>,
+}
+
+impl Index {
+    pub fn new(own_namespace: &str) -> Self {
+        Self { cluster: ClusterScoped::new(own_namespace), namespaces: BTreeMap::new() }
+    }
+
+    /// Stores or removes one object, and returns what has to be reconciled because of it.
+    pub fn record(&mut self, key: &ObjectKey, mut cached: CachedObject) -> Vec<Requeue> {
+        let ObjectKey { namespace, name } = key;
+        let cluster = &mut self.cluster;
+        let requeue_if = |changed: bool, requeue: Requeue| if changed { vec![requeue] } else { vec![] };
+        let everything = |changed: bool| requeue_if(changed, Requeue::Cluster);
+        let mut requeues = Vec::new();
+        let home = match &mut cached {
+            CachedObject::Node(node) => return everything(cluster.nodes.put(name, node.take())),
+            CachedObject::Pressure(pressure) => {
+                return requeue_if(cluster.nodes.put_pressure(name, pressure.take()), Requeue::Node(name.clone()));
+            }
+            CachedObject::GuardSignals(id, signals) => {
+                let changed = put(&mut cluster.signals, id.clone(), signals.clone()) != *signals;
+                return requeue_if(changed, Requeue::Workload(id.clone()));
+            }
+            CachedObject::Support(support) => {
+                return everything(std::mem::replace(&mut cluster.support, *support) != *support);
+            }
+            CachedObject::AutoscalingPolicy(policy) => return everything(cluster.put_policy(name, policy.take())),
+            // The recommender goes over every workload by itself, so its policies and profiles requeue nothing.
+            CachedObject::RecommendationPolicy(policy) => {
+                put(&mut cluster.recommendation_policies, name.clone(), policy.take());
+                return Vec::new();
+            }
+            CachedObject::MetricProfile(profile) => {
+                put(&mut cluster.profiles, name.clone(), profile.take());
+                return Vec::new();
+            }
+            CachedObject::ClusterConfig(config) => {
+                return everything(std::mem::replace(&mut cluster.config, config.clone()) != *config);
+            }
+            CachedObject::KnativeConfig(config) => {
+                return everything(std::mem::replace(&mut cluster.knative, config.clone()) != *config);
+            }
+            CachedObject::Access(kind, access) => {
+                return everything(put(&mut cluster.access, kind.clone(), access.clone()) != *access);
+            }
+            CachedObject::Namespace(settings) => {
+                if SYSTEM_NAMESPACES.contains(&name.as_str()) || *name == cluster.own_namespace {
+                    *settings = None;
+                }
+                name
+            }
+            CachedObject::Owner(WorkloadKind::DaemonSet, owner) => {
+                let template = owner.as_ref().and_then(Owner::entry).map(|entry| &entry.workload.template);
+                requeues = everything(cluster.nodes.put_daemon(key, template));
+                namespace
+            }
+            CachedObject::Pod(pod) => {
+                let before = self.namespaces.get(namespace).and_then(|namespace| namespace.pods.get(name));
+                cluster.nodes.move_pod(before, pod.as_ref().filter(|pod| !pod.failed));
+                let has_boost = pod.as_ref().is_some_and(originals::may_need_a_boost_step);
+                requeues = requeue_if(has_boost, Requeue::Boost(key.clone()));
+                namespace
+            }
+            _ => namespace,
+        };
+        let namespace = self.namespaces.entry(home.clone()).or_insert_with(|| NamespaceIndex::new(home));
+        requeues.extend(namespace.record(name, cached));
+        if namespace.is_empty() {
+            self.namespaces.remove(home);
+        }
+        requeues
+    }
+
+    /// Lists every object of a kind that is in the index.
+    pub fn keys(&self, kind: &Kind) -> Vec<ObjectKey> {
+        let cluster = &self.cluster;
+        let at = |namespace: &str, name: &str| ObjectKey { namespace: namespace.into(), name: name.into() };
+        match kind {
+            Kind::ClusterConfig => vec![at(&cluster.own_namespace, CLUSTER_DEFAULTS)],
+            Kind::KnativeConfig => vec![at("", knative::CONFIG_MAP)],
+            Kind::AutoscalingPolicy => cluster.policies.iter().map(|policy| at("", &policy.name)).collect(),
+            Kind::RecommendationPolicy => cluster.recommendation_policies.keys().map(|name| at("", name)).collect(),
+            Kind::MetricProfile => cluster.profiles.keys().map(|name| at("", name)).collect(),
+            Kind::Node => cluster.nodes.all().keys().map(|name| at("", name)).collect(),
+            Kind::Namespace => self.namespaces.keys().map(|name| at("", name)).collect(),
+            _ => self
+                .namespaces
+                .values()
+                .flat_map(|namespace| namespace.names(kind).into_iter().map(|name| at(&namespace.name, name)))
+                .collect(),
+        }
+    }
+
+    /// Lists the custom workload kinds that a policy, or an object in a labelled namespace, names.
+    pub fn custom_kinds(&self) -> BTreeSet<WorkloadKind> {
+        let by_objects = self.enabled_namespaces().flat_map(NamespaceIndex::named_kinds);
+        let by_policies = self.cluster.policies.iter().flat_map(Policy::kinds);
+        by_objects.chain(by_policies).filter(|kind| kind.is_custom()).cloned().collect()
+    }
+
+    /// Lists the workloads that a requeue covers.
+    pub fn affected(&self, requeue: &Requeue) -> Vec<WorkloadId> {
+        let namespaces: Vec<&NamespaceIndex> = match requeue {
+            Requeue::Workload(id) => return vec![id.clone()],
+            Requeue::Boost(_) => return Vec::new(),
+            Requeue::Node(node) => {
+                let runs_there = |workload: &IndexedWorkload<'_>| {
+                    workload.pods().iter().any(|own| own.pod.node.as_ref() == Some(node))
+                };
+                return self.workloads().filter(runs_there).map(|workload| workload.id()).collect();
+            }
+            Requeue::Headroom(name) | Requeue::Namespace(name) => self.namespace(name).into_iter().collect(),
+            Requeue::Cluster => self.namespaces.values().collect(),
+        };
+        let ids = namespaces.into_iter().flat_map(|namespace| {
+            let mut workloads = namespace.mentioned();
+            if let Requeue::Headroom(_) = requeue {
+                workloads.retain(|workload| namespace.is_short_of_quota(workload));
+            }
+            workloads.into_iter().map(|workload| WorkloadId { namespace: namespace.name.clone(), workload })
+        });
+        ids.collect()
+    }
+
+    /// Lists the Pods whose startup boosts a requeue covers.
+    pub fn affected_boosts(&self, requeue: &Requeue) -> Vec<ObjectKey> {
+        match requeue {
+            Requeue::Boost(key) => vec![key.clone()],
+            Requeue::Cluster => {
+                let keys = self.namespaces.values().flat_map(|namespace| {
+                    let pods = namespace.pods().filter(|pod| originals::may_need_a_boost_step(pod));
+                    pods.map(|pod| ObjectKey { namespace: namespace.name.clone(), name: pod.name.clone() })
+                });
+                keys.collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Finds a Pod, and its workload if it has one.
+    pub fn pod(&self, key: &ObjectKey) -> Option<(&RunningPod, Option<IndexedWorkload<'_>>)> {
+        let namespace = self.namespace(&key.namespace)?;
+        let pod = namespace.pods.get(&key.name)?;
+        let owner = pod.controller.as_ref().and_then(|controller| namespace.owner_of(controller)?);
+        Some((pod, owner.map(|entry| IndexedWorkload::new(&self.cluster, namespace, entry))))
+    }
+
+    /// Lists the nodes that run Pods of labelled namespaces, each with its kubelet's address.
+    pub fn watched_kubelets(&self) -> BTreeMap<String, String> {
+        if !self.cluster.config.settings.enabled {
+            return BTreeMap::new();
+        }
+        let pods = self.enabled_namespaces().flat_map(NamespaceIndex::pods);
+        let nodes: BTreeSet<&String> = pods.filter_map(|pod| pod.node.as_ref()).collect();
+        let with_kubelet = |node: &String| Some((node.clone(), self.cluster.nodes.all().get(node)?.kubelet.clone()?));
+        nodes.into_iter().filter_map(with_kubelet).collect()
+    }
+
+    /// Records a target and the guard's state as if the applier had saved them, for tools that work offline.
+    pub fn assume(&mut self, id: &WorkloadId, target: Option<Target>, guard: Guard) {
+        let Some(workload) = self.workload(id) else { return };
+        let sizing = StoredSizing {
+            workload: id.workload.clone(),
+            owner_uid: workload.object.identity.uid.clone(),
+            resource_version: String::new(),
+            generation: 0,
+            apply_request: None,
+            status: SizingStatus { target: target.map(Box::new), guard: Some(guard.into()), ..SizingStatus::default() },
+        };
+        let key = ObjectKey { namespace: id.namespace.clone(), name: sizing_name(&id.workload) };
+        self.record(&key, CachedObject::Sizing(Some(sizing)));
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&NamespaceIndex> {
+        self.namespaces.get(name)
+    }
+
+    fn enabled_namespaces(&self) -> impl Iterator<Item = &NamespaceIndex> {
+        self.namespaces.values().filter(|namespace| namespace.is_enabled())
+    }
+
+    /// Lists the workloads in labelled namespaces.
+    pub fn workloads(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
+        self.enabled_namespaces().flat_map(|namespace| {
+            let all = namespace.workloads.values().map(|entry| IndexedWorkload::new(&self.cluster, namespace, entry));
+            all.filter(IndexedWorkload::is_named)
+        })
+    }
+
+    /// Lists the workloads whose usage is collected, which is none while snug is switched off.
+    pub fn measured(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
+        self.cluster.config.settings.enabled.then(|| self.workloads()).into_iter().flatten()
+    }
+
+    pub fn workload(&self, id: &WorkloadId) -> Option<IndexedWorkload<'_>> {
+        let namespace = self.namespace(&id.namespace)?;
+        let workload = IndexedWorkload::new(&self.cluster, namespace, namespace.workloads.get(&id.workload)?);
+        workload.is_named().then_some(workload)
+    }
+}

@@ -1,0 +1,320 @@
+//! The facts of one namespace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::grouped::{Grouped, InGroup, put};
+use super::kind::Kind;
+use super::object::{CachedObject, Owner, Recommendation, StoredSizing, WorkloadEntry};
+use super::requeue::Requeue;
+use crate::api::sizing::sizing_name;
+use crate::model::limit_range::LimitRange;
+use crate::model::quota::Quota;
+use crate::model::reason::Code;
+use crate::model::running::RunningPod;
+use crate::model::scaler::{Scaler, ScalerKind, Vpa};
+use crate::model::workload::{IntermediateOwner, OwnerRef, WorkloadId, WorkloadKind, WorkloadRef};
+use crate::settings::Layer;
+
+const MAX_UNSAVED_KILLS: usize = 100;
+
+#[derive(Default)]
+pub struct NamespaceIndex {
+    pub name: String,
+    /// Present when the namespace has opted in.
+    pub(super) layer: Option<Layer>,
+    pub(super) limit_ranges: BTreeMap<String, Result<LimitRange, String>>,
+    pub(super) quotas: BTreeMap<String, Result<Quota, String>>,
+    pub(super) workloads: BTreeMap<WorkloadRef, Box<WorkloadEntry>>,
+    pub(super) intermediate_owners: Grouped<WorkloadRef, IntermediateOwner>,
+    pub(super) pods: Grouped<String, RunningPod>,
+    pub(super) failed_pods: Grouped<String, RunningPod>,
+    /// By UID, with their workloads. A Pod can be deleted before its kill has reached the Sizing.
+    pub(super) unsaved_kills: BTreeMap<String, (OwnerRef, RunningPod)>,
+    scalers: Grouped<(ScalerKind, String), Scaler>,
+    pub(super) vpas: Grouped<String, Vpa>,
+    pub(super) shared_claims: BTreeSet<String>,
+    recommendations: Grouped<String, Recommendation>,
+    sizings: BTreeMap<String, Box<StoredSizing>>,
+}
+
+impl InGroup for IntermediateOwner {
+    type Group = String;
+
+    fn group(&self) -> Option<&String> {
+        Some(&self.parent.uid)
+    }
+}
+
+impl InGroup for RunningPod {
+    type Group = String;
+
+    fn group(&self) -> Option<&String> {
+        self.controller.as_ref().map(|controller| &controller.uid)
+    }
+}
+
+impl InGroup for Recommendation {
+    type Group = WorkloadRef;
+
+    fn group(&self) -> Option<&WorkloadRef> {
+        Some(&self.workload)
+    }
+}
+
+impl InGroup for Scaler {
+    type Group = WorkloadRef;
+
+    fn group(&self) -> Option<&WorkloadRef> {
+        Some(&self.workload)
+    }
+}
+
+impl InGroup for Vpa {
+    type Group = WorkloadRef;
+
+    fn group(&self) -> Option<&WorkloadRef> {
+        Some(&self.workload)
+    }
+}
+
+impl NamespaceIndex {
+    pub(super) fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub(super) fn record(&mut self, name: &str, cached: CachedObject) -> Vec<Requeue> {
+        let namespace = &self.name.clone();
+        let whole = |changed: bool| if changed { vec![Requeue::Namespace(namespace.into())] } else { vec![] };
+        let key = name.to_owned();
+        let touched: Vec<WorkloadRef> = match cached {
+            CachedObject::ClusterConfig(_)
+            | CachedObject::AutoscalingPolicy(_)
+            | CachedObject::RecommendationPolicy(_)
+            | CachedObject::MetricProfile(_) => vec![],
+            CachedObject::Node(_)
+            | CachedObject::Pressure(_)
+            | CachedObject::GuardSignals(..)
+            | CachedObject::Support(_)
+            | CachedObject::KnativeConfig(_)
+            | CachedObject::Access(..) => vec![],
+            CachedObject::Namespace(layer) => return whole(std::mem::replace(&mut self.layer, layer) != self.layer),
+            CachedObject::LimitRange(range) => return whole(put(&mut self.limit_ranges, key, range.clone()) != range),
+            CachedObject::Quota(quota) => {
+                let terms = |quota: &Option<Result<Quota, String>>| {
+                    quota.clone().map(|quota| quota.map(|quota| (quota.hard, quota.scopes)))
+                };
+                let same_terms = terms(&quota) == terms(&put(&mut self.quotas, key, quota));
+                return if same_terms { vec![Requeue::Headroom(namespace.into())] } else { whole(true) };
+            }
+            CachedObject::Claim(true) => return whole(self.shared_claims.insert(key)),
+            CachedObject::Claim(false) => return whole(self.shared_claims.remove(name)),
+            CachedObject::Scaler(kind, scaler) => self.record_scaler((kind, key), scaler),
+            CachedObject::Vpa(scaler) => {
+                let named = regroup(&mut self.vpas, key, scaler);
+                self.with_relatives(named)
+            }
+            CachedObject::Owner(kind, owner) => self.record_owner(WorkloadRef { kind, name: key }, owner),
+            CachedObject::Recommendation(recommendation) => {
+                let named = regroup(&mut self.recommendations, key, recommendation);
+                self.with_relatives(named)
+            }
+            CachedObject::Sizing(sizing) => {
+                let now = sizing.as_ref().map(|sizing| sizing.workload.clone());
+                let before = put(&mut self.sizings, key, sizing.map(Box::new));
+                self.forget_saved_kills();
+                before.map(|before| before.workload).into_iter().chain(now).collect()
+            }
+            CachedObject::Pod(pod) => {
+                let now = pod.as_ref().and_then(|pod| pod.controller.clone());
+                pod.iter().filter(|pod| pod.kills().next().is_some()).for_each(|pod| self.keep_kills(pod));
+                let (failed, live) = if pod.as_ref().is_some_and(|pod| pod.failed) { (pod, None) } else { (None, pod) };
+                let before = self.failed_pods.put(key.clone(), failed).or(self.pods.put(key, live));
+                let controllers = before.and_then(|before| before.controller).into_iter().chain(now);
+                let owners = controllers.filter_map(|controller| self.owner_of(&controller).flatten());
+                owners.map(|entry| entry.workload.identity.reference.clone()).collect()
+            }
+        };
+        touched
+            .into_iter()
+            .map(|workload| Requeue::Workload(WorkloadId { namespace: namespace.into(), workload }))
+            .collect()
+    }
+
+    fn keep_kills(&mut self, pod: &RunningPod) {
+        let owner = pod.controller.as_ref().and_then(|controller| self.owner_of(controller)?);
+        if let Some(owner) = owner.filter(|_| self.is_enabled() && self.unsaved_kills.len() < MAX_UNSAVED_KILLS) {
+            self.unsaved_kills.insert(pod.uid.clone(), (owner.workload.identity.clone(), pod.clone()));
+        }
+        self.forget_saved_kills();
+    }
+
+    fn forget_saved_kills(&mut self) {
+        let mut unsaved = std::mem::take(&mut self.unsaved_kills);
+        unsaved.retain(|_, (owner, pod)| {
+            let record = self.sizing(&owner.reference).and_then(|sizing| sizing.status.reliability.as_ref());
+            self.identified(owner).is_some()
+                && pod.kills().any(|kill| record.is_none_or(|record| !record.counted.contains(&kill.id)))
+        });
+        self.unsaved_kills = unsaved;
+    }
+
+    /// Whether a failed Pod's status shows this kill.
+    pub fn shows_kill(&self, id: &str) -> bool {
+        self.failed_pods.values().flat_map(RunningPod::kills).any(|kill| kill.id == id)
+    }
+
+    /// Adoption and orphaning turn a workload into an intermediary and back.
+    fn record_owner(&mut self, reference: WorkloadRef, owner: Option<Owner>) -> Vec<WorkloadRef> {
+        let (entry, intermediate_owner) = match owner {
+            Some(Owner::Workload(entry)) => (Some(entry), None),
+            Some(Owner::IntermediateOwner(intermediate_owner)) => {
+                (None, Some(intermediate_owner).filter(|link| !link.idle))
+            }
+            None => (None, None),
+        };
+        let mut touched = Vec::new();
+        if self.intermediate_owners.get(&reference) != intermediate_owner.as_ref() {
+            let before = self.intermediate_owners.put(reference.clone(), intermediate_owner.clone());
+            touched
+                .extend(before.iter().chain(&intermediate_owner).map(|link| self.root(&link.parent).reference.clone()));
+        }
+        if self.workloads.get(&reference) != entry.as_ref() {
+            // Those that were its relatives, and those that are.
+            touched.extend(self.with_relatives(vec![reference.clone()]));
+            put(&mut self.workloads, reference.clone(), entry);
+            touched.extend(self.with_relatives(vec![reference]));
+        }
+        touched
+    }
+
+    /// An HPA's status changes every few seconds, which is no news.
+    fn record_scaler(&mut self, key: (ScalerKind, String), scaler: Option<Scaler>) -> Vec<WorkloadRef> {
+        let before = self.scalers.put(key, scaler.clone());
+        let [before, after] =
+            [before, scaler].map(|scaler| Some(Scaler { resource_version: String::new(), ..scaler? }));
+        let changed = [&before, &after].into_iter().flatten().filter(|_| before != after);
+        self.with_relatives(changed.map(|scaler| scaler.workload.clone()).collect())
+    }
+
+    pub(super) fn names(&self, kind: &Kind) -> Vec<&str> {
+        let names: Vec<&String> = match kind {
+            Kind::ClusterConfig
+            | Kind::AutoscalingPolicy
+            | Kind::RecommendationPolicy
+            | Kind::MetricProfile
+            | Kind::Node
+            | Kind::Namespace => vec![],
+            Kind::KnativeConfig => vec![],
+            Kind::Scaler(kind) => self.scalers.keys().filter(|key| key.0 == *kind).map(|(_, name)| name).collect(),
+            Kind::Vpa => self.vpas.keys().collect(),
+            Kind::Claim => self.shared_claims.iter().collect(),
+            Kind::LimitRange => self.limit_ranges.keys().collect(),
+            Kind::Quota => self.quotas.keys().collect(),
+            Kind::Owner(kind) => {
+                let owners = self.workloads.keys().chain(self.intermediate_owners.keys());
+                owners.filter(|owner| owner.kind == *kind).map(|owner| &owner.name).collect()
+            }
+            Kind::Recommendation => self.recommendations.keys().collect(),
+            Kind::Sizing => self.sizings.keys().collect(),
+            Kind::Pod => self.pods.keys().chain(self.failed_pods.keys()).collect(),
+        };
+        names.into_iter().map(String::as_str).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.layer.is_none()
+            && self.limit_ranges.is_empty()
+            && self.quotas.is_empty()
+            && self.workloads.is_empty()
+            && self.intermediate_owners.is_empty()
+            && self.pods.is_empty()
+            && self.failed_pods.is_empty()
+            && self.scalers.is_empty()
+            && self.vpas.is_empty()
+            && self.shared_claims.is_empty()
+            && self.recommendations.is_empty()
+            && self.sizings.is_empty()
+    }
+
+    /// The workloads that exist, and those that a Recommendation or an edited scaler names in vain.
+    pub(super) fn mentioned(&self) -> BTreeSet<WorkloadRef> {
+        let edited = self.scalers.values().filter(|scaler| scaler.record.is_some()).map(|scaler| &scaler.workload);
+        let advised = self.recommendations.values().map(|recommendation| &recommendation.workload);
+        self.workloads.keys().chain(advised).chain(edited).cloned().collect()
+    }
+
+    pub(super) fn named_kinds(&self) -> impl Iterator<Item = &WorkloadKind> {
+        let valid = self
+            .recommendations
+            .values()
+            .filter(|recommendation| recommendation.sizes.is_ok())
+            .map(|recommendation| &recommendation.workload);
+        valid.chain(self.sizings.values().map(|sizing| &sizing.workload)).map(|workload| &workload.kind)
+    }
+
+    /// KEDA's HPA is left out where its ScaledObject speaks for it.
+    pub fn scalers_of(&self, workload: &WorkloadRef) -> Vec<&Scaler> {
+        let mut all: Vec<&Scaler> = self.scalers.in_group(workload).collect();
+        if all.iter().any(|scaler| scaler.kind == ScalerKind::ScaledObject) {
+            all.retain(|scaler| !scaler.is_made_by_keda());
+        }
+        all
+    }
+
+    pub fn keda_hpa(&self, workload: &WorkloadRef) -> Option<&Scaler> {
+        self.scalers.in_group(workload).find(|scaler| scaler.is_made_by_keda())
+    }
+
+    pub(super) fn is_short_of_quota(&self, workload: &WorkloadRef) -> bool {
+        self.sizing(workload).is_some_and(|StoredSizing { status, .. }| {
+            let pods = status.pods.iter().flat_map(|pods| &pods.off_target).map(|pod| &pod.note);
+            status
+                .reasons
+                .iter()
+                .chain(pods)
+                .any(|note| Code::is_among(&note.reason, &[Code::ResourceQuota, Code::QuotaHeadroom]))
+        })
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.layer.is_some()
+    }
+
+    pub fn has_quota(&self) -> bool {
+        !self.quotas.is_empty()
+    }
+
+    pub fn recommendations_for(&self, workload: &WorkloadRef) -> Vec<&Recommendation> {
+        self.recommendations.in_group(workload).collect()
+    }
+
+    pub fn recommendation(&self, name: &str) -> Option<&Recommendation> {
+        self.recommendations.get(&name.into())
+    }
+
+    pub fn workload_names(&self) -> BTreeSet<WorkloadRef> {
+        self.workloads.keys().cloned().collect()
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &RunningPod> {
+        self.pods.values()
+    }
+
+    /// The Sizing that has the workload's name, which may be an earlier namesake's.
+    pub fn sizing(&self, workload: &WorkloadRef) -> Option<&StoredSizing> {
+        self.sizings.get(&sizing_name(workload)).map(Box::as_ref)
+    }
+}
+
+/// Sets or removes an object that names a workload, and returns the workloads that this bears on.
+fn regroup<V: InGroup<Group = WorkloadRef> + PartialEq>(
+    all: &mut Grouped<String, V>,
+    key: String,
+    value: Option<V>,
+) -> Vec<WorkloadRef> {
+    if all.get(&key) == value.as_ref() {
+        return Vec::new();
+    }
+    let now = value.as_ref().and_then(V::group).cloned();
+    all.put(key, value).as_ref().and_then(V::group).cloned().into_iter().chain(now).collect()
+}

@@ -1,0 +1,298 @@
+//! One object, reduced to what deciding needs.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Deserialize;
+
+use super::kind::Kind;
+use super::originals;
+use crate::api::TargetRef;
+use crate::api::keys::{ENABLED_LABEL, PREFIX};
+use crate::api::metric_profile::MetricProfileSpec;
+use crate::api::pod_records::{Originals, PodRecord};
+use crate::api::recommendation::{RecommendationSpec, RecommendationStatus, computed_name};
+use crate::api::scale_point::OriginalTargets;
+use crate::api::sizing::{SizingSpec, SizingStatus};
+use crate::api::target::Origin;
+use crate::formats::knative;
+use crate::formats::kubernetes::workload::{Reading, read_workload};
+use crate::formats::kubernetes::{Object, constraints, managed_fields, parse, running, scalers};
+use crate::formats::promql::Profile;
+use crate::model::guard_signals::GuardSignals;
+use crate::model::heap::Heaps;
+use crate::model::limit_range::LimitRange;
+use crate::model::placement::Node;
+use crate::model::quota::Quota;
+use crate::model::resize_support::ResizeSupport;
+use crate::model::resources::Sizes;
+use crate::model::running::RunningPod;
+use crate::model::scaler::{Scaler, ScalerKind, Vpa};
+use crate::model::usage::Pressure;
+use crate::model::workload::{IntermediateOwner, Workload, WorkloadId, WorkloadKind, WorkloadRef};
+use crate::settings::Layer;
+use crate::settings::cluster::ClusterConfig;
+use crate::settings::policy::Policy;
+use crate::settings::recommendation_policy::RecommendationPolicy;
+
+/// The state of one object. `None` is an object that is gone, or of no interest.
+pub enum CachedObject {
+    ClusterConfig(ClusterConfig),
+    KnativeConfig(knative::Config),
+    AutoscalingPolicy(Option<Policy>),
+    RecommendationPolicy(Option<Result<RecommendationPolicy, String>>),
+    MetricProfile(Option<Result<StoredProfile, String>>),
+    Node(Option<Node>),
+    /// From a node's kubelet, and not from a watch.
+    Pressure(Option<Pressure>),
+    /// From Prometheus.
+    GuardSignals(WorkloadId, Option<GuardSignals>),
+    /// From discovery.
+    Support(ResizeSupport),
+    /// Whether the objects of another controller's kind can be read. Unset once nothing names it.
+    Access(WorkloadKind, Option<Result<(), String>>),
+    /// The settings of a namespace that has opted in.
+    Namespace(Option<Layer>),
+    /// An unreadable constraint is remembered, because it is a doubt about every Pod beside it.
+    LimitRange(Option<Result<LimitRange, String>>),
+    Quota(Option<Result<Quota, String>>),
+    Scaler(ScalerKind, Option<Scaler>),
+    Vpa(Option<Vpa>),
+    /// Whether several nodes can mount it at once.
+    Claim(bool),
+    Owner(WorkloadKind, Option<Owner>),
+    Recommendation(Option<Recommendation>),
+    Sizing(Option<StoredSizing>),
+    Pod(Option<RunningPod>),
+}
+
+/// Something that can own Pods.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Owner {
+    Workload(Box<WorkloadEntry>),
+    IntermediateOwner(IntermediateOwner),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkloadEntry {
+    pub workload: Workload,
+    pub layer: Layer,
+}
+
+/// A Recommendation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recommendation {
+    pub origin: Origin,
+    pub resource_version: String,
+    pub created: Option<Timestamp>,
+    /// From one of snug's sources, and not from a user.
+    pub is_own: bool,
+    /// When the usage behind it began, if it says.
+    pub observed_from: Option<Timestamp>,
+    /// When that usage ended, or else when it was last written.
+    pub made: Option<Timestamp>,
+    pub workload: WorkloadRef,
+    pub sizes: Result<Sizes, String>,
+    pub startup: Sizes,
+    pub heaps: Heaps,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredSizing {
+    pub workload: WorkloadRef,
+    /// The UID of the workload that it was written for.
+    pub owner_uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub apply_request: Option<String>,
+    pub status: SizingStatus,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredProfile {
+    pub profile: Profile,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Targeted {
+    target_ref: TargetRef,
+}
+
+impl CachedObject {
+    pub fn read(kind: &Kind, json: &str) -> Result<Self, String> {
+        Ok(match kind {
+            Kind::ClusterConfig => Self::ClusterConfig(ClusterConfig::read(json)?),
+            Kind::KnativeConfig => Self::KnativeConfig(knative::Config::read(json)?),
+            Kind::AutoscalingPolicy => Self::AutoscalingPolicy(Some(Policy::read(json)?)),
+            Kind::RecommendationPolicy => Self::RecommendationPolicy(Some(RecommendationPolicy::read(json))),
+            Kind::MetricProfile => Self::MetricProfile(Some(StoredProfile::read(json))),
+            Kind::Node => Self::Node(Some(constraints::read_node(json)?)),
+            Kind::Namespace => {
+                let metadata = parse::<Object<'_>>(json)?.metadata;
+                // One that is being deleted refuses new objects.
+                let enabled =
+                    metadata.labels.get(ENABLED_LABEL) == Some("true") && metadata.deletion_timestamp.is_none();
+                Self::Namespace(enabled.then(|| Layer::of_object(&metadata)))
+            }
+            Kind::LimitRange => Self::LimitRange(Some(Ok(constraints::read_limit_range(json)?))),
+            Kind::Quota => Self::Quota(Some(Ok(constraints::read_quota(json)?))),
+            Kind::Scaler(kind) => Self::Scaler(*kind, scalers::read_scaler(*kind, json, OriginalTargets::KEY)?),
+            Kind::Vpa => Self::Vpa(Some(scalers::read_vpa(json)?)),
+            Kind::Claim => Self::Claim(constraints::is_shared_claim(json)?),
+            Kind::Owner(kind) => Self::Owner(kind.clone(), Owner::read(kind, json)?),
+            Kind::Recommendation => Self::Recommendation(Some(Recommendation::read(json)?)),
+            Kind::Sizing => Self::Sizing(Some(StoredSizing::read(json)?)),
+            Kind::Pod => Self::Pod(running::read_pod(json, PREFIX)?.map(originals::with_former_limits)),
+        })
+    }
+
+    pub fn gone(kind: &Kind) -> Self {
+        match kind {
+            Kind::ClusterConfig => Self::ClusterConfig(ClusterConfig::default()),
+            Kind::KnativeConfig => Self::KnativeConfig(knative::Config::default()),
+            Kind::AutoscalingPolicy => Self::AutoscalingPolicy(None),
+            Kind::RecommendationPolicy => Self::RecommendationPolicy(None),
+            Kind::MetricProfile => Self::MetricProfile(None),
+            Kind::Node => Self::Node(None),
+            Kind::Namespace => Self::Namespace(None),
+            Kind::LimitRange => Self::LimitRange(None),
+            Kind::Quota => Self::Quota(None),
+            Kind::Scaler(kind) => Self::Scaler(*kind, None),
+            Kind::Vpa => Self::Vpa(None),
+            Kind::Claim => Self::Claim(false),
+            Kind::Owner(kind) => Self::Owner(kind.clone(), None),
+            Kind::Recommendation => Self::Recommendation(None),
+            Kind::Sizing => Self::Sizing(None),
+            Kind::Pod => Self::Pod(None),
+        }
+    }
+
+    /// What to make of an object that [`CachedObject::read`] refused.
+    pub fn unreadable(kind: &Kind, problem: String) -> Self {
+        match kind {
+            Kind::LimitRange => Self::LimitRange(Some(Err(problem))),
+            Kind::Quota => Self::Quota(Some(Err(problem))),
+            _ => Self::gone(kind),
+        }
+    }
+
+    /// For a policy or a profile: what is wrong with it, and what in it has no effect.
+    pub fn review(&self) -> (Vec<String>, Vec<String>) {
+        match self {
+            Self::AutoscalingPolicy(Some(policy)) => {
+                (policy.problems.clone(), policy.layer.warnings.iter().map(|warning| warning.message.clone()).collect())
+            }
+            Self::RecommendationPolicy(Some(Ok(RecommendationPolicy { warnings, .. })))
+            | Self::MetricProfile(Some(Ok(StoredProfile { warnings, .. }))) => (Vec::new(), warnings.clone()),
+            Self::RecommendationPolicy(Some(Err(problem))) | Self::MetricProfile(Some(Err(problem))) => {
+                (vec![problem.clone()], Vec::new())
+            }
+            _ => (Vec::new(), Vec::new()),
+        }
+    }
+
+    /// Drops what admission does not read.
+    pub fn keep_for_admission(&mut self) {
+        match self {
+            Self::Sizing(Some(sizing)) => {
+                let SizingStatus { target, policy, answer, mut boost, recommender, .. } =
+                    std::mem::take(&mut sizing.status);
+                boost.iter_mut().for_each(|boost| boost.pods = Vec::new());
+                let recommender = recommender.filter(|recommender| !recommender.jvms.is_empty());
+                sizing.status = SizingStatus { target, policy, answer, boost, recommender, ..SizingStatus::default() };
+            }
+            Self::Vpa(vpa) => _ = vpa.take_if(|vpa| !vpa.is_active),
+            Self::Recommendation(Some(recommendation)) => recommendation.conditions = Vec::new(),
+            Self::Owner(_, Some(Owner::Workload(entry))) => entry.workload.ownership = Vec::new(),
+            _ => {}
+        }
+    }
+}
+
+impl Owner {
+    /// A workload that is being deleted counts as gone, or its Sizing would be made again as fast as it is collected.
+    pub fn read(kind: &WorkloadKind, json: &str) -> Result<Option<Self>, String> {
+        Ok(Some(match read_workload(kind, json, Originals::KEY)? {
+            (metadata, Reading::Workload(_)) if metadata.deletion_timestamp.is_some() => return Ok(None),
+            (metadata, Reading::Workload(mut workload)) => {
+                let mut layer = Layer::of_object(&metadata);
+                workload.template_keys.retain(|key| Layer::is_setting(key));
+                workload.template_keys.shrink_to_fit();
+                layer.warnings.extend(Layer::misplaced(&workload.template_keys));
+                Self::Workload(Box::new(WorkloadEntry { workload: *workload, layer }))
+            }
+            (_, Reading::IntermediateOwner(intermediate_owner)) => Self::IntermediateOwner(intermediate_owner),
+        }))
+    }
+
+    pub fn uid(&self) -> &str {
+        match self {
+            Self::Workload(entry) => &entry.workload.identity.uid,
+            Self::IntermediateOwner(intermediate_owner) => &intermediate_owner.uid,
+        }
+    }
+
+    pub fn entry(&self) -> Option<&WorkloadEntry> {
+        match self {
+            Self::Workload(entry) => Some(entry),
+            Self::IntermediateOwner(_) => None,
+        }
+    }
+}
+
+impl Recommendation {
+    /// Only an unreadable `targetRef` is an error. Any other mistake is kept, to be reported.
+    fn read(json: &str) -> Result<Self, String> {
+        let Object { metadata, spec, .. } = parse::<Object<'_, Targeted>>(json)?;
+        let target = spec.ok_or("spec is missing; add spec.targetRef and spec.containers")?.target_ref;
+        let spec = parse::<Object<'_, RecommendationSpec>>(json).and_then(|object| object.spec.ok_or_else(String::new));
+        let status = parse::<Object<'_, Targeted, RecommendationStatus>>(json).ok().and_then(|object| object.status);
+        let workload = WorkloadRef::from(&target);
+        let observed = spec.as_ref().ok().and_then(|spec| spec.observed.as_ref());
+        Ok(Self {
+            is_own: metadata.name.0 == computed_name(&workload) && metadata.has_owner(&workload),
+            observed_from: observed.map(|observed| observed.from.0),
+            made: observed.map(|observed| observed.until.0).or_else(|| managed_fields::last_written(json, "spec")),
+            origin: Origin {
+                name: (&metadata.name).into(),
+                uid: (&metadata.uid).into(),
+                generation: metadata.generation,
+            },
+            resource_version: (&metadata.resource_version).into(),
+            created: metadata.creation_timestamp,
+            workload,
+            startup: spec.as_ref().map(RecommendationSpec::startup).unwrap_or_default(),
+            heaps: spec.as_ref().map(RecommendationSpec::heaps).unwrap_or_default(),
+            sizes: spec.and_then(|spec| spec.sizes()),
+            conditions: status.unwrap_or_default().conditions,
+        })
+    }
+}
+
+impl StoredProfile {
+    fn read(json: &str) -> Result<Self, String> {
+        let spec = parse::<Object<'_, MetricProfileSpec>>(json)?.spec.unwrap_or_default();
+        let (profile, unused) = Profile::read(&spec.queries).map_err(|problem| format!("spec.queries.{problem}"))?;
+        let warnings = unused.iter().map(|name| format!("spec.queries.{name:.100} is not a query that snug makes"));
+        Ok(Self { profile, warnings: warnings.take(10).collect() })
+    }
+}
+
+impl StoredSizing {
+    /// An unreadable status counts as none, so that the applier writes a new one.
+    fn read(json: &str) -> Result<Self, String> {
+        let Object { metadata, spec, .. } = parse::<Object<'_, SizingSpec>>(json)?;
+        let spec = spec.ok_or("spec is missing")?;
+        let status = parse::<Object<'_, Targeted, SizingStatus>>(json).ok().and_then(|object| object.status);
+        Ok(Self {
+            workload: (&spec.target_ref).into(),
+            apply_request: spec.apply_request,
+            owner_uid: metadata.controller().map(|owner| owner.uid).unwrap_or_default(),
+            resource_version: (&metadata.resource_version).into(),
+            generation: metadata.generation,
+            status: status.unwrap_or_default(),
+        })
+    }
+}

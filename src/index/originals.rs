@@ -1,0 +1,222 @@
+//! Works out what a Pod asked for before snug changed it, from the record on the Pod.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use crate::api::pod_records::{Attempt, Boost, Originals, PodRecord, UnreadableRecord};
+use crate::api::target::Target;
+use crate::model::pod::{Container, Pod};
+use crate::model::resources::{Amounts, Difference, Field, Resource, Resources, Sizes, differences};
+use crate::model::running::RunningPod;
+use crate::model::workload::Workload;
+
+pub fn record_on<R: PodRecord>(pod: &RunningPod) -> Result<Option<R>, UnreadableRecord> {
+    pod.annotations.get(R::KEY).map(|text| R::decode(text)).transpose()
+}
+
+/// Empty if it has none that can be read.
+pub fn saved_on(pod: &RunningPod) -> Originals {
+    record_on(pod).ok().flatten().unwrap_or_default()
+}
+
+/// The Pod's record, with what it does not say yet: an owner's edit to the template that it came with, and what is left
+/// of a resize that was never confirmed.
+pub fn so_far(pod: &RunningPod, workload: &Workload) -> Result<Originals, UnreadableRecord> {
+    let (mut record, steady) = (record_on::<Originals>(pod)?.unwrap_or_default(), steady(pod));
+    if workload.record.as_deref().is_some_and(|text| pod.annotations.get(Originals::KEY).is_some_and(|own| own == text))
+    {
+        record.containers = of_arriving(&as_templated(&steady, &workload.template, &record), &record).sizes();
+    }
+    let Some(Attempt { from, to, .. }) = record_on(pod)? else { return Ok(record) };
+    let has_come = |(name, count): &(String, u32)| pod.is_confirmed() || pod.restarts_of(name) >= *count;
+    record.restarted.extend(restarts_under_way(pod).into_iter().filter(has_come));
+    for Container { name, resources, .. } in &steady.containers {
+        let (Some(from), Some(to)) = (from.get(name), to.get(name)) else { continue };
+        let original = *record.containers.entry(name.clone()).or_insert(*from);
+        let applied = record.applied.entry(name.clone()).or_insert(original);
+        for field in Field::ALL.into_iter().filter(|&field| [from[field], to[field]].contains(&resources[field])) {
+            applied[field] = resources[field];
+        }
+    }
+    Ok(record)
+}
+
+/// Where the template still has snug's value, any other in the Pod is a resize by hand, and no edit of the owner's.
+fn as_templated(pod: &Pod, template: &Pod, record: &Originals) -> Pod {
+    let mut pod = pod.clone();
+    for Container { name, resources, .. } in &mut pod.containers {
+        let (Some(written), Some(applied)) = (template.container(name), record.applied.get(name)) else { continue };
+        for field in Field::ALL.into_iter().filter(|&field| written.resources[field] == applied[field]) {
+            resources[field] = applied[field];
+        }
+    }
+    pod
+}
+
+/// A value that another webhook, or the template's owner, has written since is the new original. Whoever wrote a request
+/// and left it with no limit does not get an old one back.
+pub fn of_arriving(pod: &Pod, record: &Originals) -> Pod {
+    let mut rewound = rewind(pod, record, |_, _| false);
+    for (then, now) in rewound.containers.iter_mut().zip(&pod.containers) {
+        let Some(applied) = record.applied.get(&now.name) else { continue };
+        for resource in Resource::ALL {
+            if now.resources.limits[resource].is_none()
+                && now.resources.requests[resource] != applied.requests[resource]
+            {
+                then.resources.limits[resource] = None;
+            }
+        }
+    }
+    rewound
+}
+
+/// A resource that the target covers always goes back to its record. Any other does so only while
+/// it has the value that snug gave it, so a resize by hand is left alone.
+pub fn of_running(pod: &Pod, record: &Originals, target: &Target) -> Pod {
+    rewind(pod, record, |container, Field(_, resource)| target.covers(container, resource))
+}
+
+/// What the Pod arrived with, whatever has been done to it since.
+pub fn as_created(pod: &RunningPod, workload: &Workload) -> Pod {
+    steady(pod).with_sizes(&so_far(pod, workload).unwrap_or_else(|_| saved_on(pod)).containers)
+}
+
+/// The boost that the Pod has now.
+pub fn boost_on(pod: &RunningPod) -> Option<Boost> {
+    record_on::<Boost>(pod).ok().flatten().filter(|boost| !boost.over)
+}
+
+/// Its spec, less any startup boost.
+pub fn steady(pod: &RunningPod) -> Pod {
+    unboosted(&pod.spec, boost_on(pod).as_ref())
+}
+
+/// The Pod as it would be without the boost. A value that someone else has written since stays.
+pub fn unboosted(pod: &Pod, boost: Option<&Boost>) -> Pod {
+    let Some(boost) = boost else { return pod.clone() };
+    rewind(
+        pod,
+        &Originals { containers: boost.steady.clone(), applied: boost.boosted.clone(), ..Originals::default() },
+        |_, _| false,
+    )
+}
+
+/// The Pod's steady size, with no more memory than its cgroup is known to allow. Its status can say more.
+pub fn enforced(pod: &RunningPod) -> Sizes {
+    let mut sizes = steady(pod).sizes();
+    let doubted = saved_on(pod).enforced;
+    let unconfirmed = record_on::<Attempt>(pod).ok().flatten().map(|attempt| attempt.from);
+    for (name, before) in doubted.into_iter().chain(unconfirmed).flatten() {
+        if let Some(now) = sizes.get_mut(&name).filter(|now| raises_memory_limit(&before, now)) {
+            now.copy(Resource::Memory, &before);
+        }
+    }
+    sizes
+}
+
+pub fn raises_memory_limit(from: &Resources, to: &Resources) -> bool {
+    Resource::Memory.limit().exceeds(to.limits.memory, from.limits.memory)
+}
+
+/// Notes that snug has resized the Pod.
+pub fn note_applied(record: &mut Originals, from: &Sizes, to: &Sizes) {
+    for (name, before) in from {
+        let original = *record.containers.entry(name.clone()).or_insert(*before);
+        record.applied.entry(name.clone()).or_insert(original);
+    }
+    for change in differences(from, to) {
+        record.applied.entry(change.container.clone()).or_default()[change.field] = change.to;
+    }
+}
+
+/// The restart counts that a resize will lead to, with those of the unconfirmed one that it replaces.
+pub fn restarts_after(pod: &RunningPod, to: &Sizes) -> BTreeMap<String, u32> {
+    let from = pod.spec.sizes();
+    let restarts = |Difference { container, field, .. }: &Difference<'_>| {
+        pod.spec.container(container).is_some_and(|container| container.restarts_on.contains(&field.1))
+    };
+    let names = differences(&from, to).filter(restarts).map(|change| change.container);
+    let counts = names.map(|name| (name.clone(), pod.restarts_of(name).saturating_add(1)));
+    restarts_under_way(pod).into_iter().chain(counts).collect()
+}
+
+/// Whether a container has restarted since a resize last made it.
+pub fn has_restarted_unasked(pod: &RunningPod, container: &str) -> bool {
+    let asked = || restarts_under_way(pod).remove(container).or_else(|| saved_on(pod).restarted.remove(container));
+    let count = pod.restarts_of(container);
+    count > 0 && asked().is_none_or(|asked| count > asked)
+}
+
+/// A resize that was never sent, or was refused or taken back, is not in the spec.
+fn restarts_under_way(pod: &RunningPod) -> BTreeMap<String, u32> {
+    let sent = record_on::<Attempt>(pod).ok().flatten().filter(|attempt| attempt.to == pod.spec.sizes());
+    sent.map(|attempt| attempt.restarting).unwrap_or_default()
+}
+
+/// Notes the limits that heaps may have been worked out from, before a resize moves them.
+pub fn highest_limits(pod: &Pod) -> Sizes {
+    let jvms = pod.long_running().filter(|container| container.launch.is_proportional());
+    let each = jvms.filter_map(|Container { name, resources, launch, .. }| {
+        let limits = Amounts { cpu: None, memory: Some(resources.limits.memory.max(launch.former_limit)?) };
+        Some((name.clone(), Resources { limits, ..Resources::default() }))
+    });
+    each.collect()
+}
+
+pub fn with_former_limits(mut pod: RunningPod) -> RunningPod {
+    let has_jvm = pod.spec.containers.iter().any(|container| container.launch.is_proportional());
+    let record = if has_jvm { saved_on(&pod) } else { Originals::default() };
+    for container in &mut pod.spec.containers {
+        container.launch.former_limit = record.highest.get(&container.name).and_then(|highest| highest.limits.memory);
+    }
+    pod
+}
+
+pub fn record_in(workload: &Workload) -> Result<Option<Originals>, UnreadableRecord> {
+    workload.record.as_deref().map(Originals::decode).transpose()
+}
+
+/// The template as its owner wrote it. A value that the owner has written over snug's is the new original.
+pub fn of_template(workload: &Workload) -> Cow<'_, Pod> {
+    match record_in(workload) {
+        Ok(Some(mut record)) => {
+            record.containers = record.written.take().unwrap_or(record.containers);
+            Cow::Owned(of_arriving(&workload.template, &record))
+        }
+        _ => Cow::Borrowed(&workload.template),
+    }
+}
+
+fn rewind(pod: &Pod, record: &Originals, is_managed: impl Fn(&str, Field) -> bool) -> Pod {
+    let mut pod = pod.clone();
+    for container in &mut pod.containers {
+        let Some(original) = record.containers.get(&container.name) else { continue };
+        let (current, applied) = (container.resources, record.applied.get(&container.name).unwrap_or(original));
+        container.resources = Resources::from_fn(|field| {
+            let ours = current[field] == applied[field] || is_managed(&container.name, field);
+            if ours { original[field] } else { current[field] }
+        });
+    }
+    pod
+}
+
+/// Whether the Pod has a startup boost to end, or has restarted and so may be due another.
+pub fn may_need_a_boost_step(pod: &RunningPod) -> bool {
+    pod.annotations.contains_key(Boost::KEY) || pod.restarts() > 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::pod;
+
+    #[test]
+    fn a_limit_that_snug_removed_comes_back_only_with_the_request_that_it_set() {
+        let [containers, applied] = ["a 100m/300m -/-", "a 50m/- -/-"].map(|sizes| pod(sizes).sizes());
+        let record = Originals { containers, applied, ..Originals::default() };
+        let cases = [("a 50m/- -/-", "a 100m/300m -/-"), ("a 1/- -/-", "a 1/- -/-"), ("a -/- -/-", "a -/- -/-")];
+        for (written, original) in cases {
+            assert_eq!(of_arriving(&pod(written), &record).sizes(), pod(original).sizes());
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What has to be reconciled again after an object has changed.
+
+use super::key::ObjectKey;
+use crate::model::workload::WorkloadId;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Requeue {
+    Workload(WorkloadId),
+    /// The workloads in this namespace that are waiting for quota.
+    Headroom(String),
+    Namespace(String),
+    /// The workloads with a Pod on this node.
+    Node(String),
+    /// This Pod's startup boost, and no workload.
+    Boost(ObjectKey),
+    Cluster,
+}

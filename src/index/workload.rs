@@ -1,0 +1,288 @@
+//! One workload as decisions see it: its object, Pods and Sizing, and the few things outside it that bear on it.
+//!
+//! The rest of the index is out of reach, so the methods here are the whole list of what a decision can read.
+
+use std::borrow::Cow;
+
+use super::cluster_scoped::ClusterScoped;
+use super::grouped::Grouped;
+use super::namespace::NamespaceIndex;
+use super::nodes::Nodes;
+use super::object::{Recommendation, StoredSizing, WorkloadEntry};
+use super::originals;
+use crate::api::delivery::Delivery;
+use crate::api::guard::Guard;
+use crate::api::sizing::{PodTally, SizingStatus};
+use crate::api::target::{Budget, Target};
+use crate::formats::promql::Profile;
+use crate::model::constraints::Constraints;
+use crate::model::limit_range::{LimitRange, with_defaults};
+use crate::model::pod::{Pod, Role};
+use crate::model::reason::{Code, Reason};
+use crate::model::resize_support::ResizeSupport;
+use crate::model::running::RunningPod;
+use crate::model::scaler::Vpa;
+use crate::model::workload::{OwnerRef, Workload, WorkloadId, WorkloadKind, WorkloadRef};
+use crate::settings::cluster::ClusterSettings;
+use crate::settings::recommendation_policy::RecommendationPolicy;
+use crate::settings::schedule::Ticks;
+use crate::settings::{Layer, Settings};
+
+#[derive(Clone, Copy)]
+pub struct IndexedWorkload<'a> {
+    pub object: &'a Workload,
+    pub(super) cluster: &'a ClusterScoped,
+    pub(super) namespace: &'a NamespaceIndex,
+    pub(super) layer: &'a Layer,
+    status: Option<&'a SizingStatus>,
+}
+
+/// One of a workload's Pods.
+#[derive(Clone, Copy)]
+pub struct OwnPod<'a> {
+    pub pod: &'a RunningPod,
+    /// Of a revision that its controller is replacing.
+    pub outgoing: bool,
+}
+
+impl<'a> IndexedWorkload<'a> {
+    pub fn new(cluster: &'a ClusterScoped, namespace: &'a NamespaceIndex, entry: &'a WorkloadEntry) -> Self {
+        let WorkloadEntry { workload, layer } = entry;
+        // A manifest has no UID, and matches by name.
+        let OwnerRef { reference, uid } = &workload.identity;
+        let sizing = namespace.sizing(reference).filter(|sizing| sizing.owner_uid == *uid || uid.is_empty());
+        Self { object: workload, cluster, namespace, layer, status: sizing.map(|sizing| &sizing.status) }
+    }
+
+    /// Where no user has named the workload itself, what they say of the object that made it counts too.
+    pub fn recommendations(&self) -> Vec<&'a Recommendation> {
+        let mut all = self.namespace.recommendations_for(&self.object.identity.reference);
+        let parent_cr = self.object.owner.as_ref().filter(|_| all.iter().all(|recommendation| recommendation.is_own));
+        all.extend(
+            parent_cr
+                .iter()
+                .flat_map(|parent_cr| self.namespace.recommendations_for(&parent_cr.reference))
+                .filter(|recommendation| !recommendation.is_own),
+        );
+        all
+    }
+
+    /// What snug last recorded for this very workload.
+    pub fn status(&self) -> Option<&'a SizingStatus> {
+        self.status
+    }
+
+    pub fn last_target(&self) -> Option<&'a Target> {
+        self.status()?.target.as_deref()
+    }
+
+    /// The same, with any decrease that the guard withholds.
+    pub fn last_approved(&self) -> Option<&'a Target> {
+        self.guard().and_then(|guard| guard.approved.as_ref()).or(self.last_target())
+    }
+
+    pub fn guard(&self) -> Option<&'a Guard> {
+        self.status()?.guard.as_deref()
+    }
+
+    pub fn tally(&self) -> Option<&'a PodTally> {
+        self.status()?.pods.as_ref()
+    }
+
+    pub fn delivery(&self) -> Option<&'a Delivery> {
+        self.status()?.delivery.as_deref()
+    }
+
+    pub fn boost_budget(&self) -> Option<&'a Budget> {
+        self.status()?.boost.as_ref()?.budget.as_ref()
+    }
+
+    /// A request from `snug apply` that has no answer yet.
+    pub fn open_request(&self) -> Option<&'a String> {
+        let answered = self.status()?.answer.as_ref().map(|answer| &answer.request);
+        let request = self.namespace.sizing(&self.object.identity.reference)?.apply_request.as_ref();
+        request.filter(|&request| Some(request) != answered)
+    }
+
+    /// The Sizing that has the workload's name, even if an earlier workload of that name left it.
+    pub fn sizing(&self) -> Option<&'a StoredSizing> {
+        self.namespace.sizing(self.reference())
+    }
+
+    /// Finds any Recommendation in the workload's namespace.
+    pub fn recommendation_named(&self, name: &str) -> Option<&'a Recommendation> {
+        self.namespace.recommendation(name)
+    }
+
+    pub fn recommendation_policy(&self, name: &str) -> Result<RecommendationPolicy, Reason> {
+        self.cluster.recommendation_policy(name)
+    }
+
+    pub fn metric_profile(&self, name: &str) -> Result<&'a Profile, Reason> {
+        self.cluster.metric_profile(name)
+    }
+
+    pub fn cluster_settings(&self) -> &'a ClusterSettings {
+        &self.cluster.config.settings
+    }
+
+    /// Whether any AutoscalingPolicy turns startup boosts on, which is quicker to ask than whether this workload's does.
+    pub fn any_policy_boosts(&self) -> bool {
+        self.cluster.policies.iter().any(|policy| policy.boosts)
+    }
+
+    pub fn resize_support(&self) -> ResizeSupport {
+        self.cluster.support
+    }
+
+    pub fn nodes(&self) -> &'a Nodes {
+        &self.cluster.nodes
+    }
+
+    /// Whether a failed Pod in the namespace shows this OOM kill in its status.
+    pub fn failed_pod_shows_kill(&self, id: &str) -> bool {
+        self.namespace.shows_kill(id)
+    }
+
+    pub fn is_in_enabled_namespace(&self) -> bool {
+        self.namespace.is_enabled()
+    }
+
+    pub fn namespace_name(&self) -> &'a str {
+        &self.namespace.name
+    }
+
+    pub fn reference(&self) -> &'a WorkloadRef {
+        &self.object.identity.reference
+    }
+
+    pub fn id(&self) -> WorkloadId {
+        WorkloadId { namespace: self.namespace.name.clone(), workload: self.object.identity.reference.clone() }
+    }
+
+    /// The times at which its schedule allows a change.
+    pub fn ticks<'s>(&self, settings: &'s Settings) -> Ticks<'s> {
+        let name = format!("{}/{}", self.namespace.name, self.object.identity.reference);
+        Ticks { schedule: &settings.schedule, zone: &settings.time_zone, seed: crc32fast::hash(name.as_bytes()) }
+    }
+
+    pub fn active_vpa(&self) -> Option<&'a Vpa> {
+        let names = [&self.object.identity].into_iter().chain(&self.object.owner);
+        names.flat_map(|named| self.namespace.vpas.in_group(&named.reference)).find(|vpa| vpa.is_active)
+    }
+
+    pub fn passive_vpa(&self) -> Option<&'a Vpa> {
+        self.namespace.vpas.in_group(&self.object.identity.reference).find(|vpa| !vpa.is_active)
+    }
+
+    /// A volume that a Pod on another node could not mount too.
+    pub fn exclusive_claim(&self) -> Option<&'a String> {
+        self.object.claims.iter().find(|&claim| !self.namespace.shared_claims.contains(claim))
+    }
+
+    pub fn kind(&self) -> &'a WorkloadKind {
+        &self.object.identity.reference.kind
+    }
+
+    /// The template as it is written. Where a controller's object has none, its newest Pod's originals stand in.
+    pub fn template(&self) -> Cow<'a, Pod> {
+        let written = &self.template_source().template;
+        let newest = written.containers.is_empty().then(|| self.pods().into_iter().max_by_key(|own| own.pod.created));
+        newest.flatten().map_or(Cow::Borrowed(written), |own| Cow::Owned(originals::as_created(own.pod, self.object)))
+    }
+
+    /// The template as its owner wrote it, and as Kubernetes would default it.
+    pub fn baseline(&self) -> Pod {
+        let template_source = self.template_source();
+        let unpatched =
+            if template_source.record.is_some() { originals::of_template(template_source) } else { self.template() };
+        self.defaulted(&unpatched)
+    }
+
+    /// The baseline, with any sidecars that are injected into the workload's Pods.
+    pub fn representative_pod(&self) -> Pod {
+        let mut pod = self.baseline();
+        if let Some(example) = self.current_originals().next() {
+            let mut injected = example.containers;
+            injected.retain(|container| pod.container(&container.name).is_none());
+            pod.containers.extend(injected);
+            pod.containers.sort_by_key(|container| container.role == Role::Regular);
+            pod.overhead = example.overhead;
+            pod.scope = example.scope;
+        }
+        pod
+    }
+
+    /// What each Pod of the current revision arrived with.
+    pub fn current_originals(&self) -> impl Iterator<Item = Pod> {
+        self.pods().into_iter().filter(|own| !own.outgoing).map(|own| originals::as_created(own.pod, self.object))
+    }
+
+    pub fn defaulted(&self, template: &Pod) -> Pod {
+        let ranges: Vec<&LimitRange> = self.namespace.limit_ranges.values().flatten().collect();
+        with_defaults(template, &ranges)
+    }
+
+    pub fn constraints(&self) -> Result<Constraints<'a>, Reason> {
+        Ok(Constraints {
+            limit_ranges: all_readable("LimitRange", self.namespace.limit_ranges.iter())?,
+            quotas: all_readable("ResourceQuota", self.namespace.quotas.iter())?,
+            rationed: true,
+            nodes: self.cluster.nodes.all(),
+            largest_node: self.cluster.config.settings.largest_node,
+            is_daemon: *self.kind() == WorkloadKind::DaemonSet,
+        })
+    }
+
+    /// Its Pods, terminating ones included, in a stable order.
+    pub fn pods(&self) -> Vec<OwnPod<'a>> {
+        self.own(&self.namespace.pods)
+    }
+
+    /// Its Pods that ended in an OOM kill.
+    pub fn failed_pods(&self) -> Vec<OwnPod<'a>> {
+        self.own(&self.namespace.failed_pods)
+    }
+
+    /// As they last were, whether or not they still exist.
+    pub fn pods_with_unsaved_kills(&self) -> impl Iterator<Item = &'a RunningPod> {
+        let all = self.namespace.unsaved_kills.values();
+        all.filter(|(owner, _)| *owner == self.object.identity).map(|(_, pod)| pod)
+    }
+
+    fn own(&self, pods: &'a Grouped<String, RunningPod>) -> Vec<OwnPod<'a>> {
+        let Workload { identity, revision: current, .. } = self.object;
+        let own = |pod, revision: &Option<String>| OwnPod {
+            pod,
+            outgoing: revision.is_some() && current.is_some() && revision != current,
+        };
+        let direct = pods.in_group(&identity.uid).map(|pod| own(pod, &pod.revision));
+        let links = self.namespace.links_under(&identity.uid);
+        direct.chain(links.flat_map(|link| pods.in_group(&link.uid).map(move |pod| own(pod, &link.revision)))).collect()
+    }
+
+    /// The other workloads in its namespace.
+    pub fn neighbours(&self) -> impl Iterator<Item = Self> {
+        let others = self.namespace.workloads.values().filter(|other| other.workload.identity != self.object.identity);
+        others.map(|entry| Self::new(self.cluster, self.namespace, entry))
+    }
+
+    /// The Pods in its namespace that belong to no workload.
+    pub fn stray_pods(&self) -> impl Iterator<Item = &'a RunningPod> {
+        let namespace = self.namespace;
+        namespace
+            .pods
+            .values()
+            .filter(|pod| pod.controller.as_ref().and_then(|owner| namespace.owner_of(owner)).flatten().is_none())
+    }
+}
+
+fn all_readable<'a, T>(
+    kind: &str,
+    all: impl Iterator<Item = (&'a String, &'a Result<T, String>)>,
+) -> Result<Vec<&'a T>, Reason> {
+    let doubt = |name, problem| {
+        Code::Unreadable.because(format!("{kind} {name} cannot be read, so no Pod is changed: {problem}"))
+    };
+    all.map(|(name, read)| read.as_ref().map_err(|problem| doubt(name, problem))).collect()
+}

@@ -1,0 +1,121 @@
+//! A workload's usage outside a running snug: from files, or from a scan of Prometheus.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+
+use super::kruize::Record;
+use super::results::{Results, limit_ratio};
+use crate::model::history::{History, RETENTION, Recorder, Sample, Track};
+use crate::model::intervals::{Interval, Measured, Metric, Subject};
+use crate::model::limit_policy::LimitRules;
+use crate::model::resources::{Resource, Sizes};
+use crate::model::time::earlier_by;
+use crate::settings::recommendation_policy::Method;
+
+pub struct OfflineAnalysis {
+    pub subject: Subject,
+    pub experiment: String,
+    pub history: History,
+    pub current: Sizes,
+    pub records: BTreeMap<String, Record>,
+    pub images: BTreeMap<String, String>,
+    pub pods: u32,
+    /// What of the input was left out.
+    caveats: Vec<String>,
+}
+
+impl OfflineAnalysis {
+    pub fn of_intervals(subject: Subject, mut containers: BTreeMap<String, Measured>) -> Self {
+        let mut recorder = Recorder::default();
+        for (name, measured) in &mut containers {
+            measured.tidy();
+            recorder.record(measured.intervals.iter().flat_map(|interval| samples(name, interval)));
+        }
+        let each = || containers.iter().map(|(name, measured)| (name.clone(), measured));
+        let records: BTreeMap<_, _> =
+            each().map(|(name, measured)| (name, Record::of_intervals(measured, subject.is_namespace()))).collect();
+        Self {
+            experiment: each().map(|(_, measured)| measured.experiment.clone()).max().unwrap_or_default(),
+            history: recorder.history,
+            current: records.iter().map(|(name, record)| (name.clone(), record.current.to_resources(drop))).collect(),
+            images: each().filter_map(|(name, measured)| Some((name, measured.image.clone()?))).collect(),
+            pods: records
+                .values()
+                .filter_map(Record::pods)
+                .map(|(pods, _)| pods.round() as u32)
+                .max()
+                .unwrap_or(1)
+                .max(1),
+            caveats: each().filter_map(|(name, measured)| Some(format!("{name}: {}", break_in(measured)?))).collect(),
+            subject,
+            records,
+        }
+    }
+
+    pub fn of_history(subject: Subject, history: History, current: Sizes, pods: u32) -> Self {
+        let record = |(name, &resources): (&String, _)| {
+            (name.clone(), Record::of_history(&history.get(name).cloned().unwrap_or_default(), resources))
+        };
+        let records = current.iter().map(record).collect();
+        Self {
+            subject,
+            experiment: String::new(),
+            history,
+            current,
+            records,
+            images: BTreeMap::new(),
+            pods,
+            caveats: Vec::new(),
+        }
+    }
+
+    /// Nothing for a method that follows another recommender.
+    pub fn results(&self, method: &Method) -> Option<Results> {
+        let mut results = match method {
+            Method::Rules(rules) => Results::by_rules(rules, Track::steady, &self.history, &self.current),
+            Method::Kruize(tuning) => Results::by_kruize(tuning, self.records.iter()),
+            Method::KruizeServer(_) | Method::Vpa => return None,
+        };
+        let policy = LimitRules::default().policy(Resource::Memory);
+        results.leave_room(&self.history, method, |name| limit_ratio(policy, self.current.get(name)?));
+        for name in self.current.keys() {
+            let has = |resource| {
+                self.history.get(name).is_some_and(|history| history.tracks.contains_key(&Track::steady(resource)))
+            };
+            let missing: Vec<&str> =
+                Resource::ALL.into_iter().filter(|&resource| !has(resource)).map(Resource::name).collect();
+            results.caveats.extend(
+                (!missing.is_empty()).then(|| format!("{name}: it has no usable samples of {}", missing.join(" or "))),
+            );
+        }
+        results.caveats.extend(self.caveats.clone());
+        Some(results)
+    }
+}
+
+/// As a row with a wrong year makes.
+fn break_in(measured: &Measured) -> Option<String> {
+    let last = measured.intervals.windows(2).rposition(|pair| pair[1].end.duration_since(pair[0].end) > RETENTION)?;
+    let next = measured.intervals[last + 1].end;
+    Some(format!(
+        "the {} intervals before {next} are left out, because they are over 15 days older; check that date",
+        last + 1
+    ))
+}
+
+/// One for each slot that the interval covers, up to a day's.
+pub fn samples(container: &str, interval: &Interval) -> impl Iterator<Item = Sample> {
+    let (whole, step) = (interval.length.unwrap_or_default(), SignedDuration::from_secs(Track::Cpu.seconds()));
+    let count = if whole.is_positive() { (whole.div_duration_f64(step).round() as i32).clamp(1, 288) } else { 0 };
+    let [cpu, memory] = [Metric::CpuUsage, Metric::MemoryUsage].map(|metric| interval.stats(metric));
+    let sample = Sample {
+        pod: interval.pod.as_deref().unwrap_or_default().into(),
+        container: container.into(),
+        length: whole.min(step),
+        cpu: cpu.avg.or(cpu.max),
+        memory: memory.peak(),
+        ..Sample::default()
+    };
+    (0..count).rev().map(move |back| Sample { end: earlier_by(interval.end, step * back), ..sample.clone() })
+}

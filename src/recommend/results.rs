@@ -1,0 +1,236 @@
+//! What a recipe makes of one workload, whichever method it uses.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+
+use super::heap::{HeapRule, Jvm};
+use super::kruize::{self, Notice, Record, Tuning};
+use super::rule::{Request, Rule};
+use crate::api::sizing::Report;
+use crate::formats::kruize::recommendations::{Advised, Answer};
+use crate::model::heap::Heaps;
+use crate::model::history::series::value_of;
+use crate::model::history::{History, Span, Track};
+use crate::model::limit_policy::{LimitKind, LimitPolicy, Ratio};
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::{ByResource, Resource, Resources, Sizes};
+use crate::model::time::earlier_by;
+use crate::settings::recommendation_policy::Method;
+
+#[derive(Debug, Default)]
+pub struct Results {
+    pub sizes: Sizes,
+    pub heaps: Heaps,
+    /// Instead of sizes, for a recipe that only reports.
+    pub reports: Vec<Report>,
+    pub workings: Vec<String>,
+    /// What was left out, and why.
+    pub caveats: Vec<String>,
+}
+
+impl Results {
+    pub fn by_rules(
+        rules: &ByResource<Rule>,
+        track: fn(Resource) -> Track,
+        history: &History,
+        baseline: &Sizes,
+    ) -> Self {
+        let mut results = Self::default();
+        for resource in Resource::ALL {
+            let phase = if track(resource) == Track::steady(resource) { "" } else { "startup " };
+            results.take(
+                phase,
+                resource,
+                rules[resource].apply(resource, track(resource), history, baseline, &BTreeMap::new()),
+            );
+        }
+        results
+    }
+
+    /// The steady rules, with each JVM's memory made from its heap.
+    pub fn with_heaps(
+        rules: &ByResource<Rule>,
+        heap_rule: &HeapRule,
+        jvms: &BTreeMap<String, Jvm>,
+        history: &History,
+        baseline: &Sizes,
+    ) -> Result<Self, Reason> {
+        let (mut results, mut needs) = (Self::default(), BTreeMap::new());
+        for (name, jvm) in jvms {
+            let Some(sized) = history.get(name).and_then(|history| heap_rule.apply(&rules.memory, history, jvm)) else {
+                continue;
+            };
+            let sized = sized.map_err(|reason| reason.code.because(format!("{name}: {}", reason.message)))?;
+            results.workings.push(format!("{name}: heap: {}", sized.working));
+            results.heaps.insert(name.clone(), sized.heap);
+            needs.insert(name.clone(), sized.memory);
+        }
+        results.take(
+            "",
+            Resource::Cpu,
+            rules.cpu.apply(Resource::Cpu, Track::Cpu, history, baseline, &BTreeMap::new()),
+        );
+        results.take(
+            "",
+            Resource::Memory,
+            rules.memory.apply(Resource::Memory, Track::Memory, history, baseline, &needs),
+        );
+        for (name, &need) in &needs {
+            let caps = [
+                ("requestMax", results.sizes.get(name).and_then(|sized| sized.requests.memory)),
+                ("its kept limit", jvms[name].fixed_limit),
+            ];
+            if let Some((cap, _)) = caps.into_iter().find(|(_, most)| most.is_some_and(|most| most < need)) {
+                let message = format!(
+                    "{name}: its JVM needs {}, which is above {cap}; raise that, or bound the heap",
+                    Resource::Memory.show(need)
+                );
+                return Err(Code::JVMHeapConflict.because(message));
+            }
+        }
+        Ok(results)
+    }
+
+    fn take(&mut self, phase: &str, resource: Resource, requests: Vec<Request<'_>>) {
+        for Request { container, amount, steps } in requests {
+            self.sizes.entry(container.clone()).or_default().requests[resource] = Some(amount);
+            self.workings.push(format!("{container}: {phase}{resource}: {}", steps.join("; ")));
+        }
+        self.workings.sort();
+    }
+
+    /// A start's memory is kept out of the steady figure, but a limit below it would kill every new Pod. And the adaptive
+    /// strategy's request is too close for a limit. `ratio` gives a limit as a multiple of the request, where it follows that.
+    pub fn leave_room(&mut self, history: &History, method: &Method, ratio: impl Fn(&str) -> Option<f64>) {
+        let steady = method.is_adaptive().then_some((Track::Memory, 1.2, "its peak with 20% to spare"));
+        for (track, factor, what) in [(Track::StartupMemory, 1.1, "the peak of its starts")].into_iter().chain(steady) {
+            for (name, resources) in &mut self.sizes {
+                let series = history.get(name).and_then(|history| history.tracks.get(&track));
+                let Some(peak) = series.and_then(|series| value_of(*series.codes.all().iter().max()?)) else {
+                    continue;
+                };
+                let (before, least) = (*resources, |ratio: f64| {
+                    Resource::Memory.rounded((peak * factor / ratio).min(Resource::Memory.most()))
+                });
+                resources.requests.memory =
+                    before.requests.memory.map(|request| request.within(ratio(name).map(least), None));
+                resources.limits.memory = before.limits.memory.map(|limit| limit.max(least(1.0)));
+                if *resources != before {
+                    let changes = resources.changes_from(&before).join(", ");
+                    self.workings.push(format!("{name}: its limit must hold {what}, which moves the {changes}"));
+                }
+            }
+        }
+    }
+
+    pub fn by_kruize<'a>(tuning: &Tuning, records: impl Iterator<Item = (&'a String, &'a Record)>) -> Self {
+        let mut results = Self::default();
+        for (container, record) in records {
+            for term in kruize::assess(record, tuning).into_iter().flat_map(|assessment| assessment.terms) {
+                let notices = term.notices.iter().chain(term.engines.iter().flat_map(|engine| &engine.notices));
+                let told = |notice: &Notice| format!("{container}: {} term: {notice} ({})", term.term, notice.code());
+                results.caveats.extend(notices.filter(|notice| notice.is_caveat()).map(told));
+                for engine in term.engines {
+                    let skipped = engine.mig.map(|mig| {
+                        format!("the {} model fits {mig}, which snug reports and never applies", engine.model)
+                    });
+                    let answer =
+                        Answer { figures: engine.figures, skipped: Vec::from_iter(skipped), ..Answer::default() };
+                    results.add(tuning, container, &engine.model, &term.term.to_string(), &answer);
+                }
+            }
+        }
+        results
+    }
+
+    /// Also returns the usage that the server had. Of several experiments on one container, the newest counts.
+    pub fn from_server(tuning: &Tuning, advised: &[Advised], baseline: &Sizes) -> (Self, Option<Span>) {
+        let (mut results, mut span) = (Self::default(), None::<Span>);
+        for container in baseline.keys() {
+            let is_meant = |advised: &&Advised| {
+                advised.container == *container
+                    && tuning.cluster.as_ref().is_none_or(|name| *name == advised.subject.cluster)
+            };
+            let Some(newest) = advised.iter().filter(is_meant).max_by_key(|advised| advised.at) else { continue };
+            if advised.iter().filter(is_meant).any(|other| other.subject.cluster != newest.subject.cluster) {
+                results.caveats.push(format!("{container}: Kruize has it in several clusters; set kruize.clusterName"));
+                continue;
+            }
+            let advised = newest;
+            for (model, term) in tuning
+                .models
+                .iter()
+                .flat_map(|model| tuning.terms.iter().map(move |term| (&model.name, term.to_string())))
+            {
+                match pick(advised, model, &term) {
+                    Ok(answer) => results.add(tuning, container, model, &term, answer),
+                    Err(lack) => results.caveats.push(format!("{container}: {lack}")),
+                }
+            }
+            let hours = advised.answers.iter().map(|answer| answer.hours).fold(0.0, f64::max).min(1e4);
+            let own = advised
+                .at
+                .map(|until| Span { from: earlier_by(until, SignedDuration::from_mins((hours * 60.0) as i64)), until });
+            span = span.into_iter().chain(own).reduce(Span::shared);
+        }
+        (results, span)
+    }
+
+    /// If there are none, the reason: their caveats, or failing those `lack`.
+    pub fn or_else(self, lack: String) -> Result<Self, Reason> {
+        match (self.sizes.is_empty() && self.reports.is_empty(), self.caveats.is_empty()) {
+            (true, true) => Err(Code::NotEnoughData.because(lack)),
+            (true, false) => Err(Code::NotEnoughData.because(self.caveats.join("; "))),
+            (false, _) => Ok(self),
+        }
+    }
+
+    fn add(&mut self, tuning: &Tuning, container: &str, model: &str, term: &str, answer: &Answer) {
+        let mut skipped = answer.skipped.clone();
+        let resources: Resources = answer.figures.to_resources(|why| skipped.push(why));
+        self.caveats.extend(skipped.iter().map(|why| format!("{container}: {why}")));
+        if resources.is_empty() {
+            return;
+        }
+        if tuning.reports_only {
+            self.reports.push(Report {
+                container: container.into(),
+                model: model.into(),
+                term: term.into(),
+                resources,
+            });
+        } else {
+            self.workings.push(format!("{container}: the {model} model over the {term} term gives {resources}"));
+            self.sizes.insert(container.into(), resources);
+        }
+    }
+}
+
+/// A shape that has no models, or no terms, answers for any.
+pub fn pick<'a>(advised: &'a Advised, model: &str, term: &str) -> Result<&'a Answer, String> {
+    let fits = |has: &Option<String>, wanted: &str| has.as_ref().is_none_or(|has| has == wanted);
+    advised.answers.iter().find(|answer| fits(&answer.model, model) && fits(&answer.term, term)).ok_or_else(|| {
+        let named = advised
+            .answers
+            .iter()
+            .map(|answer| [&answer.model, &answer.term].into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
+        match named.collect::<Vec<_>>().join(", ") {
+            others if others.is_empty() => "Kruize has too little data for it".into(),
+            others => format!("Kruize has no {model} {term} recommendation for it, only {others}"),
+        }
+    })
+}
+
+/// The memory limit as a multiple of the request, if the one is made from the other.
+pub fn limit_ratio(policy: LimitPolicy, baseline: &Resources) -> Option<f64> {
+    let original =
+        baseline.limits.memory.zip(baseline.requests.memory).map(|(limit, request)| limit.as_f64() / request.as_f64());
+    match policy.policy {
+        // It may well be in a Guaranteed Pod.
+        _ if policy.implied => original.filter(|&ratio| ratio == 1.0),
+        LimitKind::RequestsAndLimits => Some(policy.ratio.unwrap_or(Ratio::DEFAULT).as_milli() as f64 / 1000.0),
+        LimitKind::KeepRatio => original.filter(|ratio| ratio.is_normal()),
+        _ => None,
+    }
+}

@@ -1,0 +1,247 @@
+use serde_json::{Value, json};
+
+use super::{history, minutes, policy};
+use crate::api::recommendation::RecommendationSpec;
+use crate::api::sizing::{RecommenderStatus, TARGET_APPROVED};
+use crate::fixtures::{
+    Cluster, NOW, annotated, deployment_id, intermediate_owner, later, merged, owned_by, quantity, recommendation,
+    running, workload,
+};
+use crate::index::CachedObject;
+use crate::model::history::{History, Sample};
+use crate::model::reason::{Code, Reason};
+use crate::recommend::evaluation::{Evidence, Inputs};
+
+const WEEK: i64 = 7 * 1440;
+
+pub struct Scene {
+    pub cluster: Cluster,
+    pub history: History,
+    failure: Option<Reason>,
+}
+
+impl Scene {
+    pub fn of(settings: &str, objects: impl IntoIterator<Item = Value>) -> Self {
+        let web = annotated(workload("Deployment", "web", "app 100m/- 100Mi/-"), settings);
+        Self { cluster: Cluster::with(objects.into_iter().chain([web])), history: History::new(), failure: None }
+    }
+
+    /// It has used this since `NOW`, and the time is that many minutes later.
+    fn using(&mut self, length: i64, cpu: f64, memory: f64) -> &mut Self {
+        (self.history, self.cluster.now) =
+            (history(minutes((1..=length).step_by(5).chain([length]), cpu, memory)), later(&format!("{length}m")));
+        self
+    }
+
+    /// Evaluates, and writes any Recommendation. Returns that, and the status.
+    pub fn look(&mut self) -> (Option<RecommendationSpec>, RecommenderStatus) {
+        let (now, workload) = (self.cluster.now, self.cluster.index.workload(&deployment_id("web")).unwrap());
+        let resolved = workload.resolve(now);
+        let evidence = Evidence {
+            history: &self.history,
+            source: Some("it"),
+            failure: self.failure.as_ref(),
+            listening_since: NOW,
+            advised: None,
+        };
+        let evaluation = Inputs::new(&workload, &resolved, &self.history, now).evaluate(&workload, &evidence, now);
+        let spec = evaluation.writes(&workload, &resolved.settings, false).spec;
+        if let Some(spec) = &spec {
+            let metadata = json!({"name": "snug-deployment-web", "ownerReferences": owned_by("Deployment", "web")});
+            self.cluster.apply(json!({"kind": "Recommendation", "metadata": metadata, "spec": spec}));
+        }
+        (spec, evaluation.status.unwrap())
+    }
+
+    /// The reason, and whether a Recommendation was written.
+    fn outcome(&mut self) -> (String, bool) {
+        let (spec, status) = self.look();
+        (status.note.reason, spec.is_some())
+    }
+
+    fn container(&mut self) -> Value {
+        json!(self.look().0.unwrap().containers[0])
+    }
+}
+
+#[test]
+fn a_steady_workload_is_written_when_it_appears_when_it_has_learned_and_when_it_changes() {
+    let mut scene = Scene::of("schedule: '@daily'", []);
+    assert_eq!(scene.outcome(), ("NotEnoughData".into(), false));
+    let steps = [
+        (1, 500.0, "Preliminary", true, "LearningPeriod"),
+        (WEEK - 1, 505.0, "Preliminary", false, "LearningPeriod"),
+        (WEEK, 500.0, "Computed", true, "Approved"),
+        (WEEK + 60, 496.0, "Computed", false, "Approved"),
+        (WEEK + 61, 530.0, "Computed", true, "AwaitingSchedule"),
+    ];
+    for (length, cpu, reason, is_written, gate) in steps {
+        assert_eq!(scene.using(length, cpu, 500.0).outcome(), (reason.into(), is_written), "{length}");
+        assert_eq!(scene.cluster.reason("web", TARGET_APPROVED), gate);
+    }
+}
+
+#[test]
+fn a_recommendation_is_renewed_before_its_validity_runs_out() {
+    let mut scene = Scene::of("validity-period: P2D", []);
+    assert_eq!([10, 1400, 1500].map(|length| scene.using(length, 500.0, 500.0).outcome().1), [true, false, true]);
+}
+
+#[test]
+fn a_named_policy_outranks_goals_and_goals_wait_for_the_learning_period() {
+    let goals = "cpu.optimization-goal: Savings, memory.optimization-goal: reliability";
+    let cases = [
+        (goals.to_owned(), 60, "balanced", ["1100m", "1200Mi"]),
+        (goals.to_owned(), WEEK, "adaptive", ["1000m", "1200Mi"]),
+        (format!("{goals}, recommendation-policy: peak"), 60, "peak", ["1000m", "1000Mi"]),
+    ];
+    for (settings, length, name, expected) in cases {
+        let (spec, status) = Scene::of(&settings, [policy("")]).using(length, 1000.0, 1000.0).look();
+        let requests = spec.unwrap().containers[0].requests.unwrap();
+        assert_eq!(status.policy, name);
+        for (amount, expected) in [requests.cpu, requests.memory].into_iter().zip(expected.map(quantity)) {
+            assert!(amount.unwrap().distance(expected) <= expected.scaled(11, 1000), "{settings}: {requests:?}");
+        }
+    }
+}
+
+#[test]
+fn whatever_goes_wrong_the_last_recommendation_stays_and_a_reason_says_why() {
+    type Mishap = fn(&mut Scene);
+    let cases: [(Mishap, &str); 5] = [
+        (|scene| scene.cluster.record("peak", CachedObject::RecommendationPolicy(None)), "PolicyNotFound"),
+        (|scene| scene.cluster.apply(policy("evaluationPeriod: often")), "InvalidPolicy"),
+        (|scene| scene.failure = Some(Code::SourceFailed.because("")), "SourceFailed"),
+        (|scene| scene.history.clear(), "NotEnoughData"),
+        (
+            |scene| {
+                scene.cluster.apply(merged(
+                    recommendation("Deployment", "web", "app 1/- -/-"),
+                    "metadata: {name: snug-deployment-web}",
+                ))
+            },
+            "NameTaken",
+        ),
+    ];
+    for (mishap, reason) in cases {
+        let mut scene = Scene::of("recommendation-policy: peak", [policy("")]);
+        assert!(scene.using(60, 500.0, 500.0).outcome().1);
+        mishap(scene.using(90, 900.0, 900.0));
+        assert_eq!(scene.outcome(), (reason.into(), false));
+    }
+}
+
+#[test]
+fn silence_is_stale_only_while_a_pod_runs() {
+    let mut scene = Scene::of("", [intermediate_owner("ReplicaSet", "web-1", owned_by("Deployment", "web"))]);
+    scene.using(60, 500.0, 500.0).cluster.wait("1h");
+    assert_eq!(scene.outcome().0, "Preliminary");
+    let mut pod = running("p", owned_by("ReplicaSet", "web-1"), "app -/- -/-");
+    pod["status"]["conditions"][0]["lastTransitionTime"] = json!(NOW);
+    scene.cluster.apply(pod);
+    assert_eq!(scene.outcome(), ("StaleUsage".into(), false));
+}
+
+#[test]
+fn a_startup_policy_fills_startup_and_one_that_is_gone_leaves_the_last_values() {
+    let mut scene = Scene::of("startup-boost.enabled: true, startup-boost.recommendation-policy: peak", [policy("")]);
+    let start = minutes(1..=1, 2004.0, 51.0).into_iter().map(|sample| Sample { is_startup: true, ..sample });
+    scene.history = history(start.chain(minutes(2..=9, 0.0, 20.0)));
+    let container = scene.container();
+    assert_eq!(container["requests"], json!({"cpu": "25m", "memory": "30Mi"}));
+    assert!(container["startup"]["cpu"].as_str().unwrap().starts_with("20"), "{container}");
+    scene.cluster.record("peak", CachedObject::RecommendationPolicy(None));
+    assert_eq!(scene.outcome(), ("PolicyNotFound".into(), false));
+}
+
+#[test]
+fn kruizes_models_work_from_history_and_apply_one_or_report_all() {
+    let kruize = |settings: &str| {
+        let policy = policy(&format!(
+            "strategyType: kruize, strategyPercentile: null, historyWindowDuration: null, kruize: {{{settings}}}"
+        ));
+        Scene::of("recommendation-policy: peak", [policy])
+    };
+    assert!(kruize("").using(20, 500.0, 500.0).look().1.note.message.contains("120001"));
+    let container = kruize("").using(60, 500.0, 500.0).container();
+    assert!(container["requests"] == container["limits"] && container["requests"]["cpu"] == "499m", "{container}");
+    let (spec, status) = kruize("mode: monitor").using(3 * 1440, 500.0, 500.0).look();
+    let reported: Vec<String> =
+        status.reports.iter().map(|report| format!("{} {}", report.model, report.term)).collect();
+    assert_eq!(
+        (spec, reported.join(", ")),
+        (None, "cost short, performance short, cost medium, performance medium".into())
+    );
+}
+
+#[test]
+fn a_limit_that_follows_the_request_has_room_for_a_start() {
+    let cases = [
+        ("app 1/1 1Gi/1Gi", "", 990..1001),
+        ("app 1/- 500Mi/2Gi", "", 240..244),
+        ("app 1/- 500Mi/2Gi", "containers.memory.optimization-policy: RequestsAndLimits", 495..501),
+    ];
+    for (template, settings, mebibytes) in cases {
+        let mut scene = Scene::of("", []);
+        scene.cluster.apply(annotated(workload("Deployment", "web", template), settings));
+        let start = minutes(1..=1, 100.0, 900.0).into_iter().map(|sample| Sample { is_startup: true, ..sample });
+        scene.history = history(start.chain(minutes(2..=9, 100.0, 200.0)));
+        let container = scene.container();
+        let request = container["requests"]["memory"].as_str().unwrap().trim_end_matches("Mi").parse().unwrap();
+        assert!(mebibytes.contains(&request), "{template}: {container}");
+    }
+}
+
+#[test]
+fn a_vpa_that_doubts_its_own_target_is_not_followed() {
+    for (condition, reason) in [("RecommendationProvided", "Preliminary"), ("LowConfidence", "NotEnoughData")] {
+        let vpa = json!({
+            "kind": "VerticalPodAutoscaler",
+            "metadata": {"name": "v"},
+            "spec": {"targetRef": {"kind": "Deployment", "name": "web"}, "updatePolicy": {"updateMode": "Off"}},
+            "status": {
+                "recommendation": {"containerRecommendations": [{"containerName": "app", "target": {"cpu": 1}}]},
+                "conditions": [{"type": condition, "status": "True"}],
+            },
+        });
+        let follow = json!({"kind": "RecommendationPolicy", "metadata": {"name": "vpa"}, "spec": {"source": "vpa"}});
+        assert_eq!(Scene::of("recommendation-policy: vpa", [vpa, follow]).outcome().0, reason);
+    }
+}
+
+#[test]
+fn the_adaptive_strategy_follows_the_hour_only_where_that_restarts_nothing() {
+    let restarting =
+        |resource: &str| format!("resizePolicy: [{{resourceName: {resource}, restartPolicy: RestartContainer}}]");
+    let cases = [
+        ("", String::new(), "hour", "@hourly"),
+        ("apply.method: inplace", String::new(), "hour", "@hourly"),
+        ("", restarting("memory"), "hour", "@hourly"),
+        ("apply.method: inplace", restarting("memory"), "24h", ""),
+        ("", restarting("cpu"), "24h", ""),
+        ("schedule: PT6H", String::new(), "6h", "PT6H"),
+        ("apply.method: recreate, schedule: '@hourly'", String::new(), "24h", "@hourly"),
+        ("apply.method: WebhookDeferredRollout", String::new(), "168h", ""),
+        ("auto-deploy: 'false'", String::new(), "168h", ""),
+    ];
+    for (settings, container, horizon, schedule) in cases {
+        let web = annotated(workload("Deployment", "web", "app 100m/- 100Mi/-"), settings);
+        let mut scene = Scene::of("", []);
+        scene.cluster.apply(crate::fixtures::launched(web, &container));
+        let working = scene.using(WEEK, 500.0, 500.0).look().1.workings.remove(0);
+        assert!(
+            working.starts_with(&format!("app: cpu: for the next {horizon},")),
+            "{settings} {container}: {working}"
+        );
+        let in_effect = scene.cluster.status("web").settings.remove("schedule");
+        assert_eq!(in_effect.map(|setting| setting.value).unwrap_or_default(), schedule, "{settings} {container}");
+    }
+}
+
+#[test]
+fn a_memory_limit_that_follows_an_adaptive_request_has_room_above_the_peak() {
+    let mut scene = Scene::of("", []);
+    assert_eq!(scene.using(WEEK, 500.0, 500.0).container()["requests"]["memory"], "519Mi");
+    scene.cluster.apply(workload("Deployment", "web", "app 100m/100m 100Mi/100Mi"));
+    assert_eq!(scene.container()["requests"]["memory"], "602Mi");
+}

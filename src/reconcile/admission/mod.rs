@@ -1,0 +1,228 @@
+//! What to do with a Pod that is being created.
+
+use std::borrow::Cow;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::boost::Wish;
+use super::{guard, target};
+use crate::api::keys::PROBE;
+use crate::api::pod_records::{Boost, Originals, PodRecord};
+use crate::api::target::{Budget, Target};
+use crate::formats::knative;
+use crate::formats::kubernetes::Metadata;
+use crate::index::{Index, IndexedWorkload, NamespaceIndex, Owner, WorkloadEntry, originals, permission};
+use crate::model::constraints::Constraints;
+use crate::model::heap::Heaps;
+use crate::model::limit_range::with_defaults;
+use crate::model::pod::Pod;
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::Sizes;
+use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
+use crate::sizing::{self, quota};
+
+/// The API server's limit on all of an object's annotations together.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+pub struct Arrival<'a> {
+    pub namespace: &'a str,
+    pub metadata: &'a Metadata<'a>,
+    pub pod: &'a Pod,
+}
+
+/// Annotations to set or remove.
+pub type Records = Vec<(&'static str, Option<String>)>;
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Unchanged(Vec<Reason>),
+    Change {
+        sizes: Sizes,
+        /// All that snug sets.
+        heaps: Heaps,
+        records: Records,
+        reasons: Vec<Reason>,
+    },
+    /// The applier is asking whether the webhook works.
+    Probe,
+    /// Ask again with this owner fetched, or once a watch has brought it.
+    OwnerUnknown(OwnerRef),
+}
+
+pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now: Timestamp) -> Verdict {
+    let unchanged = |code: Code, message: &str| Verdict::Unchanged(vec![code.because(message)]);
+    if arrival.namespace == index.cluster.own_namespace && arrival.metadata.labels.get(PROBE).is_some() {
+        return Verdict::Probe;
+    }
+    let Some(namespace) = index.namespace(arrival.namespace).filter(|namespace| namespace.is_enabled()) else {
+        return unchanged(Code::NamespaceNotEnabled, "the namespace has not opted in");
+    };
+    let Some(controller) = arrival.metadata.controller() else {
+        return unchanged(Code::NoWorkload, "no workload controls the Pod");
+    };
+    let root =
+        namespace.root(if let Some(Owner::IntermediateOwner(link)) = fetched { &link.parent } else { &controller });
+    let by_name = || match root.reference.kind {
+        _ if *root == controller => parent_by_name(namespace, &controller.reference, arrival.metadata, now),
+        WorkloadKind::Deployment => service_by_name(namespace, &root.reference.name, arrival.metadata),
+        _ => None,
+    };
+    let owner = namespace.identified(root).or(fetched.and_then(Owner::entry)).or_else(by_name);
+    let kind = &root.reference.kind;
+    let may_come = fetched.is_none() && (!kind.is_custom() || matches!(index.cluster.access.get(kind), Some(Ok(()))));
+    match owner.map(|entry| IndexedWorkload::new(&index.cluster, namespace, entry)) {
+        Some(workload) if workload.is_named() => {
+            size(&workload, arrival, now).unwrap_or_else(|reason| Verdict::Unchanged(vec![reason]))
+        }
+        None if may_come => Verdict::OwnerUnknown(if kind.is_built_in() { &controller } else { root }.clone()),
+        _ => unchanged(Code::NoWorkload, "the Pod's controller belongs to no known workload"),
+    }
+}
+
+/// A new ReplicaSet's or Job's first Pods can outrun the watch. Its name then gives away its parent,
+/// which the Pod's labels must confirm.
+fn parent_by_name<'a>(
+    namespace: &'a NamespaceIndex,
+    controller: &WorkloadRef,
+    pod: &Metadata<'_>,
+    now: Timestamp,
+) -> Option<&'a WorkloadEntry> {
+    let (name, suffix) = controller.name.rsplit_once('-')?;
+    let is_scheduled = || {
+        let scheduled = Timestamp::from_second(suffix.parse::<i64>().ok()?.checked_mul(60)?).ok()?;
+        Some(now.duration_since(scheduled).abs() < SignedDuration::from_hours(1))
+    };
+    let kind = match controller.kind {
+        WorkloadKind::Job if is_scheduled()? => WorkloadKind::CronJob,
+        WorkloadKind::ReplicaSet if pod.labels.get("rollouts-pod-template-hash") == Some(suffix) => {
+            WorkloadKind::Rollout
+        }
+        WorkloadKind::ReplicaSet if pod.labels.get("pod-template-hash") == Some(suffix) => WorkloadKind::Deployment,
+        _ => return None,
+    };
+    let parent = namespace.named(&WorkloadRef { kind, name: name.into() });
+    let parent = parent.filter(|parent| parent.workload.selector.matches(|key| pod.labels.get(key)));
+    parent.or_else(|| service_by_name(namespace, name, pod))
+}
+
+/// A Revision that is new or was scaled to zero has no Deployment on record, and its cold start holds up a request.
+fn service_by_name<'a>(
+    namespace: &'a NamespaceIndex,
+    deployment: &str,
+    pod: &Metadata<'_>,
+) -> Option<&'a WorkloadEntry> {
+    namespace.identified(&knative::service_of(pod).filter(|_| deployment.ends_with("-deployment"))?)
+}
+
+fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<'a, Target>, Reason> {
+    let target = match workload.last_target() {
+        // The Pods of a scale-up come before the applier's next look, and a budget for fewer would starve them.
+        Some(target) if is_outgrown(workload, target.budget.as_ref()) => {
+            let budget = quota::allot(workload, &workload.representative_pod(), target, target.budget.as_ref());
+            Cow::Owned(Target { budget, ..target.clone() })
+        }
+        Some(target) => Cow::Borrowed(target),
+        // A new workload's first Pods, and a Job's only one, come before its first.
+        None => {
+            let resolved = workload.resolve(now);
+            let approval = target::approve(workload, &resolved, &[], now);
+            approval.outcome?;
+            Cow::Owned(guard::evaluate(workload, &resolved, approval.target.as_ref(), now).target.unwrap_or_default())
+        }
+    };
+    match target.in_template && !target.bridging {
+        true => Err(Code::TemplatePatched.because("under PatchImmediateRollout, Pods get their template")),
+        false => Ok(target),
+    }
+}
+
+fn is_outgrown(workload: &IndexedWorkload<'_>, budget: Option<&Budget>) -> bool {
+    budget.is_some_and(|budget| budget.pods < workload.peak_pods())
+}
+
+fn size(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timestamp) -> Result<Verdict, Reason> {
+    // No policy can pause a workload, so most Pods never pay for matching them.
+    let own_settings = workload.layers(&[]).settings();
+    if let Some(reason) = permission::suspension(workload, &own_settings) {
+        return Err(reason);
+    }
+    let constraints = workload.constraints()?;
+
+    // A sidecar that was injected a moment ago has not been given its defaults yet.
+    let arrived = with_defaults(arrival.pod, &constraints.limit_ranges);
+    let earlier_boost = record_in::<Boost>(arrival);
+    let unboosted = earlier_boost.as_ref().map(|boost| originals::unboosted(&arrived, Some(boost)));
+    let unboosted = unboosted.as_ref().unwrap_or(&arrived);
+    let (steady, originals, mut reasons) = match target_for(workload, now) {
+        Ok(target) => to_target(unboosted, record_in(arrival), &target, &constraints),
+        Err(reason) => (None, None, vec![reason]),
+    };
+    let steady = steady.as_ref().unwrap_or(unboosted);
+
+    let may_boost = own_settings.boost.enabled || workload.any_policy_boosts();
+    let boost = may_boost.then(|| to_boost(workload, steady, &constraints, &mut reasons, now)).flatten();
+    let (pod, boost) = boost.as_ref().map_or((steady, None), |(pod, record)| (pod, Some(record)));
+    let mut records: Vec<_> = originals.map(|record| (Originals::KEY, Some(record.encode()))).into_iter().collect();
+    if boost != earlier_boost.as_ref() {
+        records.push((Boost::KEY, boost.map(Boost::encode)));
+    }
+    if records.is_empty() && pod.containers == arrived.containers {
+        return Ok(Verdict::Unchanged(reasons));
+    }
+
+    let others = arrival.metadata.all_annotations().filter(|(key, _)| records.iter().all(|(ours, _)| ours != key));
+    let all = others.chain(records.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))));
+    if all.map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
+        return Err(
+            Code::AnnotationsFull.because("the Pod's annotations leave no room to record its original resources")
+        );
+    }
+    Ok(Verdict::Change { sizes: sizing::to_write(arrival.pod, &arrived, pod), heaps: pod.heaps(), records, reasons })
+}
+
+fn record_in<R: PodRecord>(arrival: &Arrival<'_>) -> Option<R> {
+    R::decode(arrival.metadata.annotation(R::KEY)?).ok()
+}
+
+/// The Pod at its target, and its record if that has to be written.
+fn to_target(
+    arrived: &Pod,
+    earlier: Option<Originals>,
+    target: &Target,
+    constraints: &Constraints<'_>,
+) -> (Option<Pod>, Option<Originals>, Vec<Reason>) {
+    let rewound = earlier.as_ref().map(|record| originals::of_arriving(arrived, record));
+    let original = rewound.as_ref().unwrap_or(arrived);
+    let sizing::Outcome { pod, reasons } = sizing::size(original, target, constraints, None);
+    let record =
+        pod.as_ref().filter(|sized| earlier.is_some() || sized.containers != arrived.containers).map(|sized| {
+            Originals {
+                containers: original.sizes(),
+                applied: sized.sizes(),
+                target: Some(target.id.clone()),
+                ..Originals::default()
+            }
+        });
+    (pod, record.filter(|record| Some(record) != earlier.as_ref()), reasons)
+}
+
+fn to_boost(
+    workload: &IndexedWorkload<'_>,
+    steady: &Pod,
+    constraints: &Constraints<'_>,
+    reasons: &mut Vec<Reason>,
+    now: Timestamp,
+) -> Option<(Pod, Boost)> {
+    let resolved = workload.resolve(now);
+    let outcome = Wish::of(workload, &resolved, steady, now)?.and_then(|mut wish| {
+        let stored = workload.boost_budget().filter(|&budget| !is_outgrown(workload, Some(budget)));
+        let boosted = wish.grant(stored.cloned().or_else(|| wish.budget()), constraints, None)?;
+        reasons.append(&mut wish.reasons);
+        let record = wish.record(&boosted);
+        Ok((boosted, record))
+    });
+    outcome.map_err(|reason| reasons.push(reason)).ok()
+}
+
+#[cfg(test)]
+mod tests;

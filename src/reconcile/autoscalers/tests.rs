@@ -1,0 +1,187 @@
+use serde_json::{Value, json};
+
+use crate::api::pod_records::{Originals, PodRecord};
+use crate::api::sizing::{KNATIVE_VALID, SCALE_POINT_PRESERVED};
+use crate::fixtures::{
+    Cluster, annotated, cluster_settings, merged, owned_by, pod, recommendation, running, workload, yaml,
+};
+use crate::index::{CachedObject, Requeue};
+use crate::model::workload::{WorkloadKind, WorkloadRef};
+use crate::reconcile::agenda;
+
+const TEMPLATE: &str = "app 200m/- 100Mi/-; proxy 200m/- 100Mi/-";
+const PRESERVE: &str = "hpa.preserve-horizontal-scale-point: 'true'";
+
+fn web(settings: &str) -> Value {
+    annotated(workload("StatefulSet", "web", TEMPLATE), settings)
+}
+
+/// On CPU, of one container or with none of the Pod.
+fn hpa(percent: u32, container: Option<&str>) -> Value {
+    let source = json!({"name": "cpu", "container": container, "target": {"type": "Utilization", "averageUtilization": percent}});
+    let metric = json!({if container.is_some() { "containerResource" } else { "resource" }: source});
+    let spec = json!({"scaleTargetRef": {"kind": "StatefulSet", "name": "web"}, "metrics": [metric]});
+    json!({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "h"}, "spec": spec})
+}
+
+fn requests(cpu: &str) -> String {
+    let (app, proxy) = cpu.split_once(' ').unwrap();
+    format!("app {app}/- 100Mi/-; proxy {proxy}/- 100Mi/-")
+}
+
+fn start(cluster: &mut Cluster, name: &str, cpu: &str) {
+    let mut pod_object = running(name, owned_by("StatefulSet", "web"), &requests(cpu));
+    let record =
+        Originals { containers: pod(TEMPLATE).sizes(), applied: pod(&requests(cpu)).sizes(), ..Originals::default() };
+    pod_object["metadata"]["annotations"] = json!({Originals::KEY: record.encode()});
+    cluster.apply(pod_object);
+}
+
+fn halved(settings: &str) -> Cluster {
+    Cluster::with([web(settings), recommendation("StatefulSet", "web", &requests("100m 100m")), hpa(40, None)])
+}
+
+/// Takes a pass, and gives the HPA's target after any edit.
+fn target(cluster: &mut Cluster) -> u32 {
+    for edit in cluster.pass("web").scalers {
+        cluster.record("h", CachedObject::Scaler(edit.scaler.kind, Some(edit.scaler)));
+    }
+    let web = WorkloadRef { kind: WorkloadKind::StatefulSet, name: "web".into() };
+    cluster.index.namespace("shop").unwrap().scalers_of(&web)[0].metrics[0].percent
+}
+
+#[test]
+fn request_times_target_stays_the_same_and_bounds_hold_the_request() {
+    let unless = "hpa.preserve-horizontal-scale-point: UnlessUnderProvisioned";
+    let with = |more: &str| format!("{PRESERVE}, {more}");
+    let cases = [
+        ("", 40, None, "100m 100m", "200m 200m", 40),
+        (PRESERVE, 40, None, "100m 100m", "100m 100m", 80),
+        (PRESERVE, 40, Some("app"), "50m 200m", "89m 200m", 90),
+        (PRESERVE, 60, None, "100m 200m", "100m 200m", 80),
+        (PRESERVE, 45, None, "20m 100m", "72m 129m", 90),
+        (PRESERVE, 45, Some("app"), "20m 20m", "100m 20m", 90),
+        (PRESERVE, 75, None, "1 200m", "400m 200m", 50),
+        (PRESERVE, 40, None, "400m 400m", "200m 200m", 40),
+        (&with("hpa.cpu.target-utilization.min: 0"), 40, None, "400m 400m", "400m 400m", 20),
+        (&with("hpa.cpu.target-utilization.max: 160"), 40, None, "50m 50m", "50m 50m", 160),
+        (unless, 75, None, "1 200m", "1 200m", 50),
+        (unless, 45, None, "20m 20m", "100m 100m", 90),
+        (&with("hpa.ignore-horizontally-scaled-resources: true"), 40, None, "100m 100m", "200m 200m", 40),
+        (&with("hpa.ignore: true"), 40, None, "20m 20m", "20m 20m", 40),
+    ];
+    for (settings, percent, container, wanted, expected, moved) in cases {
+        let recommendation = recommendation("StatefulSet", "web", &requests(wanted));
+        let mut cluster = Cluster::with([web(settings), recommendation, hpa(percent, container)]);
+        let outcome = (target(&mut cluster), cluster.status("web").next_pod);
+        assert_eq!(outcome, (moved, pod(&requests(expected)).sizes()), "{settings} {percent} {wanted}");
+    }
+}
+
+#[test]
+fn the_target_follows_pods_of_both_sizes() {
+    let mut cluster = halved(&format!("{PRESERVE}, apply.method: WebhookDeferredRollout"));
+    ["a", "b"].into_iter().for_each(|name| start(&mut cluster, name, "200m 200m"));
+    assert_eq!(target(&mut cluster), 40);
+    for (name, expected) in [("a", 53), ("b", 80)] {
+        start(&mut cluster, name, "100m 100m");
+        assert_eq!(target(&mut cluster), expected);
+    }
+    assert!(cluster.pass("web").scalers.is_empty());
+}
+
+#[test]
+fn the_target_rises_before_a_cut_and_falls_after_a_raise() {
+    let mut cluster = halved(PRESERVE);
+    start(&mut cluster, "a", "200m 200m");
+    assert_eq!(target(&mut cluster), 80);
+    start(&mut cluster, "a", "100m 100m");
+    cluster.apply(web(&format!("{PRESERVE}, restore: true")));
+    assert_eq!(target(&mut cluster), 80);
+    start(&mut cluster, "a", "200m 200m");
+    assert_eq!(target(&mut cluster), 40);
+}
+
+#[test]
+fn the_target_goes_back_whenever_new_pods_do() {
+    let changes: [fn(&mut Cluster); 5] = [
+        |cluster| cluster.apply(web(&format!("{PRESERVE}, disable-proactive-update: true"))),
+        |cluster| cluster.apply(web("")),
+        |cluster| cluster.apply(web("hpa.ignore: true")),
+        |cluster| cluster.apply(yaml("{kind: Namespace, metadata: {name: shop}}")),
+        |cluster| cluster.apply(cluster_settings("enableWorkloadAutoscaler: false")),
+    ];
+    for (index, change) in changes.into_iter().enumerate() {
+        let mut cluster = halved(PRESERVE);
+        assert_eq!(target(&mut cluster), 80);
+        change(&mut cluster);
+        let id = cluster.index.affected(&Requeue::Cluster).remove(0);
+        let edits = agenda(&cluster.index, &id, &Default::default()).scalers;
+        assert_eq!((edits[0].scaler.metrics[0].percent, &edits[0].scaler.record), (40, &None), "{index}");
+    }
+}
+
+#[test]
+fn a_target_that_keeps_being_reverted_is_given_up_with_its_requests() {
+    let mut cluster = halved(PRESERVE);
+    for (version, expected) in [80, 80, 80, 40, 40].into_iter().enumerate() {
+        cluster.apply(merged(hpa(40, None), &format!("metadata: {{resourceVersion: '{version}'}}")));
+        assert_eq!(target(cluster.wait("10m")), expected);
+    }
+    assert_eq!(cluster.reason("web", SCALE_POINT_PRESERVED), "HPATargetReverted");
+    assert_eq!(cluster.wait("48h").status("web").next_pod, pod(TEMPLATE).sizes());
+    cluster.ask("web");
+    assert_eq!(target(&mut cluster), 80);
+    cluster.apply(hpa(30, None));
+    assert_eq!(target(&mut cluster), 60, "an owner's new target is the new original");
+}
+
+#[test]
+fn a_scaled_object_is_edited_in_place_of_its_hpa_and_an_operators_hpa_not_at_all() {
+    let mut cluster = halved(PRESERVE);
+    cluster.apply(merged(hpa(40, None), &format!("metadata: {{ownerReferences: {}}}", owned_by("ScaledObject", "s"))));
+    assert_eq!((target(&mut cluster), cluster.status("web").next_pod), (40, pod(TEMPLATE).sizes()));
+    cluster.apply(yaml(
+        "{kind: ScaledObject, metadata: {name: s}, spec: {scaleTargetRef: {kind: StatefulSet, name: web},
+          triggers: [{type: cron}, {type: cpu, metricType: Utilization, metadata: {value: '40'}}]}}",
+    ));
+    let edits = cluster.pass("web").scalers;
+    assert_eq!((edits.len(), &*edits[0].scaler.name, edits[0].scaler.metrics[0].index), (1, "s", 1));
+}
+
+#[test]
+fn a_scaler_that_snug_may_not_move_holds_the_request() {
+    let made = merged(web(PRESERVE), &format!("metadata: {{ownerReferences: {}}}", owned_by("Prometheus", "main")));
+    let of_maker = "spec: {scaleTargetRef: {apiVersion: example.com/v1, kind: Prometheus, name: main}}";
+    for patch in [of_maker, r#"metadata: {annotations: {snug.dev/original-targets: '{"v":2}'}}"#] {
+        let mut cluster = halved(PRESERVE);
+        [made.clone(), merged(hpa(40, None), patch)].into_iter().for_each(|object| cluster.apply(object));
+        assert_eq!(
+            (cluster.pass("web").scalers, cluster.status("web").next_pod),
+            (vec![], pod(TEMPLATE).sizes()),
+            "{patch}"
+        );
+    }
+}
+
+#[test]
+fn a_knative_service_is_sized_as_its_class_and_metric_allow() {
+    let hpa = "class: hpa.autoscaling.knative.dev";
+    let cases = [
+        ("target: 10".into(), "", "app 50m/- 50Mi/-", "Valid"),
+        (hpa.into(), "", "app 200m/- 50Mi/-", "Valid"),
+        ("metric: cpu".into(), "pod-autoscaler-class: hpa.autoscaling.knative.dev", "app 200m/- 50Mi/-", "Valid"),
+        (format!("{hpa}, metric: memory, target: 75"), "", "app 50m/- 90Mi/-", "Valid"),
+        ("maxScale: 9".into(), "max-scale-limit: 5", "app 50m/- 50Mi/-", "InvalidKnativeAnnotation"),
+    ];
+    for (annotations, config, expected, validity) in cases {
+        let mut service = workload("Service", "web", "app 200m/- 100Mi/-");
+        for (key, value) in yaml::<serde_json::Map<String, Value>>(&format!("{{{annotations}}}")) {
+            service["spec"]["template"]["metadata"]["annotations"][format!("autoscaling.knative.dev/{key}")] = value;
+        }
+        let config = yaml(&format!("{{kind: ConfigMap, metadata: {{name: config-autoscaler}}, data: {{{config}}}}}"));
+        let mut cluster = Cluster::with([service, config, recommendation("Service", "web", "app 50m/- 50Mi/-")]);
+        let outcome = (cluster.status("web").next_pod, cluster.reason("web", KNATIVE_VALID));
+        assert_eq!(outcome, (pod(expected).sizes(), validity.into()), "{annotations}");
+    }
+}

@@ -1,0 +1,254 @@
+//! Sums up Sizings: how each workload stands, what needs a person, and what is requested in all.
+
+use std::ops::AddAssign;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::boost;
+use super::status::report::OBSTACLES;
+use crate::api::sizing::{
+    BREAKER_OPEN, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SCALE_POINT_PRESERVED, SETTINGS_VALID, SizingStatus,
+    TARGET_APPROVED,
+};
+use crate::index::{Index, Requeue, originals};
+use crate::model::quantity::Quantity;
+use crate::model::reason::Code;
+use crate::model::resources::{Amounts, ByResource, Resource};
+use crate::model::time::later_by;
+
+/// How long an OOM kill asks for attention.
+const RECENT: SignedDuration = SignedDuration::from_hours(24);
+/// How long after its time a boost may take to end.
+const BOOST_GRACE: SignedDuration = SignedDuration::from_mins(2);
+
+/// In the order of how much each asks of a person.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Attention,
+    /// It has a Recommendation, and no target.
+    Recommended,
+    Changing,
+    Learning,
+    Paused,
+    Sized,
+}
+
+/// The most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Problem {
+    BreakerOpen,
+    BumpUpAtCeiling,
+    OomKilled,
+    Invalid,
+    Reverted,
+    Stuck,
+    Conflict,
+    StaleUsage,
+}
+
+/// Requests in cores and bytes. Injected sidecars are left out, since the baseline has none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Footprint {
+    pub baseline: ByResource<f64>,
+    pub requested: ByResource<f64>,
+    /// What is requested stands in where nothing is recommended.
+    pub recommended: ByResource<f64>,
+}
+
+#[derive(Debug, Default)]
+pub struct FleetSummary {
+    pub standings: Vec<Phase>,
+    /// Each once for each workload that has it.
+    pub troubles: Vec<Problem>,
+    pub footprint: Footprint,
+    pub overdue_boosts: usize,
+    pub newest_pod: Option<Timestamp>,
+}
+
+/// With a message for each.
+pub fn troubles(status: &SizingStatus, now: Timestamp) -> Vec<(Problem, String)> {
+    use Code::*;
+    let condition = |kind, codes: &[Code]| status.condition_among(kind, codes).map(|found| found.message.clone());
+    let note = |code| {
+        status.reasons.iter().find(|note| Code::is_among(&note.reason, &[code])).map(|note| note.message.clone())
+    };
+    let mut incidents = status.reliability.iter().flat_map(|all| &all.recent);
+    let kill =
+        incidents.rfind(|incident| incident.resource == Resource::Memory && now < later_by(incident.at.0, RECENT));
+    let failures = [PodResizePending, ResizeFailed, ResizeRefused];
+    let all = [
+        (Problem::BreakerOpen, condition(BREAKER_OPEN, &[BreakerOpen])),
+        (Problem::BumpUpAtCeiling, note(BumpUpAtCeiling)),
+        (
+            Problem::OomKilled,
+            kill.map(|kill| format!("at {}, container {} of Pod {}", kill.at.0, kill.container, kill.pod)),
+        ),
+        (
+            Problem::Invalid,
+            condition(SETTINGS_VALID, &[InvalidSetting])
+                .or(condition(RECOMMENDATION_READY, &[InvalidRecommendation]))
+                .or(condition(RECOMMENDER_READY, &[PolicyNotFound, InvalidPolicy])),
+        ),
+        (Problem::Reverted, note(BackingOff)),
+        (Problem::Stuck, condition(READY, &OBSTACLES).or(condition(READY, &failures))),
+        (
+            Problem::Conflict,
+            condition(TARGET_APPROVED, &[ManagedByVPA]).or(condition(SCALE_POINT_PRESERVED, &[HPATargetReverted])),
+        ),
+        (Problem::StaleUsage, condition(RECOMMENDER_READY, &[StaleUsage, SourceFailed])),
+    ];
+    all.into_iter().filter_map(|(trouble, message)| Some((trouble, message?))).collect()
+}
+
+impl Phase {
+    pub fn from_status(status: &SizingStatus, is_troubled: bool) -> Self {
+        use Code::*;
+        let is_true = |kind| status.condition(kind).is_some_and(|condition| condition.status == "True");
+        let is_soaking = status.guard.as_ref().is_some_and(|guard| guard.soak.is_some());
+        match status.condition_among(TARGET_APPROVED, &[Paused, Restoring, NamespaceNotEnabled, SwitchedOff]) {
+            _ if is_troubled => Self::Attention,
+            Some(_) => Self::Paused,
+            None if is_true(READY) && !is_soaking => Self::Sized,
+            None if is_true(TARGET_APPROVED) => Self::Changing,
+            None if is_true(RECOMMENDATION_READY) => Self::Recommended,
+            None => Self::Learning,
+        }
+    }
+}
+
+impl Footprint {
+    pub fn per_pod(status: &SizingStatus) -> Self {
+        let sum = |of: &dyn Fn(&str, Amounts) -> Amounts| {
+            ByResource::from_fn(|resource| {
+                let each = status.baseline.iter().filter_map(|(name, baseline)| of(name, baseline.requests)[resource]);
+                each.sum::<Quantity>().as_f64()
+            })
+        };
+        let recommended = |name: &str| status.recommended.get(name).map(|sizes| sizes.requests).unwrap_or_default();
+        Self {
+            baseline: sum(&|_, baseline| baseline),
+            requested: sum(&|name, _| status.requests_of(name)),
+            recommended: sum(&|name, _| recommended(name).or(status.requests_of(name))),
+        }
+    }
+
+    /// Over all replicas. A Job has none, as it holds nothing between its runs.
+    pub fn from_status(status: &SizingStatus) -> Self {
+        let (pod, replicas) = (Self::per_pod(status), f64::from(status.replicas.unwrap_or(0)));
+        let all = |one: ByResource<f64>| ByResource::from_fn(|resource| one[resource] * replicas);
+        Self { baseline: all(pod.baseline), requested: all(pod.requested), recommended: all(pod.recommended) }
+    }
+
+    /// Negative where more is requested than at first.
+    pub fn saved(&self) -> ByResource<f64> {
+        ByResource::from_fn(|resource| self.baseline[resource] - self.requested[resource])
+    }
+
+    /// Negative where more is needed.
+    pub fn available(&self) -> ByResource<f64> {
+        ByResource::from_fn(|resource| self.requested[resource] - self.recommended[resource])
+    }
+}
+
+impl AddAssign for Footprint {
+    fn add_assign(&mut self, other: Self) {
+        for resource in Resource::ALL {
+            self.baseline[resource] += other.baseline[resource];
+            self.requested[resource] += other.requested[resource];
+            self.recommended[resource] += other.recommended[resource];
+        }
+    }
+}
+
+impl FleetSummary {
+    pub fn from_index(index: &Index, now: Timestamp) -> Self {
+        let mut summary = Self::default();
+        for workload in index.workloads() {
+            summary.newest_pod =
+                workload.pods().iter().map(|own| own.pod.created).fold(summary.newest_pod, Option::max);
+            let Some(status) = workload.status() else { continue };
+            let troubles = troubles(status, now);
+            summary.standings.push(Phase::from_status(status, !troubles.is_empty()));
+            summary.troubles.extend(troubles.iter().map(|(trouble, _)| *trouble));
+            summary.footprint += Footprint::from_status(status);
+        }
+        let ends = index.affected_boosts(&Requeue::Cluster).into_iter().filter_map(|key| {
+            let (pod, _) = index.pod(&key).filter(|(pod, _)| !pod.terminating)?;
+            originals::boost_on(pod).map(|boost| boost.ending.unwrap_or(boost::due_at(pod, &boost)))
+        });
+        Self { overdue_boosts: ends.filter(|&end| later_by(end, BOOST_GRACE) < now).count(), ..summary }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, NOW, annotated, later, merged, owned_by, recommendation, running, workload};
+
+    fn cluster(settings: &str, pods: [&str; 2], recommended: Option<&str>) -> Cluster {
+        let web = merged(annotated(workload("StatefulSet", "web", "app 1/- 1Gi/-"), settings), "spec: {replicas: 2}");
+        let pods =
+            pods.iter().enumerate().map(|(n, pod)| running(&format!("web-{n}"), owned_by("StatefulSet", "web"), pod));
+        let recommendation = recommended.map(|sizes| recommendation("StatefulSet", "web", sizes));
+        Cluster::with([web].into_iter().chain(pods).chain(recommendation))
+    }
+
+    #[test]
+    fn a_workload_stands_by_what_it_waits_for() {
+        let (large, small) = ("app 1/- 1Gi/-", "app 250m/- 1Gi/-");
+        let cases = [
+            ("", [large; 2], None, Phase::Learning, None),
+            ("auto-deploy: 'false'", [large; 2], Some(small), Phase::Recommended, None),
+            ("", [small, large], Some(small), Phase::Changing, None),
+            ("", [small; 2], Some(small), Phase::Sized, None),
+            ("disable-proactive-update: 'true'", [large; 2], Some(small), Phase::Paused, None),
+            ("schedule: often", [large; 2], Some(small), Phase::Attention, Some(Problem::Invalid)),
+            ("", ["app -/- -/-"; 2], Some(small), Phase::Attention, Some(Problem::Stuck)),
+        ];
+        for (settings, pods, recommendation, standing, trouble) in cases {
+            let mut cluster = cluster(settings, pods, recommendation);
+            cluster.pass("web");
+            let summary = FleetSummary::from_index(&cluster.index, NOW);
+            assert_eq!((summary.standings, summary.troubles), (vec![standing], Vec::from_iter(trouble)), "{settings}");
+        }
+    }
+
+    #[test]
+    fn savings_count_only_the_pods_that_have_changed() {
+        let pods = ["app 250m/- 1Gi/-", "app 1/- 1Gi/-"];
+        let status = cluster("apply.method: WebhookDeferredRollout", pods, Some("app 250m/- -/-")).status("web");
+        let footprint = Footprint::from_status(&status);
+        assert_eq!([footprint.saved(), footprint.available()], [ByResource { cpu: 0.75, memory: 0.0 }; 2]);
+    }
+
+    #[test]
+    fn a_boost_is_overdue_two_minutes_after_its_end() {
+        let sizes = |cpu: &str| json!({"app": {"requests": {"cpu": cpu}}});
+        let record = json!({"v": 1, "steady": sizes("1"), "boosted": sizes("2"), "minBoost": "1m", "minReady": "0s", "maxBoost": "15m"});
+        let mut pod = running("stray", owned_by("StatefulSet", "gone"), "app 2/- -/-");
+        pod["metadata"]["annotations"] = json!({"snug.dev/startup-boost": record.to_string()});
+        pod["metadata"]["creationTimestamp"] = json!(NOW);
+        let index = Cluster::with([pod]).index;
+        assert_eq!(["3m", "3m1s"].map(|age| FleetSummary::from_index(&index, later(age)).overdue_boosts), [0, 1]);
+    }
+}

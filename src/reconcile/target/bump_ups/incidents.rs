@@ -1,0 +1,119 @@
+//! Finds the OOM kills and episodes of CPU pressure that have not been counted yet.
+
+use jiff::Timestamp;
+
+use crate::api::reliability::Episode;
+use crate::index::IndexedWorkload;
+use crate::index::originals::{boost_on, enforced};
+use crate::model::event::Event;
+use crate::model::quantity::Quantity;
+use crate::model::reason::Code;
+use crate::model::resources::{Resource, Resources};
+use crate::model::running::RunningPod;
+use crate::model::usage::{Pressure, Usage};
+
+#[derive(Clone, Copy)]
+pub struct Sighting<'a> {
+    pub at: Timestamp,
+    pub resource: Resource,
+    pub pod: &'a RunningPod,
+    pub container: &'a str,
+    /// What it really had. Unset for an init container, which snug does not size.
+    pub size: Option<Resources>,
+}
+
+impl Sighting<'_> {
+    pub fn news(&self) -> Event {
+        let Self { pod, container, resource, .. } = self;
+        let size = self.size.unwrap_or_default();
+        Event::warning(match resource {
+            Resource::Memory => {
+                let limit = size
+                    .limits
+                    .memory
+                    .map(|limit| format!(" at a limit of {}", resource.show(limit)))
+                    .unwrap_or_default();
+                let rest =
+                    if self.size.is_none() { "; snug does not size init containers, so raise it by hand" } else { "" };
+                Code::OOMKilled.because(format!("Pod {}: container {container} was killed{limit}{rest}", pod.name))
+            }
+            Resource::Cpu => {
+                let (node, request) =
+                    (pod.node.as_deref().unwrap_or_default(), resource.request().show(size.requests.cpu));
+                Code::CPUPressure.because(format!(
+                    "Pod {}: container {container} uses more than its {request} on {node}, which is short of CPU",
+                    pod.name
+                ))
+            }
+        })
+    }
+}
+
+pub fn kills<'a>(workload: &IndexedWorkload<'a>, counted: &mut Vec<String>, now: Timestamp) -> Vec<Sighting<'a>> {
+    let mut before = std::mem::take(counted);
+    before.sort();
+    let mut sightings = Vec::new();
+    let present = workload.pods().into_iter().chain(workload.failed_pods()).map(|own| own.pod);
+    for pod in present.chain(workload.pods_with_unsaved_kills()) {
+        for (status, kill) in pod.statuses.iter().flat_map(|status| status.kills.iter().map(move |kill| (status, kill)))
+        {
+            if before.binary_search(&kill.id).is_err() && !counted.contains(&kill.id) {
+                let (at, size) = (kill.at.unwrap_or(now).min(now), enforced(pod).get(&status.name).copied());
+                sightings.push(Sighting { at, resource: Resource::Memory, pod, container: &status.name, size });
+            }
+            counted.push(kill.id.clone());
+        }
+    }
+    // A failed Pod is out of sight while its ReplicaSet has no replicas, and can come back.
+    before.retain(|id| !counted.contains(id) && workload.failed_pod_shows_kill(id));
+    counted.extend(before);
+    counted.sort();
+    counted.dedup();
+    sightings.sort_by_key(|sighting| sighting.at);
+    sightings
+}
+
+/// A node that does not answer is unknown, so its episode stays open.
+pub fn pressure<'a>(workload: &IndexedWorkload<'a>, episodes: &mut Vec<Episode>, now: Timestamp) -> Vec<Sighting<'a>> {
+    let (nodes, pods) = (workload.nodes(), workload.pods());
+    let is_home = |node: &String| pods.iter().any(|own| own.pod.node.as_ref() == Some(node));
+    episodes.retain(|Episode { node, .. }| is_home(node) && nodes.pressure(node) != Some(&Pressure::Calm));
+    let mut sightings = Vec::new();
+    // A Pod that is starting uses more than it will need.
+    for pod in pods.into_iter().map(|own| own.pod).filter(|pod| !pod.terminating && boost_on(pod).is_none()) {
+        let Some((node, usage)) =
+            pod.node.as_ref().and_then(|node| Some((node, usage_under_pressure(workload, node, now)?.get(&pod.uid)?)))
+        else {
+            continue;
+        };
+        for container in pod.spec.long_running() {
+            let request = container.resources.requests.cpu.filter(|&request| request > Quantity::ZERO);
+            let episode = Episode { node: node.clone(), container: container.name.clone() };
+            if request.is_some()
+                && usage.get(&container.name).is_some_and(|used| used.cpu > request)
+                && !episodes.contains(&episode)
+            {
+                episodes.push(episode);
+                sightings.push(Sighting {
+                    at: now,
+                    resource: Resource::Cpu,
+                    pod,
+                    container: &container.name,
+                    size: Some(container.resources),
+                });
+            }
+        }
+    }
+    sightings
+}
+
+pub fn is_high(workload: &IndexedWorkload<'_>, node: &str, now: Timestamp) -> bool {
+    usage_under_pressure(workload, node, now).is_some()
+}
+
+fn usage_under_pressure<'a>(workload: &IndexedWorkload<'a>, node: &str, now: Timestamp) -> Option<&'a Usage> {
+    match workload.nodes().recent_pressure(node, now)? {
+        Pressure::High { pods, .. } => Some(pods),
+        _ => None,
+    }
+}

@@ -1,0 +1,54 @@
+//! Where a Recommendation leads: the resources that snug may size, within their bounds, and their limit rules.
+
+use crate::api::target::Target;
+use crate::index::IndexedWorkload;
+use crate::model::limit_policy::LimitRules;
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::{Resource, Resources, Sizes};
+use crate::model::small_map::SmallMap;
+use crate::reconcile::autoscalers::{self, Hold};
+use crate::settings::Settings;
+
+#[derive(Default)]
+pub struct Goal {
+    pub containers: Sizes,
+    pub limits: SmallMap<LimitRules>,
+    pub reasons: Vec<Reason>,
+}
+
+pub fn goal(workload: &IndexedWorkload<'_>, settings: &Settings, recommended: &Sizes, last: Option<&Target>) -> Goal {
+    let mut goal = Goal::default();
+    for (name, recommended) in recommended {
+        let (mut resources, chosen) = (Resources::default(), settings.container(name));
+        let mut note = |code: Code, message: String| goal.reasons.push(code.because(format!("{name}: {message}")));
+        for resource in Resource::ALL.into_iter().filter(|&resource| recommended.has(resource)) {
+            if !settings.resources[resource] {
+                note(Code::NotOptimized, format!("{resource} is not among update-resources"));
+            } else if !settings.sizes(name, resource) {
+                note(Code::NotOptimized, format!("the optimization policy of {resource} is DoNotOptimize"));
+            } else if let Some(Hold { reason, goes_back }) = autoscalers::hold(workload, settings, name, resource) {
+                // Otherwise, going back to the template would move the HPA as much as going on would.
+                let kept = last.filter(|_| !goes_back).and_then(|last| last.containers.get(name));
+                resources.copy(resource, &kept.copied().unwrap_or_default());
+                note(reason.code, reason.message);
+            } else {
+                resources.copy(resource, recommended);
+                let (request, bounds) = (recommended.requests[resource], chosen[resource].requests);
+                let bounded = request.map(|request| request.within(bounds.min, bounds.max));
+                if bounded != request {
+                    let [from, to] = [request, bounded].map(|amount| resource.request().show(amount));
+                    let bound = if bounded > request { "min" } else { "max" };
+                    note(Code::RequestBounds, format!("requests.{bound} moves the {resource} request {from} to {to}"));
+                }
+                resources.requests[resource] = bounded;
+            }
+        }
+        if !resources.is_empty() {
+            goal.containers.insert(name.clone(), resources);
+            let rules = settings.limit_rules(name).unless_default();
+            goal.limits.extend(rules.map(|rules| (name.clone(), rules)));
+        }
+    }
+    goal.reasons.extend(autoscalers::keep_scalable(workload, settings, &mut goal.containers));
+    goal
+}

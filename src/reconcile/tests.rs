@@ -1,0 +1,128 @@
+use serde_json::Value;
+
+use super::*;
+use crate::fixtures::{Cluster, intermediate_owner, merged, owned_by, recommendation, running, workload, yaml};
+
+fn web(patch: &str) -> Value {
+    merged(workload("Deployment", "web", "app 100m/- -/-"), patch)
+}
+
+fn recommended(cpu: &str, patch: &str) -> Value {
+    merged(recommendation("Deployment", "web", &format!("app {cpu}/- -/-")), patch)
+}
+
+fn cluster() -> Cluster {
+    let replica_set = intermediate_owner("ReplicaSet", "web-1", owned_by("Deployment", "web"));
+    let replica_set = merged(replica_set, "metadata: {annotations: {deployment.kubernetes.io/revision: '1'}}");
+    Cluster::with([
+        web("{}"),
+        recommended("250m", "{}"),
+        replica_set,
+        running("p", owned_by("ReplicaSet", "web-1"), "app 100m/- -/-"),
+    ])
+}
+
+fn news(agenda: Agenda) -> Vec<String> {
+    agenda.sizing.into_iter().flat_map(|update| update.news).map(|news| news.reason).collect()
+}
+
+#[test]
+fn a_converged_workload_needs_no_write() {
+    let mut cluster = cluster();
+    cluster.apply(running("p", owned_by("ReplicaSet", "web-1"), "app 250m/- -/-"));
+    let mut accepted = recommended("250m", "{}");
+    accepted["status"]["conditions"] = serde_json::json!(cluster.pass("web").recommendations[0].conditions);
+    cluster.apply(accepted);
+    assert_eq!(cluster.wait("1000h").pass("web"), Agenda::default());
+    assert_eq!(cluster.ready("web"), "AtTarget");
+}
+
+#[test]
+fn running_pods_are_left_alone_for_a_stated_reason() {
+    let cases = [
+        ("snug.dev/apply.method: WebhookDeferredRollout", "Deferred"),
+        ("snug.dev/apply.method: Magic", "InvalidSetting"),
+        ("snug.dev/disable-proactive-update: 'true'", "Paused"),
+        ("deployment.kubernetes.io/revision: '2'", "OutgoingRevision"),
+    ];
+    for (annotation, reason) in cases {
+        let mut cluster = cluster();
+        assert_eq!(cluster.pass("web").pods.len(), 1);
+        cluster.apply(web(&format!("metadata: {{annotations: {{{annotation}}}}}")));
+        assert_eq!((cluster.pass("web").pods, cluster.ready("web")), (vec![], reason.into()));
+    }
+}
+
+#[test]
+fn an_unlabelled_namespace_gets_no_write_but_to_correct_a_sizing() {
+    let unlabelled = || yaml("{kind: Namespace, metadata: {name: shop}}");
+    let mut never = cluster();
+    never.apply(unlabelled());
+    assert_eq!(never.pass("web"), Agenda::default());
+
+    let mut once = cluster();
+    once.pass("web");
+    once.apply(unlabelled());
+    assert_eq!(once.ready("web"), "NamespaceNotEnabled");
+    assert_eq!(once.pass("web"), Agenda::default());
+}
+
+#[test]
+fn what_is_being_deleted_gets_no_sizing() {
+    let namespace = yaml("{kind: Namespace, metadata: {name: shop, labels: {snug.dev/enabled: 'true'}}}");
+    for object in [namespace, web("{}")] {
+        let mut cluster = cluster();
+        cluster.apply(merged(object, "metadata: {deletionTimestamp: '2027-01-01T00:00:00Z'}"));
+        assert_eq!(cluster.pass("web").sizing, None);
+    }
+}
+
+#[test]
+fn a_recreated_workload_does_not_inherit_its_namesakes_target() {
+    let mut cluster = cluster();
+    cluster.pass("web");
+    cluster.apply(web("metadata: {uid: second, annotations: null}"));
+    let update = cluster.pass("web").sizing.unwrap();
+    assert!(matches!(update.stored, Stored::Namesake(_)));
+    assert_eq!(update.status.target, None);
+}
+
+#[test]
+fn each_recommendation_says_whether_it_is_the_one_in_use() {
+    let mut cluster = cluster();
+    cluster.apply(recommended("1", "metadata: {name: a-older, creationTimestamp: '2020-01-01T00:00:00Z'}"));
+    cluster.apply(recommended(
+        "1",
+        "{metadata: {name: b-broken}, spec: {containers: [{name: app, requests: {cpu: []}}]}}",
+    ));
+    cluster.apply(recommendation("Deployment", "absent", "app 1/- -/-"));
+    let mut reasons = |name: &str| -> Vec<String> {
+        cluster.pass(name).recommendations.iter().map(|update| update.conditions[0].reason.clone()).collect()
+    };
+    assert_eq!(reasons("web"), ["Superseded", "InvalidRecommendation", "Selected"]);
+    assert_eq!(reasons("absent"), ["WorkloadNotFound"]);
+}
+
+#[test]
+fn news_is_told_once() {
+    let mut cluster = cluster();
+    assert_eq!(news(cluster.pass("web")), ["Approved"]);
+    cluster.apply(web("metadata: {annotations: {snug.dev/auto-deploy: perhaps, snug.dev/typo: '1'}}"));
+    assert_eq!(news(cluster.pass("web")), ["UnknownSetting", "InvalidSetting"]);
+    cluster.apply(running("q", owned_by("ReplicaSet", "web-1"), "app 100m/- -/-"));
+    assert_eq!(news(cluster.pass("web")), [""; 0]);
+}
+
+#[test]
+fn the_last_twenty_changes_are_kept() {
+    let mut cluster = cluster();
+    for generation in 1..=25 {
+        cluster.apply(recommended(&generation.to_string(), &format!("metadata: {{generation: {generation}}}")));
+        cluster.pass("web");
+    }
+    let changes = cluster.status("web").changes;
+    assert_eq!(
+        (changes.len(), changes[19].message.as_str()),
+        (20, "Recommendation web is approved: app: cpu request 25")
+    );
+}

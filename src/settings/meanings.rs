@@ -1,0 +1,75 @@
+//! What each setting means, for `docs/reference/settings.md`.
+
+/// `R` is either resource, and `*` is any ending. The first that matches counts.
+#[rustfmt::skip]
+const MEANINGS: &[(&str, &str)] = &[
+    ("auto-deploy", "Approves Recommendations as they pass the [gates](../recommendations.md#from-recommendation-to-target)"),
+    ("disable-proactive-update", "Pauses snug. It also works as a label, which the annotation outranks"),
+    ("restore", "`true` or `replace`: pauses, and [returns to the baseline](../delivery.md#the-way-back)"),
+    ("update-resources", "Which resources are sized"),
+    ("hpa.ignore", "Sizes as if there were no HPA"),
+    ("hpa.ignore-horizontally-scaled-resources", "Leaves a resource that an HPA scales on alone, even where its scale point would be preserved"),
+    ("hpa.preserve-horizontal-scale-point", "`true` or `UnlessUnderProvisioned`: sizes that resource, and [moves the HPA's target](../autoscalers.md)"),
+    ("hpa.R.target-utilization.*", "How far an HPA's target may move, in percent"),
+    ("disable-runtime-optimization", "Leaves [JVMs' heaps](../jvm.md) as their owners set them"),
+    ("containers.java.max-heap.*", "A bound on Xmx"),
+    ("recommendation-policy", "A [RecommendationPolicy or preset](../recommender.md#which-policy)"),
+    ("learning-period", "How much usage snug's own Recommendation needs before it applies unasked. ISO 8601, at least `P1D`"),
+    ("validity-period", "How old a Recommendation may be. ISO 8601"),
+    ("schedule", "[When](../settings.md#schedules) the target may change. It defaults to `@hourly` where the [adaptive strategy](../adaptive.md#how-long-a-size-lasts) can follow the load"),
+    ("schedule.timezone", "An IANA zone, for cron"),
+    ("apply.max-percent-*", "The most that a request moves in one step. `0` forbids that direction"),
+    ("apply.method", "One of the [methods](../methods.md)"),
+    ("apply.resize-timeout", "How long a kubelet has for a resize"),
+    ("apply.allow-downtime", "Allows a disruption that leaves no Pod ready"),
+    ("apply.fallback", "`recreate` or `hold`, under `inplace`, [when a resize is impossible](../delivery.md#when-a-resize-is-impossible). It overrides weaker levels' reasons"),
+    ("apply.fallback.*", "The same, for this reason alone"),
+    ("apply.drift-threshold.R", "A running Pod within this of its target is left alone. `10%`, or a quantity"),
+    ("guard.soak", "How long the [canary](../guard.md) has a decrease alone. `0s` turns it off"),
+    ("guard.watch", "How long harm still reverts a decrease"),
+    ("guard.release-hold", "How much of a release's usage snug sees before it goes below what the owner raised"),
+    ("R.optimization-goal", "Or `Savings` or `Reliability`: the [adaptive strategy's](../adaptive.md#goals) risk"),
+    ("auto-deploy.thresholds.R.percent", "A Recommendation that changes less than this whole percentage waits. `0` is off"),
+    ("auto-deploy.thresholds.R.unit", "The same, as a quantity"),
+    ("containers.R.optimization-policy", "A [limit policy](../sizing.md#limit-policies), or `DoNotOptimize`"),
+    ("containers.R.limits.limit-request-ratio", "1 or more, with at most two decimals"),
+    ("containers.R.requests.*", "A bound on a recommended request"),
+    ("containers.R.limits.*", "A bound on a limit that snug sets"),
+    ("startup-boost.enabled", "Gives a Pod [more while it starts](../boost.md)"),
+    ("startup-boost.update-resources", "Which resources are boosted"),
+    ("startup-boost.min-boost-duration", "The least time from the Pod's creation"),
+    ("startup-boost.min-ready-duration", "The least time that it has been ready without a break"),
+    ("startup-boost.max-boost-duration", "The most time for a Pod that is not ready"),
+    ("startup-boost.recommendation-policy", "The policy that computes `startup` values"),
+    ("startup-boost.R.multiplier", "From 1 to 5"),
+    ("startup-boost.limits-only", "Raises the CPU limit and no request"),
+    ("startup-boost.on-restart", "Boosts again when a container restarts"),
+    ("startup-boost.max-restart-boosts", "How often, in a crash loop"),
+    ("bump-up.enabled", "Turns the [bump-up](../bump-ups.md) on, with defaults of its own for the keys below"),
+    ("bump-up.period", "How long it lasts from the latest event"),
+    ("bump-up.percent", "How much is added"),
+    ("bump-up.min", "The least that is added"),
+    ("bump-up.max", "The most that is added"),
+    ("bump-up.apply-immediately", "Or `IfAutoDeployEnabled` or `Always`"),
+    ("bump-up.ceiling", "A multiple of the size before the first event, or a quantity"),
+];
+
+pub fn meaning(key: &str) -> Option<&'static str> {
+    let key = key.find("bump-up.").map_or(key, |start| &key[start..]).replace("cpu", "R").replace("memory", "R");
+    let is_of = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == key, |start| key.starts_with(start));
+    MEANINGS.iter().find(|(pattern, _)| is_of(pattern)).map(|(_, meaning)| *meaning)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::settings::keys::KEYS;
+
+    #[test]
+    fn every_key_has_a_meaning_and_every_meaning_a_key() {
+        let used: BTreeSet<_> = KEYS.iter().map(|key| meaning(&key.name).expect(&key.name)).collect();
+        assert_eq!(used.len(), MEANINGS.len());
+    }
+}

@@ -1,0 +1,202 @@
+//! One container's request and the rule for its limit, before any constraint of the cluster's.
+
+use super::heap;
+use crate::api::target::Target;
+use crate::model::constraints::Constraints;
+use crate::model::limit_policy::{LimitKind, LimitRules, Ratio};
+use crate::model::pod::{Container, Pod, Qos};
+use crate::model::quantity::Quantity;
+use crate::model::reason::Code;
+use crate::model::resources::Resource;
+
+#[derive(Clone, Copy)]
+pub struct Aim {
+    pub request: Quantity,
+    pub rule: LimitRule,
+    /// Whether the user chose the limit policy, which may then change the QoS class.
+    pub chosen: bool,
+    resource: Resource,
+    original_limit: Option<Quantity>,
+    /// From a bump-up or a heap.
+    floor_limit: Option<Quantity>,
+    min: Option<Quantity>,
+    max: Option<Quantity>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LimitRule {
+    /// An existing limit rises to this multiple of the request; none is added.
+    Headroom(Factor),
+    Multiple(Factor),
+    FollowRequest,
+    Exactly(Quantity),
+    Keep,
+    Remove,
+}
+
+/// A numerator and a denominator.
+pub type Factor = (u128, u128);
+
+impl Aim {
+    /// Nothing if the target says nothing of this resource.
+    pub fn of(
+        pod: &Pod,
+        container: &Container,
+        target: &Target,
+        resource: Resource,
+        constraints: &Constraints<'_>,
+        note: &mut impl FnMut(Code, String),
+    ) -> Option<Self> {
+        target.covers(&container.name, resource).then_some(())?;
+        let [wanted, floor] =
+            [&target.containers, &target.floors].map(|sizes| sizes.get(&container.name).copied().unwrap_or_default());
+        let (original, original_limit) = (container.resources.requests[resource], container.resources.limits[resource]);
+        if original_limit == Some(Quantity::ZERO) {
+            note(
+                Code::ZeroLimit,
+                format!("{resource} is left as it is, because a limit of 0 allows no request; remove it"),
+            );
+            return None;
+        }
+        let rules = target.limits.get(&container.name).copied().unwrap_or_default();
+        let LimitRules { min, max, .. } = rules;
+        let policy = rules.policy(resource);
+        let guaranteed = policy.implied && pod.pod_level.is_empty() && pod.qos() == Qos::Guaranteed;
+        let recommended = wanted.limits[resource].filter(|_| policy.implied);
+        if guaranteed && recommended.is_some_and(|limit| Some(limit) != wanted.requests[resource]) {
+            note(
+                Code::QoSPreserved,
+                format!("the {resource} limit follows the request, so that the Pod stays Guaranteed"),
+            );
+        }
+
+        // A JVM would take headroom as heap and fill it, and the next Recommendation would be higher still.
+        let feeds_heap = policy.implied && resource == Resource::Memory && container.launch.is_proportional();
+        let ratio = if feeds_heap { (1, 1) } else { (policy.ratio.unwrap_or(Ratio::DEFAULT).as_milli(), 1000) };
+        let rule = match (recommended, policy.policy, original_limit.zip(original)) {
+            _ if guaranteed => LimitRule::FollowRequest,
+            (Some(limit), ..) => LimitRule::Exactly(limit),
+            (_, LimitKind::RequestsRaiseLimitsIfNeeded, _) => LimitRule::Headroom(ratio),
+            // A bump-up alone knows nothing of usage, so it neither adds a limit nor lowers one.
+            (_, LimitKind::RequestsAndLimits, _) if !wanted.has(resource) => LimitRule::Headroom(ratio),
+            (_, LimitKind::RequestsAndLimits, _) => LimitRule::Multiple(ratio),
+            (_, LimitKind::KeepRatio, Some((limit, request))) if request > Quantity::ZERO => {
+                LimitRule::Multiple((limit.as_milli(), request.as_milli()))
+            }
+            (_, LimitKind::RequestsOnly | LimitKind::KeepRatio, _) => LimitRule::Keep,
+            (_, LimitKind::RemoveLimits, _) => match original_limit.and_then(|_| demand(pod, resource, constraints)) {
+                Some(demand) => {
+                    note(Code::LimitRequired, format!("the {resource} limit is kept, because {demand} needs one"));
+                    LimitRule::Headroom((1, 1))
+                }
+                None => LimitRule::Remove,
+            },
+        };
+        // Kubernetes itself copies a lone limit to the request.
+        let request = wanted.requests[resource].or(original).or(recommended);
+        let (for_heap, what) =
+            heap::floor(container, target).filter(|_| resource == Resource::Memory).unwrap_or_default();
+        let floor_limit = floor.limits[resource].max(for_heap.limits.memory.filter(|_| rule != LimitRule::Keep));
+        let (floor_request, recommended_request) = (floor.requests[resource].max(for_heap.requests.memory), request);
+        let request = request.max(floor_request).max(floor_limit.filter(|_| guaranteed))?;
+        let chosen = !policy.implied;
+        let mut aim = Self {
+            request,
+            rule,
+            chosen,
+            resource,
+            original_limit,
+            floor_limit,
+            min: min[resource],
+            max: max[resource],
+        };
+        let unfloored = recommended_request.and_then(|request| Self { floor_limit: None, ..aim }.limit(request));
+        let binding = for_heap.requests.memory.filter(|&least| recommended_request < Some(least));
+        if let Some(least) =
+            binding.or(for_heap.limits.memory.filter(|&least| unfloored.is_some_and(|limit| limit < least)))
+        {
+            note(Code::JVMHeapFloor, format!("memory stays at {} or more, for {what}", resource.show(least)));
+        }
+        aim.keep_request_under_limit(note);
+        aim.keep_what_a_release_raised(container, target, note);
+        Some(aim)
+    }
+
+    /// The limit that goes with a request. It may be below it.
+    pub fn limit(&self, request: Quantity) -> Option<Quantity> {
+        let bounded = |limit: Quantity| limit.within(self.min, self.max);
+        let times = |(numerator, denominator): Factor| {
+            let product = request.scaled(numerator, denominator);
+            // A whole multiple is as round as the request is.
+            let is_whole = numerator.is_multiple_of(denominator) || Some(product) == self.original_limit;
+            bounded(if is_whole { product } else { product.round_up(self.resource.step()) })
+        };
+        let limit = match self.rule {
+            LimitRule::Headroom(factor) => self.original_limit.map(|limit| limit.max(times(factor))),
+            LimitRule::Multiple(factor) => Some(times(factor)),
+            LimitRule::FollowRequest => Some(request),
+            LimitRule::Exactly(limit) => Some(bounded(limit)),
+            LimitRule::Keep => self.original_limit,
+            LimitRule::Remove => None,
+        };
+        limit.map(|limit| limit.within(self.floor_limit, None))
+    }
+
+    fn keep_request_under_limit(&mut self, note: &mut impl FnMut(Code, String)) {
+        let (resource, wanted) = (self.resource, self.resource.show(self.request));
+        let (least, most) = match self.rule {
+            LimitRule::FollowRequest => (self.min, self.max),
+            LimitRule::Exactly(_) => (None, self.max),
+            _ => (None, self.limit(self.request).map(|limit| limit.round_down(resource.unit()))),
+        };
+        let capped = self.request.within(least, most);
+        if capped != self.request {
+            let shown = resource.show(capped);
+            note(
+                Code::LimitCapsRequest,
+                format!("the {resource} request is {shown} and not {wanted}, to match its limit"),
+            );
+            self.request = capped;
+        }
+        if self.limit(capped).is_some_and(|limit| limit < capped) {
+            let shown = resource.show(capped);
+            note(Code::LimitBelowRequest, format!("the {resource} limit is raised to the request of {shown}"));
+        }
+    }
+
+    fn keep_what_a_release_raised(
+        &mut self,
+        container: &Container,
+        target: &Target,
+        note: &mut impl FnMut(Code, String),
+    ) {
+        let Some(known) = target.approved_against.get(&container.name) else { return };
+        let mut is_kept = |field, aimed: Option<Quantity>| {
+            let asked = container.resources[field];
+            let kept = aimed.is_some() && field.exceeds(asked, known[field]) && field.exceeds(asked, aimed);
+            if kept {
+                let (asked, known) = (field.show(asked), field.show(known[field]));
+                let why = format!("{field} {asked} is kept, because the target was approved against {known}");
+                note(Code::NewRelease, format!("{why}; update the Recommendation to size this release"));
+            }
+            kept
+        };
+        if is_kept(self.resource.request(), Some(self.request)) {
+            self.request = container.resources.or_zero(self.resource.request());
+        }
+        if self.rule != LimitRule::FollowRequest && is_kept(self.resource.limit(), self.limit(self.request)) {
+            self.rule = LimitRule::Keep;
+        }
+    }
+}
+
+/// What would put a removed limit back, or refuse the Pod without it.
+fn demand(pod: &Pod, resource: Resource, constraints: &Constraints<'_>) -> Option<String> {
+    let range = constraints.limit_ranges.iter().find(|range| {
+        let demands = [range.defaults.limits, range.container.ratio, range.pod.max, range.pod.ratio];
+        demands.iter().any(|amounts| amounts[resource].is_some())
+    });
+    let quota = constraints.quotas.iter().find(|quota| quota.covers(pod) && quota.hard.limits[resource].is_some());
+    let range = range.map(|range| format!("LimitRange {}", range.name));
+    range.or(quota.map(|quota| format!("ResourceQuota {}", quota.name)))
+}

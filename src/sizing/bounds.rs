@@ -1,0 +1,167 @@
+//! What the Pod as a whole must stay within.
+//!
+//! No bound is tighter than the original Pod: snug limits its own changes, and does not repair a template.
+
+use crate::api::target::Target;
+use crate::model::constraints::Constraints;
+use crate::model::limit_range::within_ratio;
+use crate::model::placement::Node;
+use crate::model::pod::Pod;
+use crate::model::quantity::Quantity;
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::{Amounts, Field, Resource, Resources};
+
+pub struct Bound<'a> {
+    pub field: Field,
+    pub test: Test,
+    source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Test {
+    /// On the containers' sum.
+    AtMost(Quantity),
+    AtLeast(Quantity),
+    /// On the Pod's limit ÷ request.
+    Ratio(Quantity),
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    LimitRange(&'a str),
+    PodLevel,
+    Headroom(&'a str),
+    Budget(u32),
+    Node(&'a str),
+    LargestNode,
+}
+
+impl Bound<'_> {
+    pub fn holds(&self, pod: &Pod) -> bool {
+        match self.test {
+            Test::AtMost(most) => pod.container_sum(self.field).is_none_or(|sum| sum <= most),
+            Test::AtLeast(least) => pod.container_sum(self.field).is_none_or(|sum| sum >= least),
+            Test::Ratio(ratio) => {
+                let total = pod.total();
+                within_ratio(total[self.field.1.request()], total[self.field.1.limit()], ratio)
+            }
+        }
+    }
+
+    /// Says that this bound caused `changes`.
+    pub fn explain(&self, changes: &str) -> Reason {
+        let (code, source) = match self.source {
+            Source::LimitRange(name) => (Code::LimitRange, format!("LimitRange {name}")),
+            Source::PodLevel => (Code::PodLevelResources, "spec.resources".into()),
+            Source::Headroom(name) => (Code::QuotaHeadroom, format!("the headroom in ResourceQuota {name}")),
+            Source::Budget(pods) => {
+                (Code::ResourceQuota, format!("sharing the ResourceQuota among {pods} Pods, surge included,"))
+            }
+            Source::Node(name) => {
+                (Code::NodeCapacity, format!("the room on {name}, the largest node that it can use,"))
+            }
+            Source::LargestNode => (Code::NodeCapacity, "the largestNode setting".into()),
+        };
+        code.because(format!("{source} moves the Pod's {changes}"))
+    }
+}
+
+pub fn of<'a>(
+    original: &Pod,
+    wished: &Pod,
+    target: &Target,
+    constraints: &Constraints<'a>,
+    running: Option<&Pod>,
+) -> Vec<Bound<'a>> {
+    let node = node_room(original, wished, constraints);
+    let held = running.map(Pod::footprint).unwrap_or_default();
+    let mut bounds = Vec::new();
+    for field in Field::ALL {
+        let resource = field.1;
+        let before = original.container_sum(field).unwrap_or_default();
+        let mut bound = |test, source| bounds.push(Bound { field, test, source });
+
+        let ranges = constraints.limit_ranges.iter().map(|&range| (&range.pod, Source::LimitRange(&range.name)));
+        if field == resource.request() {
+            for (range, source) in ranges.clone() {
+                if let Some(ratio) = range.ratio[resource] {
+                    bound(Test::Ratio(ratio), source);
+                }
+            }
+            if let Some(most) = original.pod_level[field].or(original.pod_level.limits[resource]) {
+                bound(Test::AtMost(most.max(before)), Source::PodLevel);
+            }
+        }
+        // Everything else judges a pod-level amount in place of the containers' sum.
+        if original.pod_level[field].is_some() {
+            continue;
+        }
+        for (range, source) in ranges {
+            if let Some(least) = range.min[resource] {
+                bound(Test::AtLeast(least.min(before)), source);
+            }
+            if let Some(most) = range.max[resource] {
+                bound(Test::AtMost(most.max(before)), source);
+            }
+        }
+
+        // These bounds move as the cluster does, and a running Pod never shrinks because of that.
+        let held = held.or_zero(field);
+        let quotas = constraints.quotas.iter().filter(|quota| constraints.rationed && quota.covers(original));
+        let headrooms =
+            quotas.filter_map(|&quota| Some((quota.headroom(field)? + held, Source::Headroom(&quota.name))));
+        let budget =
+            target.budget.as_ref().and_then(|budget| Some((budget.ceiling[field]?, Source::Budget(budget.pods))));
+        let node = node
+            .and_then(|(room, source)| Some((Resources { requests: room, ..Resources::default() }[field]?, source)));
+        for (most, source) in budget.into_iter().chain(headrooms).chain(node) {
+            let for_containers = most.max(held) - original.overhead[resource].unwrap_or_default();
+            bound(Test::AtMost(for_containers.max(before)), source);
+        }
+    }
+    bounds
+}
+
+/// Requests would move a BestEffort Pod into quotas that do not count it now, with demands of their own.
+pub fn best_effort_barrier(pod: &Pod, constraints: &Constraints<'_>) -> Option<Reason> {
+    let mut quotas = constraints.quotas.iter();
+    let quota = quotas.find(|quota| quota.covers(pod) && !quota.covers_as(&pod.scope, pod.qos()))?;
+    let message =
+        format!("the Pod stays BestEffort, because requests would bring it under ResourceQuota {}", quota.name);
+    Some(Code::ResourceQuota.because(message))
+}
+
+/// The room on the best single node. There is no bound if nothing grows, or no node could hold the Pod at all.
+fn node_room<'a>(original: &Pod, wished: &Pod, constraints: &Constraints<'a>) -> Option<(Amounts, Source<'a>)> {
+    let (before, wanted) = (original.footprint().requests, wished.footprint().requests);
+    let least = Amounts::from_fn(|resource| before[resource].min(wanted[resource]));
+    let mut pairs = original.containers.iter().zip(&wished.containers);
+    if pairs.all(|(from, to)| Resource::ALL.iter().all(|&r| to.resources.requests[r] <= from.resources.requests[r])) {
+        return None;
+    }
+    if !constraints.largest_node.is_empty() && !original.placement.is_pinned() {
+        return Some((constraints.largest_node, Source::LargestNode));
+    }
+    let room = |node: &Node| {
+        Amounts::from_fn(|resource| {
+            let own = before[resource].filter(|_| constraints.is_daemon).unwrap_or_default();
+            Some(node.allocatable[resource]? - (node.daemons[resource].unwrap_or_default() - own))
+        })
+    };
+    let granted =
+        |room: Amounts, asked: Amounts| Amounts::from_fn(|resource| asked[resource].min(room.or(asked)[resource]));
+    // Memory first: too little of it kills, where too little CPU only slows.
+    let merit = |room: Amounts| [Resource::Memory, Resource::Cpu].map(|resource| granted(room, wanted)[resource]);
+
+    let mut best: Option<(Amounts, Source<'a>)> = None;
+    for node in constraints.nodes.values().filter(|node| original.placement.allows(node)) {
+        let room = room(node);
+        if granted(room, wanted) == wanted {
+            return Some((room, Source::Node(&node.name)));
+        }
+        if granted(room, least) == least && best.is_none_or(|(best, _)| merit(room) > merit(best)) {
+            best = Some((room, Source::Node(&node.name)));
+        }
+    }
+    best
+}

@@ -1,0 +1,171 @@
+//! The one function that sizes a Pod. The webhook, the applier and `snug plan` all call [`size`].
+//!
+//! 1. `aim` and `wish`: what each container would like, and that within the bounds on one container.
+//! 2. `bounds`: what the Pod as a whole must stay within.
+//! 3. `fit`: how far the containers can go from their originals toward their wishes.
+//! 4. Last, the result is judged as the API server would judge it, whatever the steps above believed.
+//!
+//! `heap` goes around all that: a JVM gets the target's heap only if its memory comes out large enough.
+
+mod aim;
+mod bounds;
+mod fit;
+mod heap;
+pub mod in_place;
+pub mod quota;
+mod wish;
+
+use std::collections::BTreeMap;
+
+use crate::api::target::Target;
+use crate::model::constraints::Constraints;
+use crate::model::limit_range::LimitRange;
+use crate::model::placement::Node;
+use crate::model::pod::{Pod, Qos, Role};
+use crate::model::quantity::Quantity;
+use crate::model::quota::Quota;
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::{Amounts, Resource, Side, Sizes};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// Unset when no size is known to be valid, and the Pod must be left as it is.
+    pub pod: Option<Pod>,
+    pub reasons: Vec<Reason>,
+}
+
+/// Sizes a Pod from its original resources. For one that exists, `running` is its present spec:
+/// what it already holds of a quota or a node is never taken from it.
+pub fn size(original: &Pod, target: &Target, constraints: &Constraints<'_>, running: Option<&Pod>) -> Outcome {
+    let mut cramped = Vec::new();
+    loop {
+        let mut reasons = skipped_containers(original, target);
+        let launched = heap::give(original, target, &cramped, &mut reasons);
+        let sized = size_resources(&launched, target, constraints, running, reasons);
+        match sized.pod.as_ref().and_then(|pod| heap::cramped(pod, target)) {
+            Some(name) => cramped.push(name.clone()),
+            None => return sized,
+        }
+    }
+}
+
+/// What a new Pod ends up with, whatever the headroom is at the moment.
+pub fn lasting_size(original: &Pod, target: &Target, constraints: &Constraints<'_>) -> Pod {
+    size(original, target, &constraints.lasting(), None).pod.unwrap_or_else(|| original.clone())
+}
+
+fn size_resources(
+    original: &Pod,
+    target: &Target,
+    constraints: &Constraints<'_>,
+    running: Option<&Pod>,
+    mut reasons: Vec<Reason>,
+) -> Outcome {
+    if let Some(reason) = bounds::best_effort_barrier(original, constraints) {
+        reasons.push(reason);
+        return Outcome { pod: None, reasons };
+    }
+
+    let wishes = Resource::ALL.map(|resource| wish::wishes(original, target, resource, constraints, &mut reasons));
+    let mut pod = original.clone();
+    wishes.iter().flatten().for_each(|wish| wish.grant(&mut pod, wish::Reach::FULL));
+
+    let bounds = bounds::of(original, &pod, target, constraints, running);
+    for (resource, wishes) in Resource::ALL.into_iter().zip(&wishes) {
+        fit::fit(&mut pod, resource, wishes, &bounds, &mut reasons);
+        if let Some(objection) = objection(&pod, resource, constraints) {
+            wishes.iter().for_each(|wish| wish.revoke(&mut pod));
+            reasons.push(objection);
+        }
+    }
+    let class_is_chosen = wishes.iter().flatten().any(|wish| wish.aim.chosen);
+    if original.qos() == Qos::Burstable && pod.qos() == Qos::Guaranteed && !class_is_chosen {
+        pod = stay_burstable(&pod, original, constraints, &bounds);
+        reasons.push(Code::QoSPreserved.because("a request is kept below its limit, so that the Pod stays Burstable"));
+    }
+    Outcome { pod: is_admissible(&pod, constraints).then_some(pod), reasons }
+}
+
+/// Whether the API server would accept these resources, quota aside.
+pub fn is_admissible(pod: &Pod, constraints: &Constraints<'_>) -> bool {
+    Resource::ALL.into_iter().all(|resource| objection(pod, resource, constraints).is_none())
+}
+
+/// The Pod's own values, with both numbers of each resource that was sized. Left to its defaults,
+/// Kubernetes would copy a new limit into a missing request.
+pub fn to_write(written: &Pod, defaulted: &Pod, sized: &Pod) -> Sizes {
+    let containers = written.containers.iter().zip(&defaulted.containers).zip(&sized.containers);
+    let merged = containers.map(|((written, defaulted), sized)| {
+        let mut resources = written.resources;
+        for fields in Resource::ALL.map(|resource| [resource.request(), resource.limit()]) {
+            if fields.iter().any(|&field| sized.resources[field] != defaulted.resources[field]) {
+                fields.iter().for_each(|&field| resources[field] = sized.resources[field]);
+            }
+        }
+        (written.name.clone(), resources)
+    });
+    merged.collect()
+}
+
+fn objection(pod: &Pod, resource: Resource, constraints: &Constraints<'_>) -> Option<Reason> {
+    let (request, limit) = (resource.request(), resource.limit());
+    let above = |amount: Option<Quantity>, most: Option<Quantity>| most.is_some() && amount > most;
+    let unchanged = |code: Code, rule: &str| code.because(format!("{resource} is left as it is: no size fits {rule}"));
+
+    if pod.containers.iter().any(|container| above(container.resources[request], container.resources[limit])) {
+        return Some(unchanged(Code::LimitBelowRequest, "under a container's limit"));
+    }
+    if above(pod.container_sum(request), pod.pod_level[request].or(pod.pod_level[limit]))
+        || pod.long_running().any(|c| c.role == Role::Regular && above(c.resources[limit], pod.pod_level[limit]))
+    {
+        return Some(unchanged(Code::PodLevelResources, "the pod-level resources"));
+    }
+    let range = constraints.limit_ranges.iter().find(|range| !range.admits(pod, resource))?;
+    Some(unchanged(Code::LimitRange, &format!("LimitRange {}", range.name)))
+}
+
+fn skipped_containers(pod: &Pod, target: &Target) -> Vec<Reason> {
+    let skipped = target.containers.keys().filter_map(|name| match pod.container(name) {
+        None => Some(
+            Code::ContainerNotFound.because(format!("{name}: not in the Pod; it is sized if a webhook injects it")),
+        ),
+        Some(container) if container.role == Role::Init => Some(
+            Code::InitContainer.because(format!("{name}: an init container that is no sidecar keeps its resources")),
+        ),
+        Some(_) => None,
+    });
+    skipped.collect()
+}
+
+/// Opens the smallest gap between a request and its limit, in a resource that was changed anyway.
+fn stay_burstable(pod: &Pod, original: &Pod, constraints: &Constraints<'_>, bounds: &[bounds::Bound<'_>]) -> Pod {
+    for side in Side::ALL {
+        for resource in Resource::ALL {
+            for (index, before) in original.containers.iter().enumerate() {
+                let mut candidate = pod.clone();
+                let resources = &mut candidate.containers[index].resources;
+                let (request, limit) = (resource.request(), resource.limit());
+                if (resources[request], resources[limit]) == (before.resources[request], before.resources[limit]) {
+                    continue;
+                }
+                match side {
+                    Side::Request => resources[request] = Some(resources.or_zero(request) - resource.step()),
+                    Side::Limit => resources[limit] = Some(resources.or_zero(limit) + resource.step()),
+                }
+                let fits =
+                    resources.or_zero(request) > Quantity::ZERO && bounds.iter().all(|bound| bound.holds(&candidate));
+                if fits && is_admissible(&candidate, constraints) {
+                    return candidate;
+                }
+            }
+        }
+    }
+    original.clone()
+}
+
+#[cfg(test)]
+mod limit_tests;
+#[cfg(test)]
+mod properties;
+#[cfg(test)]
+mod tests;

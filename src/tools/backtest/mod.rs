@@ -1,0 +1,184 @@
+//! Replays usage through the recommender and the gates, on the facts of a cluster that has just that workload.
+//!
+//! A row is recorded only after its request has been taken, so no decision can see it or anything later.
+
+pub mod score;
+pub mod usage_series;
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use self::usage_series::UsageSeries;
+use crate::api::keys::{PREFIX, SYSTEM_NAMESPACES};
+use crate::api::owned_by;
+use crate::api::recommendation::computed_name;
+use crate::index::{CachedObject, Index, Kind, ObjectKey};
+use crate::model::history::Recorder;
+use crate::model::resources::{Amounts, Resource, Sizes};
+use crate::model::time::earlier_by;
+use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::recommend::analysis;
+use crate::recommend::evaluation::{Evidence, Inputs};
+use crate::reconcile::forecast;
+use crate::settings::Layer;
+use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
+
+const HOUR: i64 = 3600;
+const DEFAULTS: [(&str, &str); 2] = [("snug.dev/auto-deploy", "true"), ("snug.dev/schedule", "0 * * * *")];
+
+pub struct Backtest {
+    index: Index,
+    /// As if on each workload, by key.
+    settings: BTreeMap<String, String>,
+}
+
+struct Replay<'a> {
+    index: &'a mut Index,
+    id: WorkloadId,
+    recorder: Recorder,
+    generation: i64,
+    /// What a running Pod has, of the resources that snug sizes.
+    requests: BTreeMap<String, Amounts>,
+}
+
+impl Backtest {
+    /// `facts` has any policies.
+    pub fn new(mut index: Index, settings: BTreeMap<String, String>) -> Self {
+        index.cluster.own_namespace = String::new();
+        index.cluster.config.defaults = Layer::read(DEFAULTS);
+        index.cluster.config.settings.waits_for_learning = settings.contains_key("learning-period");
+        Self { index, settings }
+    }
+
+    /// Makes sure that there is such a strategy, and that it can be replayed.
+    pub fn prepare(&mut self, strategy: &str) -> Result<(), String> {
+        if let Some(baseline) = RecommendationPolicy::baseline(strategy) {
+            self.index.cluster.recommendation_policies.entry(strategy.into()).or_insert(Ok(baseline));
+        }
+        match self.index.cluster.recommendation_policy(strategy).map_err(|reason| reason.message + ", vpa, krr")?.method
+        {
+            Method::Kruize(tuning) if tuning.reports_only => {
+                Err(format!("{strategy} only reports; set its kruize.mode to auto"))
+            }
+            Method::Rules(_) | Method::Kruize(_) => Ok(()),
+            _ => Err(format!("{strategy} follows another recommender, whose past results are unknown; name another")),
+        }
+    }
+
+    /// Whether a policy selects the workload, and the requests in force at each row.
+    pub fn replay(&mut self, tape: &UsageSeries, strategy: &str) -> Result<(bool, Vec<Amounts>), String> {
+        let mut annotations: BTreeMap<_, _> =
+            self.settings.iter().map(|(key, value)| (format!("{PREFIX}{key}"), value.as_str())).collect();
+        annotations.insert(format!("{PREFIX}recommendation-policy"), strategy);
+        let mut replay = Replay::new(&mut self.index, tape);
+        let outcome = replay.run(tape, &annotations);
+        let is_selected = replay.index.workload(&replay.id).is_some_and(|workload| workload.policy().is_some());
+        replay.clear();
+        Ok((is_selected, outcome?))
+    }
+}
+
+impl<'a> Replay<'a> {
+    fn new(index: &'a mut Index, UsageSeries { subject, .. }: &UsageSeries) -> Self {
+        let is_usable = !subject.namespace.is_empty() && !SYSTEM_NAMESPACES.contains(&subject.namespace.as_str());
+        let namespace = if is_usable { &subject.namespace } else { "default" };
+        let kind = subject.workload().map(|workload| workload.kind).filter(WorkloadKind::is_built_in);
+        let workload = WorkloadRef { kind: kind.unwrap_or(WorkloadKind::Deployment), name: subject.name.clone() };
+        index.record(&ObjectKey::of_cluster(namespace), CachedObject::Namespace(Some(Layer::EMPTY)));
+        let id = WorkloadId { namespace: namespace.into(), workload };
+        Self { index, id, recorder: Recorder::default(), generation: 0, requests: BTreeMap::new() }
+    }
+
+    fn run(&mut self, tape: &UsageSeries, annotations: &BTreeMap<String, &str>) -> Result<Vec<Amounts>, String> {
+        let (mut seen, mut requests, mut due) = (Sizes::new(), Vec::new(), None);
+        for rows in tape.rows.chunk_by(|a, b| a.interval.end == b.interval.end) {
+            let Some(end) = rows.first().map(|row| row.interval.end) else { continue };
+            // After a gap, only the last of the looks that were due matters.
+            let last_hour = on_the_hour(earlier_by(end, SignedDuration::from_secs(1)), 0);
+            while let Some(now) = due.filter(|&due| due < end).map(|due| last_hour.max(due)) {
+                due = [Some(on_the_hour(now, 1)), self.look(now)?].into_iter().flatten().filter(|&due| due > now).min();
+            }
+            due = due.or(Some(on_the_hour(end, 1)));
+            for row in rows {
+                requests.push(self.requests.get(&row.container).copied().unwrap_or_default());
+                if !seen.contains_key(&row.container) {
+                    seen.insert(row.container.clone(), tape.baseline.get(&row.container).copied().unwrap_or_default());
+                    self.deploy(&seen, annotations, end)?;
+                }
+                self.recorder.record(analysis::samples(&row.container, &row.interval));
+            }
+        }
+        Ok(requests)
+    }
+
+    fn deploy(&mut self, baseline: &Sizes, annotations: &BTreeMap<String, &str>, now: Timestamp) -> Result<(), String> {
+        let WorkloadRef { kind, name } = self.id.workload.clone();
+        let containers: Vec<_> =
+            baseline.iter().map(|(name, resources)| json!({"name": name, "resources": resources})).collect();
+        let spec = json!({"template": {"spec": {"containers": containers}}});
+        let spec = if kind == WorkloadKind::CronJob { json!({"jobTemplate": {"spec": spec}}) } else { spec };
+        let object = json!({"metadata": {"name": name, "uid": "replayed", "annotations": annotations}, "spec": spec});
+        self.record(&name, CachedObject::read(&Kind::Owner(kind), &object.to_string())?);
+        let problem =
+            self.index.workload(&self.id).and_then(|workload| workload.resolve(now).errors.into_iter().next());
+        problem.map_or(Ok(()), |problem| Err(problem.message))
+    }
+
+    /// What the recommender and then the applier do. Returns when the applier would look again.
+    fn look(&mut self, now: Timestamp) -> Result<Option<Timestamp>, String> {
+        self.recommend(now)?;
+        let Some(workload) = self.index.workload(&self.id) else { return Ok(None) };
+        let resolved = workload.resolve(now);
+        let forecast = forecast(&workload, &resolved, now);
+        let target = forecast.guarded.target.as_ref().filter(|_| forecast.standing.is_ok());
+        for container in &forecast.pod.containers {
+            let (name, has) = (&container.name, self.requests.entry(container.name.clone()).or_default());
+            let is_sized =
+                |resource| has[resource].is_some() || target.is_some_and(|target| target.covers(name, resource));
+            let wanted =
+                Amounts::from_fn(|resource| container.resources.requests[resource].filter(|_| is_sized(resource)));
+            if Resource::ALL.into_iter().any(|r| resolved.settings.drift[r].is_exceeded(has[r], wanted[r])) {
+                *has = wanted;
+            }
+        }
+        let recheck = forecast.approval.recheck;
+        self.index.assume(&self.id, forecast.guarded.target, forecast.guarded.record);
+        Ok(recheck)
+    }
+
+    fn recommend(&mut self, now: Timestamp) -> Result<(), String> {
+        self.recorder.trim(now);
+        let Some(workload) = self.index.workload(&self.id) else { return Ok(()) };
+        let (resolved, history) = (workload.resolve(now), &self.recorder.history);
+        let evidence =
+            Evidence { history, source: Some("the input"), failure: None, listening_since: now, advised: None };
+        let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, now);
+        let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(()) };
+        self.generation += 1;
+        let (name, owners) = (computed_name(&self.id.workload), owned_by(&workload.object.identity));
+        let object =
+            json!({"metadata": {"name": name, "generation": self.generation, "ownerReferences": owners}, "spec": spec});
+        self.record(&name, CachedObject::read(&Kind::Recommendation, &object.to_string())?);
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        for kind in [Kind::Recommendation, Kind::Sizing, Kind::Owner(self.id.workload.kind.clone())] {
+            self.index.keys(&kind).iter().for_each(|address| _ = self.index.record(address, CachedObject::gone(&kind)));
+        }
+    }
+
+    fn record(&mut self, name: &str, cached: CachedObject) {
+        self.index.record(&ObjectKey { namespace: self.id.namespace.clone(), name: name.into() }, cached);
+    }
+}
+
+/// The start of this hour, or of one that is some hours on.
+fn on_the_hour(time: Timestamp, hours_on: i64) -> Timestamp {
+    Timestamp::from_second((time.as_second().div_euclid(HOUR) + hours_on) * HOUR).unwrap_or(time)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,88 @@
+//! How well requests fitted usage.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+
+use super::usage_series::UsageSeries;
+use crate::model::resources::{Amounts, ByResource, Resource};
+use crate::model::time::later_by;
+
+/// Sums, so that workloads can be added up. Only rows that have a request count.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Score {
+    pub fit: ByResource<Fit>,
+    pub changes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fit {
+    /// Of each day of each container.
+    slack: f64,
+    days: u64,
+    days_over: u64,
+    samples: u64,
+    samples_over: u64,
+    /// Core-hours or byte-hours, over all Pods.
+    pub requested: f64,
+}
+
+#[derive(Default)]
+struct Day {
+    used: f64,
+    requested: f64,
+    is_over: bool,
+}
+
+impl Score {
+    /// `requests` has one entry for each row.
+    pub fn add(&mut self, tape: &UsageSeries, requests: &[Amounts], warm_up: SignedDuration) {
+        let start = tape.rows.first().map(|row| later_by(row.interval.end, warm_up));
+        let (mut days, mut before) = (BTreeMap::<_, ByResource<Day>>::new(), BTreeMap::new());
+        for (row, request) in tape.rows.iter().zip(requests) {
+            let earlier = before.insert(&row.container, request).filter(|earlier| !earlier.is_empty());
+            let Some(start) = start.filter(|&start| start <= row.interval.end) else { continue };
+            self.changes += u64::from(earlier.is_some_and(|earlier| earlier != request));
+            let day = days.entry((&row.container, row.interval.end.duration_since(start).as_hours() / 24)).or_default();
+            for resource in Resource::ALL {
+                let Some((used, request)) = row.used()[resource].zip(request[resource]) else { continue };
+                let (fit, day, request) = (&mut self.fit[resource], &mut day[resource], request.as_f64());
+                *day = Day {
+                    used: day.used + used,
+                    requested: day.requested + request,
+                    is_over: day.is_over || used > request,
+                };
+                fit.samples += 1;
+                fit.samples_over += u64::from(used > request);
+                fit.requested += request * row.pod_hours;
+            }
+        }
+        for resource in Resource::ALL {
+            let fit = &mut self.fit[resource];
+            for day in days.values().map(|day| &day[resource]).filter(|day| day.requested > 0.0) {
+                fit.slack += 1.0 - day.used / day.requested;
+                fit.days += 1;
+                fit.days_over += u64::from(day.is_over);
+            }
+        }
+    }
+}
+
+/// Each is a share of 1, and nothing where no row counted.
+impl Fit {
+    pub fn slack(&self) -> Option<f64> {
+        share(self.slack, self.days)
+    }
+
+    pub fn samples_over(&self) -> Option<f64> {
+        share(self.samples_over as f64, self.samples)
+    }
+
+    pub fn days_over(&self) -> Option<f64> {
+        share(self.days_over as f64, self.days)
+    }
+}
+
+fn share(part: f64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part / whole as f64)
+}

@@ -1,0 +1,172 @@
+//! Apply, pause, resume and restore: first a page of what will happen, and then the request.
+
+use anyhow::Context;
+use axum::Form;
+use axum::extract::Path;
+use axum::response::{IntoResponse, Redirect, Response};
+use jiff::Timestamp;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::layout::{Page, WORKLOADS};
+use super::workload::{Place, field_headings};
+use super::{Console, Shared, no_such_page, parts};
+use crate::api::sizing::SizingStatus;
+use crate::model::reason::Code;
+use crate::model::resources::Field;
+use crate::model::workload::WorkloadId;
+use crate::tools::inspect::{requests, snapshot};
+use crate::tools::preview;
+use crate::tools::requests::{Request, Verdict};
+use crate::tools::views::pods::sentence;
+use crate::tools::views::text::transition;
+
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
+#[strum(ascii_case_insensitive)]
+pub enum Action {
+    Restore,
+    Pause,
+    Resume,
+    Apply,
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    action: String,
+}
+
+#[derive(Deserialize)]
+pub struct Confirmation {
+    /// The fingerprint that the preview had.
+    seen: u32,
+}
+
+impl Action {
+    pub fn open_to(status: &SizingStatus) -> impl Iterator<Item = Self> {
+        let is_paused = Request::Resume.concerns(status);
+        let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();
+        all.filter(move |&action| action.request().concerns(status) && !(action == Self::Pause && is_paused))
+    }
+
+    pub fn button(self, id: &WorkloadId) -> Markup {
+        html! { a.button.primary[matches!(self, Self::Apply | Self::Resume)] href=(self.path(id)) { (self) "…" } }
+    }
+
+    fn path(self, id: &WorkloadId) -> String {
+        format!("{}/{}", parts::path(id), self.to_string().to_lowercase())
+    }
+
+    fn request(self) -> Request {
+        match self {
+            Self::Apply => requests::apply_now(),
+            Self::Pause => Request::Pause,
+            Self::Resume => Request::Resume,
+            Self::Restore => Request::Restore { replace: false },
+        }
+    }
+
+    fn meaning(self) -> &'static str {
+        match self {
+            Self::Apply => {
+                "The recommendation becomes the target now, whatever the schedule and the learning period. Bounds, step limits and the guard still hold."
+            }
+            Self::Pause => {
+                "snug stops changing this workload. Running Pods keep their size, and new ones get their template's."
+            }
+            Self::Resume => "snug takes this workload up again.",
+            Self::Restore => "Pods go back to what their template asks for, and the workload is paused.",
+        }
+    }
+}
+
+pub async fn preview(console: Shared, Path(place): Path<Place>, Path(named): Path<Named>) -> Response {
+    let shown = async { show(&console, &place.sizing(&console).await?.id(), named.action()?).await };
+    console.respond(shown.await.map(|(page, _)| page))
+}
+
+pub async fn confirm(
+    console: Shared,
+    Path(place): Path<Place>,
+    Path(named): Path<Named>,
+    Form(form): Form<Confirmation>,
+) -> Response {
+    let outcome = async {
+        let (id, action) = (place.sizing(&console).await?.id(), named.action()?);
+        let (mut page, fingerprint) = show(&console, &id, action).await?;
+        if action == Action::Apply && form.seen != fingerprint {
+            page.warnings.push(
+                "The recommendation has changed since you looked, so nothing was applied. This is the new one.".into(),
+            );
+            return Ok(console.respond(Ok(page)));
+        }
+        match requests::send_and_glance(&console.inspector, &id, &action.request()).await? {
+            Verdict::Failed(why) => Err(anyhow::anyhow!("snug refused it: {why}")),
+            Verdict::Unseen => Err(anyhow::anyhow!("it is on record, but snug has not taken it up yet")),
+            _ => Ok(Redirect::to(&parts::path(&id)).into_response()),
+        }
+    };
+    outcome.await.unwrap_or_else(|error| console.respond(Err(error)))
+}
+
+impl Named {
+    fn action(&self) -> anyhow::Result<Action> {
+        self.action.parse().map_err(|_| no_such_page())
+    }
+}
+
+/// With a fingerprint of the recommendation that it goes by.
+async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Result<(Page, u32)> {
+    let snapshot = console.inspector.snapshot(Some(&id.namespace), snapshot::for_deciding).await?;
+    let (warnings, request) = (snapshot.warning().into_iter().collect(), action.request());
+    let before = snapshot.index.workload(id).and_then(|workload| workload.status().cloned());
+    let after = preview::preview(snapshot.index, id, &request, Timestamp::now());
+    let (before, mut after) = before.zip(after).context("the workload cannot be read, or has gone")?;
+    if action == Action::Restore {
+        // A patched template goes back only after the pass that was previewed.
+        after.next_pod.extend(after.baseline.clone());
+    }
+    let fingerprint = crc32fast::hash(serde_json::json!(after.recommended).to_string().as_bytes());
+    let title = format!("{action} {}?", id.workload.name);
+    let body = html! {
+        form.card.confirm method="post" action=(action.path(id)) {
+            p.sub { (id.namespace) " · " (id.workload.kind) }
+            h1 { (title) }
+            p { (action.meaning()) }
+            input type="hidden" name="seen" value=(fingerprint);
+            @let refusal = match request.verdict(&after) { Verdict::Failed(why) => Some(why), _ => None };
+            @if let Some(why) = &refusal { p.notice.bad { strong { "snug would refuse." } " " (why) } } @else { (effects(&before, &after)) }
+            div.actions {
+                a.button href=(parts::path(id)) { "Cancel" }
+                button.button.primary disabled[refusal.is_some()] { (action) }
+            }
+        }
+    };
+    Ok((Page { title, ..Page::of_tab(WORKLOADS, warnings, body) }, fingerprint))
+}
+
+fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
+    // What the guard withholds at first is still where the request leads.
+    let withheld = after.guard.iter().flat_map(|guard| &guard.soak).flat_map(|soak| &soak.decreases);
+    let mut eventual = after.next_pod.clone();
+    withheld.for_each(|cut| eventual.entry(cut.container.clone()).or_default().copy(cut.resource, &cut.to));
+    let rows = html! {
+        @for (name, then) in &eventual {
+            @let now = before.next_pod.get(name).copied().unwrap_or_default();
+            tr { th scope="row" { (name) } @for field in Field::ALL { td.num.changed[now[field] != then[field]] { (transition(field, now[field], then[field])) } } }
+        }
+    };
+    let pods = after.pods.clone().unwrap_or_default();
+    let (soaking, notes): (Vec<_>, Vec<_>) = after.reasons.iter().partition(|note| Code::Soaking.is(&note.reason));
+    html! {
+        h3 { "New Pods" }
+        (parts::table(html! { th { "Container" } (field_headings()) }, rows))
+        h3 { "Running Pods" }
+        ul.lines {
+            @if pods.off_target.is_empty() { li { "None changes at once." } }
+            @for pod in pods.off_target.iter().take(10) { li { strong { (pod.name) } " " (sentence(&pod.note.to_string(), &pod.next)) } }
+            @if pods.off_target.len() > 10 { li { "And " (pods.total.saturating_sub(pods.at_target + 10)) " more." } }
+            @if !soaking.is_empty() { li { "One Pod tries the decrease first. The others, and new ones, get it once that has soaked with no harm." } }
+        }
+        @if !notes.is_empty() { h3 { "Also" } ul.lines { @for note in notes { li { (note) } } } }
+    }
+}

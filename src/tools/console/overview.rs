@@ -1,0 +1,135 @@
+//! The first page: what is wasted, what is saved, and what needs a person.
+
+use axum::response::Response;
+use jiff::Timestamp;
+use maud::{Markup, html};
+use strum::VariantArray;
+
+use super::layout::{OVERVIEW, Page};
+use super::parts::{self, grouped};
+use super::{Console, Shared, chart};
+use crate::model::resources::{ByResource, Resource};
+use crate::reconcile::fleet_summary::Phase;
+use crate::tools::inspect::fleet::Survey;
+use crate::tools::views::fleet::{Filter, Order, Row, Totals, in_trouble, kills_by_day};
+use crate::tools::views::text::roughly;
+
+const DAYS: i64 = 14;
+const LISTED: usize = 5;
+
+pub async fn page(console: Shared) -> Response {
+    console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
+        Page::of_tab(OVERVIEW, warnings, if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows) })
+    }))
+}
+
+fn body(console: &Console, rows: &[Row]) -> Markup {
+    let (totals, kills) = (Totals::of(rows), kills_by_day(rows, DAYS, Timestamp::now()));
+    let killed: usize = kills.iter().map(|(_, count)| count).sum();
+    html! {
+        h1 { "Overview" }
+        div.grid.three {
+            (saving(console, "Saved", "against the templates' requests", totals.footprint.saved()))
+            (saving(console, "Still available", "requested above recommendations", totals.excess))
+            section.card.stat {
+                h2 { "Workloads" }
+                p.figure { (grouped(rows.len() as u64)) }
+                p.states {
+                    @for &standing in Phase::VARIANTS {
+                        @let count = rows.iter().filter(|row| row.standing == standing).count();
+                        @if count > 0 {
+                            @let key = <&str>::from(standing);
+                            a class={ "badge " (key) } href=(parts::search([("state", key)])) { (parts::state_name(standing)) " " (grouped(count as u64)) }
+                        }
+                    }
+                }
+            }
+        }
+        div.grid.three {
+            @for resource in Resource::ALL { (requests(resource, &totals)) }
+            section.card {
+                header { h2 { "OOM kills" } span.sub { (killed) " in " (DAYS) " days" } }
+                (chart::days(&kills))
+            }
+        }
+        div.grid.two { (attention(console, rows)) (largest_savings(console, rows)) }
+    }
+}
+
+fn saving(console: &Console, title: &str, meaning: &str, amounts: ByResource<f64>) -> Markup {
+    html! {
+        section.card.stat {
+            h2 { (title) }
+            @if let Some(money) = console.money(amounts) {
+                p.figure { (money) small { " a month" } }
+                p.sub { (parts::both(amounts)) ", " (meaning) }
+            } @else {
+                p.figure { (parts::both(amounts)) }
+                p.sub { (parts::capitalized(meaning)) ". " code { "--cpu-price" } " and " code { "--memory-price" } " show it in money." }
+            }
+        }
+    }
+}
+
+fn requests(resource: Resource, Totals { footprint, used, unmeasured, shortfall, .. }: &Totals) -> Markup {
+    let bars = [
+        ("In templates", "baseline", footprint.baseline[resource]),
+        ("Requested", "request", footprint.requested[resource]),
+        ("Recommended", "recommended", footprint.recommended[resource]),
+        ("Used", "usage", used[resource]),
+    ];
+    let most = bars.iter().map(|(.., value)| *value).fold(f64::MIN_POSITIVE, f64::max);
+    html! {
+        section.card {
+            header {
+                h2 { (parts::title(resource)) }
+                @if *unmeasured > 0 { span.sub { "No usage yet for " (unmeasured) } }
+            }
+            dl.bars {
+                @for (label, class, value) in bars {
+                    dt { (label) }
+                    dd.num { @if class == "usage" && value == 0.0 { "–" } @else { (roughly(resource, value)) } }
+                    dd.bar { (chart::bar(class, value / most)) }
+                }
+            }
+            @if shortfall[resource] > 0.0 { p.sub { "Workloads that are too small need " (roughly(resource, shortfall[resource])) " more." } }
+        }
+    }
+}
+
+fn attention(console: &Console, rows: &[Row]) -> Markup {
+    let all = in_trouble(rows, console.prices);
+    html! {
+        section.card {
+            header {
+                h2 { "Needs attention" }
+                @if all.len() > LISTED { a href=(parts::search([("state", "attention")])) { "See all " (all.len()) } }
+            }
+            @if all.is_empty() { p.quiet { "Nothing does. No OOM kill in the last day, no invalid setting, and no Pod is stuck." } }
+            ul.rows {
+                @for (row, trouble, message) in all.iter().take(LISTED) {
+                    li {
+                        div.who { (parts::link(&row.id)) }
+                        div.why { span.badge.attention { (parts::trouble_name(*trouble)) } span.sub title=(message) { (message) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn largest_savings(console: &Console, rows: &[Row]) -> Markup {
+    let mut all = Filter { sort: Order::Savings, ..Filter::default() }.pick(rows, console.prices);
+    all.retain(|row| console.prices.weigh(row.footprint.available()) > 0.0);
+    html! {
+        section.card {
+            header { h2 { "Largest savings available" } a href=(parts::search([("sort", "savings")])) { "See all" } }
+            @if all.is_empty() { p.quiet { "No workload requests more than is recommended for it." } }
+            ul.rows {
+                @for row in all.iter().take(LISTED) {
+                    li { div.who { (parts::link(&row.id)) } div.num { (console.saving(row.footprint.available())) } }
+                }
+            }
+        }
+    }
+}

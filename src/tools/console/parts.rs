@@ -1,0 +1,115 @@
+//! The pieces that several pages share.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use super::Console;
+use crate::model::resources::{ByResource, Resource};
+use crate::model::workload::WorkloadId;
+use crate::reconcile::fleet_summary::{Phase, Problem};
+use crate::tools::views::text::roughly;
+
+pub fn path(WorkloadId { namespace, workload }: &WorkloadId) -> String {
+    let encoded = |part: &str| percent_encoding::utf8_percent_encode(part, UNSAFE_IN_A_SEGMENT).to_string();
+    format!("/workloads/{}/{}/{}", encoded(namespace), encoded(&workload.kind.lowercase()), encoded(&workload.name))
+}
+
+const UNSAFE_IN_A_SEGMENT: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
+/// To the list of workloads, with these filters.
+pub fn search<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    format!("/workloads?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+}
+
+pub fn link(id: &WorkloadId) -> Markup {
+    html! { a.name href=(path(id)) { (id.workload.name) } span.sub { (id.namespace) " · " (id.workload.kind) } }
+}
+
+pub fn state_name(standing: Phase) -> &'static str {
+    match standing {
+        Phase::Attention => "Needs attention",
+        Phase::Recommended => "Not applied",
+        Phase::Changing => "Changing",
+        Phase::Learning => "Learning",
+        Phase::Paused => "Paused",
+        Phase::Sized => "Sized",
+    }
+}
+
+pub fn state(standing: Phase) -> Markup {
+    html! { span class={ "badge " (<&str>::from(standing)) } { (state_name(standing)) } }
+}
+
+pub fn trouble_name(trouble: Problem) -> &'static str {
+    match trouble {
+        Problem::BreakerOpen => "Breaker open",
+        Problem::BumpUpAtCeiling => "Bump-up at its ceiling",
+        Problem::OomKilled => "OOM kill",
+        Problem::Invalid => "Invalid setting",
+        Problem::Reverted => "Decrease reverted",
+        Problem::Stuck => "Pods are held",
+        Problem::Conflict => "Another autoscaler",
+        Problem::StaleUsage => "No fresh usage",
+    }
+}
+
+pub fn title(resource: Resource) -> &'static str {
+    if resource == Resource::Cpu { "CPU" } else { "Memory" }
+}
+
+/// Such as `2 cores · 1.5 GiB`.
+pub fn both(amounts: ByResource<f64>) -> String {
+    let each =
+        Resource::ALL.map(|resource| roughly(resource, amounts[resource])).into_iter().filter(|amount| amount != "0");
+    each.reduce(|cpu, memory| format!("{cpu} · {memory}")).unwrap_or("Nothing".into())
+}
+
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+pub fn time(at: Timestamp) -> Markup {
+    html! { time datetime=(at) { (at.strftime("%b %-d, %H:%M")) } }
+}
+
+/// Messages start in lowercase, to follow a reason's name.
+pub fn capitalized(message: &str) -> String {
+    let mut characters = message.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+pub fn empty(title: &str, recommendation: Markup) -> Markup {
+    html! { section.card.empty { h1 { (title) } (recommendation) } }
+}
+
+pub fn no_workloads() -> Markup {
+    let recommendation = html! {
+        p { "snug sizes the workloads of namespaces that opt in. They appear here within seconds." }
+        pre { "kubectl label namespace NAME snug.dev/enabled=true" }
+        p { "If one has opted in already, " code { "snug doctor" } " says what is wrong." }
+    };
+    empty("No workloads yet", recommendation)
+}
+
+/// It scrolls by itself on a narrow screen.
+pub fn table(head: Markup, rows: Markup) -> Markup {
+    html! { div.scroll { table { thead { tr { (head) } } tbody { (rows) } } } }
+}
+
+impl Console {
+    /// For a month. Nothing without prices.
+    pub(super) fn money(&self, amounts: ByResource<f64>) -> Option<String> {
+        let cost = self.prices.monthly(amounts)?.round();
+        Some(format!("{}{}{}", if cost < 0.0 { "-" } else { "" }, self.currency, grouped(cost.abs() as u64)))
+    }
+
+    pub(super) fn saving(&self, amounts: ByResource<f64>) -> Markup {
+        match self.money(amounts) {
+            Some(money) => html! { strong { (money) } span.sub { (both(amounts)) } },
+            None => html! { (both(amounts)) },
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! One workload: its charts, and why it is the size that it is.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use axum::extract::{Path, Query};
+use axum::response::Response;
+use jiff::Timestamp;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::action::Action;
+use super::layout::{Page, WORKLOADS};
+use super::{Console, Shared, chart, no_such_page, parts};
+use crate::api::sizing::{Sizing, SizingStatus};
+use crate::model::history::History;
+use crate::model::resources::{Field, Resource};
+use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::model::{is_dns_label, is_object_name};
+use crate::reconcile::fleet_summary::Phase;
+use crate::tools::views::explanation::{Explanation, Setting, Stages};
+use crate::tools::views::fleet::Row;
+use crate::tools::views::pods::PodState;
+use crate::tools::views::text::amount;
+use crate::tools::views::timeline::Timeline;
+
+/// In hours.
+const RANGES: [(&str, i64); 5] = [("1h", 1), ("6h", 6), ("1d", 24), ("7d", 7 * 24), ("15d", 15 * 24)];
+const MAX_PODS: usize = 200;
+
+#[derive(Deserialize)]
+pub struct Place {
+    namespace: String,
+    kind: String,
+    name: String,
+}
+
+impl Place {
+    /// A Sizing's name has the kind in lowercase, so that is all that has to be known of it.
+    pub async fn sizing(self, console: &Console) -> anyhow::Result<Sizing> {
+        let Self { namespace, kind, name } = self;
+        if !is_dns_label(&namespace) || !is_object_name(&kind) || !is_object_name(&name) {
+            return Err(no_such_page());
+        }
+        let known = WorkloadKind::KNOWN.into_iter().find(|known| known.lowercase() == kind);
+        let workload = WorkloadRef { kind: known.unwrap_or_else(|| WorkloadKind::named("", &kind)), name };
+        console.inspector.sizing(&WorkloadId { namespace, workload }).await
+    }
+}
+
+pub async fn page(
+    console: Shared,
+    Path(place): Path<Place>,
+    Query(query): Query<BTreeMap<String, String>>,
+) -> Response {
+    console.respond(build(&console, place, query.get("range")).await)
+}
+
+async fn build(console: &Console, place: Place, range: Option<&String>) -> anyhow::Result<Page> {
+    let (sizing, now) = (place.sizing(console).await?, Timestamp::now());
+    let (row, status) = (Row::of(&sizing, None, now), sizing.status.clone().unwrap_or_default());
+    let (pods, history) = tokio::join!(console.inspector.pods(&row.id, &status), console.inspector.history(&row.id));
+    let warnings = history.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect();
+    let (history, saved) = history.ok().flatten().unzip();
+    let (history, explanation) = (history.unwrap_or_default(), Explanation::from(sizing));
+
+    let began = history
+        .values()
+        .filter_map(|one| Some(one.span?.from))
+        .chain(explanation.history().last().map(|(at, _)| *at))
+        .min();
+    let age = began.map_or(0, |began| now.duration_since(began).as_hours()).min(7 * 24 - 1);
+    let chosen = RANGES.into_iter().find(|(name, _)| range.is_some_and(|range| range == name));
+    let (range, hours) = chosen.or(RANGES.into_iter().find(|&(_, hours)| hours > age)).unwrap_or(RANGES[0]);
+    let period = now.as_second() - hours * 3600..now.as_second();
+    let body = html! {
+        (heading(console, &row, &status, &explanation))
+        @for (trouble, message) in &row.troubles { p.notice.bad { strong { (parts::trouble_name(*trouble)) } " " (message) } }
+        div.toolbar {
+            span.sub {
+                @if let Some(saved) = saved { "Usage is of the busiest Pod, up to " (parts::time(saved)) ". snug saves it hourly." }
+                @else { "snug has saved no usage yet. It does within minutes of a Pod's start, and then hourly." }
+            }
+            nav.segments aria-label="Period" {
+                @for (name, _) in RANGES { a href={ "?range=" (name) } aria-current=[(name == range).then_some("true")] { (name) } }
+            }
+        }
+        @for stages in &explanation.containers { (container(stages, &status, &history, &period)) }
+        div.grid.two { (reasons(&explanation)) (past(&explanation)) }
+        (pod_list(pods))
+        (settings(&explanation.settings))
+    };
+    let is_live =
+        row.standing == Phase::Changing || status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
+    Ok(Page { title: row.id.workload.to_string(), is_live, ..Page::of_tab(WORKLOADS, warnings, body) })
+}
+
+fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Explanation) -> Markup {
+    let (id, footprint) = (&row.id, &row.footprint);
+    let setting = |key| explanation.setting(key).map_or("", |setting| &setting.value);
+    html! {
+        div.heading {
+            div {
+                p.sub { a href=(parts::search([("namespace", id.namespace.as_str())])) { (id.namespace) } " · " (id.workload.kind) }
+                h1 { (id.workload.name) " " (parts::state(row.standing)) }
+            }
+            div.actions { @for action in Action::open_to(status) { (action.button(id)) } }
+        }
+        dl.facts.card {
+            @if let Some(replicas) = row.replicas { div { dt { "Replicas" } dd { (replicas) } } }
+            div { dt { "Method" } dd { (setting("apply.method")) } }
+            div { dt { "Auto-deploy" } dd { (setting("auto-deploy")) } }
+            @if let Some(policy) = &row.policy { div { dt { "Policy" } dd { a href={ "/policies#policy-" (policy) } { (policy) } } } }
+            @for (label, amounts) in [("Saved", footprint.saved()), ("Still available", footprint.available())] {
+                @if row.replicas.is_some() {
+                    div {
+                        dt { (label) }
+                        dd {
+                            (parts::both(amounts))
+                            @if let Some(money) = console.money(amounts).filter(|_| amounts != Default::default()) {
+                                span.soft { ", or " (money) " a month" }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn container(stages: &Stages, status: &SizingStatus, history: &History, period: &Range<i64>) -> Markup {
+    let (name, blank) = (&stages.name, Default::default());
+    let rows = html! {
+        @for (stage, resources) in stages.each() {
+            tr { th scope="row" { (parts::capitalized(stage)) } @for field in Field::ALL { td.num { (amount(field, resources[field])) } } }
+        }
+    };
+    html! {
+        section.card {
+            header { h2 { "Container " code { (name) } } @if let Some(runtime) = &stages.runtime { span.badge { (runtime) } } }
+            div.grid.two {
+                @for resource in Resource::ALL {
+                    (chart::timeline(name, &Timeline::of(status, history.get(name).unwrap_or(&blank), name, resource, period.clone())))
+                }
+            }
+            (parts::table(html! { th { "Stage" } (field_headings()) }, rows))
+        }
+    }
+}
+
+pub fn field_headings() -> Markup {
+    html! { @for label in ["CPU request", "Memory request", "CPU limit", "Memory limit"] { th.num { (label) } } }
+}
+
+fn reasons(explanation: &Explanation) -> Markup {
+    html! {
+        section.card {
+            header { h2 { "Why this size" } }
+            @for (title, lines) in explanation.derivation() {
+                @if !lines.is_empty() { h3 { (title) } ul.lines { @for line in lines { li { (line) } } } }
+            }
+            h3 { "Conditions" }
+            ul.conditions {
+                @for state in &explanation.conditions {
+                    li {
+                        span.mark.yes[state.status == "True"] role="img" aria-label=(state.status) { @if state.status == "True" { "✓" } @else { "–" } }
+                        div { strong { (state.r#type) } " " span.soft { @if state.status == "True" { (state.note.message) } @else { (state.note) } } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn past(explanation: &Explanation) -> Markup {
+    let all = explanation.history();
+    html! {
+        section.card {
+            header { h2 { "History" } }
+            @if all.is_empty() { p.quiet { "snug has changed nothing here, and seen no OOM kill." } }
+            ol.history tabindex=[(all.len() > 6).then_some(0)] { @for (at, message) in &all { li { (parts::time(*at)) span { (message) } } } }
+        }
+    }
+}
+
+fn pod_list(pods: anyhow::Result<Vec<PodState>>) -> Markup {
+    let head = html! { th { "Pod" } th { "State" } th { "Ready" } th.num { "Restarts" } th.num { "CPU request" } th.num { "Memory request" } };
+    let row = |pod: &PodState| {
+        html! {
+            tr {
+                td.tight { (pod.name) span.sub { (pod.node.as_deref().unwrap_or("no node yet")) } }
+                td { (pod.state.as_deref().unwrap_or("–")) span.sub { (pod.message) } }
+                td { @if pod.ready { "Yes" } @else { span.badge.attention { "No" } } }
+                td.num { (pod.restarts) }
+                @for resource in Resource::ALL { td.num { (amount(resource.request(), pod.requests[resource])) } }
+            }
+        }
+    };
+    html! {
+        section.card #pods {
+            header { h2 { "Pods" } }
+            @match pods {
+                Err(error) => p.quiet { (parts::capitalized(&format!("{error:#}"))) "." },
+                Ok(pods) if pods.is_empty() => p.quiet { "It has none now." },
+                Ok(pods) => {
+                    (parts::table(head, html! { @for pod in pods.iter().take(MAX_PODS) { (row(pod)) } }))
+                    @if pods.len() > MAX_PODS { p.quiet { "And " (pods.len() - MAX_PODS) " more." } }
+                },
+            }
+        }
+    }
+}
+
+fn settings(all: &[Setting]) -> Markup {
+    let (defaults, set): (Vec<_>, Vec<_>) = all.iter().partition(|setting| setting.source == "built-in");
+    let table = |settings: &[&Setting]| {
+        let rows =
+            html! { @for one in settings { tr { td { code { (one.key) } } td { (one.value) } td { (one.source) } } } };
+        parts::table(html! { th { "Key" } th { "Value" } th { "Set by" } }, rows)
+    };
+    html! {
+        section.card #settings {
+            header { h2 { "Settings" } }
+            @if set.is_empty() { p.quiet { "Every setting has its default." } } @else { (table(&set)) }
+            details { summary { (defaults.len()) " at their defaults" } (table(&defaults)) }
+        }
+    }
+}

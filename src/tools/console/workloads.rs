@@ -1,0 +1,135 @@
+//! The list of workloads.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use axum::extract::Query;
+use axum::response::Response;
+use maud::{Markup, html};
+use strum::VariantArray;
+
+use super::layout::{Page, WORKLOADS};
+use super::{Console, Shared, parts};
+use crate::model::resources::Resource;
+use crate::reconcile::fleet_summary::Phase;
+use crate::tools::inspect::fleet::Survey;
+use crate::tools::views::fleet::{Filter, Order, Row};
+use crate::tools::views::text::roughly;
+
+const PER_PAGE: usize = 50;
+
+/// A page's query string. A value that means nothing counts as none.
+struct Asked(BTreeMap<String, String>);
+
+impl Asked {
+    fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn one_of<T: VariantArray + Copy + Into<&'static str>>(&self, key: &str) -> Option<T> {
+        T::VARIANTS.iter().copied().find(|&one| self.get(key) == Some(one.into()))
+    }
+
+    fn filter(&self) -> Filter {
+        let [search, namespace, policy] = ["search", "namespace", "policy"].map(|key| self.get(key).map(String::from));
+        Filter { search, namespace, policy, state: self.one_of("state"), sort: self.one_of("sort").unwrap_or_default() }
+    }
+
+    /// The same list with one thing changed, from its first page.
+    fn with(&self, key: &str, value: &str) -> String {
+        let kept = ["search", "namespace", "state", "policy", "sort"].into_iter().filter(|&other| other != key);
+        parts::search(kept.filter_map(|key| Some((key, self.get(key)?))).chain([(key, value)]))
+    }
+}
+
+pub async fn page(console: Shared, Query(query): Query<BTreeMap<String, String>>) -> Response {
+    console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
+        Page::of_tab(
+            WORKLOADS,
+            warnings,
+            if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows, &Asked(query)) },
+        )
+    }))
+}
+
+fn body(console: &Console, rows: &[Row], asked: &Asked) -> Markup {
+    let filter = asked.filter();
+    let picked = filter.pick(rows, console.prices);
+    let pages = picked.len().div_ceil(PER_PAGE).max(1);
+    let page = asked.get("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
+    let heading = |order: Order, label: &str, is_number: bool| {
+        let direction = if matches!(order, Order::Name | Order::State) { "ascending" } else { "descending" };
+        html! { th.num[is_number] aria-sort=[(filter.sort == order).then_some(direction)] { a href=(asked.with("sort", order.into())) { (label) } } }
+    };
+    let head = html! {
+        (heading(Order::Name, "Workload", false))
+        (heading(Order::State, "State", false))
+        (heading(Order::Replicas, "Replicas", true))
+        (heading(Order::Cpu, "CPU requested", true))
+        (heading(Order::Memory, "Memory requested", true))
+        (heading(Order::Savings, if console.money(Default::default()).is_some() { "Available a month" } else { "Available" }, true))
+    };
+    let shown = html! { @for row in picked.iter().skip((page - 1) * PER_PAGE).take(PER_PAGE) { (line(console, row)) } };
+    html! {
+        h1 { "Workloads" }
+        (form(rows, asked))
+        section.card.flush {
+            @if picked.is_empty() {
+                p.quiet { "No workload matches. " a href="/workloads" { "Clear the filters" } }
+            } @else {
+                (parts::table(head, shown))
+            }
+        }
+        nav.pages aria-label="Pages" {
+            span.sub { (parts::grouped(picked.len() as u64)) " of " (parts::grouped(rows.len() as u64)) " workloads · page " (page) " of " (pages) }
+            @if page > 1 { a.button rel="prev" href=(asked.with("page", &(page - 1).to_string())) { "Previous" } }
+            @if page < pages { a.button rel="next" href=(asked.with("page", &(page + 1).to_string())) { "Next" } }
+        }
+    }
+}
+
+fn form(rows: &[Row], asked: &Asked) -> Markup {
+    let namespaces: BTreeSet<&str> =
+        rows.iter().map(|row| row.id.namespace.as_str()).chain(asked.get("namespace")).collect();
+    let policies: BTreeSet<&str> =
+        rows.iter().filter_map(|row| row.policy.as_deref()).chain(asked.get("policy")).collect();
+    let states = Phase::VARIANTS.iter().map(|&standing| (standing.into(), parts::state_name(standing)));
+    let select = |key: &str, all: &str, options: Vec<(&str, &str)>| {
+        html! {
+            select name=(key) aria-label=(parts::capitalized(key)) {
+                option value="" { (all) }
+                @for (value, label) in options { option value=(value) selected[asked.get(key) == Some(value)] { (label) } }
+            }
+        }
+    };
+    html! {
+        form.filters action="/workloads" role="search" {
+            input #search type="search" name="search" value=[asked.get("search")] placeholder="Search by name, or press /" aria-label="Search";
+            (select("namespace", "All namespaces", namespaces.into_iter().map(|name| (name, name)).collect()))
+            (select("state", "Any state", states.collect()))
+            @if !policies.is_empty() { (select("policy", "Any policy", policies.into_iter().map(|name| (name, name)).collect())) }
+            @if let Some(sort) = asked.get("sort") { input type="hidden" name="sort" value=(sort); }
+            button.button { "Filter" }
+        }
+    }
+}
+
+fn line(console: &Console, row: &Row) -> Markup {
+    let (footprint, is_batch) = (&row.footprint, row.replicas.is_none());
+    html! {
+        tr {
+            td { (parts::link(&row.id)) }
+            td {
+                (parts::state(row.standing))
+                span.sub { (row.troubles.first().map_or(row.reason.as_str(), |(trouble, _)| parts::trouble_name(*trouble))) }
+            }
+            td.num { @if let Some(replicas) = row.replicas { (replicas) } @else { "–" } }
+            @for resource in Resource::ALL {
+                td.num {
+                    @if is_batch { "–" } @else { (roughly(resource, footprint.requested[resource])) }
+                    @if let Some(used) = row.used.filter(|_| !is_batch) { span.sub { "uses " (roughly(resource, used[resource])) } }
+                }
+            }
+            td.num { @if footprint.requested == footprint.recommended { "–" } @else { (console.saving(footprint.available())) } }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Whether snug is there and working: its CRDs, its webhook, its leader and its settings.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{Outcome, REINSTALL, some_of};
+use crate::api::keys::{APPLIER, CLUSTER_DEFAULTS, RECOMMENDER};
+use crate::cluster::{CallError, call, discovery, probe};
+use crate::tools::inspect::{Inspector, registration};
+use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Warning};
+
+/// Longer than a leader takes between renewals.
+const RENEWAL: Duration = Duration::from_secs(5);
+
+pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> Outcome {
+    const FIX: &str = "snug crds | kubectl apply --server-side --force-conflicts -f -";
+    let served = inspector.kinds().await?;
+    let (mut missing, mut outdated) = (Vec::new(), Vec::new());
+    for ours in crate::api::crds() {
+        let (api, name) = (Api::<CustomResourceDefinition>::all(client.clone()), ours.name_any());
+        if !served.contains(&ours.spec.names.plural) {
+            missing.push(name);
+            continue;
+        }
+        let schema = |crd: &CustomResourceDefinition| json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"].take();
+        match call("read a CRD", api.get(&name)).await {
+            Err(error) if error.is_forbidden() => {}
+            stored => outdated.extend(lacks_a_field(&schema(&stored?), &schema(&ours)).then_some(name)),
+        }
+    }
+    Ok(match (&missing[..], &outdated[..]) {
+        ([], []) => Passed.because("every CRD is installed"),
+        ([], _) => {
+            Failed.because(format!("these lack fields that this release writes: {}", some_of(&outdated))).fix(FIX)
+        }
+        _ => Failed.because(format!("these are missing: {}", some_of(&missing))).fix(FIX),
+    })
+}
+
+/// The API server drops what a schema does not name.
+fn lacks_a_field(stored: &Value, ours: &Value) -> bool {
+    let fields =
+        ours["properties"].as_object().into_iter().flatten().map(|(name, ours)| (&stored["properties"][name], ours));
+    let mut inner = fields.chain(["items", "additionalProperties"].map(|key| (&stored[key], &ours[key])));
+    inner.any(|(stored, ours)| ours.is_object() && (stored.is_null() || lacks_a_field(stored, ours)))
+}
+
+pub async fn webhook(Inspector { client, home, .. }: &Inspector) -> Outcome {
+    let entries = registration(client).await?.and_then(|found| found.webhooks).unwrap_or_default();
+    if entries.iter().all(|entry| entry.name != "pods.snug.dev") {
+        return Ok(Failed.because("no MutatingWebhookConfiguration snug sends it Pods").fix(REINSTALL));
+    }
+    match probe::is_mutating(client, home).await {
+        Ok(true) => Ok(Passed.because("the API server got a dry-run Pod mutated")),
+        Ok(false) => Ok(Failed.because("the API server did not get a dry-run Pod mutated, so new Pods get their template").fix(format!(
+            "check that snug's Pods in {home} are ready, and that no firewall or NetworkPolicy keeps the API server from their port 8443"
+        ))),
+        Err(error) if error.is_refusal() && !error.is_forbidden() => {
+            Ok(Failed.because(error.to_string()).fix(format!("let Pods labelled snug.dev/probe into {home}, or snug replaces no Pod")))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Watches for a renewal, since this machine's clock may differ from the leader's.
+pub async fn leader(inspector @ Inspector { client, home, .. }: &Inspector) -> Outcome {
+    let api = Api::<Lease>::namespaced(client.clone(), home);
+    let is_split = inspector.deployments().await.unwrap_or_default().iter().any(|one| one.name_any() == RECOMMENDER);
+    let mut holders = Vec::new();
+    for name in [APPLIER].into_iter().chain(is_split.then_some(RECOMMENDER)) {
+        let read = async || {
+            let lease = call("read the Lease, which shows whether snug runs", api.get_opt(name)).await?;
+            Ok::<_, CallError>(lease.and_then(|lease| lease.spec))
+        };
+        let (first, deadline) = (read().await?, Instant::now() + RENEWAL);
+        let mut latest = first.clone();
+        while latest == first && first.is_some() && Instant::now() < deadline {
+            sleep(RENEWAL / 25).await;
+            latest = read().await?;
+        }
+        let holder = latest.clone().filter(|_| latest != first).and_then(|spec| spec.holder_identity);
+        let Some(holder) = holder.filter(|holder| !holder.is_empty()) else {
+            let fix = format!("see why with kubectl -n {home} logs -l app.kubernetes.io/name=snug");
+            return Ok(Failed.because(format!("no replica renews the Lease {name}, so its work is not done")).fix(fix));
+        };
+        holders.push(format!("{holder} holds {name}"));
+    }
+    Ok(Passed.because(holders.join(", and ")))
+}
+
+pub async fn resize(inspector: &Inspector) -> Outcome {
+    let support = discovery::resize_support(&inspector.client).await?;
+    Ok(match support.can_resize() {
+        true => Passed.because(format!("Kubernetes 1.{} resizes Pods in place", support.minor)),
+        false => Failed.because(format!("this Kubernetes 1.{} cannot resize Pods, so the default method sizes only new ones", support.minor)).fix(
+            "upgrade to 1.33 or later with InPlacePodVerticalScaling on, or choose an apply.method that replaces Pods",
+        ),
+    })
+}
+
+pub async fn settings(inspector @ Inspector { home, .. }: &Inspector) -> Outcome {
+    let config = inspector.config().await?;
+    let fix = format!("correct the chart's values, or ConfigMap {CLUSTER_DEFAULTS} in {home}");
+    Ok(match (config.defaults.problems().next(), config.defaults.warnings.first()) {
+        (Some(problem), _) => Failed.because(format!("every workload is held: {problem}")).fix(fix),
+        _ if !config.settings.enabled => {
+            Warning.because("enableWorkloadAutoscaler is false, so snug changes nothing").fix(fix)
+        }
+        (_, Some(warning)) => Warning.because(&warning.message).fix(fix),
+        _ => Passed.because("the cluster's settings are usable"),
+    })
+}

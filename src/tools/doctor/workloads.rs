@@ -1,0 +1,96 @@
+//! Whether snug has workloads, their usage, and a free hand with them.
+
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+
+use super::{Outcome, some_of};
+use crate::api::keys::{ENABLED_LABEL, SYSTEM_NAMESPACES};
+use crate::api::sizing::Sizing;
+use crate::cluster::call;
+use crate::reconcile::fleet_summary::{Problem, troubles};
+use crate::tools::inspect::Inspector;
+use crate::tools::views::checkup::Diagnosis;
+use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Skipped, Warning};
+
+/// Right-sizers whose annotations snug reads too, so that both would act on the same workloads.
+const RIVALS: [&str; 2] = ["stormforge", "cloudpilot"];
+
+pub async fn namespaces(Inspector { client, home, scope }: &Inspector) -> Outcome {
+    let api = Api::<Namespace>::all(client.clone());
+    let all = match scope {
+        Some(name) => Vec::from_iter(call("read the namespace", api.get_opt(name)).await?),
+        None => call("list namespaces", api.list(&ListParams::default().labels(ENABLED_LABEL))).await?.items,
+    };
+    let (mut enabled, mut ignored) = (Vec::new(), Vec::new());
+    for (name, value) in all.iter().filter_map(|one| Some((one.name_any(), one.labels().get(ENABLED_LABEL)?))) {
+        match value.as_str() {
+            "false" => {}
+            _ if name == *home || SYSTEM_NAMESPACES.contains(&name.as_str()) => {
+                ignored.push(format!("{name}, which snug never touches"))
+            }
+            "true" => enabled.push(name),
+            other => ignored.push(format!("{name}, where it is {other:?} and not \"true\"")),
+        }
+    }
+    let fix =
+        format!("kubectl label --overwrite namespace {} {ENABLED_LABEL}=true", scope.as_deref().unwrap_or("NAME"));
+    Ok(match (&enabled[..], &ignored[..]) {
+        ([], []) => Failed.because("no namespace here has opted in").fix(fix),
+        (_, []) => Passed.because(format!("opted in: {}", some_of(&enabled))),
+        _ => (if enabled.is_empty() { Failed } else { Warning })
+            .because(format!("the label has no effect on {}", some_of(&ignored)))
+            .fix(fix),
+    })
+}
+
+pub fn usage(sizings: &[Sizing]) -> Diagnosis {
+    let recommenders = sizings.iter().filter_map(|sizing| sizing.status.as_ref()?.recommender.as_ref());
+    let source = recommenders.map(|recommender| &recommender.source).find(|source| !source.is_empty());
+    match (having(Problem::StaleUsage, sizings), source) {
+        (Some(problem), _) => Failed.because(problem).fix(
+            "follow that message. For self-signed kubelets set kubeletInsecureTLS; for Prometheus check its address, credentials and scrapes",
+        ),
+        (_, Some(source)) => Passed.because(format!("it comes from {source}")),
+        _ if sizings.is_empty() => Skipped.because("there is no workload to measure"),
+        _ => Warning.because("none has been read yet").fix("wait a minute, and check that a replica has the role recommender"),
+    }
+}
+
+pub fn conflicts(sizings: &[Sizing]) -> Diagnosis {
+    match having(Problem::Conflict, sizings) {
+        Some(problem) => Failed
+            .because(problem)
+            .fix("set a VPA's updateMode to Off; have GitOps ignore an HPA's target, then run snug apply"),
+        None => Passed.because("no VPA or HPA works against snug"),
+    }
+}
+
+/// Nothing if there is none, or the user may not look.
+pub async fn rivals(Inspector { client, .. }: &Inspector) -> Option<Diagnosis> {
+    let api = Api::<MutatingWebhookConfiguration>::all(client.clone());
+    let all = call("list webhooks", api.list_metadata(&ListParams::default())).await.ok()?.items;
+    let rival = all.iter().map(ResourceExt::name_any).find(|name| RIVALS.iter().any(|rival| name.contains(rival)))?;
+    Some(
+        Warning
+            .because(format!("webhook {rival} may size Pods too"))
+            .fix("keep it out of the namespaces that snug has, or uninstall it"),
+    )
+}
+
+/// How many workloads have the trouble, and what the first says of it.
+fn having(trouble: Problem, sizings: &[Sizing]) -> Option<String> {
+    let mut all = sizings.iter().filter_map(|sizing| {
+        let mut found = troubles(sizing.status.as_ref()?, jiff::Timestamp::now()).into_iter();
+        Some((sizing.id(), found.find(|(other, _)| *other == trouble)?.1))
+    });
+    let (id, message) = all.next()?;
+    Some(format!(
+        "{} of {} workloads, such as {}/{}: {message}",
+        1 + all.count(),
+        sizings.len(),
+        id.namespace,
+        id.workload
+    ))
+}

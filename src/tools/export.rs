@@ -1,0 +1,173 @@
+//! The sizes that a workload's template would need, to do without the webhook.
+
+use jiff::Timestamp;
+
+use super::preview::suppose;
+use super::requests::Request;
+use crate::api::target::Target;
+use crate::index::{Index, IndexedWorkload, choice, permission};
+use crate::model::pod::{Container, Pod};
+use crate::model::resources::Resource;
+use crate::model::workload::{WorkloadId, WorkloadRef};
+use crate::reconcile::autoscalers::moves_needed;
+use crate::reconcile::target;
+use crate::settings::Settings;
+use crate::sizing::lasting_size;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// The target in force.
+    Approved,
+    /// Where `snug apply` would lead, once every step is taken and the guard is satisfied.
+    Recommended,
+}
+
+pub struct Export {
+    pub id: WorkloadId,
+    /// The object that holds its template. Unset if a controller writes that, or snug does not know its shape.
+    pub holder: Option<WorkloadRef>,
+    pub baseline: Pod,
+    pub pod: Pod,
+    /// When the Recommendation was made, or the target approved.
+    pub at: Option<Timestamp>,
+    pub caveats: Vec<String>,
+    target: Target,
+}
+
+impl Export {
+    /// Nothing for a workload that has not reached the stage.
+    pub fn of(index: &mut Index, id: &WorkloadId, stage: Stage, now: Timestamp) -> Result<Option<Self>, String> {
+        if stage == Stage::Recommended {
+            [Request::Resume, Request::Apply("export".into())]
+                .iter()
+                .for_each(|request| _ = suppose(index, id, request));
+        }
+        let Some(workload) = index.workload(id) else { return Ok(None) };
+        let found = match stage {
+            Stage::Approved => {
+                workload.last_target().map(|target| (target.clone(), target.step.as_ref().map(|step| step.at.0)))
+            }
+            Stage::Recommended => recommended(&workload, now)?,
+        };
+        let Some((mut target, at)) = found else { return Ok(None) };
+        let settings = workload.resolve(now).settings;
+        let mut caveats = caveats(&workload, &settings, &target, stage);
+        // The applier has seen what this user may not, such as the nodes.
+        let is_in_force = stage == Stage::Approved && permission::suspension(&workload, &settings).is_none();
+        let in_force = workload.status().filter(|_| is_in_force && target.jvm.heaps.is_empty());
+        // Only the webhook sets a heap. Without it, memory stays above the one that the owner wrote.
+        target.jvm.heaps.clear();
+        let (baseline, constraints) = (workload.baseline(), workload.constraints().map_err(|doubt| doubt.to_string())?);
+        let pod = match in_force {
+            Some(status) => baseline.with_sizes(&status.next_pod),
+            None => lasting_size(&baseline, &target, &constraints),
+        };
+        let moves = moves_needed(&workload, &settings, &pod.sizes());
+        caveats.extend(moves.iter().map(|change| format!("commit this with it, or it scales differently: {change}")));
+        let is_authored = workload.object.owner.is_none() && !workload.kind().is_custom();
+        let holder = is_authored.then(|| workload.object.template_from.clone().unwrap_or(id.workload.clone()));
+        Ok(Some(Self { id: id.clone(), holder, baseline, pod, at, caveats, target }))
+    }
+
+    /// Those that the target has a say in, even where the template has the size already.
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        self.pod
+            .long_running()
+            .filter(|container| Resource::ALL.iter().any(|&r| self.target.covers(&container.name, r)))
+    }
+}
+
+fn recommended(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Option<(Target, Option<Timestamp>)>, String> {
+    let Some(recommendation) = choice::winner(&workload.recommendations(), workload.last_target()) else {
+        return Ok(None);
+    };
+    let mut resolved = workload.resolve(now);
+    // A limit of 0 forbids the direction, and is no step.
+    for most in [&mut resolved.settings.max_percent_increase, &mut resolved.settings.max_percent_decrease] {
+        most.take_if(|percent| *percent > 0);
+    }
+    let bump_ups =
+        workload.status().and_then(|status| status.reliability.as_ref()).map_or(&[][..], |all| &all.bump_ups);
+    let approval = target::approve(workload, &resolved, bump_ups, now);
+    approval.outcome.map_err(|reason| reason.to_string())?;
+    Ok(approval.target.map(|target| (target, recommendation.made)))
+}
+
+fn caveats(workload: &IndexedWorkload<'_>, settings: &Settings, target: &Target, stage: Stage) -> Vec<String> {
+    let is_soaking = stage == Stage::Approved && workload.guard().is_some_and(|guard| guard.soak.is_some());
+    let is_suspended = stage == Stage::Approved && permission::suspension(workload, settings).is_some();
+    let has_harmed = stage == Stage::Recommended && workload.guard().is_some_and(|guard| !guard.back_offs.is_empty());
+    let all = [
+        (!target.jvm.heaps.is_empty(), "its heap is left out, so memory is kept above the heap in its template"),
+        (!target.floors.is_empty(), "it includes a bump-up, which in a template never ends"),
+        (is_soaking, "a decrease that is still soaking is left out"),
+        (is_suspended, "this is its last target, which its Pods do not get; see snug explain before you commit it"),
+        (has_harmed, "the guard has reverted a decrease of it; see snug explain before you commit one"),
+    ];
+    all.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Cluster, NOW, annotated, deployment_id, launched, pod, recommendation, workload, yaml};
+
+    #[test]
+    fn a_recommendation_is_exported_within_its_settings_and_past_its_gates_and_steps() {
+        let cases = [
+            ("auto-deploy: 'false'", Stage::Approved, None),
+            ("auto-deploy: 'false'", Stage::Recommended, Some("app 100m/- 2Gi/4Gi")),
+            ("apply.max-percent-decrease: '20'", Stage::Approved, Some("app 800m/- 2Gi/4Gi")),
+            ("apply.max-percent-decrease: '20'", Stage::Recommended, Some("app 100m/- 2Gi/4Gi")),
+            ("apply.max-percent-decrease: '0'", Stage::Recommended, Some("app 1/- 2Gi/4Gi")),
+            (
+                "disable-proactive-update: 'true', update-resources: cpu",
+                Stage::Recommended,
+                Some("app 100m/- 1Gi/1536Mi"),
+            ),
+        ];
+        for (settings, stage, expected) in cases {
+            let web = annotated(workload("Deployment", "web", "app 1/- 1Gi/1536Mi; proxy 1/- -/-"), settings);
+            let mut cluster = Cluster::with([web, recommendation("Deployment", "web", "app 100m/- 2Gi/-")]);
+            cluster.pass("web");
+            let export = Export::of(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap();
+            let sizes = export.map(|export| export.containers().map(|c| (c.name.clone(), c.resources)).collect());
+            assert_eq!(sizes, expected.map(|sizes| pod(sizes).sizes()), "{settings}");
+        }
+    }
+
+    #[test]
+    fn what_must_be_known_before_committing_a_size_is_said() {
+        let web = |settings| annotated(workload("Deployment", "web", "app 200m/- 1Gi/-"), settings);
+        let recommendation = recommendation("Deployment", "web", "app 125m/- -/-");
+        let caveats = |cluster: &mut Cluster, stage| {
+            Export::of(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap().unwrap().caveats.concat()
+        };
+        let hpa = yaml(
+            "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web, namespace: shop}, \
+             spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 9, metrics: \
+             [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]}}",
+        );
+        let settings = "auto-deploy: 'false', hpa.preserve-horizontal-scale-point: 'true'";
+        let mut scaled = Cluster::with([web(settings), recommendation.clone(), hpa]);
+        scaled.pass("web");
+        assert!(caveats(&mut scaled, Stage::Recommended).ends_with("50% to 80%"));
+
+        let mut paused = Cluster::with([web(""), recommendation]);
+        paused.pass("web");
+        assert_eq!(caveats(&mut paused, Stage::Approved), "");
+        suppose(&mut paused.index, &deployment_id("web"), &Request::Pause);
+        assert!(caveats(&mut paused, Stage::Approved).contains("its Pods do not get"));
+    }
+
+    #[test]
+    fn memory_stays_above_the_heap_that_the_template_has() {
+        let web = launched(workload("Deployment", "web", "app 1/- 2Gi/3Gi"), "command: [java, -Xmx1000m]");
+        let mut recommendation = recommendation("Deployment", "web", "app -/- 512Mi/-");
+        recommendation["spec"]["containers"][0]["heap"] = serde_json::json!({"xms": "128Mi", "xmx": "256Mi"});
+        let mut cluster = Cluster::with([web, recommendation]);
+        cluster.pass("web");
+        let export = Export::of(&mut cluster.index, &deployment_id("web"), Stage::Approved, NOW).unwrap().unwrap();
+        assert_eq!((export.pod.sizes(), export.caveats.len()), (pod("app 1/- 1228Mi/3Gi").sizes(), 1));
+    }
+}

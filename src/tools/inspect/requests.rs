@@ -1,0 +1,98 @@
+//! Writes what a user asks for to the cluster. The applier does the work.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{Inspector, sizings};
+use crate::api::keys::{PREFIX, SETTING_PREFIXES};
+use crate::api::sizing::{Sizing, sizing_name};
+use crate::cluster::raw::Raw;
+use crate::cluster::{call, discovery};
+use crate::formats::kubernetes::{Object, parse};
+use crate::index::Kind;
+use crate::model::workload::WorkloadId;
+use crate::settings::{PAUSE, RESTORE};
+use crate::tools::requests::{Request, Verdict};
+
+/// Long enough for a running applier to refuse a request, and short enough to count as at once.
+pub const GLANCE: Duration = Duration::from_secs(2);
+pub const POLL_EVERY: Duration = Duration::from_millis(100);
+
+pub fn apply_now() -> Request {
+    Request::Apply(Timestamp::now().to_string())
+}
+
+/// Returns how it stands once the applier has seen it, or has had a moment to.
+pub async fn send_and_glance(inspector: &Inspector, id: &WorkloadId, request: &Request) -> anyhow::Result<Verdict> {
+    send(&inspector.client, id, request).await?;
+    let deadline = Instant::now() + GLANCE * 3;
+    loop {
+        sleep(POLL_EVERY).await;
+        let verdict = request.verdict(&inspector.sizing(id).await?.status.unwrap_or_default());
+        if verdict != Verdict::Unseen || deadline < Instant::now() {
+            return Ok(verdict);
+        }
+    }
+}
+
+pub async fn send(client: &Client, id: &WorkloadId, request: &Request) -> anyhow::Result<()> {
+    // Not snug's own manager, which gives up its fields when a template is restored.
+    let params = PatchParams { field_manager: Some("snug-cli".into()), ..PatchParams::default() };
+    let resource = discovery::locate(client, &id.workload.kind).await.map_err(anyhow::Error::msg)?;
+    let api = Raw::api_with(client, &resource, Some(&id.namespace));
+    let [pause, restore] = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
+    let annotations = match request {
+        Request::Apply(token) => return ask_to_apply(client, id, token, &params).await,
+        Request::Pause => json!({pause: "true"}),
+        Request::Restore { replace } => json!({pause: "true", restore: if *replace { "replace" } else { "true" }}),
+        Request::Resume => {
+            let workload = call("read the workload", api.get(&id.workload.name)).await?;
+            let sizing = sizings::list(client, Some(&id.namespace), Some(&id.workload)).await?.pop();
+            // Not everyone may read their namespace.
+            let namespace = Raw::api(client, &Kind::Namespace, None).get(&id.namespace).await.ok();
+            let lift = |key| lifted(key, &workload, namespace.as_ref(), sizing.as_ref());
+            json!({pause: lift(PAUSE)?, restore: lift(RESTORE)?})
+        }
+    };
+    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+    call("annotate the workload", api.patch(&id.workload.name, &params, &patch)).await?;
+    Ok(())
+}
+
+/// Removes snug's annotation, so that a later pause of the namespace counts. A pause from anywhere else is overridden.
+fn lifted(key: &str, workload: &Raw, namespace: Option<&Raw>, sizing: Option<&Sizing>) -> anyhow::Result<Value> {
+    let metadata =
+        parse::<Object<'_>>(workload.json()).map_err(anyhow::Error::msg).context("cannot read the workload")?.metadata;
+    let namespace = namespace
+        .and_then(|namespace| parse::<Object<'_>>(namespace.json()).ok())
+        .map(|object| object.metadata)
+        .unwrap_or_default();
+    let is_elsewhere = SETTING_PREFIXES.iter().any(|&prefix| {
+        let key = format!("{prefix}{key}");
+        namespace.annotation(&key).is_some()
+            || metadata.labels.get(&key).is_some()
+            || (prefix != PREFIX && metadata.annotation(&key).is_some())
+    });
+    let setting = sizing.and_then(|sizing| sizing.status.as_ref()?.settings.get(key));
+    let is_inherited = setting.is_some_and(|setting| setting.source != "workload" || setting.value == "false");
+    Ok(if is_elsewhere || is_inherited { "false".into() } else { Value::Null })
+}
+
+/// On the Sizing, which no GitOps tool will revert. That of a new workload may be a moment away.
+async fn ask_to_apply(client: &Client, id: &WorkloadId, token: &str, params: &PatchParams) -> anyhow::Result<()> {
+    let (api, name) = (Api::<Sizing>::namespaced(client.clone(), &id.namespace), sizing_name(&id.workload));
+    let (patch, deadline) = (Patch::Merge(json!({"spec": {"applyRequest": token}})), Instant::now() + GLANCE);
+    loop {
+        match call("ask for the Recommendation to be applied", api.patch(&name, params, &patch)).await {
+            Err(error) if error.code == Some(404) => ensure!(Instant::now() < deadline, sizings::missing(&id.workload)),
+            outcome => return Ok(outcome.map(drop)?),
+        }
+        sleep(POLL_EVERY).await;
+    }
+}

@@ -1,0 +1,74 @@
+//! Finding the Sizings that a command is about.
+
+use anyhow::bail;
+use kube::Client;
+use kube::api::ListParams;
+
+use crate::api::sizing::{Sizing, sizing_name};
+use crate::cluster::raw::Raw;
+use crate::index::Kind;
+use crate::model::is_object_name;
+use crate::model::workload::{WorkloadKind, WorkloadRef};
+
+pub const NOT_INSTALLED: &str = "snug is not installed in this cluster: it has no Sizing CRD";
+
+/// Those in a namespace, or with none in the cluster; of one workload, or with none of all.
+pub async fn list(
+    client: &Client,
+    namespace: Option<&str>,
+    target: Option<&WorkloadRef>,
+) -> anyhow::Result<Vec<Sizing>> {
+    let named = target.map(|target| format!("metadata.name={}", sizing_name(target)));
+    let (params, mut all) = (ListParams { field_selector: named, ..ListParams::default().limit(500) }, Vec::new());
+    let take = |object: Raw| all.extend(read(&object));
+    match Raw::each(&Raw::api(client, &Kind::Sizing, namespace), "list Sizings", params, take).await {
+        Err(error) if error.code == Some(404) => bail!(NOT_INSTALLED),
+        listed => Ok(listed.map(|()| all)?),
+    }
+}
+
+/// An unreadable status counts as none, as it does for the applier.
+pub fn read(object: &Raw) -> Option<Sizing> {
+    let without_status = || {
+        let mut value: serde_json::Value = serde_json::from_str(object.json()).ok()?;
+        value.as_object_mut()?.remove("status");
+        serde_json::from_value(value).ok()
+    };
+    let mut sizing: Sizing = serde_json::from_str(object.json()).ok().or_else(without_status)?;
+    sizing.metadata.managed_fields = None;
+    Some(sizing)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Missing(pub String);
+
+pub fn missing(target: &WorkloadRef) -> anyhow::Error {
+    Missing(format!(
+        "{target} has no Sizing; check its name, that snug is running, and that its namespace is labelled snug.dev/enabled=true"
+    ))
+    .into()
+}
+
+/// `KIND/NAME`, with the kind spelled any way that kubectl takes it. Another controller's kind is known only by
+/// its singular, which is all that finding its Sizing takes.
+pub fn target(text: &str) -> Result<WorkloadRef, &'static str> {
+    const FIX: &str =
+        "write it like deployment/web, with a kind of workload such as statefulset, cronjob, rollout or ksvc";
+    let (kind, name) =
+        text.split_once('/').filter(|(kind, name)| is_object_name(kind) && is_object_name(name)).ok_or(FIX)?;
+    let kind = kind.to_ascii_lowercase();
+    let (written, group) = kind.split_once('.').unwrap_or((&kind, ""));
+    let shorts = ["deploy", "sts", "ds", "rs", "job", "cj", "ro", "ksvc"];
+    let known = WorkloadKind::KNOWN.into_iter().zip(shorts).find(|(known, short)| {
+        [(*short).into(), known.lowercase(), known.lowercase() + "s"].iter().any(|spelling| spelling == written)
+            && (group.is_empty() || group.ends_with(known.group()))
+    });
+    let is_slip = |known: &WorkloadKind| strsim::damerau_levenshtein(&known.lowercase(), written) == 1;
+    let kind = match known {
+        Some((kind, _)) => kind,
+        None if ["po", "pod", "pods"].contains(&written) || WorkloadKind::KNOWN.iter().any(is_slip) => return Err(FIX),
+        None => WorkloadKind::named(&format!("{group}/"), written),
+    };
+    Ok(WorkloadRef { kind, name: name.into() })
+}

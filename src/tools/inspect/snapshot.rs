@@ -1,0 +1,114 @@
+//! The facts that snug's watches would give, listed once.
+
+use anyhow::bail;
+use futures::future::join_all;
+use kube::Api;
+use kube::api::ListParams;
+
+use super::Inspector;
+use super::sizings::NOT_INSTALLED;
+use crate::cluster::raw::Raw;
+use crate::cluster::{CallError, call, discovery};
+use crate::index::{CachedObject, Index, Kind, ObjectKey};
+use crate::model::workload::WorkloadKind;
+use crate::settings::Layer;
+use crate::tools::preview::inherit_from_sizings;
+
+pub struct Snapshot {
+    pub index: Index,
+    /// The kinds that the user may not read, and that the facts do without.
+    pub unread: Vec<Kind>,
+}
+
+type Listed = Result<Vec<(ObjectKey, CachedObject)>, CallError>;
+
+impl Snapshot {
+    pub fn warning(&self) -> Option<String> {
+        let names = self.unread.iter().map(|kind| kind.name().to_owned()).reduce(|a, b| format!("{a}, {b}"))?;
+        Some(format!("you may not read these, which snug also goes by: {names}"))
+    }
+}
+
+impl Inspector {
+    /// Workloads, and the other kinds that are wanted, in a namespace or with none in all.
+    pub async fn snapshot(
+        &self,
+        namespace: Option<&str>,
+        is_wanted: impl Fn(&Kind) -> bool,
+    ) -> anyhow::Result<Snapshot> {
+        let is_listed =
+            |kind: &Kind| (matches!(kind, Kind::Owner(_)) || is_wanted(kind)) && *kind != Kind::KnativeConfig;
+        let kinds: Vec<Kind> = Kind::all().filter(is_listed).collect();
+        let lists = join_all(kinds.iter().map(|kind| self.list(kind, namespace))).await;
+        let (mut index, mut unread) = (Index::new(&self.home), Vec::new());
+        for (kind, listed) in kinds.into_iter().zip(lists) {
+            match listed {
+                Ok(all) => all.into_iter().for_each(|(address, cached)| _ = index.record(&address, cached)),
+                // RBAC answers before the API server says whether it has the kind at all.
+                Err(error) if kind.is_optional() && matches!(error.code, Some(403 | 404)) => {}
+                Err(error) if error.code == Some(404) => bail!(NOT_INSTALLED),
+                Err(error)
+                    if error.is_forbidden()
+                        && !matches!(kind, Kind::Owner(WorkloadKind::Deployment) | Kind::Sizing) =>
+                {
+                    unread.push(kind)
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if unread.contains(&Kind::Namespace) {
+            for address in index.keys(&Kind::Sizing) {
+                index.record(&ObjectKey::of_cluster(&address.namespace), CachedObject::Namespace(Some(Layer::EMPTY)));
+            }
+        }
+        self.add_other_kinds(&mut index, namespace).await;
+        if [Kind::Namespace, Kind::AutoscalingPolicy, Kind::ClusterConfig].iter().any(|kind| unread.contains(kind)) {
+            inherit_from_sizings(&mut index);
+        }
+        if is_wanted(&Kind::Node) {
+            index.cluster.support = discovery::resize_support(&self.client).await?;
+        }
+        Ok(Snapshot { index, unread })
+    }
+
+    async fn add_other_kinds(&self, index: &mut Index, namespace: Option<&str>) {
+        for other in index.custom_kinds() {
+            let Ok(resource) = discovery::locate(&self.client, &other).await else { continue };
+            let (api, kind) = (Raw::api_with(&self.client, &resource, namespace), Kind::Owner(other));
+            for (address, cached) in list(&api, &kind).await.unwrap_or_default() {
+                index.record(&address, cached);
+            }
+        }
+    }
+
+    /// Someone who may not list namespaces may often get their own.
+    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> Listed {
+        let api = |namespace| Raw::api(&self.client, kind, namespace);
+        let one = match (kind, namespace) {
+            (Kind::ClusterConfig, _) => {
+                return Ok(vec![(ObjectKey::of_cluster(""), CachedObject::ClusterConfig(self.config().await?))]);
+            }
+            (Kind::Namespace, Some(name)) => call("read the namespace", api(None).get_opt(name)).await?,
+            _ => return list(&api(namespace.filter(|_| kind.has_namespace())), kind).await,
+        };
+        Ok(one.iter().map(|object| read(kind, object)).collect())
+    }
+}
+
+async fn list(api: &Api<Raw>, kind: &Kind) -> Listed {
+    let mut all = Vec::new();
+    let take = |object: Raw| all.push(read(kind, &object));
+    Raw::each(api, "list the cluster's objects", ListParams::default().limit(500), take).await.map(|()| all)
+}
+
+fn read(kind: &Kind, object: &Raw) -> (ObjectKey, CachedObject) {
+    (
+        object.key(),
+        CachedObject::read(kind, object.json()).unwrap_or_else(|problem| CachedObject::unreadable(kind, problem)),
+    )
+}
+
+/// All that the applier decides by.
+pub fn for_deciding(kind: &Kind) -> bool {
+    *kind != Kind::MetricProfile
+}

@@ -1,0 +1,135 @@
+//! What a request would do, found by putting it to the applier's own decision.
+
+use jiff::Timestamp;
+
+use super::requests::Request;
+use crate::api::keys::PREFIX;
+use crate::api::sizing::{SizingStatus, sizing_name};
+use crate::index::{CachedObject, Index, ObjectKey, Owner, Requeue, StoredSizing};
+use crate::model::workload::WorkloadId;
+use crate::reconcile::agenda;
+use crate::reconcile::pods::{Clearance, Findings, InputRequest};
+use crate::settings::{Layer, PAUSE, RESTORE};
+
+/// The Sizing after the applier's next pass. Memory in use is taken as unknown, and any disruption as cleared.
+pub fn preview(mut index: Index, id: &WorkloadId, request: &Request, now: Timestamp) -> Option<SizingStatus> {
+    suppose(&mut index, id, request)?;
+    let mut findings = Findings { now, resizes: usize::MAX, usage: Some(Default::default()), clearances: Vec::new() };
+    let mut next = agenda(&index, id, &findings);
+    if let Some(InputRequest::Clearance(pod)) = next.question {
+        findings.clearances.push(Clearance { pod, outcome: Ok(()) });
+        next = agenda(&index, id, &findings);
+    }
+    next.sizing.map(|update| update.status).or_else(|| index.workload(id)?.status().cloned())
+}
+
+/// Records what the request writes to the cluster.
+pub fn suppose(index: &mut Index, id: &WorkloadId, request: &Request) -> Option<()> {
+    let (namespace, workload) = (index.namespace(&id.namespace)?, &id.workload);
+    let annotated = |pause: &str, restore: &str| {
+        let (mut managed, keys) =
+            (namespace.named(workload)?.clone(), [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}")));
+        managed.layer.entries.extend(Layer::read([(&*keys[0], pause), (&*keys[1], restore)]).entries);
+        Some((workload.name.clone(), CachedObject::Owner(workload.kind.clone(), Some(Owner::Workload(managed.into())))))
+    };
+    let (name, cached) = match request {
+        Request::Apply(token) => {
+            let sizing = StoredSizing { apply_request: Some(token.clone()), ..namespace.sizing(workload)?.clone() };
+            (sizing_name(workload), CachedObject::Sizing(Some(sizing)))
+        }
+        Request::Pause => annotated("true", "false")?,
+        Request::Resume => annotated("false", "false")?,
+        Request::Restore { replace } => annotated("true", if *replace { "replace" } else { "true" })?,
+    };
+    index.record(&ObjectKey { namespace: id.namespace.clone(), name }, cached);
+    Some(())
+}
+
+/// For someone who may not read policies, namespaces or `cluster-defaults`: each Sizing says what those set.
+pub fn inherit_from_sizings(index: &mut Index) {
+    for id in index.affected(&Requeue::Cluster) {
+        let Some(namespace) = index.namespace(&id.namespace) else { continue };
+        let Some((managed, sizing)) = namespace.named(&id.workload).zip(namespace.sizing(&id.workload)) else {
+            continue;
+        };
+        let (mut managed, mut sizing) = (managed.clone(), sizing.clone());
+        let inherited =
+            sizing.status.settings.iter().filter(|(_, set)| !["built-in", "workload"].contains(&&*set.source));
+        let inherited: Vec<_> = inherited.map(|(key, set)| (format!("{PREFIX}{key}"), set.value.as_str())).collect();
+        let layer = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), *value)));
+        managed.layer.entries.splice(..0, layer.entries.into_iter().filter(|entry| entry.items.is_ok()));
+        // Or it would look as if its policy had been removed.
+        sizing.status.policy = None;
+        let at = |name| ObjectKey { namespace: id.namespace.clone(), name };
+        index.record(
+            &at(id.workload.name.clone()),
+            CachedObject::Owner(id.workload.kind.clone(), Some(Owner::Workload(managed.into()))),
+        );
+        index.record(&at(sizing_name(&id.workload)), CachedObject::Sizing(Some(sizing)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{
+        Cluster, NOW, annotated, deployment_id, merged, owned_by, pod, policy, recommendation, running, workload,
+    };
+    use crate::model::resources::describe;
+    use crate::model::workload::{WorkloadKind, WorkloadRef};
+
+    #[test]
+    fn a_preview_gives_the_next_pod_and_what_becomes_of_those_that_run() {
+        let (large, small) = ("app 1/- 1Gi/-", "app 250m/- 1Gi/-");
+        let cases = [
+            ("auto-deploy: 'false'", large, Request::Apply("now".into()), "250m", Some("Resizing")),
+            (
+                "auto-deploy: 'false', apply.max-percent-decrease: '20'",
+                large,
+                Request::Apply("now".into()),
+                "800m",
+                Some("Resizing"),
+            ),
+            (
+                "auto-deploy: 'false', apply.method: oncreate",
+                large,
+                Request::Apply("now".into()),
+                "250m",
+                Some("Deferred"),
+            ),
+            ("", small, Request::Pause, "1,", None),
+            ("disable-proactive-update: 'true'", large, Request::Resume, "250m", Some("Resizing")),
+        ];
+        for (settings, pod, request, cpu, state) in cases {
+            let mut cluster = Cluster::with([
+                annotated(workload("StatefulSet", "web", large), settings),
+                running("web-0", owned_by("StatefulSet", "web"), pod),
+                recommendation("StatefulSet", "web", small),
+            ]);
+            cluster.pass("web");
+            let workload = WorkloadRef { kind: WorkloadKind::StatefulSet, name: "web".into() };
+            let after =
+                preview(cluster.index, &WorkloadId { namespace: "shop".into(), workload }, &request, NOW).unwrap();
+            assert!(
+                describe(&after.next_pod).contains(&format!("cpu request {cpu}")),
+                "{request:?}: {:?}",
+                after.next_pod
+            );
+            assert_eq!(after.pods.as_ref().map(|pods| pods.off_target[0].note.reason.as_str()), state, "{request:?}");
+        }
+    }
+
+    #[test]
+    fn a_policy_that_cannot_be_read_counts_through_the_sizing() {
+        let mut cluster = Cluster::with([
+            merged(workload("Deployment", "web", "app 1/- 1Gi/-"), "metadata: {annotations: null}"),
+            policy("cpu-only", "updateResources: [cpu]"),
+            recommendation("Deployment", "web", "app 250m/- 100Mi/-"),
+        ]);
+        cluster.pass("web");
+        cluster.index.cluster.policies.clear();
+        inherit_from_sizings(&mut cluster.index);
+        let after = preview(cluster.index, &deployment_id("web"), &Request::Apply("now".into()), NOW).unwrap();
+        assert_eq!(after.next_pod, pod("app 250m/- 1Gi/-").sizes());
+    }
+}

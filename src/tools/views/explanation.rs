@@ -1,0 +1,269 @@
+//! Why one workload is the size that it is, as its Sizing records it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::Serialize;
+
+use super::text::{self, printable};
+use crate::api::guard::{BackOff, Guard};
+use crate::api::reliability::{BumpUp, Incident};
+use crate::api::sizing::{Change, Note, PodNote, PodTally, RecommenderStatus, Report, Sizing};
+use crate::model::heap::Heap;
+use crate::model::reason::Code;
+use crate::model::resources::{Field, Resource, Resources};
+use crate::model::workload::WorkloadKind;
+use crate::settings::KEYS;
+
+const OF_THE_GUARD: [Code; 6] = [
+    Code::Soaking,
+    Code::Watching,
+    Code::BackingOff,
+    Code::IncreasesOnly,
+    Code::AwaitingReleaseUsage,
+    Code::GuardConditionUnknown,
+];
+
+#[derive(Serialize)]
+pub struct Explanation {
+    pub namespace: String,
+    pub kind: WorkloadKind,
+    pub name: String,
+    pub policy: Option<String>,
+    /// The one that the target came from.
+    pub recommendation: Option<String>,
+    pub recommender: Option<Box<RecommenderStatus>>,
+    pub conditions: Vec<State>,
+    pub containers: Vec<Stages>,
+    /// What moved a number between one stage and the next, in order.
+    pub reasons: Vec<Note>,
+    /// Decreases that are withheld or watched.
+    pub guarded: Vec<Note>,
+    pub guard: Option<Box<Guard>>,
+    pub pods: Option<PodTally>,
+    /// The Pods that are boosted now.
+    pub boosts: Vec<PodNote>,
+    pub reliability: Option<Incidents>,
+    pub settings: Vec<Setting>,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Incidents {
+    pub oom_kills: u64,
+    pub cpu_pressure_events: u64,
+    pub recent: Vec<Incident>,
+    pub bump_ups: Vec<BumpUp>,
+}
+
+#[derive(Serialize)]
+pub struct State {
+    pub r#type: String,
+    pub status: String,
+    #[serde(flatten)]
+    pub note: Note,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stages {
+    pub name: String,
+    pub baseline: Option<Resources>,
+    pub recommended: Option<Resources>,
+    pub target: Option<Resources>,
+    pub bump_up: Option<Resources>,
+    pub next_pod: Option<Resources>,
+    pub startup: Option<Resources>,
+    pub runtime: Option<String>,
+    pub baseline_heap: Option<Heap>,
+    pub recommended_heap: Option<Heap>,
+    pub next_heap: Option<Heap>,
+}
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub key: String,
+    pub value: String,
+    pub source: String,
+}
+
+impl From<Sizing> for Explanation {
+    fn from(sizing: Sizing) -> Self {
+        let namespace = sizing.namespace().unwrap_or_default();
+        let mut status = sizing.status.unwrap_or_default();
+        let (target, boost) = (status.target.unwrap_or_default(), status.boost.unwrap_or_default());
+        let recommendation = target.has_recommendation().then(|| target.recommendation.name.clone());
+        let names: BTreeSet<&String> = status.next_pod.keys().chain(status.recommended.keys()).collect();
+        let containers = names.into_iter().map(|name| Stages {
+            name: name.clone(),
+            baseline: status.baseline.get(name).copied(),
+            recommended: status.recommended.get(name).or(target.recommended.get(name)).copied(),
+            target: target.containers.get(name).copied(),
+            bump_up: target.floors.get(name).copied(),
+            next_pod: status.next_pod.get(name).copied(),
+            startup: boost.next_pod.get(name).copied(),
+            runtime: status
+                .runtime_profile
+                .as_ref()
+                .and_then(|profile| profile.container_runtime_languages.get(name).cloned()),
+            baseline_heap: status.jvm_heap_baselines.get(name).copied(),
+            recommended_heap: target.jvm.recommended.get(name).copied(),
+            next_heap: status.next_heaps.get(name).copied(),
+        });
+        let settings = KEYS.iter().filter_map(|key| {
+            let (value, source) = match status.settings.remove(&key.name) {
+                Some(set) => (set.value, set.source),
+                None => (key.default?.into(), "built-in".into()),
+            };
+            Some(Setting { key: key.name.clone(), value, source })
+        });
+        let conditions = status.conditions.into_iter().map(|condition| State {
+            r#type: condition.type_,
+            status: condition.status,
+            note: Note { reason: condition.reason, message: condition.message },
+        });
+        let (guarded, reasons) =
+            status.reasons.into_iter().partition(|note| Code::is_among(&note.reason, &OF_THE_GUARD));
+        Self {
+            namespace,
+            kind: sizing.spec.target_ref.kind(),
+            name: sizing.spec.target_ref.name,
+            policy: status.policy.map(|policy| policy.name),
+            recommendation,
+            recommender: status.recommender,
+            conditions: conditions.collect(),
+            containers: containers.collect(),
+            reasons,
+            guarded,
+            guard: status.guard,
+            pods: status.pods,
+            boosts: boost.pods,
+            reliability: status.reliability.map(|all| Incidents {
+                oom_kills: all.oom_kills,
+                cpu_pressure_events: all.cpu_pressure_events,
+                recent: all.recent,
+                bump_ups: all.bump_ups,
+            }),
+            settings: settings.collect(),
+            changes: status.changes,
+        }
+    }
+}
+
+impl Stages {
+    /// Those that it has, from the template to the Pod.
+    pub fn each(&self) -> impl Iterator<Item = (&'static str, Resources)> {
+        let stages = [
+            ("baseline", self.baseline),
+            ("recommended", self.recommended),
+            ("target", self.target),
+            ("bump-up", self.bump_up),
+            ("next Pod", self.next_pod),
+            ("while it starts", self.startup),
+        ];
+        stages.into_iter().filter_map(|(stage, resources)| Some((stage, resources?)))
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Vec<String>> {
+        self.each().map(|(stage, resources)| {
+            let amounts = Field::ALL.map(|field| text::amount(field, resources[field]));
+            [self.name.clone(), stage.into()].into_iter().chain(amounts).collect()
+        })
+    }
+}
+
+/// A heading and its lines, of which there may be none.
+pub type Section = (String, Vec<String>);
+
+impl Explanation {
+    /// How the numbers came about.
+    pub fn derivation(&self) -> Vec<Section> {
+        let computed = self.recommender.iter().map(|recommender| {
+            let reports = recommender.reports.iter().map(|Report { container, model, term, resources }| {
+                format!("{container}: the {model} model over the {term} term gives {resources}")
+            });
+            (
+                format!("Computed by {}", recommender.policy),
+                reports.chain(recommender.workings.iter().cloned()).collect(),
+            )
+        });
+        let heaps = self.containers.iter().flat_map(|container| {
+            let stages = [
+                ("baseline", container.baseline_heap),
+                ("recommended", container.recommended_heap),
+                ("next Pod", container.next_heap),
+            ];
+            stages.into_iter().filter_map(|(stage, heap)| Some(format!("{}: {stage}: {}", container.name, heap?)))
+        });
+        let heaps = ("Heaps".into(), heaps.collect());
+        let reasons = ("Adjustments".into(), self.reasons.iter().map(Note::to_string).collect());
+        let back_offs = self.guard.iter().flat_map(|guard| &guard.back_offs).map(|back_off| {
+            let BackOff { container, size, cause, at, until, strikes, .. } = back_off;
+            format!("{}  {container}: {size} was reverted when {cause}; back-off {strikes} ends at {}", at.0, until.0)
+        });
+        let guard = ("Guard".into(), self.guarded.iter().map(Note::to_string).chain(back_offs).collect());
+        computed.chain([heaps, reasons, guard]).collect()
+    }
+
+    /// Its changes, OOM kills and episodes of pressure, newest first.
+    pub fn history(&self) -> Vec<(Timestamp, String)> {
+        let incidents = self.reliability.iter().flat_map(|all| &all.recent).map(|one| (one.at.0, describe(one)));
+        let mut all: Vec<_> = incidents.chain(self.changes.iter().map(|one| (one.at.0, one.message.clone()))).collect();
+        all.sort_by_key(|(at, _)| *at);
+        all.into_iter().rev().collect()
+    }
+
+    pub fn setting(&self, key: &str) -> Option<&Setting> {
+        self.settings.iter().find(|setting| setting.key == key)
+    }
+
+    fn happenings(&self) -> Vec<Section> {
+        let pods = self.pods.iter().map(|PodTally { total, at_target, off_target, .. }| {
+            let listed = off_target.iter().flat_map(pod_lines);
+            let unlisted = total.saturating_sub(at_target + off_target.len());
+            let more = (unlisted > 0).then(|| format!("and {unlisted} more"));
+            (format!("Pods off target ({} of {total})", total.saturating_sub(*at_target)), listed.chain(more).collect())
+        });
+        let boosts = ("Boosted Pods".into(), self.boosts.iter().flat_map(pod_lines).collect());
+        let incidents = self.reliability.iter().map(|Incidents { oom_kills, cpu_pressure_events, recent, .. }| {
+            let lines = recent.iter().map(|incident| format!("{}  {}", incident.at.0, describe(incident)));
+            (format!("OOM kills ({oom_kills}) and CPU pressure ({cpu_pressure_events})"), lines.collect())
+        });
+        let changes = self.changes.iter().map(|change| format!("{}  {}", change.at.0, change.message));
+        pods.chain([boosts]).chain(incidents).chain([("Changes".into(), changes.collect())]).collect()
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let policy = self.policy.as_ref().map(|name| format!(", under AutoscalingPolicy {name}")).unwrap_or_default();
+        writeln!(f, "{}\n", printable(&format!("{}/{}/{}{policy}", self.namespace, self.kind.lowercase(), self.name)))?;
+        let states = self
+            .conditions
+            .iter()
+            .map(|state| vec![state.r#type.clone(), state.status.clone(), state.note.to_string()]);
+        text::table(f, &["CONDITION", "STATUS", "REASON"], states)?;
+        writeln!(f)?;
+        let header = ["CONTAINER", "STAGE", "CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT"];
+        text::table(f, &header, self.containers.iter().flat_map(Stages::rows))?;
+        writeln!(f, "{}", text::notes([self.derivation(), self.happenings()].concat()))?;
+
+        let mut settings: Vec<&Setting> = self.settings.iter().collect();
+        settings.sort_by_key(|setting| setting.source == "built-in");
+        let rows = settings
+            .into_iter()
+            .map(|setting| vec![setting.key.clone(), setting.value.clone(), setting.source.clone()]);
+        text::table(f, &["SETTING", "VALUE", "SOURCE"], rows)
+    }
+}
+
+pub fn describe(Incident { resource, pod, container, .. }: &Incident) -> String {
+    format!("{pod}, container {container}: {}", if *resource == Resource::Cpu { "CPU pressure" } else { "OOM kill" })
+}
+
+fn pod_lines(pod: &PodNote) -> [String; 2] {
+    [format!("{}: {}", pod.name, pod.note), format!("  Next: {}", pod.next)]
+}

@@ -1,0 +1,103 @@
+//! Sizes for Git: Kustomize patches, CSV, and the shape of Kruize's v1 API.
+
+use serde_json::{Value, json};
+
+use super::kruize;
+use super::plan::as_in_a_spec;
+use super::text::inert;
+use crate::model::figures::Figures;
+use crate::model::intervals::{Subject, Unit};
+use crate::model::pod::{Container, Role};
+use crate::model::quantity::Quantity;
+use crate::model::resources::Field;
+use crate::model::workload::{WorkloadKind, WorkloadRef};
+use crate::tools::export::Export;
+
+/// A strategic merge patch. Kustomize knows the schemas of Kubernetes' own kinds only, and would replace the whole
+/// list of containers in any other.
+pub fn merge_patch(export: &Export, holder: &WorkloadRef) -> Value {
+    let mut spec = json!({});
+    for container in export.containers() {
+        let mut resources = json!({});
+        for field @ Field(side, resource) in Field::ALL {
+            // A null removes what the template has, and stays once that is committed.
+            resources[side.key()][resource.name()] =
+                json!(container.resources[field].map(|amount| resource.show(amount)));
+        }
+        let list = &mut spec[list_of(container)];
+        *list = list
+            .as_array()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain([json!({"name": container.name, "resources": resources})])
+            .collect();
+    }
+    let mut patch = path_to_pod(&holder.kind).iter().rev().fold(spec, |inner, key| json!({*key: inner}));
+    patch["apiVersion"] = holder.kind.api_version().into();
+    patch["kind"] = holder.kind.name().into();
+    patch["metadata"] = json!({"name": holder.name, "namespace": export.id.namespace});
+    patch
+}
+
+/// A JSON Patch, which fails if the containers have been reordered since. Knative's may have no name to test.
+pub fn json_patch(export: &Export, holder: &WorkloadRef) -> Value {
+    let each = export.containers().flat_map(|container| {
+        let mut listed = export.pod.containers.iter().filter(|other| list_of(other) == list_of(container));
+        let index = listed.position(|other| other.name == container.name).unwrap_or_default();
+        let path = format!("/{}/{}/{index}", path_to_pod(&holder.kind).join("/"), list_of(container));
+        let test = json!({"op": "test", "path": format!("{path}/name"), "value": container.name});
+        let add = json!({"op": "add", "path": format!("{path}/resources"), "value": as_in_a_spec(container)});
+        Some(test).filter(|_| holder.kind != WorkloadKind::Service).into_iter().chain([add])
+    });
+    each.collect()
+}
+
+fn path_to_pod(kind: &WorkloadKind) -> &'static [&'static str] {
+    match kind {
+        WorkloadKind::CronJob => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => &["spec", "template", "spec"],
+    }
+}
+
+fn list_of(container: &Container) -> &'static str {
+    if container.role == Role::Regular { "containers" } else { "initContainers" }
+}
+
+pub fn csv(exports: &[Export]) -> Result<String, csv::Error> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    let columns = |prefix| Field::ALL.map(|field| format!("{prefix}{field}").replace(' ', "_"));
+    let names = ["namespace", "kind", "workload", "container"].map(String::from);
+    writer.write_record([names, columns(""), columns("baseline_")].concat())?;
+    for (export, container) in exports.iter().flat_map(|export| export.containers().map(move |one| (export, one))) {
+        let WorkloadRef { kind, name } = &export.id.workload;
+        let names = [&export.id.namespace, kind.name(), name, &container.name].map(inert);
+        let [now, before] = [Some(container), export.baseline.container(&container.name)].map(|container| {
+            Field::ALL.map(|field| {
+                container.and_then(|one| one.resources[field]).map(|amount| field.1.show(amount)).unwrap_or_default()
+            })
+        });
+        writer.write_record([names, now, before].concat())?;
+    }
+    Ok(String::from_utf8_lossy(&writer.into_inner().map_err(csv::IntoInnerError::into_error)?).into())
+}
+
+/// Both of Kruize's models give the same, under its short term.
+pub fn experiment(export: &Export) -> Value {
+    let resources = |container: Option<&Container>| {
+        let figures = Figures::from_fn(|field| container?.resources[field].map(Quantity::as_f64));
+        json!({"resources": kruize::resources(figures, Unit::BYTES)})
+    };
+    let at = kruize::time(export.at.unwrap_or_default());
+    let containers = export.containers().map(|container| {
+        let engine = json!({"config": resources(Some(container))});
+        let entry = json!({
+            "monitoring_end_time": at,
+            "current": resources(export.baseline.container(&container.name)),
+            "recommendation_terms": {"short_term": {"recommendation_engines": {"cost": engine, "performance": engine}}},
+        });
+        json!({"container_name": container.name, "recommendations": {"version": "1.0", "data": {&at: entry}}})
+    });
+    let subject = Subject::new(&export.id.namespace, export.id.workload.kind.name(), &export.id.workload.name);
+    kruize::envelope(&subject, "", kruize::workload(&subject, containers.collect()))
+}

@@ -1,0 +1,279 @@
+//! Every workload at a glance: a row for each, their totals, and ways to pick and order them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::sizing::{READY, Sizing, SizingStatus};
+use crate::model::history::{History, Track};
+use crate::model::resources::{ByResource, GIB, Resource};
+use crate::model::workload::WorkloadId;
+use crate::reconcile::fleet_summary::{Footprint, Phase, Problem, troubles};
+
+const DAY: i64 = 86_400;
+const HOURS_IN_A_MONTH: f64 = 730.0;
+
+/// By container, what its busiest Pod used on average over the last day that has samples.
+pub struct Used(BTreeMap<String, ByResource<Option<f64>>>);
+
+pub struct Row {
+    pub id: WorkloadId,
+    pub standing: Phase,
+    pub troubles: Vec<(Problem, String)>,
+    /// The reason of its Ready condition.
+    pub reason: String,
+    pub policy: Option<String>,
+    pub replicas: Option<u32>,
+    pub footprint: Footprint,
+    pub is_recommended: bool,
+    /// Over all replicas.
+    pub used: Option<ByResource<f64>>,
+    /// The times of its last OOM kills.
+    pub kills: Vec<Timestamp>,
+}
+
+/// Of a core and a GiB for an hour.
+#[derive(Clone, Copy, Default)]
+pub struct Prices(pub ByResource<Option<f64>>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Filter {
+    /// Words that must all be in the namespace, the kind or the name.
+    pub search: Option<String>,
+    pub namespace: Option<String>,
+    pub state: Option<Phase>,
+    /// The AutoscalingPolicy that wins the workload.
+    pub policy: Option<String>,
+    pub sort: Order,
+}
+
+/// All but `name` put the most first.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Order {
+    #[default]
+    Name,
+    State,
+    Replicas,
+    Cpu,
+    Memory,
+    Savings,
+}
+
+/// Where a row comes in an order. No two rows share one.
+pub type Rank = (i64, String, String, String);
+
+impl Used {
+    pub fn of(history: &History) -> Self {
+        let each = history.iter().map(|(name, history)| {
+            let mean = ByResource::from_fn(|resource| {
+                let mut samples = history.samples(Track::steady(resource)).rev().peekable();
+                let newest = samples.peek()?.0;
+                let day: Vec<f64> = samples.take_while(|(at, _)| newest - at < DAY).map(|(_, value)| value).collect();
+                Some(day.iter().sum::<f64>() / day.len() as f64)
+            });
+            (name.clone(), mean)
+        });
+        Self(each.collect())
+    }
+
+    pub fn of_pod(&self, status: &SizingStatus) -> Option<ByResource<f64>> {
+        let sum = |resource: Resource| {
+            status.baseline.keys().filter_map(|name| self.0.get(name)?[resource]).reduce(|a, b| a + b)
+        };
+        Some(ByResource { cpu: sum(Resource::Cpu)?, memory: sum(Resource::Memory)? })
+    }
+}
+
+impl Row {
+    pub fn of(sizing: &Sizing, used: Option<&Used>, now: Timestamp) -> Self {
+        let blank = Default::default();
+        let status = sizing.status.as_ref().unwrap_or(&blank);
+        let troubles = troubles(status, now);
+        let replicas = f64::from(status.replicas.unwrap_or(0));
+        let incidents = status.reliability.iter().flat_map(|all| &all.recent);
+        Self {
+            id: sizing.id(),
+            standing: Phase::from_status(status, !troubles.is_empty()),
+            troubles,
+            reason: status.condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
+            policy: status.policy.as_ref().map(|policy| policy.name.clone()),
+            replicas: status.replicas,
+            footprint: Footprint::from_status(status),
+            is_recommended: !status.recommended.is_empty(),
+            used: used
+                .and_then(|used| used.of_pod(status))
+                .map(|pod| ByResource::from_fn(|resource| pod[resource] * replicas)),
+            kills: incidents.filter(|one| one.resource == Resource::Memory).map(|kill| kill.at.0).collect(),
+        }
+    }
+
+    pub fn rank(&self, order: Order, prices: Prices) -> Rank {
+        let most = match order {
+            Order::Name => 0.0,
+            Order::State => -(self.standing as u8 as f64),
+            Order::Replicas => self.replicas.unwrap_or(0).into(),
+            Order::Cpu => self.footprint.requested.cpu * 1000.0,
+            Order::Memory => self.footprint.requested.memory,
+            Order::Savings => prices.weigh(self.footprint.available()) * 1e6,
+        };
+        let WorkloadId { namespace, workload } = &self.id;
+        (-most as i64, namespace.clone(), workload.name.clone(), workload.kind.lowercase())
+    }
+}
+
+impl Prices {
+    /// Nothing if neither is set.
+    pub fn monthly(self, amounts: ByResource<f64>) -> Option<f64> {
+        let hourly =
+            [self.0.cpu.map(|price| price * amounts.cpu), self.0.memory.map(|price| price * amounts.memory / GIB)];
+        hourly.into_iter().flatten().reduce(|a, b| a + b).map(|cost| cost * HOURS_IN_A_MONTH)
+    }
+
+    /// With no prices a core counts as 8 GiB, which is about what clouds charge.
+    pub fn weigh(self, amounts: ByResource<f64>) -> f64 {
+        self.monthly(amounts).unwrap_or(amounts.cpu + amounts.memory / GIB / 8.0)
+    }
+}
+
+impl Filter {
+    /// In order.
+    pub fn pick<'a>(&self, rows: &'a [Row], prices: Prices) -> Vec<&'a Row> {
+        let search = self.search.as_deref().unwrap_or_default().to_lowercase();
+        let is_wanted = |row: &&Row| {
+            let title = format!("{}/{}", row.id.namespace, row.id.workload);
+            search.split_whitespace().all(|word| title.contains(word))
+                && self.namespace.as_ref().is_none_or(|namespace| *namespace == row.id.namespace)
+                && self.state.is_none_or(|state| state == row.standing)
+                && (self.policy.is_none() || self.policy == row.policy)
+        };
+        let mut picked: Vec<&Row> = rows.iter().filter(is_wanted).collect();
+        picked.sort_by_cached_key(|row| row.rank(self.sort, prices));
+        picked
+    }
+}
+
+#[derive(Default)]
+pub struct Totals {
+    pub footprint: Footprint,
+    /// Requests above their recommendations, and those below. One large need must not hide all the waste.
+    pub excess: ByResource<f64>,
+    pub shortfall: ByResource<f64>,
+    pub used: ByResource<f64>,
+    /// How many of the workloads that have replicas have no usage on record.
+    pub unmeasured: usize,
+}
+
+impl Totals {
+    pub fn of(rows: &[Row]) -> Self {
+        let mut totals = Self::default();
+        for row in rows {
+            totals.footprint += row.footprint;
+            for resource in Resource::ALL {
+                let available = row.footprint.available()[resource];
+                totals.excess[resource] += available.max(0.0);
+                totals.shortfall[resource] += (-available).max(0.0);
+                totals.used[resource] += row.used.unwrap_or_default()[resource];
+            }
+            totals.unmeasured += usize::from(row.used.is_none() && row.replicas > Some(0));
+        }
+        totals
+    }
+}
+
+/// The start of each of the last days in UTC, oldest first, and its OOM kills.
+pub fn kills_by_day(rows: &[Row], days: i64, now: Timestamp) -> Vec<(i64, usize)> {
+    let day_of = |time: Timestamp| time.as_second().div_euclid(DAY);
+    let count = |day| rows.iter().flat_map(|row| &row.kills).filter(|&&at| day_of(at) == day).count();
+    (day_of(now) + 1 - days..=day_of(now)).map(|day| (day * DAY, count(day))).collect()
+}
+
+/// The most pressing first, and of those the largest.
+pub fn in_trouble(rows: &[Row], prices: Prices) -> Vec<(&Row, Problem, &str)> {
+    let mut all: Vec<_> = rows
+        .iter()
+        .filter_map(|row| row.troubles.first().map(|(trouble, why)| (row, *trouble, why.as_str())))
+        .collect();
+    all.sort_by_key(|(row, trouble, _)| (*trouble, Reverse(prices.weigh(row.footprint.requested) as u64)));
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{NOW, later, pod, sample, yaml};
+    use crate::model::history::Recorder;
+
+    fn row(namespace: &str, name: &str, replicas: u32, recommended: &str, used: Option<&Used>) -> Row {
+        let kill = json!({"at": later("-25h"), "resource": "memory", "pod": "p", "container": "app"});
+        let template = pod("app 1/- 1Gi/-").sizes();
+        let status = json!({
+            "replicas": replicas, "baseline": template, "nextPod": template, "recommended": pod(recommended).sizes(),
+            "reliability": {"oomKills": 1, "cpuPressureEvents": 0, "recent": [kill]},
+        });
+        let metadata = json!({"name": name, "namespace": namespace});
+        let sizing = json!({"metadata": metadata, "spec": {"targetRef": {"kind": "Deployment", "name": name}}, "status": status});
+        Row::of(&serde_json::from_value(sizing).unwrap(), used, NOW)
+    }
+
+    #[test]
+    fn rows_are_picked_by_every_part_of_a_filter_and_ordered() {
+        let rows = [
+            row("shop", "web", 2, "app 500m/- -/-", None),
+            row("shop", "api", 3, "app 2/- -/-", None),
+            row("blog", "web", 1, "app -/- 512Mi/-", None),
+        ];
+        let cases = [
+            ("{}", "blog/web shop/api shop/web"),
+            ("{sort: savings}", "shop/web blog/web shop/api"),
+            ("{sort: cpu}", "shop/api shop/web blog/web"),
+            ("{search: 'WEB deploy'}", "blog/web shop/web"),
+            ("{search: web, namespace: shop, state: learning}", "shop/web"),
+            ("{state: sized}", ""),
+            ("{policy: nightly}", ""),
+        ];
+        for (filter, expected) in cases {
+            let picked = yaml::<Filter>(filter).pick(&rows, Prices::default());
+            let names: Vec<_> =
+                picked.iter().map(|row| format!("{}/{}", row.id.namespace, row.id.workload.name)).collect();
+            assert_eq!(names.join(" "), expected, "{filter}");
+        }
+    }
+
+    #[test]
+    fn totals_count_replicas_and_say_what_is_unmeasured() {
+        let mut recorder = Recorder::default();
+        recorder.record([sample("-30h", 9.0, GIB), sample("-1h", 0.1, GIB), sample("0s", 0.3, GIB)]);
+        let used = Used::of(&recorder.history);
+        let rows = [row("shop", "web", 2, "app 500m/- -/-", Some(&used)), row("shop", "api", 3, "", None)];
+        let totals = Totals::of(&rows);
+        assert_eq!(
+            (totals.footprint.requested.cpu, (totals.used.cpu * 100.0).round(), totals.unmeasured),
+            (5.0, 40.0, 1)
+        );
+        let prices = Prices(ByResource { cpu: Some(0.5), memory: None });
+        assert_eq!(
+            [prices, Prices::default()].map(|prices| prices.monthly(totals.footprint.available())),
+            [Some(365.0), None]
+        );
+        assert_eq!(kills_by_day(&rows, 3, NOW).iter().map(|(_, count)| *count).collect::<Vec<_>>(), [0, 2, 0]);
+    }
+}

@@ -1,0 +1,172 @@
+//! Each workload's next Pod.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::text;
+use crate::index::{Index, IndexedWorkload, Requeue, choice};
+use crate::model::heap::Heap;
+use crate::model::pod::{Container, Role};
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::{Field, Resources, Side, describe_changes};
+use crate::model::workload::{WorkloadId, WorkloadKind};
+use crate::reconcile::{DesiredState, forecast};
+
+#[derive(Default, Serialize)]
+pub struct Plan {
+    pub workloads: Vec<PlannedWorkload>,
+    /// Mistakes in the input that did not stop the plan.
+    #[serde(skip)]
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct PlannedWorkload {
+    namespace: String,
+    kind: WorkloadKind,
+    name: String,
+    containers: Vec<PlannedContainer>,
+    reasons: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct PlannedContainer {
+    name: String,
+    /// As in a Pod's spec.
+    resources: BTreeMap<&'static str, BTreeMap<String, String>>,
+    /// Its CPU and memory during a startup boost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    startup: Option<Resources>,
+    /// The one that snug sets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    heap: Option<Heap>,
+    #[serde(skip)]
+    before: Resources,
+    #[serde(skip)]
+    after: Resources,
+}
+
+impl Plan {
+    pub fn of(mut index: Index, now: Timestamp) -> Self {
+        let mut plan = Self::default();
+        for id in index.affected(&Requeue::Cluster) {
+            let Some(workload) = index.workload(&id).filter(|workload| !workload.is_parent_cr()) else { continue };
+            let resolved = workload.resolve(now);
+            let forecast = forecast(&workload, &resolved, now);
+            plan.problems.extend(
+                resolved.errors.iter().map(|error| format!("{}/{}: {}", id.namespace, id.workload, error.message)),
+            );
+            plan.workloads.push(PlannedWorkload::of(&id, &workload, &forecast, &resolved.errors));
+            // As in a cluster, each approval takes quota from those after it.
+            index.assume(&id, forecast.guarded.target, forecast.guarded.record);
+        }
+        plan
+    }
+}
+
+impl PlannedWorkload {
+    fn of(id: &WorkloadId, workload: &IndexedWorkload<'_>, forecast: &DesiredState, errors: &[Reason]) -> Self {
+        let mut containers: Vec<&Container> =
+            forecast.pod.containers.iter().filter(|container| container.role != Role::Init).collect();
+        containers.sort_by_key(|container| container.role);
+        let baseline = workload.baseline().sizes();
+
+        let startup = forecast.boost.iter().flatten().next().map(|startup| startup.pod.sizes()).unwrap_or_default();
+        let boost = forecast.boost.as_ref().map(|boost| match boost {
+            Ok(_) => {
+                Code::Boosted.because(format!("while it starts, {}", describe_changes(&forecast.pod.sizes(), &startup)))
+            }
+            Err(reason) => reason.code.because(format!("no startup boost: {}", reason.message)),
+        });
+        let (Ok(approval) | Err(approval)) = &forecast.standing;
+        let approval = Some(approval).filter(|reason| ![Code::Approved, Code::InvalidSetting].contains(&reason.code));
+        let passed_over = choice::passed_over(workload).into_iter();
+        let passed_over =
+            passed_over.filter(|(_, reason)| approval.is_none_or(|approval| approval.code != reason.code));
+        let passed_over: Vec<Reason> = passed_over
+            .map(|(one, reason)| reason.code.because(format!("Recommendation {}: {}", one.origin.name, reason.message)))
+            .collect();
+        Self {
+            namespace: id.namespace.clone(),
+            kind: id.workload.kind.clone(),
+            name: id.workload.name.clone(),
+            containers: containers
+                .into_iter()
+                .map(|container| {
+                    PlannedContainer::of(container, baseline.get(&container.name), startup.get(&container.name))
+                })
+                .collect(),
+            reasons: errors
+                .iter()
+                .chain(approval)
+                .chain(&passed_over)
+                .chain(&boost)
+                .map(Reason::to_string)
+                .chain(forecast.reasons.iter().map(ToString::to_string))
+                .collect(),
+        }
+    }
+
+    fn title(&self) -> String {
+        format!("{}/{}", self.kind.lowercase(), self.name)
+    }
+}
+
+impl PlannedContainer {
+    fn of(container: &Container, before: Option<&Resources>, startup: Option<&Resources>) -> Self {
+        let after = container.resources;
+        Self {
+            name: container.name.clone(),
+            resources: as_in_a_spec(container),
+            startup: startup.copied().filter(|&startup| startup != after),
+            heap: container.launch.given,
+            before: before.copied().unwrap_or_default(),
+            after,
+        }
+    }
+}
+
+/// All that it has under `resources`, storage and devices included.
+pub fn as_in_a_spec(container: &Container) -> BTreeMap<&'static str, BTreeMap<String, String>> {
+    let sized = Field::ALL
+        .into_iter()
+        .filter_map(|field| Some((field.0, field.1.to_string(), field.1.show(container.resources[field]?))));
+    let other = container.other.iter().map(|other| (other.side, other.name.clone(), other.amount.clone()));
+    let mut resources: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    for (side, name, amount) in sized.chain(other) {
+        resources.entry(Side::key(side)).or_default().insert(name, amount);
+    }
+    resources
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.workloads.is_empty() {
+            return writeln!(
+                f,
+                "No workloads in the input. Add Deployments, StatefulSets or other objects that run Pods."
+            );
+        }
+        let rows = self.workloads.iter().flat_map(|workload| {
+            workload.containers.iter().map(|container| {
+                let amounts =
+                    Field::ALL.map(|field| text::transition(field, container.before[field], container.after[field]));
+                [workload.namespace.clone(), workload.title(), container.name.clone()]
+                    .into_iter()
+                    .chain(amounts)
+                    .collect()
+            })
+        });
+        let header =
+            ["NAMESPACE", "WORKLOAD", "CONTAINER", "CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT"];
+        let reasons = self.workloads.iter().map(|workload| {
+            let heaps = workload.containers.iter().filter_map(|c| Some(format!("{} gets {}", c.name, c.heap?)));
+            (format!("{}/{}", workload.namespace, workload.title()), heaps.chain(workload.reasons.clone()).collect())
+        });
+        text::table(f, &header, rows)?;
+        f.write_str(&text::notes(reasons))
+    }
+}

@@ -1,0 +1,87 @@
+//! What `snug recommend` finds, beside what is requested now.
+
+use std::fmt;
+
+use super::text;
+use crate::model::quantity::Quantity;
+use crate::model::resources::{ByResource, Resource};
+use crate::recommend::analysis::OfflineAnalysis;
+use crate::recommend::results::Results;
+
+pub struct Savings<'a> {
+    pub policy: &'a str,
+    pub studies: Vec<(&'a OfflineAnalysis, Results)>,
+}
+
+impl fmt::Display for Savings<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut rows, mut total) = (Vec::new(), ByResource::<Option<f64>>::default());
+        for (study, results) in &self.studies {
+            let subject = &study.subject;
+            for (name, current) in &study.current {
+                let recommended = results.sizes.get(name).copied().unwrap_or_default();
+                let saved = ByResource::from_fn(|resource| {
+                    let (from, to) = current.requests[resource].zip(recommended.requests[resource])?;
+                    Some((from.as_f64() - to.as_f64()) * f64::from(study.pods))
+                });
+                let span = study.history.get(name).and_then(|history| history.span);
+                let mut row =
+                    vec![or_dash(&subject.namespace), format!("{}/{}", subject.kind, subject.name), or_dash(name)];
+                row.push(if subject.is_namespace() { "-".into() } else { study.pods.to_string() });
+                row.extend(Resource::ALL.map(|resource| {
+                    let (now, then) = (current.requests[resource], recommended.requests[resource]);
+                    text::transition(resource.request(), now, then.or(now))
+                }));
+                row.extend(Resource::ALL.map(|resource| signed(resource, saved[resource])));
+                row.push(span.map_or("-".into(), |span| roughly(span.length().as_mins())));
+                rows.push(row);
+                for resource in Resource::ALL.into_iter().filter(|_| !subject.is_namespace()) {
+                    total[resource] = total[resource].into_iter().chain(saved[resource]).reduce(|a, b| a + b);
+                }
+            }
+        }
+        let header = [
+            "NAMESPACE",
+            "WORKLOAD",
+            "CONTAINER",
+            "PODS",
+            "CPU REQUEST",
+            "MEMORY REQUEST",
+            "CPU SAVED",
+            "MEMORY SAVED",
+            "USAGE OVER",
+        ];
+        text::table(f, &header, rows)?;
+        let [cpu, memory] = Resource::ALL.map(|resource| signed(resource, total[resource]));
+        match total == ByResource::default() {
+            true => writeln!(f, "\nBy {}. There are no requests to compare with.", text::printable(self.policy))?,
+            false => writeln!(
+                f,
+                "\nBy {}. Saved over all Pods: {cpu} of CPU and {memory} of memory.",
+                text::printable(self.policy)
+            )?,
+        }
+        f.write_str(&text::notes(
+            self.studies.iter().map(|(study, results)| (study.subject.to_string(), results.caveats.clone())),
+        ))
+    }
+}
+
+fn or_dash(text: &str) -> String {
+    if text.is_empty() { "-" } else { text }.into()
+}
+
+/// Negative where more is needed.
+fn signed(resource: Resource, value: Option<f64>) -> String {
+    let Some(value) = value else { return "-".into() };
+    let amount = resource.rounded(value.abs());
+    format!("{}{}", if value < 0.0 && amount > Quantity::ZERO { "-" } else { "" }, resource.show(amount))
+}
+
+fn roughly(minutes: i64) -> String {
+    match minutes {
+        ..120 => format!("{minutes}m"),
+        120..2880 => format!("{}h", minutes / 60),
+        _ => format!("{}d", minutes / 1440),
+    }
+}

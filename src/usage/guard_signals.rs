@@ -1,0 +1,99 @@
+//! Keeps in the store what Prometheus says of each workload that has a decrease under guard.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::prometheus::Prometheus;
+use crate::cluster::store::Store;
+use crate::formats::prometheus::Series;
+use crate::formats::promql::HEAVY_THROTTLING;
+use crate::index::{CachedObject, ObjectKey};
+use crate::model::guard_signals::{Flags, GuardQuery, GuardSignals};
+use crate::model::workload::WorkloadId;
+
+const EVERY: Duration = Duration::from_secs(15);
+const AT_ONCE: usize = 4;
+
+pub struct SignalWatch<'a> {
+    pub store: &'a Store,
+    pub prometheus: Option<&'a Prometheus>,
+}
+
+impl SignalWatch<'_> {
+    pub async fn run(&self) {
+        loop {
+            tokio::join!(self.sweep(), sleep(EVERY));
+        }
+    }
+
+    async fn sweep(&self) {
+        let mut running = FuturesUnordered::new();
+        for (id, guard_query) in self.open_inquiries() {
+            if running.len() >= AT_ONCE {
+                running.next().await;
+            }
+            running.push(self.refresh(id, guard_query));
+        }
+        running.count().await;
+    }
+
+    /// Forgets the answers to any others.
+    fn open_inquiries(&self) -> BTreeMap<WorkloadId, GuardQuery> {
+        let open: BTreeMap<_, _> = self
+            .store
+            .index()
+            .workloads()
+            .filter_map(|workload| Some((workload.id(), workload.guard_query()?)))
+            .collect();
+        let over: Vec<_> =
+            self.store.index().cluster.signals.keys().filter(|id| !open.contains_key(id)).cloned().collect();
+        over.into_iter().for_each(|id| self.record(id, None));
+        open
+    }
+
+    fn record(&self, id: WorkloadId, signals: Option<GuardSignals>) {
+        self.store.record(&ObjectKey::of_cluster(""), CachedObject::GuardSignals(id, signals));
+    }
+
+    async fn refresh(&self, id: WorkloadId, guard_query: GuardQuery) {
+        let known = self.store.index().cluster.signals.get(&id).filter(|known| known.query == guard_query).cloned();
+        let known = known.map(|known| known.answer);
+        let before = match &known {
+            Some(Ok([before, _])) => Ok(before.clone()),
+            _ => self.flags(&id, &guard_query, Some(guard_query.since)).await,
+        };
+        let answer = match before {
+            Ok(before) => self.flags(&id, &guard_query, None).await.map(|now| [before, now]),
+            Err(error) => Err(error),
+        };
+        // The first error stands, since the ports and ids in each would be a write apiece.
+        let answer = answer.map_err(|error| known.and_then(Result::err).unwrap_or(error));
+        self.record(id, Some(GuardSignals { query: guard_query, answer }));
+    }
+
+    async fn ask(&self, id: &WorkloadId, query: Option<&str>, at: Option<Timestamp>) -> Result<Vec<Series>, String> {
+        let Some(query) = query else { return Ok(Vec::new()) };
+        let prometheus = self.prometheus.ok_or("snug has no --prometheus-url")?;
+        prometheus.about(id, query, at).await.map_err(|error| format!("Prometheus failed: {error}"))
+    }
+
+    async fn flags(&self, id: &WorkloadId, guard_query: &GuardQuery, at: Option<Timestamp>) -> Result<Flags, String> {
+        let label = |series: &Series, name: &str| series.labels.get(name).cloned().unwrap_or_default();
+        let throttled = self.ask(id, guard_query.about_throttling.then_some(HEAVY_THROTTLING), at).await?;
+        let alarmed = self.ask(id, guard_query.condition.as_deref(), at).await?;
+        // `web-api`'s Pods start as `web`'s do.
+        let index = self.store.index();
+        let others = index.workload(id).into_iter().flat_map(|index| index.neighbours().collect::<Vec<_>>());
+        let others: Vec<&String> = others.flat_map(|other| other.pods()).map(|own| &own.pod.name).collect();
+        let is_own = |series: &&Series| !others.contains(&&label(series, "pod"));
+        Ok(Flags {
+            throttled: throttled.iter().filter(is_own).map(|s| (label(s, "pod"), label(s, "container"))).collect(),
+            alarmed: alarmed.iter().filter(is_own).map(|series| label(series, "pod")).collect(),
+        })
+    }
+}
