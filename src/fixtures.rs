@@ -14,12 +14,12 @@ use crate::model::history::Sample;
 use crate::model::launch::Launch;
 use crate::model::pod::{Container, Pod, Role};
 use crate::model::quantity::Quantity;
-use crate::model::reason::Reason;
 use crate::model::resources::{Amounts, Resources};
 use crate::model::usage::Usage;
 use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
-use crate::reconcile::pods::{Clearance, Findings, InputRequest};
-use crate::reconcile::{Agenda, agenda};
+use crate::reconcile::inputs::{FailedPrecheck, PrecheckFailure};
+use crate::reconcile::reconcile_offline;
+use crate::reconcile::writes::Plan;
 
 pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -27,7 +27,7 @@ pub fn later(by: &str) -> Timestamp {
     NOW + by.parse::<SignedDuration>().unwrap()
 }
 
-/// Of container `app`, for the minute that ends this long after [`NOW`].
+/// A sample of container `app`, for the minute that ends this long after [`NOW`].
 pub fn sample(end: &str, cpu: f64, memory: f64) -> Sample {
     let (end, length) = (later(end), SignedDuration::from_mins(1));
     Sample { container: "app".into(), end, length, cpu: Some(cpu), memory: Some(memory), ..Sample::default() }
@@ -174,14 +174,14 @@ pub fn running(name: &str, owner: Value, containers: &str) -> Value {
     })
 }
 
-/// The facts of a cluster with one labelled namespace, `shop`.
+/// The index of a cluster with one labelled namespace, `shop`.
 pub struct Cluster {
     pub index: Index,
     pub now: Timestamp,
     /// What kubelets report when asked.
     pub usage: Usage,
-    /// What a request for clearance is told.
-    pub refusal: Option<Reason>,
+    /// Why the pre-check of any disruption fails.
+    pub refusal: Option<PrecheckFailure>,
     pub apply_request: Option<String>,
 }
 
@@ -214,33 +214,21 @@ impl Cluster {
         self
     }
 
-    /// Takes one pass over a workload, answering its questions and saving the Sizing as the applier would.
-    pub fn pass(&mut self, name: &str) -> Agenda {
-        let id = self.id(name);
-        let mut findings = Findings { now: self.now, resizes: 100, ..Findings::default() };
-        loop {
-            let agenda = agenda(&self.index, &id, &findings);
-            match agenda.question {
-                Some(InputRequest::Usage(_)) => findings.usage = Some(self.usage.clone()),
-                Some(InputRequest::Clearance(pod)) => {
-                    let outcome = self.refusal.clone().map_or(Ok(()), |reason| Err((reason, self.now)));
-                    findings.clearances.push(Clearance { pod, outcome });
-                }
-                None => {
-                    agenda.sizing.iter().for_each(|update| self.save(name, &update.status));
-                    return agenda;
-                }
-            }
-        }
+    /// Reconciles a workload once, and saves its Sizing as the applier would.
+    pub fn pass(&mut self, name: &str) -> Plan {
+        let precheck = self.refusal.clone().map_or(Ok(()), |cause| Err(FailedPrecheck { cause, retry_at: self.now }));
+        let plan = reconcile_offline(&self.index, &self.id(name), &self.usage, &precheck, self.now);
+        plan.sizing.iter().for_each(|write| self.save(name, &write.status));
+        plan
     }
 
-    /// The status after a pass.
+    /// The status after a reconcile.
     pub fn status(&mut self, name: &str) -> SizingStatus {
         self.pass(name);
         self.index.workload(&self.id(name)).unwrap().status().unwrap().clone()
     }
 
-    /// The reason of a condition after a pass.
+    /// The reason of a condition after a reconcile.
     pub fn reason(&mut self, name: &str, condition: &str) -> String {
         self.status(name).condition(condition).map(|condition| condition.reason.clone()).unwrap_or_default()
     }
@@ -249,7 +237,7 @@ impl Cluster {
         self.reason(name, READY)
     }
 
-    /// As `snug apply` does.
+    /// Makes a request, as `snug apply` does.
     pub fn ask(&mut self, name: &str) {
         let status = self.status(name);
         self.apply_request = Some(self.apply_request.clone().unwrap_or_default() + "x");

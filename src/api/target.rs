@@ -90,9 +90,13 @@ pub struct Origin {
 
 /// When the current step was taken, and from what.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct StepStart {
     pub at: Time,
     pub from: Sizes,
+    /// Whether further steps follow before the Recommendation is reached.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_more: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +116,23 @@ pub struct Budget {
 }
 
 impl Target {
+    pub fn has_more_steps(&self) -> bool {
+        self.step.as_ref().is_some_and(|step| step.has_more)
+    }
+
+    /// Whether both targets' steps began at the same time, from the same requests.
+    pub fn is_same_step(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|target| target.step.as_ref().map(|step| (&step.at, &step.from)));
+        own == other
+    }
+
+    /// Fills in `step.hasMore`, which a Sizing from the first release records only as a note.
+    pub fn migrate(&mut self) {
+        if let Some(step) = &mut self.step {
+            step.has_more |= self.adjustments.iter().any(|note| note.reason == "IncrementalStep");
+        }
+    }
+
     /// The target as its Recommendation alone makes it, with no bump-up.
     pub fn without_floors(&self) -> Self {
         let mut steady = Self { floors: Sizes::new(), ..self.clone() };

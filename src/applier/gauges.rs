@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use strum::VariantArray;
 use tokio::time::sleep;
 
-use super::Applier;
+use super::kubernetes::Kubernetes;
 use crate::cluster::probe;
 use crate::reconcile::fleet_summary::{FleetSummary, Footprint, Phase, Problem};
 use crate::telemetry::metrics::Metrics;
 
-const EVERY: Duration = Duration::from_secs(15);
+const UPDATE_INTERVAL: Duration = Duration::from_secs(15);
 
-pub async fn keep_up(Applier { client, store, metrics, own_namespace, .. }: &Applier) {
+pub async fn run(Kubernetes { client, store, metrics, own_namespace, .. }: &Kubernetes<'_>) {
     // A new Pod calls for a probe, so that a cluster at rest costs none.
     let mut probed_for = None;
     loop {
@@ -22,20 +22,22 @@ pub async fn keep_up(Applier { client, store, metrics, own_namespace, .. }: &App
         if summary.newest_pod > probed_for {
             let is_mutating = probe::is_mutating(client, own_namespace).await.unwrap_or(false);
             metrics.probe_failing.set((!is_mutating).into());
-            probed_for = summary.newest_pod.filter(|_| is_mutating).or(probed_for);
+            if is_mutating {
+                probed_for = summary.newest_pod;
+            }
         } else {
             metrics.probe_failing.set(0);
         }
-        sleep(EVERY).await;
+        sleep(UPDATE_INTERVAL).await;
     }
 }
 
 fn publish(summary: &FleetSummary, metrics: &Metrics) {
-    for standing in Phase::VARIANTS {
-        metrics.workloads.set(standing.into(), summary.standings.iter().filter(|&one| one == standing).count() as f64);
+    for phase in Phase::VARIANTS {
+        metrics.workloads.set(phase.into(), summary.phases.iter().filter(|&one| one == phase).count() as f64);
     }
-    for trouble in Problem::VARIANTS {
-        metrics.troubles.set(trouble.into(), summary.troubles.iter().filter(|&one| one == trouble).count() as f64);
+    for problem in Problem::VARIANTS {
+        metrics.troubles.set(problem.into(), summary.problems.iter().filter(|&one| one == problem).count() as f64);
     }
     let Footprint { baseline, requested, recommended } = summary.footprint;
     for (stage, amounts) in [("baseline", baseline), ("requested", requested), ("recommended", recommended)] {

@@ -1,86 +1,81 @@
 //! The checks before any disruption that take a clock or a call: the limiter, the webhook and disruption budgets.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
 
-use super::writer::{Writer, eviction};
+use super::backend::Backend;
 use crate::api::delivery::PodRef;
-use crate::cluster::{call, probe};
-use crate::model::reason::{Code, Reason};
 use crate::model::time::later_by;
+use crate::reconcile::inputs::{FailedPrecheck, PrecheckFailure};
 use crate::reconcile::limiter::Bucket;
 use crate::settings::cluster::Rate;
 
-const RETRY: SignedDuration = SignedDuration::from_secs(10);
+const RETRY_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
+/// A workload that waits for the limiter asks again at least this often, in case the rate has been raised.
+const LIMITER_RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
-/// With when to ask again.
-type Refusal = (Reason, Timestamp);
-
-pub struct Gate<'a> {
-    writer: &'a Writer<'a>,
-    own_namespace: &'a str,
-    bucket: Bucket,
+pub struct Prechecker {
+    disruptions: Bucket,
     /// A probe of a hung webhook is slow, so its failure stands for a while. A success never does.
-    failed_probe: Option<Refusal>,
+    failed_probe: Option<FailedPrecheck>,
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(writer: &'a Writer<'a>, own_namespace: &'a str) -> Self {
-        Self { writer, own_namespace, bucket: Bucket::empty(Timestamp::now()), failed_probe: None }
+impl Prechecker {
+    pub fn new(now: Timestamp) -> Self {
+        Self { disruptions: Bucket::empty(now), failed_probe: None }
     }
 
-    pub async fn clear(&mut self, namespace: &str, pod: Option<&PodRef>) -> Result<(), Refusal> {
-        let (rate, now) = (self.rate(), Timestamp::now());
-        if self.bucket.available(namespace, rate, now) == 0 {
-            let reason = Code::RateLimited
-                .because(format!("the cluster allows {} disruptions in {} s", rate.quota, rate.window_seconds));
-            return Err((reason, self.bucket.wait(namespace, rate, now).min(later_by(now, RETRY * 6))));
+    /// Checks the disruption of a Pod, or with none named, a rollout.
+    pub async fn check(
+        &mut self,
+        backend: &impl Backend,
+        namespace: &str,
+        pod: Option<&PodRef>,
+    ) -> Result<(), FailedPrecheck> {
+        let rate = rate(backend);
+        let now = backend.now();
+        if self.disruptions.available(namespace, rate, now) == 0 {
+            let retry_at = self.disruptions.wait(namespace, rate, now).min(later_by(now, LIMITER_RETRY_INTERVAL));
+            return Err(FailedPrecheck { cause: PrecheckFailure::RateLimited(rate), retry_at });
         }
-        if self.failed_probe.as_ref().is_none_or(|(_, retry)| *retry <= now) {
-            self.failed_probe = self.probe().await.err().map(refusal);
+        let retry_later = |cause| FailedPrecheck { cause, retry_at: later_by(backend.now(), RETRY_INTERVAL) };
+        if self.failed_probe.as_ref().is_none_or(|failed| failed.retry_at <= now) {
+            self.failed_probe = probe(backend).await.err().map(retry_later);
         }
-        self.failed_probe.clone().map_or(Ok(()), Err)?;
-        match pod {
-            Some(pod) => self.try_eviction(namespace, pod).await.map_err(refusal),
-            None => Ok(()),
+        match (&self.failed_probe, pod) {
+            (Some(failed), _) => Err(failed.clone()),
+            (None, Some(pod)) => try_eviction(backend, namespace, pod).await.map_err(retry_later),
+            (None, None) => Ok(()),
         }
     }
 
-    pub fn spend(&mut self, namespace: &str) {
-        self.bucket.take(namespace, 1, self.rate());
-    }
-
-    fn rate(&self) -> Rate {
-        self.writer.store.index().cluster.config.settings.disruptions
-    }
-
-    async fn probe(&self) -> Result<(), Reason> {
-        let problem = match probe::is_mutating(self.writer.client, self.own_namespace).await {
-            Ok(true) => None,
-            Ok(false) => Some("the API server did not get a probe Pod mutated".into()),
-            Err(error) => Some(error.to_string()),
-        };
-        self.writer.metrics.probes.count([if problem.is_none() { "mutated" } else { "failed" }]);
-        problem.map_or(Ok(()), |problem| {
-            Err(Code::WebhookUnreachable.because(format!("a replacement may not be sized: {problem}")))
-        })
-    }
-
-    /// A dry run asks the API server itself whether a budget allows it, for a restart as for an eviction.
-    async fn try_eviction(&self, namespace: &str, pod: &PodRef) -> Result<(), Reason> {
-        let api = Api::<Pod>::namespaced(self.writer.client.clone(), namespace);
-        match call("evict a Pod", api.evict(&pod.name, &eviction(pod, true))).await {
-            Ok(_) => Ok(()),
-            Err(error) if error.causes.iter().any(|cause| cause == "DisruptionBudget") => {
-                Err(Code::DisruptionBudget.because("its PodDisruptionBudget allows no disruption now"))
-            }
-            Err(error) if error.is_race() => Err(Code::Replacing.because("it has just gone")),
-            Err(error) => Err(Code::DisruptionRefused.because(error.to_string())),
-        }
+    pub fn spend(&mut self, backend: &impl Backend, namespace: &str) {
+        self.disruptions.take(namespace, 1, rate(backend));
     }
 }
 
-fn refusal(reason: Reason) -> Refusal {
-    (reason, later_by(Timestamp::now(), RETRY))
+fn rate(backend: &impl Backend) -> Rate {
+    backend.index().cluster.config.settings.disruptions
+}
+
+async fn probe(backend: &impl Backend) -> Result<(), PrecheckFailure> {
+    let outcome = match backend.webhook_mutates().await {
+        Ok(true) => Ok(()),
+        Ok(false) => Err("the API server did not get a probe Pod mutated".into()),
+        Err(error) => Err(error.to_string()),
+    };
+    backend.metrics().probes.count([if outcome.is_ok() { "mutated" } else { "failed" }]);
+    outcome.map_err(PrecheckFailure::WebhookUnreachable)
+}
+
+/// Asks the API server itself whether a budget lets the Pod stop, for a restart as for an eviction.
+async fn try_eviction(backend: &impl Backend, namespace: &str, pod: &PodRef) -> Result<(), PrecheckFailure> {
+    backend.dry_run_eviction(namespace, pod).await.map_err(|error| {
+        if error.causes.iter().any(|cause| cause == "DisruptionBudget") {
+            PrecheckFailure::DisruptionBudget
+        } else if error.is_race() {
+            PrecheckFailure::PodGone
+        } else {
+            PrecheckFailure::EvictionRefused(error.to_string())
+        }
+    })
 }

@@ -1,4 +1,4 @@
-//! Which workload or Pod to look at next. Each waits in line once, and is never in two passes at a time.
+//! Which workload or Pod to reconcile next. Each is queued once, and is never in two reconciles at a time.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::Hash;
@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const FIRST_RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 
-pub enum Outcome {
+pub enum Finished {
     Done { again_in: Option<Duration> },
     Failed,
 }
 
 pub struct Queue<K> {
-    line: VecDeque<K>,
-    in_line: HashSet<K>,
+    waiting: VecDeque<K>,
+    is_waiting: HashSet<K>,
     running: Vec<K>,
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
@@ -26,8 +26,8 @@ pub struct Queue<K> {
 impl<K> Default for Queue<K> {
     fn default() -> Self {
         Self {
-            line: VecDeque::new(),
-            in_line: HashSet::new(),
+            waiting: VecDeque::new(),
+            is_waiting: HashSet::new(),
             running: Vec::new(),
             timers: BTreeSet::new(),
             timer_of: HashMap::new(),
@@ -38,27 +38,27 @@ impl<K> Default for Queue<K> {
 
 impl<K: Clone + Ord + Hash> Queue<K> {
     pub fn add(&mut self, ids: impl IntoIterator<Item = K>) {
-        self.line.extend(ids.into_iter().filter(|id| self.in_line.insert(id.clone())));
+        self.waiting.extend(ids.into_iter().filter(|id| self.is_waiting.insert(id.clone())));
     }
 
-    /// The first in line that clashes with none that is running.
+    /// Starts the first in the queue that clashes with none that is running.
     pub fn start(&mut self, clash: impl Fn(&K, &K) -> bool) -> Option<K> {
         let place =
-            self.line.iter().position(|id| self.running.iter().all(|other| other != id && !clash(other, id)))?;
-        let id = self.line.remove(place)?;
-        self.in_line.remove(&id);
+            self.waiting.iter().position(|id| self.running.iter().all(|other| other != id && !clash(other, id)))?;
+        let id = self.waiting.remove(place)?;
+        self.is_waiting.remove(&id);
         self.cancel_timer(&id);
         self.running.push(id.clone());
         Some(id)
     }
 
-    pub fn finish(&mut self, id: K, outcome: Outcome) {
+    pub fn finish(&mut self, id: K, finished: Finished) {
         self.running.retain(|other| *other != id);
         let last_retry = self.last_retry.remove(&id);
-        let wait = match outcome {
-            Outcome::Done { again_in } => again_in,
-            Outcome::Failed => {
-                let retry = last_retry.map_or(FIRST_RETRY, |last| LONGEST_RETRY.min(last * 2));
+        let wait = match finished {
+            Finished::Done { again_in } => again_in,
+            Finished::Failed => {
+                let retry = last_retry.map_or(FIRST_RETRY_INTERVAL, |last| LONGEST_RETRY_INTERVAL.min(last * 2));
                 self.last_retry.insert(id.clone(), retry);
                 Some(retry)
             }
@@ -69,7 +69,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
-    /// Waits for the first timer, and puts its subject in line.
+    /// Waits for the first timer, and queues its subject.
     pub async fn next_due(&mut self) {
         let Some((due, id)) = self.timers.first().cloned() else { return std::future::pending().await };
         sleep_until(due).await;
@@ -89,10 +89,10 @@ mod tests {
     use super::*;
     use crate::fixtures::deployment_id;
 
-    const DONE: Outcome = Outcome::Done { again_in: None };
+    const DONE: Finished = Finished::Done { again_in: None };
 
     #[test]
-    fn a_workload_that_changes_during_its_pass_runs_once_more_afterwards() {
+    fn a_workload_that_changes_during_its_reconcile_runs_once_more_afterwards() {
         let (mut queue, web) = (Queue::default(), deployment_id("web"));
         queue.add([web.clone()]);
         assert_eq!(queue.start(|_, _| false), Some(web.clone()));
@@ -119,7 +119,7 @@ mod tests {
         let mut waits = Vec::new();
         for _ in 0..10 {
             let failed = Instant::now();
-            queue.finish(web.clone(), Outcome::Failed);
+            queue.finish(web.clone(), Finished::Failed);
             queue.next_due().await;
             assert_eq!(queue.start(|_, _| false), Some(web.clone()));
             waits.push(failed.elapsed().as_millis());

@@ -1,114 +1,103 @@
-//! One pass over one workload: ask for its agenda, answer its questions, and carry it out.
+//! One reconcile from end to end: plan it, fetch any input that it asks for, and carry the plan out.
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tracing::warn;
 
-use super::precheck::Gate;
-use super::queue::Outcome;
-use super::writer::{WriteError, Writer};
-use crate::index::ObjectKey;
+use super::backend::{Backend, WriteError};
+use super::executor;
+use super::precheck::Prechecker;
+use crate::index::{Index, ObjectKey, Requeue};
 use crate::model::time::earliest;
 use crate::model::workload::WorkloadId;
+use crate::reconcile::inputs::{InputRequest, Inputs, Precheck};
 use crate::reconcile::limiter::Bucket;
-use crate::reconcile::pods::{Clearance, Findings, InputRequest, Step};
-use crate::reconcile::{Agenda, agenda, pod_agenda};
-use crate::usage::kubelets::Kubelets;
+use crate::reconcile::writes::Plan;
+use crate::reconcile::{reconcile, reconcile_boost};
 
-/// So that one large workload cannot keep a worker from the others, or act on old facts for long.
-const RESIZES_PER_PASS: usize = 20;
-/// More than this means that the facts keep changing under the answers.
-const MAX_QUESTIONS: usize = 4;
+/// Keeps one large workload from holding a worker, or acting on an old view of the cluster, for long.
+const MAX_RESIZES_PER_RECONCILE: usize = 20;
+/// More requests than this mean that the index keeps changing under the answers.
+const MAX_INPUT_REQUESTS: usize = 4;
 
-pub struct Passes<'a> {
-    writer: &'a Writer<'a>,
-    kubelets: &'a Kubelets,
-    /// Held from a clearance until its disruption is made, so that two cannot share a token or a budget.
-    gate: tokio::sync::Mutex<Gate<'a>>,
+/// What every reconcile of one leader shares. None of it has to outlast a restart.
+pub struct Worker {
+    /// Held from a pre-check until its disruption is made, so that two cannot share a token or a budget.
+    prechecker: tokio::sync::Mutex<Prechecker>,
     resizes: Mutex<Bucket>,
+    waiting_for_quota: Mutex<BTreeSet<WorkloadId>>,
 }
 
-impl<'a> Passes<'a> {
-    pub fn new(writer: &'a Writer<'a>, kubelets: &'a Kubelets, gate: Gate<'a>) -> Self {
-        Self { writer, kubelets, gate: gate.into(), resizes: Bucket::empty(Timestamp::now()).into() }
+impl Worker {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            prechecker: Prechecker::new(now).into(),
+            resizes: Bucket::empty(now).into(),
+            waiting_for_quota: Mutex::default(),
+        }
     }
 
-    pub async fn run(&self, id: WorkloadId) -> (WorkloadId, Outcome) {
-        let outcome = self.conclude(self.decide_and_act(&id).await, &id.namespace, &id.workload.to_string());
-        (id, outcome)
-    }
-
-    /// Neither limiter has a say in a boost.
-    pub async fn run_boost(&self, address: ObjectKey) -> (ObjectKey, Outcome) {
-        let step = pod_agenda(&self.writer.store.index(), &address, Timestamp::now());
-        let result = match step {
-            None => return (address, Outcome::Done { again_in: None }),
-            Some(step) => self.writer.take_boost_step(&address, &step).await,
-        };
-        let outcome = self.conclude(result, &address.namespace, &format!("pod/{}", address.name));
-        (address, outcome)
-    }
-
-    fn conclude(&self, result: Result<Option<Timestamp>, WriteError>, namespace: &str, subject: &str) -> Outcome {
-        let (result, outcome) = match result {
-            Ok(recheck) => {
-                let again_in = recheck.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-                ("done", Outcome::Done { again_in })
+    /// Lists the workloads to reconcile after a change.
+    pub fn affected(&self, index: &Index, requeue: &Requeue) -> Vec<WorkloadId> {
+        match requeue {
+            Requeue::Headroom(namespace) => {
+                self.waiting_for_quota.lock().iter().filter(|id| id.namespace == *namespace).cloned().collect()
             }
-            Err(WriteError::Call(error)) if !error.is_race() => {
-                warn!(namespace, subject, error = error.to_string(), "a pass failed");
-                ("error", Outcome::Failed)
-            }
-            Err(_) => ("conflict", Outcome::Failed),
-        };
-        self.writer.metrics.reconciles.count([result]);
-        outcome
+            _ => index.affected(requeue),
+        }
     }
 
-    async fn decide_and_act(&self, id: &WorkloadId) -> Result<Option<Timestamp>, WriteError> {
-        let mut findings = Findings::default();
-        let mut held = None;
-        for _ in 0..=MAX_QUESTIONS {
-            let mut agenda = self.decide(id, &mut findings);
-            match agenda.question.take() {
-                Some(InputRequest::Usage(nodes)) => {
-                    let address = |node| self.writer.store.index().cluster.nodes.all().get(node)?.kubelet.clone();
-                    findings.usage = Some(self.kubelets.usage(nodes.iter().filter_map(address).collect()).await);
-                }
-                Some(InputRequest::Clearance(pod)) => {
-                    let gate = match &mut held {
-                        Some(gate) => gate,
-                        None => held.insert(self.gate.lock().await),
+    /// Reconciles a workload, and returns when to do so again.
+    pub async fn run(&self, backend: &impl Backend, id: &WorkloadId) -> Result<Option<Timestamp>, WriteError> {
+        let mut inputs = Inputs::default();
+        let mut prechecker = None;
+        for _ in 0..=MAX_INPUT_REQUESTS {
+            match self.plan(backend, id, &mut inputs) {
+                Err(InputRequest::Usage(nodes)) => inputs.usage = Some(backend.usage(&nodes).await),
+                Err(InputRequest::Precheck(pod)) => {
+                    let held = match &mut prechecker {
+                        Some(held) => held,
+                        None => prechecker.insert(self.prechecker.lock().await),
                     };
-                    let outcome = gate.clear(&id.namespace, pod.as_ref()).await;
-                    findings.clearances.push(Clearance { pod, outcome });
+                    let outcome = held.check(backend, &id.namespace, pod.as_ref()).await;
+                    inputs.prechecks.push(Precheck { pod, outcome });
                 }
-                None => {
-                    let mut held = held.filter(|_| agenda.disrupts);
-                    if let Some(gate) = &mut held {
-                        gate.spend(&id.namespace);
+                Ok(plan) => {
+                    match &mut prechecker {
+                        Some(held) if plan.disrupts => held.spend(backend, &id.namespace),
+                        _ => drop(prechecker.take()),
                     }
-                    return self.writer.carry_out(id, &agenda).await.map(|()| agenda.recheck);
+                    return executor::carry_out(backend, id, &plan).await.map(|()| plan.recheck);
                 }
             }
         }
         Err(WriteError::Outdated)
     }
 
-    /// Takes the tokens for its resizes in the same breath, so that no other pass can count on them.
-    fn decide(&self, id: &WorkloadId, findings: &mut Findings) -> Agenda {
-        let (index, mut resizes) = (self.writer.store.index(), self.resizes.lock());
+    /// Plans and takes the tokens for its resizes under one lock, so that no other reconcile can count on them.
+    fn plan(&self, backend: &impl Backend, id: &WorkloadId, inputs: &mut Inputs) -> Result<Plan, InputRequest> {
+        let index = backend.index();
+        let mut resizes = self.resizes.lock();
         let rate = index.cluster.config.settings.resizes;
-        findings.now = Timestamp::now();
-        findings.resizes = resizes.available(&id.namespace, rate, findings.now).min(RESIZES_PER_PASS);
-        let mut agenda = agenda(&index, id, findings);
-        resizes.take(
-            &id.namespace,
-            agenda.pods.iter().filter(|pod| matches!(pod.step, Step::Resize { .. })).count(),
-            rate,
-        );
-        agenda.recheck =
-            earliest(agenda.recheck, agenda.is_throttled.then(|| resizes.wait(&id.namespace, rate, findings.now)));
-        agenda
+        inputs.now = backend.now();
+        inputs.resize_tokens = resizes.available(&id.namespace, rate, inputs.now).min(MAX_RESIZES_PER_RECONCILE);
+        let mut plan = reconcile(&index, id, inputs)?;
+        resizes.take(&id.namespace, plan.resize_count(), rate);
+        if plan.is_throttled {
+            plan.recheck = earliest(plan.recheck, Some(resizes.wait(&id.namespace, rate, inputs.now)));
+        }
+        if plan.waits_for_quota {
+            self.waiting_for_quota.lock().insert(id.clone());
+        } else {
+            self.waiting_for_quota.lock().remove(id);
+        }
+        Ok(plan)
     }
+}
+
+/// Takes the next step of a Pod's startup boost, which neither limiter holds back. Returns nothing if there is no step.
+pub async fn run_boost(backend: &impl Backend, pod: &ObjectKey) -> Option<Result<Option<Timestamp>, WriteError>> {
+    let step = reconcile_boost(&backend.index(), pod, backend.now())?;
+    Some(executor::take_boost_step(backend, &pod.namespace, &step).await)
 }

@@ -45,6 +45,11 @@ impl CallError {
         self.code == Some(403) && self.cause.contains("is forbidden: User ")
     }
 
+    #[cfg(test)]
+    pub fn answered(action: &'static str, code: u16, cause: &str) -> Self {
+        Self { action, cause: cause.into(), code: Some(code), causes: Vec::new() }
+    }
+
     pub fn action(&self) -> &str {
         self.action
     }

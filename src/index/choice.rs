@@ -10,14 +10,14 @@ use crate::api::target::Target;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Sizes;
 
-/// The newest valid one, a user's before snug's own. If the one in force is edited into an invalid one it keeps its place, so
-/// that a typo holds the workload still and does not hand it to an older Recommendation.
+/// Picks the newest valid Recommendation, a user's before snug's own. The one in force keeps its place if it is edited
+/// into an invalid one, so that a typo holds the workload still and does not hand it to an older Recommendation.
 pub fn winner<'a>(all: &[&'a Recommendation], last: Option<&Target>) -> Option<&'a Recommendation> {
     let in_force = |recommendation: &Recommendation| {
         last.is_some_and(|last| last.recommendation.name == recommendation.origin.name)
     };
     all.iter().copied().max_by_key(|recommendation| {
-        // One that is still in a file is newer than any in a cluster.
+        // A Recommendation that is still in a file is newer than any in a cluster.
         let created = recommendation.created.unwrap_or(Timestamp::MAX);
         (
             recommendation.sizes.is_ok() || in_force(recommendation),
@@ -65,8 +65,11 @@ pub fn acceptance(
         _ if is_parent_cr => {
             Ok(Code::Selected.because(format!("the workloads of {workload} use it, unless they have their own")))
         }
-        _ if let Some(rival) = indexed.and_then(|indexed| indexed.namesake()) => Err(Code::NameTaken
-            .because(format!("its namesake in {} has the Sizing; rename one of them", rival.kind.api_version()))),
+        _ if let Some(other) = indexed.and_then(|indexed| indexed.sizing_name_taken_by()) => Err(Code::NameTaken
+            .because(format!(
+                "a workload of the same name in {} has the Sizing; rename one of them",
+                other.kind.api_version()
+            ))),
         _ => Ok(Code::Selected.because(format!("{workload} uses it; its Sizing shows whether it is applied"))),
     }
 }

@@ -12,7 +12,7 @@ pub trait InGroup {
 
 pub struct Grouped<K, V: InGroup> {
     values: BTreeMap<K, Box<V>>,
-    /// Most have one member, for which a `BTreeSet` takes the room of eleven.
+    /// Most groups have one member, for which a `BTreeSet` takes the room of eleven.
     groups: BTreeMap<V::Group, LiteMap<K, ()>>,
 }
 

@@ -1,4 +1,4 @@
-//! The kinds of object that facts come from.
+//! The kinds of object that the index holds.
 
 use crate::model::scaler::ScalerKind;
 use crate::model::workload::WorkloadKind;
@@ -24,7 +24,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Other controllers are read only once something names them.
+    /// Lists every kind but the custom workload kinds, which are read only once something names them.
     pub fn all() -> impl Iterator<Item = Self> {
         use Kind::*;
         let of_cluster =
@@ -45,7 +45,7 @@ impl Kind {
         )
     }
 
-    /// Another project's CRD may come later, or never.
+    /// Whether the kind is another project's CRD, which may be installed later or never.
     pub fn is_optional(&self) -> bool {
         match self {
             Self::Owner(kind) => !kind.is_built_in(),
@@ -75,7 +75,7 @@ impl Kind {
         }
     }
 
-    /// Its name, or `Other`, so that users' objects cannot add series to a metric.
+    /// The kind's name, or `Other` for a custom kind, so that users' objects cannot add series to a metric.
     pub fn label(&self) -> &'static str {
         match self {
             Self::ClusterConfig | Self::KnativeConfig => "ConfigMap",

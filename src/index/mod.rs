@@ -143,26 +143,22 @@ impl Index {
         by_objects.chain(by_policies).filter(|kind| kind.is_custom()).cloned().collect()
     }
 
-    /// Lists the workloads that a requeue covers.
+    /// Lists the workloads that a requeue covers. Only the applier knows which wait for headroom, and adds those itself.
     pub fn affected(&self, requeue: &Requeue) -> Vec<WorkloadId> {
         let namespaces: Vec<&NamespaceIndex> = match requeue {
             Requeue::Workload(id) => return vec![id.clone()],
-            Requeue::Boost(_) => return Vec::new(),
+            Requeue::Boost(_) | Requeue::Headroom(_) => return Vec::new(),
             Requeue::Node(node) => {
                 let runs_there = |workload: &IndexedWorkload<'_>| {
                     workload.pods().iter().any(|own| own.pod.node.as_ref() == Some(node))
                 };
                 return self.workloads().filter(runs_there).map(|workload| workload.id()).collect();
             }
-            Requeue::Headroom(name) | Requeue::Namespace(name) => self.namespace(name).into_iter().collect(),
+            Requeue::Namespace(name) => self.namespace(name).into_iter().collect(),
             Requeue::Cluster => self.namespaces.values().collect(),
         };
         let ids = namespaces.into_iter().flat_map(|namespace| {
-            let mut workloads = namespace.mentioned();
-            if let Requeue::Headroom(_) = requeue {
-                workloads.retain(|workload| namespace.is_short_of_quota(workload));
-            }
-            workloads.into_iter().map(|workload| WorkloadId { namespace: namespace.name.clone(), workload })
+            namespace.mentioned().into_iter().map(|workload| WorkloadId { namespace: namespace.name.clone(), workload })
         });
         ids.collect()
     }

@@ -1,4 +1,4 @@
-//! The facts of one namespace.
+//! What the index holds of one namespace.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,6 @@ use super::requeue::Requeue;
 use crate::api::sizing::sizing_name;
 use crate::model::limit_range::LimitRange;
 use crate::model::quota::Quota;
-use crate::model::reason::Code;
 use crate::model::running::RunningPod;
 use crate::model::scaler::{Scaler, ScalerKind, Vpa};
 use crate::model::workload::{IntermediateOwner, OwnerRef, WorkloadId, WorkloadKind, WorkloadRef};
@@ -20,7 +19,7 @@ const MAX_UNSAVED_KILLS: usize = 100;
 #[derive(Default)]
 pub struct NamespaceIndex {
     pub name: String,
-    /// Present when the namespace has opted in.
+    /// The namespace's settings, which are present only once it has opted in.
     pub(super) layer: Option<Layer>,
     pub(super) limit_ranges: BTreeMap<String, Result<LimitRange, String>>,
     pub(super) quotas: BTreeMap<String, Result<Quota, String>>,
@@ -28,7 +27,8 @@ pub struct NamespaceIndex {
     pub(super) intermediate_owners: Grouped<WorkloadRef, IntermediateOwner>,
     pub(super) pods: Grouped<String, RunningPod>,
     pub(super) failed_pods: Grouped<String, RunningPod>,
-    /// By UID, with their workloads. A Pod can be deleted before its kill has reached the Sizing.
+    /// Pods with an OOM kill that their Sizing does not count yet, by UID and with their workloads. A Pod can be deleted
+    /// before its kill has been saved.
     pub(super) unsaved_kills: BTreeMap<String, (OwnerRef, RunningPod)>,
     scalers: Grouped<(ScalerKind, String), Scaler>,
     pub(super) vpas: Grouped<String, Vpa>,
@@ -142,7 +142,10 @@ impl NamespaceIndex {
 
     fn keep_kills(&mut self, pod: &RunningPod) {
         let owner = pod.controller.as_ref().and_then(|controller| self.owner_of(controller)?);
-        if let Some(owner) = owner.filter(|_| self.is_enabled() && self.unsaved_kills.len() < MAX_UNSAVED_KILLS) {
+        if let Some(owner) = owner
+            && self.is_enabled()
+            && self.unsaved_kills.len() < MAX_UNSAVED_KILLS
+        {
             self.unsaved_kills.insert(pod.uid.clone(), (owner.workload.identity.clone(), pod.clone()));
         }
         self.forget_saved_kills();
@@ -163,23 +166,27 @@ impl NamespaceIndex {
         self.failed_pods.values().flat_map(RunningPod::kills).any(|kill| kill.id == id)
     }
 
-    /// Adoption and orphaning turn a workload into an intermediary and back.
+    /// Adoption and orphaning turn a workload into an intermediate owner and back.
     fn record_owner(&mut self, reference: WorkloadRef, owner: Option<Owner>) -> Vec<WorkloadRef> {
         let (entry, intermediate_owner) = match owner {
             Some(Owner::Workload(entry)) => (Some(entry), None),
             Some(Owner::IntermediateOwner(intermediate_owner)) => {
-                (None, Some(intermediate_owner).filter(|link| !link.idle))
+                (None, Some(intermediate_owner).filter(|intermediate| !intermediate.idle))
             }
             None => (None, None),
         };
         let mut touched = Vec::new();
         if self.intermediate_owners.get(&reference) != intermediate_owner.as_ref() {
             let before = self.intermediate_owners.put(reference.clone(), intermediate_owner.clone());
-            touched
-                .extend(before.iter().chain(&intermediate_owner).map(|link| self.root(&link.parent).reference.clone()));
+            touched.extend(
+                before
+                    .iter()
+                    .chain(&intermediate_owner)
+                    .map(|intermediate| self.root(&intermediate.parent).reference.clone()),
+            );
         }
         if self.workloads.get(&reference) != entry.as_ref() {
-            // Those that were its relatives, and those that are.
+            // Both its old relatives and its new ones are requeued.
             touched.extend(self.with_relatives(vec![reference.clone()]));
             put(&mut self.workloads, reference.clone(), entry);
             touched.extend(self.with_relatives(vec![reference]));
@@ -187,13 +194,15 @@ impl NamespaceIndex {
         touched
     }
 
-    /// An HPA's status changes every few seconds, which is no news.
+    /// An HPA's status changes every few seconds, so a new resourceVersion alone requeues nothing.
     fn record_scaler(&mut self, key: (ScalerKind, String), scaler: Option<Scaler>) -> Vec<WorkloadRef> {
         let before = self.scalers.put(key, scaler.clone());
         let [before, after] =
             [before, scaler].map(|scaler| Some(Scaler { resource_version: String::new(), ..scaler? }));
-        let changed = [&before, &after].into_iter().flatten().filter(|_| before != after);
-        self.with_relatives(changed.map(|scaler| scaler.workload.clone()).collect())
+        if before == after {
+            return Vec::new();
+        }
+        self.with_relatives([before, after].into_iter().flatten().map(|scaler| scaler.workload).collect())
     }
 
     pub(super) fn names(&self, kind: &Kind) -> Vec<&str> {
@@ -236,11 +245,11 @@ impl NamespaceIndex {
             && self.sizings.is_empty()
     }
 
-    /// The workloads that exist, and those that a Recommendation or an edited scaler names in vain.
+    /// Lists the workloads that exist, and the missing ones that a Recommendation or an edited scaler names.
     pub(super) fn mentioned(&self) -> BTreeSet<WorkloadRef> {
         let edited = self.scalers.values().filter(|scaler| scaler.record.is_some()).map(|scaler| &scaler.workload);
-        let advised = self.recommendations.values().map(|recommendation| &recommendation.workload);
-        self.workloads.keys().chain(advised).chain(edited).cloned().collect()
+        let recommended = self.recommendations.values().map(|recommendation| &recommendation.workload);
+        self.workloads.keys().chain(recommended).chain(edited).cloned().collect()
     }
 
     pub(super) fn named_kinds(&self) -> impl Iterator<Item = &WorkloadKind> {
@@ -252,7 +261,7 @@ impl NamespaceIndex {
         valid.chain(self.sizings.values().map(|sizing| &sizing.workload)).map(|workload| &workload.kind)
     }
 
-    /// KEDA's HPA is left out where its ScaledObject speaks for it.
+    /// Lists a workload's scalers. The HPA that KEDA has made is left out, since its ScaledObject is the one to edit.
     pub fn scalers_of(&self, workload: &WorkloadRef) -> Vec<&Scaler> {
         let mut all: Vec<&Scaler> = self.scalers.in_group(workload).collect();
         if all.iter().any(|scaler| scaler.kind == ScalerKind::ScaledObject) {
@@ -263,17 +272,6 @@ impl NamespaceIndex {
 
     pub fn keda_hpa(&self, workload: &WorkloadRef) -> Option<&Scaler> {
         self.scalers.in_group(workload).find(|scaler| scaler.is_made_by_keda())
-    }
-
-    pub(super) fn is_short_of_quota(&self, workload: &WorkloadRef) -> bool {
-        self.sizing(workload).is_some_and(|StoredSizing { status, .. }| {
-            let pods = status.pods.iter().flat_map(|pods| &pods.off_target).map(|pod| &pod.note);
-            status
-                .reasons
-                .iter()
-                .chain(pods)
-                .any(|note| Code::is_among(&note.reason, &[Code::ResourceQuota, Code::QuotaHeadroom]))
-        })
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -300,7 +298,7 @@ impl NamespaceIndex {
         self.pods.values()
     }
 
-    /// The Sizing that has the workload's name, which may be an earlier namesake's.
+    /// The Sizing that has the workload's name, which an earlier workload of that name may have left.
     pub fn sizing(&self, workload: &WorkloadRef) -> Option<&StoredSizing> {
         self.sizings.get(&sizing_name(workload)).map(Box::as_ref)
     }

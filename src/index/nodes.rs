@@ -43,13 +43,13 @@ impl Nodes {
         self.pressure.get(node)
     }
 
-    /// An answer that is older is from an earlier term as leader.
+    /// Leaves out a reading of high pressure that is two minutes old, which is from an earlier term as leader.
     pub fn recent_pressure(&self, node: &str, now: Timestamp) -> Option<&Pressure> {
         let is_old = |pressure: &&Pressure| matches!(pressure, Pressure::High { at, .. } if now.duration_since(*at).as_mins() >= 2);
         self.pressure(node).filter(|pressure| !is_old(pressure))
     }
 
-    /// Returns whether there is news in it.
+    /// Stores a node's pressure, and returns whether that is new.
     pub(super) fn put_pressure(&mut self, node: &str, pressure: Option<Pressure>) -> bool {
         let before = self.pressure.remove(node);
         self.pressure.extend(pressure.map(|pressure| (node.into(), pressure)));
@@ -59,7 +59,8 @@ impl Nodes {
     pub(super) fn move_pod(&mut self, before: Option<&RunningPod>, after: Option<&RunningPod>) {
         let mut charge = |pod: Option<&RunningPod>, change: fn(Quantity, Quantity) -> Quantity| {
             let Some((pod, node)) = pod.and_then(|pod| Some((pod, pod.node.as_ref()?))) else { return };
-            let (taken, footprint) = (self.taken.entry(node.clone()).or_default(), pod.spec.footprint());
+            let taken = self.taken.entry(node.clone()).or_default();
+            let footprint = pod.spec.footprint();
             for resource in Resource::ALL {
                 taken[resource] = change(taken[resource], footprint.or_zero(resource.request()));
             }

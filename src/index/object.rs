@@ -13,7 +13,7 @@ use crate::api::pod_records::{Originals, PodRecord};
 use crate::api::recommendation::{RecommendationSpec, RecommendationStatus, computed_name};
 use crate::api::scale_point::OriginalTargets;
 use crate::api::sizing::{SizingSpec, SizingStatus};
-use crate::api::target::Origin;
+use crate::api::target::{Origin, Target};
 use crate::formats::knative;
 use crate::formats::kubernetes::workload::{Reading, read_workload};
 use crate::formats::kubernetes::{Object, constraints, managed_fields, parse, running, scalers};
@@ -34,7 +34,7 @@ use crate::settings::cluster::ClusterConfig;
 use crate::settings::policy::Policy;
 use crate::settings::recommendation_policy::RecommendationPolicy;
 
-/// The state of one object. `None` is an object that is gone, or of no interest.
+/// One object as the index holds it. `None` stands for an object that is gone, or of no interest.
 pub enum CachedObject {
     ClusterConfig(ClusterConfig),
     KnativeConfig(knative::Config),
@@ -42,22 +42,22 @@ pub enum CachedObject {
     RecommendationPolicy(Option<Result<RecommendationPolicy, String>>),
     MetricProfile(Option<Result<StoredProfile, String>>),
     Node(Option<Node>),
-    /// From a node's kubelet, and not from a watch.
+    /// A node's CPU pressure, which comes from its kubelet and not from a watch.
     Pressure(Option<Pressure>),
-    /// From Prometheus.
+    /// What Prometheus says of a workload with a guarded decrease.
     GuardSignals(WorkloadId, Option<GuardSignals>),
-    /// From discovery.
+    /// What API discovery says this cluster can resize.
     Support(ResizeSupport),
-    /// Whether the objects of another controller's kind can be read. Unset once nothing names it.
+    /// Whether the objects of a custom workload kind can be read. Unset once nothing names the kind.
     Access(WorkloadKind, Option<Result<(), String>>),
     /// The settings of a namespace that has opted in.
     Namespace(Option<Layer>),
-    /// An unreadable constraint is remembered, because it is a doubt about every Pod beside it.
+    /// An unreadable constraint is remembered, because no Pod in its namespace can be sized safely without it.
     LimitRange(Option<Result<LimitRange, String>>),
     Quota(Option<Result<Quota, String>>),
     Scaler(ScalerKind, Option<Scaler>),
     Vpa(Option<Vpa>),
-    /// Whether several nodes can mount it at once.
+    /// Whether several nodes can mount a PersistentVolumeClaim at once.
     Claim(bool),
     Owner(WorkloadKind, Option<Owner>),
     Recommendation(Option<Recommendation>),
@@ -72,19 +72,19 @@ pub enum Owner {
     IntermediateOwner(IntermediateOwner),
 }
 
+/// A workload, and the settings in its annotations.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkloadEntry {
     pub workload: Workload,
     pub layer: Layer,
 }
 
-/// A Recommendation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recommendation {
     pub origin: Origin,
     pub resource_version: String,
     pub created: Option<Timestamp>,
-    /// From one of snug's sources, and not from a user.
+    /// Whether snug's recommender wrote it, and not a user.
     pub is_own: bool,
     /// When the usage behind it began, if it says.
     pub observed_from: Option<Timestamp>,
@@ -131,7 +131,7 @@ impl CachedObject {
             Kind::Node => Self::Node(Some(constraints::read_node(json)?)),
             Kind::Namespace => {
                 let metadata = parse::<Object<'_>>(json)?.metadata;
-                // One that is being deleted refuses new objects.
+                // A namespace that is being deleted refuses new objects.
                 let enabled =
                     metadata.labels.get(ENABLED_LABEL) == Some("true") && metadata.deletion_timestamp.is_none();
                 Self::Namespace(enabled.then(|| Layer::of_object(&metadata)))
@@ -178,7 +178,7 @@ impl CachedObject {
         }
     }
 
-    /// For a policy or a profile: what is wrong with it, and what in it has no effect.
+    /// Lists what is wrong with a policy or a profile, and what in it has no effect.
     pub fn review(&self) -> (Vec<String>, Vec<String>) {
         match self {
             Self::AutoscalingPolicy(Some(policy)) => {
@@ -286,13 +286,16 @@ impl StoredSizing {
         let Object { metadata, spec, .. } = parse::<Object<'_, SizingSpec>>(json)?;
         let spec = spec.ok_or("spec is missing")?;
         let status = parse::<Object<'_, Targeted, SizingStatus>>(json).ok().and_then(|object| object.status);
+        let mut status = status.unwrap_or_default();
+        let approved = status.guard.as_mut().and_then(|guard| guard.approved.as_mut());
+        status.target.as_deref_mut().into_iter().chain(approved).for_each(Target::migrate);
         Ok(Self {
             workload: (&spec.target_ref).into(),
             apply_request: spec.apply_request,
             owner_uid: metadata.controller().map(|owner| owner.uid).unwrap_or_default(),
             resource_version: (&metadata.resource_version).into(),
             generation: metadata.generation,
-            status: status.unwrap_or_default(),
+            status,
         })
     }
 }

@@ -14,15 +14,16 @@ pub fn record_on<R: PodRecord>(pod: &RunningPod) -> Result<Option<R>, Unreadable
     pod.annotations.get(R::KEY).map(|text| R::decode(text)).transpose()
 }
 
-/// Empty if it has none that can be read.
+/// Reads the Pod's record of originals, which is empty if it has none that can be read.
 pub fn saved_on(pod: &RunningPod) -> Originals {
     record_on(pod).ok().flatten().unwrap_or_default()
 }
 
-/// The Pod's record, with what it does not say yet: an owner's edit to the template that it came with, and what is left
-/// of a resize that was never confirmed.
+/// Brings the Pod's record up to date with two things that it does not say yet: an owner's edit to the template that
+/// the Pod came from, and what is left of a resize that was never confirmed.
 pub fn so_far(pod: &RunningPod, workload: &Workload) -> Result<Originals, UnreadableRecord> {
-    let (mut record, steady) = (record_on::<Originals>(pod)?.unwrap_or_default(), steady(pod));
+    let mut record = record_on::<Originals>(pod)?.unwrap_or_default();
+    let steady = steady(pod);
     if workload.record.as_deref().is_some_and(|text| pod.annotations.get(Originals::KEY).is_some_and(|own| own == text))
     {
         record.containers = of_arriving(&as_templated(&steady, &workload.template, &record), &record).sizes();
@@ -41,7 +42,7 @@ pub fn so_far(pod: &RunningPod, workload: &Workload) -> Result<Originals, Unread
     Ok(record)
 }
 
-/// Where the template still has snug's value, any other in the Pod is a resize by hand, and no edit of the owner's.
+/// Undoes resizes by hand. Where the template still has snug's value, any other in the Pod is no edit of the owner's.
 fn as_templated(pod: &Pod, template: &Pod, record: &Originals) -> Pod {
     let mut pod = pod.clone();
     for Container { name, resources, .. } in &mut pod.containers {
@@ -53,8 +54,8 @@ fn as_templated(pod: &Pod, template: &Pod, record: &Originals) -> Pod {
     pod
 }
 
-/// A value that another webhook, or the template's owner, has written since is the new original. Whoever wrote a request
-/// and left it with no limit does not get an old one back.
+/// Finds the originals of a Pod at admission, or of a template. A value that another webhook or the owner has written
+/// since is the new original. Whoever wrote a request and left it with no limit does not get an old limit back.
 pub fn of_arriving(pod: &Pod, record: &Originals) -> Pod {
     let mut rewound = rewind(pod, record, |_, _| false);
     for (then, now) in rewound.containers.iter_mut().zip(&pod.containers) {
@@ -70,8 +71,8 @@ pub fn of_arriving(pod: &Pod, record: &Originals) -> Pod {
     rewound
 }
 
-/// A resource that the target covers always goes back to its record. Any other does so only while
-/// it has the value that snug gave it, so a resize by hand is left alone.
+/// Finds the originals of a running Pod. A resource that the target covers always goes back to its record. Any other
+/// does so only while it has the value that snug gave it, so a resize by hand is left alone.
 pub fn of_running(pod: &Pod, record: &Originals, target: &Target) -> Pod {
     rewind(pod, record, |container, Field(_, resource)| target.covers(container, resource))
 }
@@ -86,7 +87,7 @@ pub fn boost_on(pod: &RunningPod) -> Option<Boost> {
     record_on::<Boost>(pod).ok().flatten().filter(|boost| !boost.over)
 }
 
-/// Its spec, less any startup boost.
+/// The Pod's spec, less any startup boost.
 pub fn steady(pod: &RunningPod) -> Pod {
     unboosted(&pod.spec, boost_on(pod).as_ref())
 }
@@ -140,14 +141,15 @@ pub fn restarts_after(pod: &RunningPod, to: &Sizes) -> BTreeMap<String, u32> {
     restarts_under_way(pod).into_iter().chain(counts).collect()
 }
 
-/// Whether a container has restarted since a resize last made it.
+/// Whether a container has restarted more often than resizes have made it.
 pub fn has_restarted_unasked(pod: &RunningPod, container: &str) -> bool {
     let asked = || restarts_under_way(pod).remove(container).or_else(|| saved_on(pod).restarted.remove(container));
     let count = pod.restarts_of(container);
     count > 0 && asked().is_none_or(|asked| count > asked)
 }
 
-/// A resize that was never sent, or was refused or taken back, is not in the spec.
+/// Lists the restart counts that the resize in the spec leads to. A resize that was never sent, or was refused or taken
+/// back, is not in the spec.
 fn restarts_under_way(pod: &RunningPod) -> BTreeMap<String, u32> {
     let sent = record_on::<Attempt>(pod).ok().flatten().filter(|attempt| attempt.to == pod.spec.sizes());
     sent.map(|attempt| attempt.restarting).unwrap_or_default()
@@ -187,11 +189,13 @@ pub fn of_template(workload: &Workload) -> Cow<'_, Pod> {
     }
 }
 
+/// Takes each amount that snug set, or that `is_managed` claims, back to its original.
 fn rewind(pod: &Pod, record: &Originals, is_managed: impl Fn(&str, Field) -> bool) -> Pod {
     let mut pod = pod.clone();
     for container in &mut pod.containers {
         let Some(original) = record.containers.get(&container.name) else { continue };
-        let (current, applied) = (container.resources, record.applied.get(&container.name).unwrap_or(original));
+        let current = container.resources;
+        let applied = record.applied.get(&container.name).unwrap_or(original);
         container.resources = Resources::from_fn(|field| {
             let ours = current[field] == applied[field] || is_managed(&container.name, field);
             if ours { original[field] } else { current[field] }

@@ -8,7 +8,7 @@ use crate::model::updates::AllowedOperations;
 use crate::model::workload::{IntermediateOwner, OwnerRef, Workload, WorkloadKind, WorkloadRef};
 use crate::settings::Method;
 
-/// A ReplicaSet, and above it a Revision's Deployment.
+/// The most intermediate owners between a Pod and its workload: a ReplicaSet, and above it a Knative Revision's Deployment.
 const LONGEST_CHAIN: usize = 2;
 
 impl NamespaceIndex {
@@ -20,13 +20,13 @@ impl NamespaceIndex {
         self.named(&identity.reference).filter(|entry| entry.workload.identity == *identity)
     }
 
-    /// Follows a Pod's controller up through the intermediaries that are on record.
+    /// Follows a Pod's controller up through the intermediate owners in the index.
     pub fn root<'a>(&'a self, controller: &'a OwnerRef) -> &'a OwnerRef {
         (0..LONGEST_CHAIN).fold(controller, |owner, _| {
             self.intermediate_owners
                 .get(&owner.reference)
-                .filter(|link| link.uid == owner.uid)
-                .map_or(owner, |link| &link.parent)
+                .filter(|intermediate| intermediate.uid == owner.uid)
+                .map_or(owner, |intermediate| &intermediate.parent)
         })
     }
 
@@ -38,16 +38,16 @@ impl NamespaceIndex {
         (known.is_some() || root.reference.kind.is_custom()).then_some(known)
     }
 
-    /// The intermediaries under a workload, however far down.
-    pub(super) fn links_under(&self, uid: &String) -> impl Iterator<Item = &IntermediateOwner> + use<'_> {
-        self.intermediate_owners
-            .in_group(uid)
-            .flat_map(|link| [link].into_iter().chain(self.intermediate_owners.in_group(&link.uid)))
+    /// Lists the intermediate owners under a workload, however far down.
+    pub(super) fn owners_under(&self, uid: &String) -> impl Iterator<Item = &IntermediateOwner> + use<'_> {
+        self.intermediate_owners.in_group(uid).flat_map(|intermediate| {
+            [intermediate].into_iter().chain(self.intermediate_owners.in_group(&intermediate.uid))
+        })
     }
 
-    /// The workloads that another controller's object has made.
+    /// Lists the workloads that a custom resource has made.
     pub fn children_of<'a>(&'a self, owner: &'a WorkloadRef) -> impl Iterator<Item = &'a WorkloadRef> {
-        let all = self.workloads.iter().take_while(|_| owner.kind.is_custom());
+        let all = owner.kind.is_custom().then_some(&self.workloads).into_iter().flatten();
         all.filter(move |(_, made)| made.workload.owner.as_ref().is_some_and(|its| its.reference == *owner))
             .map(|(name, _)| name)
     }
@@ -61,13 +61,13 @@ impl NamespaceIndex {
             .map(|(name, _)| name)
     }
 
-    /// The workloads, and those that a change to one of them also bears on.
+    /// Adds to these workloads the others that a change to one of them bears on.
     pub(super) fn with_relatives(&self, workloads: Vec<WorkloadRef>) -> Vec<WorkloadRef> {
         let relatives = workloads.iter().flat_map(|name| {
             let above = self.named(name).into_iter().flat_map(|WorkloadEntry { workload, .. }| {
                 workload.template_from.iter().chain(workload.owner.iter().map(|owner| &owner.reference))
             });
-            let service = self.intermediate_owners.get(name).map(|link| &link.parent.reference);
+            let service = self.intermediate_owners.get(name).map(|intermediate| &intermediate.parent.reference);
             above.chain(service).chain(self.rollouts_using(name)).chain(self.children_of(name))
         });
         relatives.chain(&workloads).cloned().collect()
@@ -75,7 +75,7 @@ impl NamespaceIndex {
 }
 
 impl<'a> IndexedWorkload<'a> {
-    /// The object that made this workload, if it is of another controller's kind and snug can read it.
+    /// The custom resource that made this workload, if snug can read it.
     pub fn parent_cr(&self) -> Option<Self> {
         let owner = self.object.owner.as_ref().filter(|owner| owner.reference.kind.is_custom())?;
         Some(Self::new(self.cluster, self.namespace, self.namespace.identified(owner)?))
@@ -86,32 +86,34 @@ impl<'a> IndexedWorkload<'a> {
         self.namespace.children_of(self.reference()).next().is_some()
     }
 
-    /// Another group's kind of the same name can have taken the name of its Sizing.
-    pub fn namesake(&self) -> Option<&'a WorkloadRef> {
+    /// Finds a workload of the same name and kind, in another API group, that has taken the name of this one's Sizing.
+    pub fn sizing_name_taken_by(&self) -> Option<&'a WorkloadRef> {
         let own = &self.object.identity.reference;
         Some(&self.namespace.sizing(own)?.workload)
             .filter(|&other| other != own && self.namespace.named(other).is_some())
     }
 
-    /// The workload that holds its template.
+    /// The workload that holds this one's template: itself, or the target of a Rollout's `workloadRef`.
     pub(super) fn template_source(&self) -> &'a Workload {
         let template_source = self.object.template_from.as_ref().and_then(|name| self.namespace.named(name));
         template_source.map_or(self.object, |entry| &entry.workload)
     }
 
-    /// How many Pods it is meant to have. Where its object does not say, those that it has stand in.
+    /// How many Pods the workload is meant to have. Where its object does not say, the Pods that it has are counted.
     pub fn replicas(&self) -> u32 {
         let Workload { identity, replicas, .. } = self.object;
         match identity.reference.kind {
-            WorkloadKind::Service => {
-                self.namespace.links_under(&identity.uid).map(|link| link.replicas).fold(0, u32::saturating_add)
-            }
+            WorkloadKind::Service => self
+                .namespace
+                .owners_under(&identity.uid)
+                .map(|intermediate| intermediate.replicas)
+                .fold(0, u32::saturating_add),
             WorkloadKind::Custom(_) => self.pods().len() as u32,
             _ => *replicas,
         }
     }
 
-    /// Replicas plus surge.
+    /// The most Pods that can exist at once: replicas plus surge.
     pub fn peak_pods(&self) -> u32 {
         self.replicas().max(self.object.replicas.saturating_add(self.object.surge))
     }
@@ -133,10 +135,12 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Why the method differs from the chosen one, if it does.
     pub fn limit_on(&self, chosen: Method) -> Option<Reason> {
-        let (method, (_, why)) = (self.method(chosen), self.restriction()?);
+        let (_, why) = self.restriction()?;
+        let method = self.method(chosen);
         (method != chosen).then(|| Code::MethodLimited.because(format!("{chosen} works as {method}, because {why}")))
     }
 
+    /// Finds what another controller leaves snug to do, and why, if that is less than everything.
     fn restriction(&self) -> Option<(AllowedOperations, &'static str)> {
         let Workload { identity: OwnerRef { reference, .. }, owner, .. } = self.object;
         Some(match reference.kind {

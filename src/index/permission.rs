@@ -38,5 +38,5 @@ pub fn freeze(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>) -> Option
 /// The workload's last policy, if it is gone and nothing else turns auto-deploy on.
 pub fn lost_policy<'a>(workload: &IndexedWorkload<'a>, resolved: &Resolved<'_>) -> Option<&'a PolicyInEffect> {
     let is_lost = resolved.policy.is_none() && !resolved.settings.auto_deploy && freeze(workload, resolved).is_none();
-    workload.status()?.policy.as_ref().filter(|_| is_lost)
+    if is_lost { workload.status()?.policy.as_ref() } else { None }
 }

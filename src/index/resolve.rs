@@ -15,7 +15,8 @@ impl<'a> IndexedWorkload<'a> {
     /// The workload's settings at this moment, since a policy's windows change them.
     pub fn resolve(&self, now: Timestamp) -> Resolved<'a> {
         let policy = self.policy();
-        let (mut levels, mut closed) = (Vec::new(), None);
+        let mut levels = Vec::new();
+        let mut closed = None;
         if let Some(policy) = policy {
             levels.push((Source::Policy(&policy.name), &policy.layer));
             match policy.window(now) {

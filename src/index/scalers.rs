@@ -15,9 +15,9 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Lists its own scalers, the HPAs that Knative has made for its Revisions, and the scalers of its parent CR.
     pub fn scalers(&self) -> Vec<&'a Scaler> {
-        let (namespace, Workload { identity, owner, .. }) = (self.namespace, self.object);
-        let links = namespace.intermediate_owners.keys_in_group(&identity.uid);
-        let revisions = links.filter(|name| name.kind == WorkloadKind::Deployment);
+        let Self { namespace, object: Workload { identity, owner, .. }, .. } = *self;
+        let intermediates = namespace.intermediate_owners.keys_in_group(&identity.uid);
+        let revisions = intermediates.filter(|name| name.kind == WorkloadKind::Deployment);
         let names = [identity].into_iter().chain(owner).map(|named| &named.reference).chain(revisions);
         names.flat_map(|name| namespace.scalers_of(name)).collect()
     }

@@ -41,7 +41,7 @@ pub struct IndexedWorkload<'a> {
 #[derive(Clone, Copy)]
 pub struct OwnPod<'a> {
     pub pod: &'a RunningPod,
-    /// Of a revision that its controller is replacing.
+    /// Whether the Pod is of a revision that its controller is replacing.
     pub outgoing: bool,
 }
 
@@ -54,20 +54,19 @@ impl<'a> IndexedWorkload<'a> {
         Self { object: workload, cluster, namespace, layer, status: sizing.map(|sizing| &sizing.status) }
     }
 
-    /// Where no user has named the workload itself, what they say of the object that made it counts too.
+    /// Lists the workload's Recommendations. If none is a user's, a user's for its parent CR count too.
     pub fn recommendations(&self) -> Vec<&'a Recommendation> {
         let mut all = self.namespace.recommendations_for(&self.object.identity.reference);
-        let parent_cr = self.object.owner.as_ref().filter(|_| all.iter().all(|recommendation| recommendation.is_own));
-        all.extend(
-            parent_cr
-                .iter()
-                .flat_map(|parent_cr| self.namespace.recommendations_for(&parent_cr.reference))
-                .filter(|recommendation| !recommendation.is_own),
-        );
+        if let Some(owner) = &self.object.owner
+            && all.iter().all(|recommendation| recommendation.is_own)
+        {
+            let of_owner = self.namespace.recommendations_for(&owner.reference);
+            all.extend(of_owner.into_iter().filter(|recommendation| !recommendation.is_own));
+        }
         all
     }
 
-    /// What snug last recorded for this very workload.
+    /// The status of the workload's own Sizing, as the last reconcile saved it.
     pub fn status(&self) -> Option<&'a SizingStatus> {
         self.status
     }
@@ -76,7 +75,7 @@ impl<'a> IndexedWorkload<'a> {
         self.status()?.target.as_deref()
     }
 
-    /// The same, with any decrease that the guard withholds.
+    /// The last approved target, which includes any decrease that the guard withholds.
     pub fn last_approved(&self) -> Option<&'a Target> {
         self.guard().and_then(|guard| guard.approved.as_ref()).or(self.last_target())
     }
@@ -160,7 +159,7 @@ impl<'a> IndexedWorkload<'a> {
         WorkloadId { namespace: self.namespace.name.clone(), workload: self.object.identity.reference.clone() }
     }
 
-    /// The times at which its schedule allows a change.
+    /// The times at which the workload's schedule allows a change.
     pub fn ticks<'s>(&self, settings: &'s Settings) -> Ticks<'s> {
         let name = format!("{}/{}", self.namespace.name, self.object.identity.reference);
         Ticks { schedule: &settings.schedule, zone: &settings.time_zone, seed: crc32fast::hash(name.as_bytes()) }
@@ -175,7 +174,7 @@ impl<'a> IndexedWorkload<'a> {
         self.namespace.vpas.in_group(&self.object.identity.reference).find(|vpa| !vpa.is_active)
     }
 
-    /// A volume that a Pod on another node could not mount too.
+    /// Names a volume of the workload that a Pod on another node could not mount too.
     pub fn exclusive_claim(&self) -> Option<&'a String> {
         self.object.claims.iter().find(|&claim| !self.namespace.shared_claims.contains(claim))
     }
@@ -234,17 +233,17 @@ impl<'a> IndexedWorkload<'a> {
         })
     }
 
-    /// Its Pods, terminating ones included, in a stable order.
+    /// Lists the workload's Pods, terminating ones included, in a stable order.
     pub fn pods(&self) -> Vec<OwnPod<'a>> {
         self.own(&self.namespace.pods)
     }
 
-    /// Its Pods that ended in an OOM kill.
+    /// Lists the workload's Pods that ended in an OOM kill.
     pub fn failed_pods(&self) -> Vec<OwnPod<'a>> {
         self.own(&self.namespace.failed_pods)
     }
 
-    /// As they last were, whether or not they still exist.
+    /// Lists the Pods whose OOM kills the Sizing does not count yet, as they last were, even if they are gone.
     pub fn pods_with_unsaved_kills(&self) -> impl Iterator<Item = &'a RunningPod> {
         let all = self.namespace.unsaved_kills.values();
         all.filter(|(owner, _)| *owner == self.object.identity).map(|(_, pod)| pod)
@@ -257,8 +256,12 @@ impl<'a> IndexedWorkload<'a> {
             outgoing: revision.is_some() && current.is_some() && revision != current,
         };
         let direct = pods.in_group(&identity.uid).map(|pod| own(pod, &pod.revision));
-        let links = self.namespace.links_under(&identity.uid);
-        direct.chain(links.flat_map(|link| pods.in_group(&link.uid).map(move |pod| own(pod, &link.revision)))).collect()
+        let intermediates = self.namespace.owners_under(&identity.uid);
+        direct
+            .chain(intermediates.flat_map(|intermediate| {
+                pods.in_group(&intermediate.uid).map(move |pod| own(pod, &intermediate.revision))
+            }))
+            .collect()
     }
 
     /// The other workloads in its namespace.
@@ -281,8 +284,8 @@ fn all_readable<'a, T>(
     kind: &str,
     all: impl Iterator<Item = (&'a String, &'a Result<T, String>)>,
 ) -> Result<Vec<&'a T>, Reason> {
-    let doubt = |name, problem| {
+    let unreadable = |name, problem| {
         Code::Unreadable.because(format!("{kind} {name} cannot be read, so no Pod is changed: {problem}"))
     };
-    all.map(|(name, read)| read.as_ref().map_err(|problem| doubt(name, problem))).collect()
+    all.map(|(name, read)| read.as_ref().map_err(|problem| unreadable(name, problem))).collect()
 }

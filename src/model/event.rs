@@ -4,6 +4,7 @@ use super::reason::Reason;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
+    /// Whether the Event's type is Warning, and not Normal.
     pub warning: bool,
     pub reason: String,
     pub message: String,

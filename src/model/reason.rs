@@ -171,29 +171,6 @@ impl Code {
         Reason { code: self, message: message.into() }
     }
 
-    /// Whether a Pod in this state needs nothing more.
-    pub fn is_arrival(self) -> bool {
-        matches!(self, Self::AtTarget | Self::WithinThreshold | Self::Boosted | Self::Soaking)
-    }
-
-    /// Whether a Pod in this state is on its way, with nothing in its path that needs a person.
-    pub fn is_progress(self) -> bool {
-        use Code::*;
-        matches!(
-            self,
-            Resizing
-                | Replacing
-                | RateLimited
-                | WaitingForReady
-                | OutgoingRevision
-                | ContainerNotRunning
-                | AwaitingBoostEnd
-                | HPATargetPending
-                | CrashLooping
-                | Soaking
-        )
-    }
-
     /// Whether a stored reason has this name.
     pub fn is(self, name: &str) -> bool {
         Self::is_among(name, &[self])

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::status::report::Conditions;
+use super::conditions::Conditions;
 use crate::api::policy::{ManagedWorkload, PolicyStatus};
 use crate::api::recommendation::ACCEPTED;
 use crate::index::Index;
@@ -21,17 +21,19 @@ pub enum ClusterWrite {
         status: PolicyStatus,
     },
     /// Sets or clears the time on `cluster-defaults` from which workloads count as new.
-    Stamp {
+    NewWorkloadsSince {
         resource_version: String,
         since: Option<Timestamp>,
     },
 }
 
-pub fn chores(index: &Index, now: Timestamp) -> Vec<ClusterWrite> {
+pub fn writes(index: &Index, now: Timestamp) -> Vec<ClusterWrite> {
     let mut managed: HashMap<&str, Vec<ManagedWorkload>> = HashMap::new();
-    for workload in index.workloads().take_while(|_| !index.cluster.policies.is_empty()) {
+    let has_policies = !index.cluster.policies.is_empty();
+    for workload in has_policies.then(|| index.workloads()).into_iter().flatten() {
         let Some(policy) = workload.policy() else { continue };
-        let (namespace, name) = (workload.namespace_name().to_owned(), workload.reference().name.clone());
+        let namespace = workload.namespace_name().to_owned();
+        let name = workload.reference().name.clone();
         managed.entry(&policy.name).or_default().push(ManagedWorkload {
             namespace,
             kind: workload.kind().to_string(),
@@ -40,9 +42,10 @@ pub fn chores(index: &Index, now: Timestamp) -> Vec<ClusterWrite> {
     }
     let statuses = index.cluster.policies.iter().filter_map(|policy| {
         let workloads = managed.remove(policy.name.as_str()).unwrap_or_default();
-        let outcome = match policy.problems.is_empty() {
-            true => Ok(Code::Valid.because("every field has a usable value")),
-            false => Err(Code::InvalidPolicy.because(policy.problems.join(". "))),
+        let outcome = if policy.problems.is_empty() {
+            Ok(Code::Valid.because("every field has a usable value"))
+        } else {
+            Err(Code::InvalidPolicy.because(policy.problems.join(". ")))
         };
         let conditions = Conditions { previous: &policy.status.conditions, generation: policy.generation, now };
         let status = PolicyStatus {
@@ -50,16 +53,18 @@ pub fn chores(index: &Index, now: Timestamp) -> Vec<ClusterWrite> {
             mode: Some(policy.windows.mode(now)),
             managed_workload_count: Some(workloads.len()),
             managed_workloads: Some(workloads.into_iter().take(MAX_LISTED_WORKLOADS).collect()),
-            conditions: vec![conditions.of(ACCEPTED, &outcome)],
+            conditions: vec![conditions.make(ACCEPTED, &outcome)],
         };
-        let (name, resource_version) = (policy.name.clone(), policy.resource_version.clone());
+        let name = policy.name.clone();
+        let resource_version = policy.resource_version.clone();
         (status != policy.status).then_some(ClusterWrite::PolicyStatus { name, resource_version, status })
     });
 
     // While the ConfigMap has a mistake, the switch may only look as if it were off.
-    let (config, since) = (&index.cluster.config, index.cluster.config.new_workloads_since());
+    let config = &index.cluster.config;
+    let since = config.new_workloads_since();
     let stamp = (since != config.stamp && config.defaults.errors.is_empty())
-        .then(|| ClusterWrite::Stamp { resource_version: config.resource_version.clone(), since });
+        .then(|| ClusterWrite::NewWorkloadsSince { resource_version: config.resource_version.clone(), since });
     statuses.chain(stamp).collect()
 }
 

@@ -1,4 +1,4 @@
-//! Sums up Sizings: how each workload stands, what needs a person, and what is requested in all.
+//! Sums up Sizings: each workload's phase, the problems that need a person, and what is requested in all.
 
 use std::ops::AddAssign;
 
@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::boost;
-use super::status::report::OBSTACLES;
+use super::status::read_back::OBSTACLES;
 use crate::api::sizing::{
     BREAKER_OPEN, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SCALE_POINT_PRESERVED, SETTINGS_VALID, SizingStatus,
     TARGET_APPROVED,
@@ -18,11 +18,11 @@ use crate::model::resources::{Amounts, ByResource, Resource};
 use crate::model::time::later_by;
 
 /// How long an OOM kill asks for attention.
-const RECENT: SignedDuration = SignedDuration::from_hours(24);
+const OOM_KILL_WINDOW: SignedDuration = SignedDuration::from_hours(24);
 /// How long after its time a boost may take to end.
-const BOOST_GRACE: SignedDuration = SignedDuration::from_mins(2);
+const BOOST_END_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 
-/// In the order of how much each asks of a person.
+/// A workload's phase. Those that ask most of a person come first.
 #[derive(
     Clone,
     Copy,
@@ -41,7 +41,7 @@ const BOOST_GRACE: SignedDuration = SignedDuration::from_mins(2);
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
     Attention,
-    /// It has a Recommendation, and no target.
+    /// The workload has a Recommendation, and no target.
     Recommended,
     Changing,
     Learning,
@@ -49,7 +49,7 @@ pub enum Phase {
     Sized,
 }
 
-/// The most pressing first.
+/// Something that needs a person. The most pressing come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -69,30 +69,30 @@ pub enum Problem {
 pub struct Footprint {
     pub baseline: ByResource<f64>,
     pub requested: ByResource<f64>,
-    /// What is requested stands in where nothing is recommended.
+    /// The requested amount stands in where nothing is recommended.
     pub recommended: ByResource<f64>,
 }
 
 #[derive(Debug, Default)]
 pub struct FleetSummary {
-    pub standings: Vec<Phase>,
-    /// Each once for each workload that has it.
-    pub troubles: Vec<Problem>,
+    pub phases: Vec<Phase>,
+    /// Each problem, once for each workload that has it.
+    pub problems: Vec<Problem>,
     pub footprint: Footprint,
     pub overdue_boosts: usize,
     pub newest_pod: Option<Timestamp>,
 }
 
-/// With a message for each.
-pub fn troubles(status: &SizingStatus, now: Timestamp) -> Vec<(Problem, String)> {
+/// Reads a workload's problems from its stored status, each with a message.
+pub fn problems(status: &SizingStatus, now: Timestamp) -> Vec<(Problem, String)> {
     use Code::*;
     let condition = |kind, codes: &[Code]| status.condition_among(kind, codes).map(|found| found.message.clone());
     let note = |code| {
         status.reasons.iter().find(|note| Code::is_among(&note.reason, &[code])).map(|note| note.message.clone())
     };
     let mut incidents = status.reliability.iter().flat_map(|all| &all.recent);
-    let kill =
-        incidents.rfind(|incident| incident.resource == Resource::Memory && now < later_by(incident.at.0, RECENT));
+    let kill = incidents
+        .rfind(|incident| incident.resource == Resource::Memory && now < later_by(incident.at.0, OOM_KILL_WINDOW));
     let failures = [PodResizePending, ResizeFailed, ResizeRefused];
     let all = [
         (Problem::BreakerOpen, condition(BREAKER_OPEN, &[BreakerOpen])),
@@ -115,16 +115,16 @@ pub fn troubles(status: &SizingStatus, now: Timestamp) -> Vec<(Problem, String)>
         ),
         (Problem::StaleUsage, condition(RECOMMENDER_READY, &[StaleUsage, SourceFailed])),
     ];
-    all.into_iter().filter_map(|(trouble, message)| Some((trouble, message?))).collect()
+    all.into_iter().filter_map(|(problem, message)| Some((problem, message?))).collect()
 }
 
 impl Phase {
-    pub fn from_status(status: &SizingStatus, is_troubled: bool) -> Self {
+    pub fn from_status(status: &SizingStatus, has_problem: bool) -> Self {
         use Code::*;
         let is_true = |kind| status.condition(kind).is_some_and(|condition| condition.status == "True");
         let is_soaking = status.guard.as_ref().is_some_and(|guard| guard.soak.is_some());
         match status.condition_among(TARGET_APPROVED, &[Paused, Restoring, NamespaceNotEnabled, SwitchedOff]) {
-            _ if is_troubled => Self::Attention,
+            _ if has_problem => Self::Attention,
             Some(_) => Self::Paused,
             None if is_true(READY) && !is_soaking => Self::Sized,
             None if is_true(TARGET_APPROVED) => Self::Changing,
@@ -150,19 +150,20 @@ impl Footprint {
         }
     }
 
-    /// Over all replicas. A Job has none, as it holds nothing between its runs.
+    /// Sums over all replicas. A Job has none, as it holds nothing between its runs.
     pub fn from_status(status: &SizingStatus) -> Self {
-        let (pod, replicas) = (Self::per_pod(status), f64::from(status.replicas.unwrap_or(0)));
+        let pod = Self::per_pod(status);
+        let replicas = f64::from(status.replicas.unwrap_or(0));
         let all = |one: ByResource<f64>| ByResource::from_fn(|resource| one[resource] * replicas);
         Self { baseline: all(pod.baseline), requested: all(pod.requested), recommended: all(pod.recommended) }
     }
 
-    /// Negative where more is requested than at first.
+    /// The saving so far, which is negative where more is requested than at first.
     pub fn saved(&self) -> ByResource<f64> {
         ByResource::from_fn(|resource| self.baseline[resource] - self.requested[resource])
     }
 
-    /// Negative where more is needed.
+    /// The saving still to be had, which is negative where more is needed.
     pub fn available(&self) -> ByResource<f64> {
         ByResource::from_fn(|resource| self.requested[resource] - self.recommended[resource])
     }
@@ -185,16 +186,16 @@ impl FleetSummary {
             summary.newest_pod =
                 workload.pods().iter().map(|own| own.pod.created).fold(summary.newest_pod, Option::max);
             let Some(status) = workload.status() else { continue };
-            let troubles = troubles(status, now);
-            summary.standings.push(Phase::from_status(status, !troubles.is_empty()));
-            summary.troubles.extend(troubles.iter().map(|(trouble, _)| *trouble));
+            let problems = problems(status, now);
+            summary.phases.push(Phase::from_status(status, !problems.is_empty()));
+            summary.problems.extend(problems.iter().map(|(problem, _)| *problem));
             summary.footprint += Footprint::from_status(status);
         }
         let ends = index.affected_boosts(&Requeue::Cluster).into_iter().filter_map(|key| {
             let (pod, _) = index.pod(&key).filter(|(pod, _)| !pod.terminating)?;
             originals::boost_on(pod).map(|boost| boost.ending.unwrap_or(boost::due_at(pod, &boost)))
         });
-        Self { overdue_boosts: ends.filter(|&end| later_by(end, BOOST_GRACE) < now).count(), ..summary }
+        Self { overdue_boosts: ends.filter(|&end| later_by(end, BOOST_END_TIMEOUT) < now).count(), ..summary }
     }
 }
 
@@ -225,11 +226,11 @@ mod tests {
             ("schedule: often", [large; 2], Some(small), Phase::Attention, Some(Problem::Invalid)),
             ("", ["app -/- -/-"; 2], Some(small), Phase::Attention, Some(Problem::Stuck)),
         ];
-        for (settings, pods, recommendation, standing, trouble) in cases {
+        for (settings, pods, recommendation, phase, problem) in cases {
             let mut cluster = cluster(settings, pods, recommendation);
             cluster.pass("web");
             let summary = FleetSummary::from_index(&cluster.index, NOW);
-            assert_eq!((summary.standings, summary.troubles), (vec![standing], Vec::from_iter(trouble)), "{settings}");
+            assert_eq!((summary.phases, summary.problems), (vec![phase], Vec::from_iter(problem)), "{settings}");
         }
     }
 

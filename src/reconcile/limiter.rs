@@ -7,28 +7,28 @@ use jiff::{SignedDuration, Timestamp};
 use crate::model::time::{earlier_by, later_by};
 use crate::settings::cluster::Rate;
 
-/// How long a turn is kept for a namespace that may have nothing left to do.
-const GRACE: SignedDuration = SignedDuration::from_secs(5);
+/// How long a place in the queue is kept for a namespace that may have nothing left to do.
+const RESERVATION_TIMEOUT: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct Bucket {
-    /// When it would have been empty, had it only filled since.
+    /// When the bucket would have been empty, had it only filled since.
     empty_at: Timestamp,
-    /// The namespaces that wait, each with when its turn lapses. A token is kept back for each.
-    line: Vec<(String, Timestamp)>,
+    /// The namespaces that wait, each with when its place lapses. A token is kept back for each.
+    queue: Vec<(String, Timestamp)>,
 }
 
 impl Bucket {
     /// A new leader cannot know what the last one spent, so it starts with nothing.
     pub fn empty(now: Timestamp) -> Self {
-        Self { empty_at: now, line: Vec::new() }
+        Self { empty_at: now, queue: Vec::new() }
     }
 
     pub fn available(&mut self, namespace: &str, rate: Rate, now: Timestamp) -> usize {
-        // This also forgives a clock that has jumped.
+        // Clamping to the burst and to now also forgives a clock that has jumped.
         self.empty_at = self.empty_at.max(earlier_by(now, rate.time_for(rate.burst as usize))).min(now);
-        let latest = later_by(now, GRACE.saturating_add(rate.time_for(self.line.len())));
-        self.line.iter_mut().for_each(|(_, lapses)| *lapses = latest.min(*lapses));
-        self.line.retain(|(_, lapses)| now < *lapses);
+        let latest = later_by(now, RESERVATION_TIMEOUT.saturating_add(rate.time_for(self.queue.len())));
+        self.queue.iter_mut().for_each(|(_, lapses)| *lapses = latest.min(*lapses));
+        self.queue.retain(|(_, lapses)| now < *lapses);
         let earned = now.duration_since(self.empty_at).as_micros() * i128::from(rate.quota);
         let tokens = usize::try_from(earned / (i128::from(rate.window_seconds.max(1)) * 1_000_000)).unwrap_or(0);
         tokens.saturating_sub(self.place_of(namespace))
@@ -36,19 +36,20 @@ impl Bucket {
 
     pub fn take(&mut self, namespace: &str, tokens: usize, rate: Rate) {
         self.empty_at = later_by(self.empty_at, rate.time_for(tokens));
-        self.line.retain(|(other, _)| tokens == 0 || other != namespace);
+        self.queue.retain(|(other, _)| tokens == 0 || other != namespace);
     }
 
-    /// Puts the namespace in line, and returns when there should be a token for it.
+    /// Puts the namespace in the queue, and returns when there should be a token for it.
     pub fn wait(&mut self, namespace: &str, rate: Rate, now: Timestamp) -> Timestamp {
         let place = self.place_of(namespace);
         let due = later_by(self.empty_at, rate.time_for(place + 1)).max(now);
-        self.line.splice(place..self.line.len().min(place + 1), [(namespace.into(), later_by(due, GRACE))]);
+        self.queue
+            .splice(place..self.queue.len().min(place + 1), [(namespace.into(), later_by(due, RESERVATION_TIMEOUT))]);
         due
     }
 
     fn place_of(&self, namespace: &str) -> usize {
-        self.line.iter().position(|(other, _)| other == namespace).unwrap_or(self.line.len())
+        self.queue.iter().position(|(other, _)| other == namespace).unwrap_or(self.queue.len())
     }
 }
 

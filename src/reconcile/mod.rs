@@ -1,279 +1,103 @@
-//! Everything that is to be written for one workload. A workload that has converged has an empty agenda.
+//! From the index to a list of writes. Nothing here makes a call, reads a clock or logs.
+//!
+//! [`run_stages`] shows the stages of a workload's reconcile in order. A stage reads the workload, its settings and the
+//! results of the stages before it, and returns a result of its own. Only the stored Sizing carries anything backward:
+//! `target` and `guard` read the tally of Pods that the last reconcile saved there.
+//!
+//! A new Pod is sized by [`admission`], and a Pod's startup boost is ended by [`reconcile_boost`].
 
 pub mod admission;
 pub mod autoscalers;
 pub mod boost;
 pub mod cluster_scoped;
+mod conditions;
+mod desired;
 pub mod fleet_summary;
 pub mod guard;
+pub mod inputs;
 pub mod limiter;
-mod next_pod;
 pub mod pods;
 pub mod status;
 pub mod target;
+pub mod writes;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use self::autoscalers::{Following, Moves, ScalerEdit};
 use self::boost::BoostStep;
-pub use self::next_pod::{DesiredState, forecast};
-use self::pods::goal::Course;
-use self::pods::{Action, Canary, Findings, InputRequest, Plan, Rollout, Step};
-use self::status::Decisions;
-use self::status::report::{self, Conditions};
-use crate::api::recommendation::ACCEPTED;
-use crate::api::sizing::SizingStatus;
-use crate::index::permission::exclusion;
-use crate::index::{Index, IndexedWorkload, NamespaceIndex, ObjectKey, Recommendation, choice};
-use crate::model::event::Event;
-use crate::model::pod::Pod;
-use crate::model::reason::Reason;
-use crate::model::resources::{ByResource, Side, differences};
-use crate::model::running::RunningPod;
-use crate::model::time::earliest;
-use crate::model::workload::{OwnerRef, WorkloadId};
+pub use self::desired::DesiredState;
+use self::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
+use self::writes::{Plan, PodWrite};
+use crate::index::{Index, IndexedWorkload, ObjectKey};
+use crate::model::usage::Usage;
+use crate::model::workload::WorkloadId;
 use crate::settings::Resolved;
 
-#[derive(Debug, Default, PartialEq)]
-pub struct Agenda {
-    /// If set, nothing else is: find the answer, and ask for the agenda again.
-    pub question: Option<InputRequest>,
-    /// Written first: no Pod moves toward a target that is not on record.
-    pub sizing: Option<SizingUpdate>,
-    /// Next, so that no HPA sees a smaller request against its old target.
-    pub scalers: Vec<ScalerEdit>,
-    pub pods: Vec<PodStep>,
-    pub disruption: Option<WorkloadAction>,
-    pub recommendations: Vec<RecommendationUpdate>,
-    /// Whether it spends a token of the limiter for disruptions.
-    pub disrupts: bool,
-    /// Whether a Pod is waiting for one of the limiter for resizes.
-    pub is_throttled: bool,
-    /// When to look again even if nothing changes.
-    pub recheck: Option<Timestamp>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct WorkloadAction {
-    pub workload: OwnerRef,
-    /// Of the workload, when the action was decided.
-    pub resource_version: String,
-    pub action: Action,
-    pub news: Reason,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct SizingUpdate {
-    pub workload: OwnerRef,
-    pub stored: Stored,
-    pub status: SizingStatus,
-    pub news: Vec<Event>,
-    /// How many OOM kills and episodes of pressure it adds.
-    pub incidents: ByResource<u64>,
-}
-
-/// What is under the Sizing's name, with its resourceVersion.
-#[derive(Debug, PartialEq)]
-pub enum Stored {
-    Nothing,
-    Own(String),
-    /// Left by an earlier workload of the same name.
-    Namesake(String),
-}
-
-#[derive(Debug, PartialEq)]
-pub struct PodStep<S = Step> {
-    pub name: String,
-    pub uid: String,
-    pub resource_version: String,
-    /// Unset for a Pod that has outlived it.
-    pub workload: Option<OwnerRef>,
-    /// The spec that the step was decided on.
-    pub spec: Pod,
-    pub step: S,
-}
-
-impl PodStep {
-    pub fn lowers_a_request(&self) -> bool {
-        let Step::Resize { attempt, .. } = &self.step else { return false };
-        differences(&self.spec.sizes(), &attempt.to)
-            .any(|change| change.field.0 == Side::Request && change.to < change.from)
-    }
-}
-
-impl<S> PodStep<S> {
-    fn new(pod: &RunningPod, workload: Option<&IndexedWorkload<'_>>, step: S) -> Self {
-        Self {
-            name: pod.name.clone(),
-            uid: pod.uid.clone(),
-            resource_version: pod.resource_version.clone(),
-            workload: workload.map(|workload| workload.object.identity.clone()),
-            spec: pod.spec.clone(),
-            step,
-        }
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub struct RecommendationUpdate {
-    pub name: String,
-    pub resource_version: String,
-    pub conditions: Vec<Condition>,
-}
-
-pub fn agenda(cluster: &Index, id: &WorkloadId, findings: &Findings) -> Agenda {
-    let Some(namespace) = cluster.namespace(&id.namespace) else { return Agenda::default() };
-    // A Sizing that exists is never left saying something false.
-    let covered = cluster.workload(id).filter(|workload| workload.status().is_some() || is_due_a_sizing(workload));
-    let mut agenda = match covered {
-        Some(workload) => Agenda::of(&workload, findings),
-        None => {
-            Agenda { scalers: autoscalers::moves(&namespace.scalers_of(&id.workload), None).edits, ..Agenda::default() }
-        }
+fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, InputRequest> {
+    let now = inputs.now;
+    let resolved = workload.resolve(now);
+    // 1 and 2. Target and guard: what new Pods get. See just below.
+    let desired = desired_state(workload, &resolved, now);
+    // 3. Pods: how each running Pod gets there.
+    let pods = pods::plan(workload, &resolved, &desired.guarded, inputs)?;
+    // 4. Autoscalers: the HPA targets that go with those sizes. A resize waits for a target that KEDA is slow to pass on.
+    let sizes = autoscalers::PodSizes {
+        next_pod: &desired.next_pod.pod,
+        new_pods_are_sized: desired.next_pod.is_sized.is_ok(),
+        resizes: pods.resizes(),
+        more_resizes_wait: pods.is_throttled(),
     };
-    if namespace.is_enabled() && agenda.question.is_none() {
-        let all = namespace.recommendations_for(&id.workload);
-        let updates =
-            all.iter().filter_map(|recommendation| acceptance(recommendation, &all, cluster, namespace, findings.now));
-        agenda.recommendations = updates.collect();
-    }
-    agenda
+    let autoscalers = autoscalers::plan(workload, &resolved.settings, &sizes, now);
+    let pods = pods.awaiting_hpa_targets(&autoscalers.awaiting_keda);
+    // 5. Status: every state is put into words, for the Sizing and for Events.
+    let sizing = status::update(workload, &resolved, &desired, &pods, &autoscalers, now);
+    Ok(Plan::new(workload, sizing, &desired, pods, autoscalers.writes))
 }
 
-/// Another controller's object may only make other workloads, and have no Pods of its own.
-fn is_due_a_sizing(workload: &IndexedWorkload<'_>) -> bool {
-    workload.is_in_enabled_namespace()
-        && workload.namesake().is_none()
-        && (!workload.kind().is_custom() || !workload.pods().is_empty())
+/// Runs the stages that decide what a workload's Pods should be. `snug plan` and backtests stop here.
+pub fn desired_state(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) -> DesiredState {
+    // 1. Target: the Recommendation that passes the gates, with any bump-ups after OOM kills and CPU pressure.
+    let incidents = target::bump_ups::observe(workload, resolved, now);
+    let approval = target::approve(workload, resolved, &incidents.record.bump_ups, now);
+    // 2. Guard: the target in force is the approved one, less the decreases that have not proved safe.
+    let guarded = guard::evaluate(workload, resolved, approval.target.as_ref(), now);
+    DesiredState::new(workload, resolved, incidents, approval, guarded, now)
 }
 
-/// What a Pod's startup boost needs next.
-pub fn pod_agenda(cluster: &Index, key: &ObjectKey, now: Timestamp) -> Option<PodStep<BoostStep>> {
-    let (pod, workload) = cluster.pod(key)?;
-    Some(PodStep::new(pod, workload.as_ref(), boost::next_step(pod, workload.as_ref(), now)?))
-}
-
-impl Agenda {
-    fn of(workload: &IndexedWorkload<'_>, findings: &Findings) -> Self {
-        let now = findings.now;
-        let resolved = workload.resolve(now);
-        let forecast = forecast(workload, &resolved, now);
-        let course = Course::of(workload, &resolved, &forecast.guarded, now);
-        let canary = Canary::of(&forecast.guarded, &resolved.settings);
-        let constraints = workload.constraints();
-        let mut plan = course.as_ref().map(|Course { target, settings, hold, delivery }| {
-            let constraints = constraints.as_ref()?;
-            let (hold, canary) = (hold.as_ref(), canary.as_ref());
-            Ok(Rollout { workload, target, constraints, settings, hold, canary, findings }.plan(delivery.clone()))
-        });
-        if let Some(Ok(Plan { question: question @ Some(_), .. })) = plan {
-            return Self { question, ..Self::default() };
-        }
-
-        let moves =
-            move_scalers(workload, &resolved, &forecast, plan.as_mut().and_then(|plan| plan.as_mut().ok()), now);
-        let decisions = Decisions {
-            moves: &moves,
-            workload,
-            resolved: &resolved,
-            forecast: &forecast,
-            plan: plan.as_ref().map(|plan| plan.as_ref().map_err(|&doubt| doubt)),
-            to_baseline: course.as_ref().is_some_and(Course::is_to_baseline),
-            now,
-        };
-        let mut agenda = Self {
-            sizing: sizing_update(&decisions),
-            recheck: forecast.approval.recheck,
-            scalers: moves.edits,
-            ..Self::default()
-        };
-        if let Some(Ok(plan)) = plan {
-            agenda.take_on(plan, workload);
-        }
-        agenda
-    }
-
-    fn take_on(&mut self, plan: Plan<'_>, workload: &IndexedWorkload<'_>) {
-        let object = &workload.object.identity;
-        let gives_up = plan.delivery.removal.as_ref().map(|removal| removal.until.0);
-        self.recheck = earliest(earliest(self.recheck, plan.recheck), gives_up);
-        self.disrupts = plan.disrupts;
-        self.is_throttled = plan.is_throttled;
-        self.disruption = plan.action.map(|(action, news)| WorkloadAction {
-            workload: object.clone(),
-            resource_version: workload.object.resource_version.clone(),
-            action,
-            news,
-        });
-        self.pods.extend(
-            plan.pods.into_iter().filter_map(|outlook| Some(PodStep::new(outlook.pod, Some(workload), outlook.step?))),
-        );
-    }
-}
-
-/// Targets follow the Pods while new ones differ from their owner's template, or running ones are being resized back.
-fn move_scalers(
-    workload: &IndexedWorkload<'_>,
-    resolved: &Resolved<'_>,
-    forecast: &DesiredState,
-    plan: Option<&mut Plan<'_>>,
-    now: Timestamp,
-) -> Moves {
-    let (is_excluded, is_patched) = (exclusion(workload).is_some(), workload.object.record.is_some());
-    // A patched template outlasts snug's say in the workload, and so must the target that goes with it.
-    if is_excluded && is_patched {
-        return Moves::default();
-    }
-    let is_resizing = plan.as_ref().is_some_and(|plan| {
-        plan.is_throttled || plan.pods.iter().any(|outlook| matches!(outlook.step, Some(Step::Resize { .. })))
-    });
-    let following =
-        Following { workload, settings: &resolved.settings, next_pod: &forecast.pod, plan: plan.as_deref(), now };
-    let follows = !is_excluded && (forecast.standing.is_ok() || is_patched || is_resizing);
-    let scalers = workload.own_scalers();
-    let moves = autoscalers::moves(&scalers, follows.then_some(&following));
-    if let Some(plan) = plan {
-        autoscalers::await_keda(workload, &scalers, &moves.edits, plan);
-    }
-    moves
-}
-
-fn sizing_update(decisions: &Decisions<'_>) -> Option<SizingUpdate> {
-    let (workload, blank) = (decisions.workload, SizingStatus::default());
-    let previous = workload.status().unwrap_or(&blank);
-    let status = Some(decisions.status(previous)).filter(|status| status != previous)?;
-    let object = workload.object.identity.clone();
-    let stored = match workload.sizing().map(|stored| stored.resource_version.clone()) {
-        None => Stored::Nothing,
-        Some(version) if workload.status().is_some() => Stored::Own(version),
-        Some(version) => Stored::Namesake(version),
+/// Plans every write for one workload, or asks for an input that takes a call. A workload at rest has an empty plan.
+pub fn reconcile(index: &Index, id: &WorkloadId, inputs: &Inputs) -> Result<Plan, InputRequest> {
+    let Some(namespace) = index.namespace(&id.namespace) else { return Ok(Plan::default()) };
+    let mut plan = match index.workload(id).filter(status::is_due_a_sizing) {
+        Some(workload) => run_stages(&workload, inputs)?,
+        None => Plan { scalers: autoscalers::restore(&namespace.scalers_of(&id.workload)), ..Plan::default() },
     };
-    let incidents = decisions.forecast.incidents.news.iter().cloned();
-    let news = incidents.chain(decisions.change(previous).map(Event::normal));
-    let news = news.chain(decisions.forecast.guarded.news.iter().cloned()).chain(report::news(previous, &status));
-    let news = news.filter(|_| workload.is_in_enabled_namespace()).collect();
-    let [before, after] = [previous, &status]
-        .map(|status| status.reliability.as_ref().map_or((0, 0), |all| (all.cpu_pressure_events, all.oom_kills)));
-    let incidents = ByResource { cpu: after.0.saturating_sub(before.0), memory: after.1.saturating_sub(before.1) };
-    Some(SizingUpdate { workload: object, stored, status, news, incidents })
+    if namespace.is_enabled() {
+        plan.recommendations = status::acceptances(&index.cluster, namespace, &id.workload, inputs.now);
+    }
+    Ok(plan)
 }
 
-/// A Recommendation's new status, if it needs one.
-fn acceptance(
-    recommendation: &Recommendation,
-    all: &[&Recommendation],
-    cluster: &Index,
-    namespace: &NamespaceIndex,
+/// Reconciles with no cluster to ask: every request for an input gets the answer given here, and no resize is throttled.
+pub fn reconcile_offline(
+    index: &Index,
+    id: &WorkloadId,
+    usage: &Usage,
+    precheck: &Result<(), FailedPrecheck>,
     now: Timestamp,
-) -> Option<RecommendationUpdate> {
-    let outcome = choice::acceptance(recommendation, all, &cluster.cluster, namespace);
-    let conditions = vec![
-        Conditions { previous: &recommendation.conditions, generation: recommendation.origin.generation, now }
-            .of(ACCEPTED, &outcome),
-    ];
-    let (name, resource_version) = (recommendation.origin.name.clone(), recommendation.resource_version.clone());
-    (conditions != recommendation.conditions).then_some(RecommendationUpdate { name, resource_version, conditions })
+) -> Plan {
+    let mut inputs = Inputs { now, resize_tokens: usize::MAX, ..Inputs::default() };
+    loop {
+        match reconcile(index, id, &inputs) {
+            Ok(plan) => return plan,
+            Err(InputRequest::Usage(_)) => inputs.usage = Some(usage.clone()),
+            Err(InputRequest::Precheck(pod)) => inputs.prechecks.push(Precheck { pod, outcome: precheck.clone() }),
+        }
+    }
+}
+
+/// Plans the next step of one Pod's startup boost.
+pub fn reconcile_boost(index: &Index, key: &ObjectKey, now: Timestamp) -> Option<PodWrite<BoostStep>> {
+    let (pod, workload) = index.pod(key)?;
+    Some(PodWrite::new(pod, workload.as_ref(), boost::next_step(pod, workload.as_ref(), now)?))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use super::status::ExistingSizing;
 use super::*;
 use crate::fixtures::{Cluster, intermediate_owner, merged, owned_by, recommendation, running, workload, yaml};
 
@@ -22,8 +23,8 @@ fn cluster() -> Cluster {
     ])
 }
 
-fn news(agenda: Agenda) -> Vec<String> {
-    agenda.sizing.into_iter().flat_map(|update| update.news).map(|news| news.reason).collect()
+fn events(plan: Plan) -> Vec<String> {
+    plan.sizing.into_iter().flat_map(|write| write.events).map(|event| event.reason).collect()
 }
 
 #[test]
@@ -33,7 +34,7 @@ fn a_converged_workload_needs_no_write() {
     let mut accepted = recommended("250m", "{}");
     accepted["status"]["conditions"] = serde_json::json!(cluster.pass("web").recommendations[0].conditions);
     cluster.apply(accepted);
-    assert_eq!(cluster.wait("1000h").pass("web"), Agenda::default());
+    assert_eq!(cluster.wait("1000h").pass("web"), Plan::default());
     assert_eq!(cluster.ready("web"), "AtTarget");
 }
 
@@ -58,13 +59,13 @@ fn an_unlabelled_namespace_gets_no_write_but_to_correct_a_sizing() {
     let unlabelled = || yaml("{kind: Namespace, metadata: {name: shop}}");
     let mut never = cluster();
     never.apply(unlabelled());
-    assert_eq!(never.pass("web"), Agenda::default());
+    assert_eq!(never.pass("web"), Plan::default());
 
     let mut once = cluster();
     once.pass("web");
     once.apply(unlabelled());
     assert_eq!(once.ready("web"), "NamespaceNotEnabled");
-    assert_eq!(once.pass("web"), Agenda::default());
+    assert_eq!(once.pass("web"), Plan::default());
 }
 
 #[test]
@@ -78,12 +79,12 @@ fn what_is_being_deleted_gets_no_sizing() {
 }
 
 #[test]
-fn a_recreated_workload_does_not_inherit_its_namesakes_target() {
+fn a_recreated_workload_does_not_inherit_the_target_of_the_last_one_of_its_name() {
     let mut cluster = cluster();
     cluster.pass("web");
     cluster.apply(web("metadata: {uid: second, annotations: null}"));
     let update = cluster.pass("web").sizing.unwrap();
-    assert!(matches!(update.stored, Stored::Namesake(_)));
+    assert!(matches!(update.existing, ExistingSizing::Stale(_)));
     assert_eq!(update.status.target, None);
 }
 
@@ -106,11 +107,11 @@ fn each_recommendation_says_whether_it_is_the_one_in_use() {
 #[test]
 fn news_is_told_once() {
     let mut cluster = cluster();
-    assert_eq!(news(cluster.pass("web")), ["Approved"]);
+    assert_eq!(events(cluster.pass("web")), ["Approved"]);
     cluster.apply(web("metadata: {annotations: {snug.dev/auto-deploy: perhaps, snug.dev/typo: '1'}}"));
-    assert_eq!(news(cluster.pass("web")), ["UnknownSetting", "InvalidSetting"]);
+    assert_eq!(events(cluster.pass("web")), ["UnknownSetting", "InvalidSetting"]);
     cluster.apply(running("q", owned_by("ReplicaSet", "web-1"), "app 100m/- -/-"));
-    assert_eq!(news(cluster.pass("web")), [""; 0]);
+    assert_eq!(events(cluster.pass("web")), [""; 0]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::policy::Policy;
 use crate::api::sizing::TARGET_APPROVED;
 use crate::fixtures::{Cluster, NOW, annotated, merged, pod, policy, recommendation, workload};
 use crate::index::{CachedObject, Kind};
-use crate::reconcile::cluster_scoped::{ClusterWrite, chores};
+use crate::reconcile::cluster_scoped::{self, ClusterWrite};
 
 const ALWAYS: &str = "updateSchedule: [{name: always, mode: inplace}]";
 
@@ -57,7 +57,7 @@ fn the_highest_priority_wins_and_then_the_oldest() {
     };
     let mut cluster = cluster([made("a-low", -1, 2019), made("b-new", 5, 2022), made("c-old", 5, 2021)]);
     assert_eq!(winner(&mut cluster).as_deref(), Some("c-old"));
-    let counts = chores(&cluster.index, NOW).into_iter().map(|chore| match chore {
+    let counts = cluster_scoped::writes(&cluster.index, NOW).into_iter().map(|write| match write {
         ClusterWrite::PolicyStatus { name, status, .. } => json!([name, status.managed_workloads]),
         other => panic!("{other:?}"),
     });

@@ -24,6 +24,7 @@ use crate::api::sizing::{READY, SizingStatus};
 use crate::fixtures::NOW;
 use crate::model::reason::Code;
 use crate::model::resources::Resources;
+use crate::reconcile::status::read_back;
 
 const WORKLOADS: [&str; 2] = ["api", "web"];
 /// The settings under which no change passes unasked.
@@ -133,7 +134,7 @@ impl World {
         let is_held = HOLDS.iter().any(|(key, value)| settings[format!("snug.dev/{key}")] == *value);
         let awaits_its_user = is_held && state == Code::Soaking && ready.message.contains("has passed, but");
         assert!(
-            !state.is_progress() || awaits_its_user,
+            !read_back::is_progress(state) || awaits_its_user,
             "{name} is still on its way: {}: {}",
             ready.reason,
             ready.message

@@ -10,21 +10,23 @@ use super::World;
 use super::controllers::owned_by;
 use super::server::{is_ready, resources};
 use crate::api::TargetRef;
-use crate::api::pod_records::{Attempt, Boost, Failure, Originals, PodRecord};
+use crate::api::pod_records::{Attempt, Boost, Originals, PodRecord};
 use crate::api::sizing::sizing_name;
 use crate::fixtures::{deployment_id, quantity};
 use crate::formats::kubernetes::pod::PodSpec;
 use crate::formats::kubernetes::{Object, parse};
 use crate::index::{CachedObject, Index, Kind, ObjectKey, Requeue};
-use crate::model::reason::Code;
 use crate::model::resources::{Field, Sizes};
 use crate::model::time::earliest;
 use crate::model::updates::RESTARTED_AT;
 use crate::reconcile::admission::{Arrival, Verdict, admit};
 use crate::reconcile::boost::BoostStep;
+use crate::reconcile::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck, PrecheckFailure};
 use crate::reconcile::limiter::Bucket;
-use crate::reconcile::pods::{Action, Clearance, Findings, InputRequest, Step};
-use crate::reconcile::{Agenda, PodStep, SizingUpdate, Stored, WorkloadAction, agenda, pod_agenda};
+use crate::reconcile::pods::{Action, Step, failure};
+use crate::reconcile::status::{ExistingSizing, SizingWrite};
+use crate::reconcile::writes::{DisruptionWrite, Plan, PodWrite};
+use crate::reconcile::{reconcile, reconcile_boost};
 use crate::settings::cluster::Rate;
 
 const DISRUPTIONS: Rate = Rate { quota: 1, window_seconds: 20, burst: 2 };
@@ -36,6 +38,7 @@ pub struct Snug {
     line: BTreeSet<Task>,
     timers: BTreeMap<Task, Timestamp>,
     buckets: [Bucket; 2],
+    short: BTreeSet<String>,
     /// How far its clock is from the cluster's.
     pub skew: SignedDuration,
     /// The rest is kept for the checks, and outlasts a crash. These workloads have not recovered from a disruption.
@@ -63,7 +66,7 @@ impl Snug {
     pub fn new(now: Timestamp) -> Self {
         let (index, buckets) = (Index::new("snug-system"), [(); 2].map(|()| Bucket::empty(now)));
         let (line, timers, skew, outages, spent) = Default::default();
-        Self { index, line, timers, buckets, skew, outages, spent }
+        Self { short: BTreeSet::new(), index, line, timers, buckets, skew, outages, spent }
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
@@ -80,6 +83,9 @@ impl Snug {
     }
 
     fn follow(&mut self, requeue: &Requeue) {
+        if let Requeue::Headroom(_) = requeue {
+            self.line.extend(self.short.iter().cloned().map(Task::Workload));
+        }
         self.line.extend(self.index.affected(requeue).into_iter().map(|id| Task::Workload(id.workload.name)));
         self.line.extend(self.index.affected_boosts(requeue).into_iter().map(|pod| Task::Boost(pod.name)));
     }
@@ -157,18 +163,30 @@ impl World {
     fn pass(&mut self, name: &str) -> Result<Option<Timestamp>, Stop> {
         let (id, now) = (deployment_id(name), self.clock());
         let resizes = self.snug.buckets[1].available("shop", RESIZES, now);
-        let mut findings = Findings { now, resizes, usage: Some(Default::default()), clearances: Vec::new() };
-        let mut next = agenda(&self.snug.index, &id, &findings);
-        while let Some(InputRequest::Clearance(pod)) = next.question {
-            assert!(findings.clearances.len() < 3, "a pass keeps asking");
+        let mut findings =
+            Inputs { now, resize_tokens: resizes, usage: Some(Default::default()), prechecks: Vec::new() };
+        let mut next = reconcile(&self.snug.index, &id, &findings);
+        while let Err(InputRequest::Precheck(pod)) = next {
+            assert!(findings.prechecks.len() < 3, "a pass keeps asking");
             let is_whole = self.server.pods_of(name).into_iter().all(is_ready);
             let outcome = match self.snug.buckets[0].available("shop", DISRUPTIONS, now) {
-                0 => Err((Code::RateLimited.because(""), self.snug.buckets[0].wait("shop", DISRUPTIONS, now))),
-                _ if pod.is_some() && !is_whole => Err((Code::DisruptionBudget.because(""), now + RETRY)),
+                0 => Err(FailedPrecheck {
+                    cause: PrecheckFailure::RateLimited(DISRUPTIONS),
+                    retry_at: self.snug.buckets[0].wait("shop", DISRUPTIONS, now),
+                }),
+                _ if pod.is_some() && !is_whole => {
+                    Err(FailedPrecheck { cause: PrecheckFailure::DisruptionBudget, retry_at: now + RETRY })
+                }
                 _ => Ok(()),
             };
-            findings.clearances.push(Clearance { pod, outcome });
-            next = agenda(&self.snug.index, &id, &findings);
+            findings.prechecks.push(Precheck { pod, outcome });
+            next = reconcile(&self.snug.index, &id, &findings);
+        }
+        let next = next.unwrap();
+        if next.waits_for_quota {
+            self.snug.short.insert(name.into());
+        } else {
+            self.snug.short.remove(name);
         }
         let resizes = next.pods.iter().filter(|pod| matches!(pod.step, Step::Resize { .. })).count();
         self.snug.buckets[0].take("shop", next.disrupts.into(), DISRUPTIONS);
@@ -177,7 +195,7 @@ impl World {
         self.carry_out(name, &next).map(|()| earliest(next.recheck, throttled))
     }
 
-    fn carry_out(&mut self, name: &str, agenda: &Agenda) -> Written {
+    fn carry_out(&mut self, name: &str, agenda: &Plan) -> Written {
         agenda.sizing.iter().try_for_each(|update| self.save_sizing(update))?;
         let mut outcome =
             agenda.disruption.iter().filter(|_| agenda.sizing.is_some()).try_for_each(|one| self.disrupt(name, one));
@@ -207,11 +225,14 @@ impl World {
         }
     }
 
-    fn save_sizing(&mut self, SizingUpdate { workload, stored, status, news, .. }: &SizingUpdate) -> Written {
+    fn save_sizing(
+        &mut self,
+        SizingWrite { workload, existing: stored, status, events: news, .. }: &SizingWrite,
+    ) -> Written {
         let name = sizing_name(&workload.reference);
         let version = match stored {
-            Stored::Own(version) | Stored::Namesake(version) => version.clone(),
-            Stored::Nothing => {
+            ExistingSizing::Own(version) | ExistingSizing::Stale(version) => version.clone(),
+            ExistingSizing::None => {
                 self.reach("Sizing", &name, "resourceVersion", "")?;
                 let owner = owned_by(
                     "Deployment",
@@ -229,7 +250,7 @@ impl World {
         Ok(())
     }
 
-    fn disrupt(&mut self, name: &str, WorkloadAction { resource_version, action, .. }: &WorkloadAction) -> Written {
+    fn disrupt(&mut self, name: &str, DisruptionWrite { resource_version, action, .. }: &DisruptionWrite) -> Written {
         match action {
             Action::Evict(pod) => {
                 self.reach("Pod", &pod.name, "uid", &pod.uid)?;
@@ -265,13 +286,13 @@ impl World {
         Ok(())
     }
 
-    fn take_step(&mut self, workload: &str, pod: &PodStep, is_restart: bool) -> Written {
+    fn take_step(&mut self, workload: &str, pod: &PodWrite, is_restart: bool) -> Written {
         match &pod.step {
             Step::Resize { originals, attempt } => {
                 self.annotate(pod, true, [set(originals), set(attempt)])?;
                 match self.resize(pod, false, &attempt.to) {
                     Err(Stop::Refused(why)) => {
-                        let failure = Failure::of_refusal(403, &why, &[], self.clock());
+                        let failure = failure::from_refusal(403, &why, &[], self.clock());
                         self.annotate(pod, false, [set(&Attempt { failure, ..attempt.clone() })])
                     }
                     sent => sent.map(|()| match is_restart {
@@ -291,28 +312,28 @@ impl World {
     }
 
     fn boost_pass(&mut self, name: &str) -> Result<Option<Timestamp>, Stop> {
-        let Some(pod) = pod_agenda(&self.snug.index, &key(name), self.clock()) else { return Ok(None) };
+        let Some(pod) = reconcile_boost(&self.snug.index, &key(name), self.clock()) else { return Ok(None) };
         let done = match &pod.step {
             BoostStep::Wait(until) => return Ok(Some(*until)),
             BoostStep::Finish { boost, .. } => {
                 self.annotate(&pod, true, [(Boost::KEY, boost.as_deref().map(Boost::encode))])
             }
-            BoostStep::Resize { boost, originals: None, attempt: None, to, .. }
-                if boost.ending.is_some() && boost.again.is_none() =>
-            {
-                match self.resize(&pod, true, to) {
-                    Err(Stop::Crash) => Err(Stop::Crash),
-                    sent => self.annotate(&pod, sent.is_err(), [set(boost.as_ref())]).and(sent),
-                }
-            }
-            BoostStep::Resize { boost, originals, attempt, to, .. } => {
+            BoostStep::Lower(end) if end.is_on_record() => match self.resize(&pod, true, &end.to) {
+                Err(Stop::Crash) => Err(Stop::Crash),
+                sent => self.annotate(&pod, sent.is_err(), [set(&end.boost)]).and(sent),
+            },
+            BoostStep::Lower(end) => {
                 self.annotate(
                     &pod,
                     true,
-                    originals.iter().map(set).chain(attempt.as_deref().map(set)).chain([set(boost.as_ref())]),
+                    end.originals.iter().map(set).chain(end.attempt.as_ref().map(set)).chain([set(&end.boost)]),
                 )?;
-                match self.resize(&pod, false, to) {
-                    Err(Stop::Refused(_)) if boost.ending.is_none() => {
+                self.resize(&pod, false, &end.to)
+            }
+            BoostStep::Raise { boost, .. } => {
+                self.annotate(&pod, true, [set(boost.as_ref())])?;
+                match self.resize(&pod, false, &boost.boosted) {
+                    Err(Stop::Refused(_)) => {
                         self.annotate(&pod, false, [set(&Boost { over: true, ..Boost::clone(boost) })])
                     }
                     sent => sent,
@@ -322,14 +343,14 @@ impl World {
         done.map(|()| None)
     }
 
-    fn reach_pod<S>(&mut self, pod: &PodStep<S>, by_version: bool) -> Written {
+    fn reach_pod<S>(&mut self, pod: &PodWrite<S>, by_version: bool) -> Written {
         let (field, expected) = if by_version { ("resourceVersion", &pod.resource_version) } else { ("uid", &pod.uid) };
         self.reach("Pod", &pod.name, field, expected)
     }
 
     fn annotate<S>(
         &mut self,
-        pod: &PodStep<S>,
+        pod: &PodWrite<S>,
         by_version: bool,
         records: impl IntoIterator<Item = (&'static str, Option<String>)>,
     ) -> Written {
@@ -345,7 +366,7 @@ impl World {
         Ok(())
     }
 
-    fn resize<S>(&mut self, pod: &PodStep<S>, by_version: bool, sizes: &Sizes) -> Written {
+    fn resize<S>(&mut self, pod: &PodWrite<S>, by_version: bool, sizes: &Sizes) -> Written {
         self.reach_pod(pod, by_version)?;
         let (from, to) = (resources(self.server.get("Pod", &pod.name).unwrap()), sizes["app"]);
         self.tell(format!("{} is asked to go from {from} to {to}", pod.name));

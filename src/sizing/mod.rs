@@ -12,6 +12,7 @@ mod bounds;
 mod fit;
 mod heap;
 pub mod in_place;
+pub mod obstacle;
 pub mod quota;
 mod wish;
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::fixtures::{Cluster, NOW, deployment_id, merged, pod, recommendation, target, workload, yaml};
 use crate::model::reason::Code::*;
-use crate::reconcile::forecast;
+use crate::reconcile::desired_state;
 
 type Row<'a> = (&'a str, &'a str, &'a str, &'a [Code]);
 
@@ -285,7 +285,7 @@ fn only_nodes_that_the_pod_could_use_count() {
         );
         let workload = cluster.index.workload(&deployment_id("web")).unwrap();
         assert_eq!(
-            json!(forecast(&workload, &workload.resolve(NOW), NOW).pod.total().requests),
+            json!(desired_state(&workload, &workload.resolve(NOW), NOW).next_pod.pod.total().requests),
             json!({"cpu": cpu}),
             "{placement}"
         );

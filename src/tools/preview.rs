@@ -6,20 +6,15 @@ use super::requests::Request;
 use crate::api::keys::PREFIX;
 use crate::api::sizing::{SizingStatus, sizing_name};
 use crate::index::{CachedObject, Index, ObjectKey, Owner, Requeue, StoredSizing};
+use crate::model::usage::Usage;
 use crate::model::workload::WorkloadId;
-use crate::reconcile::agenda;
-use crate::reconcile::pods::{Clearance, Findings, InputRequest};
+use crate::reconcile::reconcile_offline;
 use crate::settings::{Layer, PAUSE, RESTORE};
 
 /// The Sizing after the applier's next pass. Memory in use is taken as unknown, and any disruption as cleared.
 pub fn preview(mut index: Index, id: &WorkloadId, request: &Request, now: Timestamp) -> Option<SizingStatus> {
     suppose(&mut index, id, request)?;
-    let mut findings = Findings { now, resizes: usize::MAX, usage: Some(Default::default()), clearances: Vec::new() };
-    let mut next = agenda(&index, id, &findings);
-    if let Some(InputRequest::Clearance(pod)) = next.question {
-        findings.clearances.push(Clearance { pod, outcome: Ok(()) });
-        next = agenda(&index, id, &findings);
-    }
+    let next = reconcile_offline(&index, id, &Usage::default(), &Ok(()), now);
     next.sizing.map(|update| update.status).or_else(|| index.workload(id)?.status().cloned())
 }
 

@@ -2,6 +2,7 @@
 
 use crate::api::sizing::{READY, RECOMMENDATION_READY, SizingStatus, TARGET_APPROVED};
 use crate::model::reason::Code;
+use crate::reconcile::status::read_back;
 use crate::settings::RESTORE;
 
 #[derive(Clone, Debug)]
@@ -55,8 +56,8 @@ impl Request {
         };
         let is_excluded = matches!(standing, NamespaceNotEnabled | SwitchedOff | ManagedByVPA);
         // These pass with no one's help, or soon may.
-        let is_under_way =
-            ready.is_progress() || matches!(ready, DisruptionBudget | WebhookUnreachable | ReplacementWouldNotFit);
+        let is_under_way = read_back::is_progress(ready)
+            || matches!(ready, DisruptionBudget | WebhookUnreachable | ReplacementWouldNotFit);
         match self {
             Self::Pause if is_excluded || matches!(standing, Paused | Restoring) => Verdict::Done("paused".into()),
             Self::Resume if !matches!(standing, Paused | Restoring) => Verdict::Done("resumed".into()),

@@ -22,8 +22,8 @@ use crate::model::workload::WorkloadKind;
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::kruize::Term;
 use crate::reconcile::admission::{Arrival, Verdict, admit};
-use crate::reconcile::agenda;
-use crate::reconcile::pods::Findings;
+use crate::reconcile::inputs::Inputs;
+use crate::reconcile::reconcile;
 use crate::settings::KEYS;
 use crate::settings::recommendation_policy::{PRESETS, RecommendationPolicy};
 use crate::settings::schedule::{Schedule, Ticks};
@@ -60,7 +60,7 @@ pub fn setting(bytes: &[u8]) {
     let key = |byte: &u8| format!("snug.dev/{}", KEYS[usize::from(*byte) % KEYS.len()].name);
     let index = cluster(lines.map(|(byte, value)| (key(byte), text(value))).collect(), &container());
     let id = index.workloads().next().unwrap().id();
-    agenda(&index, &id, &Findings { now: NOW, ..Findings::default() });
+    _ = reconcile(&index, &id, &Inputs { now: NOW, ..Inputs::default() });
     admit_and_patch(&index, review_of(&container()).as_bytes());
 }
 

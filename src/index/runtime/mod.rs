@@ -24,7 +24,7 @@ pub fn label<'a>(workload: &IndexedWorkload<'a>, key: &str) -> Option<&'a str> {
     language(workload, primary(workload, &workload.baseline())?).map(Into::into)
 }
 
-/// A label outranks metrics, and they outrank what the spec suggests.
+/// Finds a container's language. A label outranks metrics, and they outrank what the spec suggests.
 pub fn language(workload: &IndexedWorkload<'_>, container: &Container) -> Option<Language> {
     let recommender = workload.status().and_then(|status| status.recommender.as_ref());
     let is_measured = recommender.is_some_and(|recommender| recommender.jvms.contains(&container.name));
@@ -35,7 +35,7 @@ pub fn is_labelled_no_jvm(workload: &IndexedWorkload<'_>, container: &str) -> bo
     labelled(workload, container).is_some_and(|language| language != Language::Java)
 }
 
-/// Nothing until some language is known.
+/// Lists the containers' languages, once any is known.
 pub fn profile(workload: &IndexedWorkload<'_>, baseline: &Pod) -> Option<RuntimeProfile> {
     let named = |container: &Container| Some((container.name.clone(), language(workload, container)?.to_string()));
     let primary = primary(workload, baseline)?;
@@ -47,7 +47,7 @@ pub fn profile(workload: &IndexedWorkload<'_>, baseline: &Pod) -> Option<Runtime
     Some(profile).filter(|profile| !profile.container_runtime_languages.is_empty())
 }
 
-/// The labels that are passed over.
+/// Describes the runtime labels that have no effect.
 pub fn label_problems(workload: &IndexedWorkload<'_>, baseline: &Pod) -> Vec<String> {
     let lacks = |name: &str| {
         let is_missing =
@@ -71,9 +71,10 @@ pub fn original_heap(container: &Container) -> [Result<Quantity, String>; 2] {
     container.launch.flags.as_deref().unwrap_or(&unseen).baseline(container.resources.limits.memory)
 }
 
-/// The heaps that are known, and whether those are all. Nothing for a workload with no JVM.
+/// Lists the owner's heaps that are known, and says whether those are all. A workload with no JVM has no such outcome.
 pub fn heap_baselines(workload: &IndexedWorkload<'_>, baseline: &Pod) -> (Heaps, Option<Result<Reason, Reason>>) {
-    let (mut known, mut unknown) = (Heaps::new(), Vec::new());
+    let mut known = Heaps::new();
+    let mut unknown = Vec::new();
     for container in baseline.long_running().filter(|container| language(workload, container) == Some(Language::Java)) {
         let name = container.name.clone();
         match original_heap(container) {
@@ -105,7 +106,7 @@ pub fn describe(heaps: &Heaps) -> String {
     heaps.iter().map(|(name, heap)| format!("{name}: {heap}")).collect::<Vec<_>>().join("; ")
 }
 
-/// The labelled one, or the one named after the workload, or the regular one that asks for most memory.
+/// Finds the primary container: the labelled one, the one named after the workload, or the one that asks most memory.
 fn primary<'p>(workload: &IndexedWorkload<'_>, baseline: &'p Pod) -> Option<&'p Container> {
     let named = |name: &str| baseline.long_running().find(|container| container.name == name);
     let regular = baseline.containers.iter().rev().filter(|container| container.role == Role::Regular);

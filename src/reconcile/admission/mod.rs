@@ -1,10 +1,10 @@
-//! What to do with a Pod that is being created.
+//! Decides what to do with a Pod that is being created: finds its workload, and sizes it to the target in force.
 
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::boost::Wish;
+use super::boost::BoostRequest;
 use super::{guard, target};
 use crate::api::keys::PROBE;
 use crate::api::pod_records::{Boost, Originals, PodRecord};
@@ -38,14 +38,14 @@ pub enum Verdict {
     Unchanged(Vec<Reason>),
     Change {
         sizes: Sizes,
-        /// All that snug sets.
+        /// Every heap that snug sets on the Pod.
         heaps: Heaps,
         records: Records,
         reasons: Vec<Reason>,
     },
     /// The applier is asking whether the webhook works.
     Probe,
-    /// Ask again with this owner fetched, or once a watch has brought it.
+    /// The Pod's owner is not in the index. Ask again once it has been fetched, or a watch has brought it.
     OwnerUnknown(OwnerRef),
 }
 
@@ -60,8 +60,11 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     let Some(controller) = arrival.metadata.controller() else {
         return unchanged(Code::NoWorkload, "no workload controls the Pod");
     };
-    let root =
-        namespace.root(if let Some(Owner::IntermediateOwner(link)) = fetched { &link.parent } else { &controller });
+    let root = namespace.root(if let Some(Owner::IntermediateOwner(intermediate)) = fetched {
+        &intermediate.parent
+    } else {
+        &controller
+    });
     let by_name = || match root.reference.kind {
         _ if *root == controller => parent_by_name(namespace, &controller.reference, arrival.metadata, now),
         WorkloadKind::Deployment => service_by_name(namespace, &root.reference.name, arrival.metadata),
@@ -72,15 +75,15 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     let may_come = fetched.is_none() && (!kind.is_custom() || matches!(index.cluster.access.get(kind), Some(Ok(()))));
     match owner.map(|entry| IndexedWorkload::new(&index.cluster, namespace, entry)) {
         Some(workload) if workload.is_named() => {
-            size(&workload, arrival, now).unwrap_or_else(|reason| Verdict::Unchanged(vec![reason]))
+            admit_for(&workload, arrival, now).unwrap_or_else(|reason| Verdict::Unchanged(vec![reason]))
         }
         None if may_come => Verdict::OwnerUnknown(if kind.is_built_in() { &controller } else { root }.clone()),
         _ => unchanged(Code::NoWorkload, "the Pod's controller belongs to no known workload"),
     }
 }
 
-/// A new ReplicaSet's or Job's first Pods can outrun the watch. Its name then gives away its parent,
-/// which the Pod's labels must confirm.
+/// Tells a workload from the name of its ReplicaSet or Job, whose first Pods can outrun the watch. The Pod's labels must
+/// confirm it.
 fn parent_by_name<'a>(
     namespace: &'a NamespaceIndex,
     controller: &WorkloadRef,
@@ -105,24 +108,25 @@ fn parent_by_name<'a>(
     parent.or_else(|| service_by_name(namespace, name, pod))
 }
 
-/// A Revision that is new or was scaled to zero has no Deployment on record, and its cold start holds up a request.
+/// Tells a Knative Service from the Pod's labels. A Revision that is new or was scaled to zero has no Deployment in the
+/// index, and a lookup would hold up the request that is waiting for its cold start.
 fn service_by_name<'a>(
     namespace: &'a NamespaceIndex,
     deployment: &str,
     pod: &Metadata<'_>,
 ) -> Option<&'a WorkloadEntry> {
-    namespace.identified(&knative::service_of(pod).filter(|_| deployment.ends_with("-deployment"))?)
+    if deployment.ends_with("-deployment") { namespace.identified(&knative::service_of(pod)?) } else { None }
 }
 
 fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<'a, Target>, Reason> {
     let target = match workload.last_target() {
-        // The Pods of a scale-up come before the applier's next look, and a budget for fewer would starve them.
+        // The Pods of a scale-up come before the applier's next reconcile, and a budget for fewer would starve them.
         Some(target) if is_outgrown(workload, target.budget.as_ref()) => {
             let budget = quota::allot(workload, &workload.representative_pod(), target, target.budget.as_ref());
             Cow::Owned(Target { budget, ..target.clone() })
         }
         Some(target) => Cow::Borrowed(target),
-        // A new workload's first Pods, and a Job's only one, come before its first.
+        // A new workload's first Pods, and a Job's only one, come before its first Sizing.
         None => {
             let resolved = workload.resolve(now);
             let approval = target::approve(workload, &resolved, &[], now);
@@ -130,17 +134,19 @@ fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<
             Cow::Owned(guard::evaluate(workload, &resolved, approval.target.as_ref(), now).target.unwrap_or_default())
         }
     };
-    match target.in_template && !target.bridging {
-        true => Err(Code::TemplatePatched.because("under PatchImmediateRollout, Pods get their template")),
-        false => Ok(target),
+    if target.in_template && !target.bridging {
+        return Err(Code::TemplatePatched.because("under PatchImmediateRollout, Pods get their template"));
     }
+    Ok(target)
 }
 
+/// Whether the workload now needs more Pods than its quota was shared out for.
 fn is_outgrown(workload: &IndexedWorkload<'_>, budget: Option<&Budget>) -> bool {
     budget.is_some_and(|budget| budget.pods < workload.peak_pods())
 }
 
-fn size(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timestamp) -> Result<Verdict, Reason> {
+/// Sizes and boosts a Pod whose workload is known.
+fn admit_for(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timestamp) -> Result<Verdict, Reason> {
     // No policy can pause a workload, so most Pods never pay for matching them.
     let own_settings = workload.layers(&[]).settings();
     if let Some(reason) = permission::suspension(workload, &own_settings) {
@@ -184,7 +190,7 @@ fn record_in<R: PodRecord>(arrival: &Arrival<'_>) -> Option<R> {
     R::decode(arrival.metadata.annotation(R::KEY)?).ok()
 }
 
-/// The Pod at its target, and its record if that has to be written.
+/// Returns the Pod at its target, and its record of originals if that has to be written.
 fn to_target(
     arrived: &Pod,
     earlier: Option<Originals>,
@@ -214,11 +220,11 @@ fn to_boost(
     now: Timestamp,
 ) -> Option<(Pod, Boost)> {
     let resolved = workload.resolve(now);
-    let outcome = Wish::of(workload, &resolved, steady, now)?.and_then(|mut wish| {
+    let outcome = BoostRequest::new(workload, &resolved, steady, now)?.and_then(|mut request| {
         let stored = workload.boost_budget().filter(|&budget| !is_outgrown(workload, Some(budget)));
-        let boosted = wish.grant(stored.cloned().or_else(|| wish.budget()), constraints, None)?;
-        reasons.append(&mut wish.reasons);
-        let record = wish.record(&boosted);
+        let boosted = request.grant(stored.cloned().or_else(|| request.budget()), constraints, None)?;
+        reasons.append(&mut request.reasons);
+        let record = request.record(&boosted);
         Ok((boosted, record))
     });
     outcome.map_err(|reason| reasons.push(reason)).ok()

@@ -7,7 +7,7 @@ use crate::fixtures::{
 };
 use crate::index::{CachedObject, Requeue};
 use crate::model::workload::{WorkloadKind, WorkloadRef};
-use crate::reconcile::agenda;
+use crate::reconcile::reconcile;
 
 const TEMPLATE: &str = "app 200m/- 100Mi/-; proxy 200m/- 100Mi/-";
 const PRESERVE: &str = "hpa.preserve-horizontal-scale-point: 'true'";
@@ -116,7 +116,7 @@ fn the_target_goes_back_whenever_new_pods_do() {
         assert_eq!(target(&mut cluster), 80);
         change(&mut cluster);
         let id = cluster.index.affected(&Requeue::Cluster).remove(0);
-        let edits = agenda(&cluster.index, &id, &Default::default()).scalers;
+        let edits = reconcile(&cluster.index, &id, &Default::default()).unwrap().scalers;
         assert_eq!((edits[0].scaler.metrics[0].percent, &edits[0].scaler.record), (40, &None), "{index}");
     }
 }

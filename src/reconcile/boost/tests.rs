@@ -1,14 +1,16 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::pod_records::{Attempt, Originals, PodRecord};
+use crate::api::pod_records::{Attempt, Boost, Originals, PodRecord};
 use crate::api::sizing::BOOST_READY;
 use crate::fixtures::{
     Cluster, NOW, annotated, later, merged, owned_by, pod, policy, recommendation, running, workload, yaml,
 };
 use crate::index::{CachedObject, Kind, ObjectKey};
+use crate::model::pod::Pod;
+use crate::model::resources::{Resource, Sizes};
 use crate::reconcile::admission::{Arrival, Verdict, admit};
-use crate::reconcile::pod_agenda;
+use crate::reconcile::reconcile_boost;
 
 const TEMPLATE: &str = "app 100m/200m 64Mi/128Mi";
 const TRIPLE: &str = "cpu.multiplier: 3";
@@ -166,7 +168,7 @@ struct Life {
 }
 
 impl Life {
-    fn of(boost: &str) -> Self {
+    fn new(boost: &str) -> Self {
         let mut cluster =
             Cluster::with([web("app 100m/- -/-", &format!("{TRIPLE}, {boost}")), with_startup("50m", "{}")]);
         cluster.pass("web");
@@ -199,7 +201,17 @@ impl Life {
 
     fn step(&self) -> Option<BoostStep> {
         let key = ObjectKey { namespace: "shop".into(), name: "p".into() };
-        pod_agenda(&self.cluster.index, &key, self.cluster.now).map(|step| step.step)
+        reconcile_boost(&self.cluster.index, &key, self.cluster.now).map(|step| step.step)
+    }
+
+    fn end(&self) -> BoostEnd {
+        let Some(BoostStep::Lower(end)) = self.step() else { panic!("the boost does not end") };
+        *end
+    }
+
+    fn resize(&mut self, to: &Sizes) {
+        self.pod["spec"]["containers"][0]["resources"] = json!(to["app"]);
+        self.pod["status"]["containerStatuses"][0]["resources"] = json!(to["app"]);
     }
 
     /// Takes every step that is due. Returns the CPU request, and how long after `NOW` the next step is.
@@ -210,13 +222,16 @@ impl Life {
                 None => return (cpu, None),
                 Some(BoostStep::Wait(until)) => return (cpu, Some(until.duration_since(NOW).as_secs())),
                 Some(BoostStep::Finish { boost, .. }) => boost,
-                Some(BoostStep::Resize { boost, originals, to, .. }) => {
-                    if let Some(record) = originals {
+                Some(BoostStep::Raise { boost, .. }) => {
+                    self.resize(&boost.boosted);
+                    Some(boost)
+                }
+                Some(BoostStep::Lower(end)) => {
+                    if let Some(record) = end.originals {
                         self.edit(json!({"metadata": {"annotations": {Originals::KEY: record.encode()}}}));
                     }
-                    self.pod["spec"]["containers"][0]["resources"] = json!(to["app"]);
-                    self.pod["status"]["containerStatuses"][0]["resources"] = json!(to["app"]);
-                    Some(boost)
+                    self.resize(&end.to);
+                    Some(end.boost.into())
                 }
             };
             self.edit(json!({"metadata": {"annotations": {Boost::KEY: boost.map(|boost| boost.encode())}}}));
@@ -236,7 +251,7 @@ fn a_boost_ends_when_both_gates_have_passed_or_at_its_maximum() {
         ("", true, "10s", 10),
     ];
     for (boost, ready, since, end) in cases {
-        let mut life = Life::of(boost);
+        let mut life = Life::new(boost);
         life.set_ready(ready, since);
         life.cluster.now = later(&format!("{}s", end - 1));
         assert_eq!(life.settle(), ("150m".into(), Some(end)), "{boost}");
@@ -262,7 +277,7 @@ fn a_boost_ends_at_the_current_target_and_with_no_workload_at_its_own_record() {
         ),
     ];
     for (change, cpu) in cases {
-        let mut life = Life::of("");
+        let mut life = Life::new("");
         change(&mut life.cluster);
         assert_eq!(life.cluster.pass("web").pods, [], "a boosted Pod is not drift");
         life.set_ready(true, "0s");
@@ -272,7 +287,7 @@ fn a_boost_ends_at_the_current_target_and_with_no_workload_at_its_own_record() {
 
 #[test]
 fn a_boosted_pod_is_at_its_target_and_listed_with_its_end() {
-    let mut life = Life::of("/apply.method: recreate");
+    let mut life = Life::new("/apply.method: recreate");
     assert_eq!(life.cluster.wait("1m").ready("web"), "AtTarget");
     let listed = life.cluster.status("web").boost.unwrap().pods.remove(0);
     assert_eq!(listed.note.message, "at its start, app: cpu request 50m to 150m");
@@ -284,7 +299,7 @@ fn a_restart_boosts_again_only_when_asked_and_not_all_through_a_crash_loop() {
     for (boost, expected) in
         [("", ["50m"; 4]), ("on-restart: true, max-restart-boosts: 2", ["150m", "150m", "50m", "150m"])]
     {
-        let mut life = Life::of(&format!("min-ready-duration: 1m, {boost}"));
+        let mut life = Life::new(&format!("min-ready-duration: 1m, {boost}"));
         life.set_ready(true, "0s");
         let seen = ["1s", "1s", "1s", "1h"].map(|run| {
             life.cluster.wait("2m");
@@ -308,29 +323,29 @@ fn a_policys_boost_has_the_same_effect_as_the_annotations() {
 
 #[test]
 fn a_boost_is_not_used_up_before_its_container_runs() {
-    let mut life = Life::of("max-boost-duration: 1m");
+    let mut life = Life::new("max-boost-duration: 1m");
     life.edit(json!({"spec": {"nodeName": "node"}, "status": {"phase": "Pending", "containerStatuses": []}}));
     assert_eq!(life.settle(), ("150m".into(), Some(3600)));
 }
 
 #[test]
 fn a_target_that_keeps_the_boosted_size_does_not_make_it_the_original() {
-    let mut life = Life::of("");
+    let mut life = Life::new("");
     life.edit(json!({"metadata": {"annotations": {Originals::KEY: null}}}));
     life.cluster.apply(with_startup("2", "{}"));
     life.cluster.pass("web");
     life.set_ready(true, "0s");
-    let Some(BoostStep::Resize { originals: Some(originals), .. }) = life.step() else { panic!() };
+    let BoostEnd { originals: Some(originals), .. } = life.end() else { panic!() };
     assert_eq!(originals.containers, pod("app 50m/- -/-").sizes());
 }
 
 #[test]
 fn an_end_that_is_recorded_and_never_sent_leaves_the_originals_whole() {
-    let mut life = Life::of("");
+    let mut life = Life::new("");
     life.cluster.apply(with_startup("70m", "{}"));
     life.cluster.pass("web");
     life.set_ready(true, "0s");
-    let Some(BoostStep::Resize { boost, originals: Some(originals), .. }) = life.step() else { panic!() };
+    let BoostEnd { boost, originals: Some(originals), .. } = life.end() else { panic!() };
     life.edit(json!({"metadata": {"annotations": {Boost::KEY: boost.encode(), Originals::KEY: originals.encode()}}}));
     let steady = crate::index::originals::unboosted(&pod("app 150m/- -/-"), Some(&boost));
     assert_eq!((steady.sizes(), originals.containers), (originals.applied, pod("app 100m/- -/-").sizes()));
@@ -339,20 +354,20 @@ fn an_end_that_is_recorded_and_never_sent_leaves_the_originals_whole() {
 
 #[test]
 fn a_raise_that_is_under_way_outlives_the_end_of_the_boost() {
-    let mut life = Life::of("");
+    let mut life = Life::new("");
     let [from, to] = ["app 150m/- -/1Gi", "app 150m/- -/2Gi"].map(|sizes| pod(sizes).sizes());
     life.pod["spec"]["containers"][0]["resources"] = json!(to["app"]);
     let raise = Attempt { from, to, at: NOW, restarts: None, restarting: [].into(), failure: None };
     life.edit(json!({"metadata": {"annotations": {Attempt::KEY: raise.encode()}}}));
     life.set_ready(true, "0s");
     life.cluster.wait("1m");
-    let Some(BoostStep::Resize { attempt: Some(attempt), to, .. }) = life.step() else { panic!() };
-    assert_eq!(*attempt, Attempt { from: pod("app 50m/- -/1Gi").sizes(), to, ..raise });
+    let BoostEnd { attempt: Some(attempt), to, .. } = life.end() else { panic!() };
+    assert_eq!(attempt, Attempt { from: pod("app 50m/- -/1Gi").sizes(), to, ..raise });
 }
 
 #[test]
 fn a_boost_ends_as_near_its_steady_size_as_a_new_limit_range_allows() {
-    let mut life = Life::of("");
+    let mut life = Life::new("");
     life.cluster.apply(web("app 100m/- -/-", "/disable-proactive-update: true"));
     life.cluster
         .apply(yaml("{kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container, min: {cpu: 80m}}]}}"));

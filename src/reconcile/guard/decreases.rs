@@ -13,13 +13,13 @@ use crate::model::resources::{Resource, Resources, Side, Sizes};
 use crate::model::time::stored;
 use crate::sizing::lasting_size;
 
-/// What a target makes of a Pod. Quota only ever holds back an increase, so it has no say.
+/// Sizes a Pod under a target. Quota only ever holds back an increase, so it is left out.
 pub fn sizes_under(target: &Target, representative_pod: &Pod, constraints: &Constraints<'_>) -> Sizes {
     let unrationed = Target { budget: None, ..target.clone() };
     lasting_size(representative_pod, &unrationed, constraints).sizes()
 }
 
-/// `from` is what `good` gives.
+/// Lists the decreases from `from`, the sizes under the last `good` target, to `to`.
 pub fn between(good: &Target, from: &Sizes, to: &Sizes, now: Timestamp) -> Vec<Decrease> {
     let each = to.iter().flat_map(|(name, to)| {
         Resource::ALL.map(|resource| {
@@ -45,13 +45,13 @@ pub fn between(good: &Target, from: &Sizes, to: &Sizes, now: Timestamp) -> Vec<D
     each.filter(|decrease| decrease.lowered().next().is_some()).collect()
 }
 
-/// Puts back what the cuts lower, and leaves what rises with them. Of several, the first counts.
+/// Puts back what the decreases lower, and leaves what rises with them. If several lower one amount, the first counts.
 pub fn without<'a>(target: &Target, decreases: impl DoubleEndedIterator<Item = &'a Decrease>) -> Target {
     let mut target = target.clone();
     for decrease @ Decrease { container, resource, good, .. } in decreases.rev() {
         for field in decrease.lowered() {
             target.containers.entry(container.clone()).or_default()[field] = good.resources[field];
-            // A target that said nothing of it has no template values to remember.
+            // A target that left this resource alone has no template values to remember.
             if good.resources.has(*resource) {
                 target.approved_against.entry(container.clone()).or_default()[field] = good.approved_against[field];
             }
@@ -77,21 +77,21 @@ pub fn is_in(decrease: &Decrease, sizes: &Sizes) -> bool {
         .any(|field| field.exceeds(decrease.from[field], has[field]) && !field.exceeds(decrease.to[field], has[field]))
 }
 
-/// Whether `sizes` has less of anything than there was before the cut.
+/// Whether `sizes` has less of anything than there was before the decrease.
 pub fn is_below(decrease: &Decrease, sizes: &Sizes) -> bool {
     sizes
         .get(&decrease.container)
         .is_some_and(|has| decrease.lowered().any(|field| field.exceeds(decrease.from[field], has[field])))
 }
 
-/// Whether `sizes` has more than `least` of anything that the cut lowers.
+/// Whether `sizes` has more than `least` of anything that the decrease lowers.
 pub fn is_above(decrease: &Decrease, sizes: &Sizes, least: &Resources) -> bool {
     sizes
         .get(&decrease.container)
         .is_some_and(|has| decrease.lowered().any(|field| field.exceeds(has[field], least[field])))
 }
 
-/// Such as `app: cpu request 100m to 50m`.
+/// Describes decreases, such as `app: cpu request 100m to 50m`.
 pub fn describe<'a>(decreases: impl IntoIterator<Item = &'a Decrease>) -> String {
     let each = decreases.into_iter().map(|decrease| {
         let lowered = decrease

@@ -13,17 +13,23 @@ use crate::model::guard_signals::Flags;
 use crate::model::resources::{Resource, Resources, Sizes};
 use crate::model::running::{ContainerStatus, RunningPod};
 use crate::model::time::{earlier_by, later_by, stored};
-use crate::reconcile::pods::circuit_breaker::PATIENCE;
 use crate::settings::{Method, Settings};
 
+/// A symptom is blamed on a decrease once it is this many times as common among the Pods that have it.
 const TIMES_AS_COMMON: usize = 4;
-/// Among a few Pods nothing can be four times as common as one incident, so this many more of a hundred count too.
-const MORE_IN_A_HUNDRED: usize = 50;
-const LOOK_BACK: SignedDuration = SignedDuration::from_hours(1);
-/// An outage that all Pods share reaches some of them first, as their probes are out of step.
-const GRACE: SignedDuration = SignedDuration::from_secs(20);
-/// A kubelet marks a Pod unready as it takes it on.
-const FIRST_STATUS: SignedDuration = SignedDuration::from_secs(2);
+/// Among a few Pods nothing can be four times as common as one incident, so this many more percentage points count too.
+const MORE_PERCENTAGE_POINTS: usize = 50;
+/// How far back a symptom counts as one that a Pod had already.
+const SYMPTOM_WINDOW: SignedDuration = SignedDuration::from_hours(1);
+/// How long a suspicion is held before it counts. An outage that all Pods share reaches some of them first, as their
+/// probes are out of step.
+const SUSPICION_DELAY: SignedDuration = SignedDuration::from_secs(20);
+/// A kubelet marks a Pod unready within this time of taking it on, which is no loss of readiness.
+const FIRST_STATUS_DELAY: SignedDuration = SignedDuration::from_secs(2);
+/// How long a Pod that is starting has to become ready.
+const START_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+/// How long Pods have to recover after a revert.
+pub const REVERT_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::VariantArray)]
 enum Symptom {
@@ -34,20 +40,20 @@ enum Symptom {
     Condition,
 }
 
-pub enum Verdict {
-    Clear,
-    /// With when to look again.
-    Suspect(Suspicion, Timestamp),
-    Harm(String),
+pub enum Harm {
+    None,
+    Suspected { suspicion: Suspicion, decided_at: Timestamp },
+    Done(String),
 }
 
+/// A workload's Pods, with their sizes apart from any boost, and the symptoms that they show.
 pub struct ObservedPods<'a> {
     pods: Vec<(&'a RunningPod, Sizes)>,
-    /// Before the decrease, and now.
+    /// What Prometheus flagged before the decrease, and what it flags now.
     flags: Option<&'a [Flags; 2]>,
     canary: Option<String>,
-    /// Until then, symptoms may be those of a decrease that was reverted, and must not excuse the next.
-    pub recovered: Timestamp,
+    /// Symptoms before this time may be those of a decrease that was reverted, and must not excuse the next.
+    pub recovered_at: Timestamp,
     is_batch: bool,
     /// Whether the method makes resizes that restart a container.
     may_restart: bool,
@@ -55,7 +61,7 @@ pub struct ObservedPods<'a> {
 }
 
 impl Symptom {
-    fn in_words(self, pod: &str) -> String {
+    fn describe(self, pod: &str) -> String {
         match self {
             Self::OOMKill => format!("Pod {pod} was OOM-killed"),
             Self::Restart => format!("Pod {pod} restarted"),
@@ -67,7 +73,7 @@ impl Symptom {
 }
 
 impl<'a> ObservedPods<'a> {
-    pub fn of(
+    pub fn new(
         workload: &IndexedWorkload<'a>,
         settings: &Settings,
         guard: &Guard,
@@ -83,14 +89,15 @@ impl<'a> ObservedPods<'a> {
             pods: pods.into_iter().map(|pod| (pod, steady(pod).sizes())).collect(),
             flags,
             canary: guard.soak.as_ref().and_then(|soak| Some(soak.canary.as_ref()?.uid.clone())),
-            recovered: reverted.map_or(Timestamp::MIN, |at| later_by(at, PATIENCE)),
+            recovered_at: reverted.map_or(Timestamp::MIN, |at| later_by(at, REVERT_TIMEOUT)),
             is_batch: workload.kind().is_batch(),
             may_restart: matches!(workload.method(settings.method), Method::InPlace | Method::Immediate),
             now,
         }
     }
 
-    pub fn changed(&self, decrease: &Decrease) -> usize {
+    /// Counts the Pods that have the decrease.
+    pub fn count_with(&self, decrease: &Decrease) -> usize {
         self.pods.iter().filter(|(_, sizes)| is_in(decrease, sizes)).count()
     }
 
@@ -104,8 +111,8 @@ impl<'a> ObservedPods<'a> {
         self.pods.iter().any(|(pod, _)| !pod.failed && self.canary.as_ref() == Some(&pod.uid))
     }
 
-    /// The most that a Pod with the cut has. A later, smaller increase leaves that above the cut's own size.
-    pub fn largest(&self, decrease: &Decrease) -> Resources {
+    /// Finds the most that any Pod with the decrease has. A later, smaller increase leaves that above the decrease's own size.
+    pub fn largest_with(&self, decrease: &Decrease) -> Resources {
         let changed = || {
             self.pods
                 .iter()
@@ -121,31 +128,31 @@ impl<'a> ObservedPods<'a> {
     }
 
     /// Notes what is wrong already, as a decrease begins.
-    pub fn admit(&self, decrease: &mut Decrease) {
-        let since = earlier_by(self.now, LOOK_BACK).max(self.recovered);
-        self.note(decrease, |symptom, (pod, _), decrease| self.last_seen(symptom, pod, decrease) >= Some(since));
+    pub fn note_earlier_symptoms(&self, decrease: &mut Decrease) {
+        let since = earlier_by(self.now, SYMPTOM_WINDOW).max(self.recovered_at);
+        self.note(decrease, |symptom, (pod, _), decrease| self.seen_since(symptom, pod, decrease, since));
     }
 
-    /// Notes what goes wrong with the Pods that it has not reached, which they will still show when it does.
-    pub fn follow(&self, decrease: &mut Decrease) {
+    /// Notes what goes wrong with the Pods that the decrease has not reached, which they will still show when it does.
+    pub fn note_symptoms_elsewhere(&self, decrease: &mut Decrease) {
         self.note(decrease, |symptom, (pod, sizes), decrease| {
             !is_in(decrease, sizes) && self.shows(symptom, pod, decrease)
         });
     }
 
     pub fn is_well(&self, pod: &RunningPod, decrease: &Decrease) -> bool {
-        let since = earlier_by(self.now, LOOK_BACK);
-        Symptom::VARIANTS.iter().all(|&symptom| self.last_seen(symptom, pod, decrease) < Some(since))
+        let since = earlier_by(self.now, SYMPTOM_WINDOW);
+        Symptom::VARIANTS.iter().all(|&symptom| !self.seen_since(symptom, pod, decrease, since))
     }
 
     /// When a Pod that is still starting will have taken too long.
-    pub fn next_deadline(&self) -> Option<Timestamp> {
+    pub fn next_start_deadline(&self) -> Option<Timestamp> {
         let unready = self.pods.iter().filter(|(pod, _)| !pod.ready);
-        unready.filter_map(|(pod, _)| Some(later_by(pod.since?, PATIENCE))).filter(|&time| time > self.now).min()
+        unready.filter_map(|(pod, _)| Some(later_by(pod.since?, START_TIMEOUT))).filter(|&time| time > self.now).min()
     }
 
-    pub fn verdict(&self, guard: &Guard) -> Verdict {
-        let mut verdict = Verdict::Clear;
+    pub fn harm(&self, guard: &Guard) -> Harm {
+        let mut harm = Harm::None;
         for (&symptom, decrease) in
             Symptom::VARIANTS.iter().flat_map(|symptom| guard.decreases().map(move |decrease| (symptom, decrease)))
         {
@@ -153,18 +160,19 @@ impl<'a> ObservedPods<'a> {
             let Some((pod, is_certain)) = self.blame(symptom, decrease, earlier) else { continue };
             let new = || Suspicion { symptom: symptom.to_string(), pod: pod.name.clone(), at: stored(self.now) };
             let suspicion = earlier.cloned().unwrap_or_else(new);
-            let due = later_by(suspicion.at.0, GRACE);
+            let due = later_by(suspicion.at.0, SUSPICION_DELAY);
             if is_certain || due <= self.now {
-                return Verdict::Harm(symptom.in_words(&pod.name));
+                return Harm::Done(symptom.describe(&pod.name));
             }
-            if earlier.is_some() || matches!(verdict, Verdict::Clear) {
-                verdict = Verdict::Suspect(suspicion, due);
+            if earlier.is_some() || matches!(harm, Harm::None) {
+                harm = Harm::Suspected { suspicion, decided_at: due };
             }
         }
-        verdict
+        harm
     }
 
-    /// A Pod that the cut has hurt, and whether waiting could show no different. A suspect counts even if it has recovered.
+    /// Finds a Pod that the decrease has hurt, and whether that is certain already. A Pod that is under suspicion counts
+    /// even if it has recovered.
     fn blame(
         &self,
         symptom: Symptom,
@@ -185,8 +193,9 @@ impl<'a> ObservedPods<'a> {
         let is_certain = background == 0 && (symptom == Symptom::OOMKill || others.is_empty());
         let share = percent(hurt.len(), changed.len());
         let is_blamed = share > background.saturating_mul(TIMES_AS_COMMON)
-            || (hurt.len() > 1 && share >= background.saturating_add(MORE_IN_A_HUNDRED));
-        hurt.first().filter(|_| is_blamed).map(|(pod, _)| (*pod, is_certain))
+            || (hurt.len() > 1 && share >= background.saturating_add(MORE_PERCENTAGE_POINTS));
+        let (pod, _) = hurt.first()?;
+        is_blamed.then_some((*pod, is_certain))
     }
 
     fn note(&self, decrease: &mut Decrease, has: impl Fn(Symptom, &(&RunningPod, Sizes), &Decrease) -> bool) {
@@ -199,7 +208,7 @@ impl<'a> ObservedPods<'a> {
         }
     }
 
-    /// The Pods that it was flagged for may be gone, so they are only counted.
+    /// The share of Pods that Prometheus flagged before the decrease. Those Pods may be gone, so they are only counted.
     fn flagged_before(&self, symptom: Symptom, decrease: &Decrease) -> usize {
         let count = match (symptom, self.flags) {
             (Symptom::Throttling, Some([before, _])) => {
@@ -213,11 +222,16 @@ impl<'a> ObservedPods<'a> {
     }
 
     fn shows(&self, symptom: Symptom, pod: &RunningPod, decrease: &Decrease) -> bool {
-        self.last_seen(symptom, pod, decrease) >= Some(decrease.at.0)
+        self.seen_since(symptom, pod, decrease, decrease.at.0)
+    }
+
+    fn seen_since(&self, symptom: Symptom, pod: &RunningPod, decrease: &Decrease, since: Timestamp) -> bool {
+        self.last_seen(symptom, pod, decrease).is_some_and(|seen| seen >= since)
     }
 
     fn last_seen(&self, symptom: Symptom, pod: &RunningPod, decrease: &Decrease) -> Option<Timestamp> {
-        let (status, flags) = (pod.status(&decrease.container), self.flags.map(|[_, now]| now));
+        let status = pod.status(&decrease.container);
+        let flags = self.flags.map(|[_, now]| now);
         let is_restarted_by_resize = self.may_restart
             && self.canary.as_ref() != Some(&pod.uid)
             && pod.spec.container(&decrease.container).is_some_and(|container| !container.restarts_on.is_empty());
@@ -236,8 +250,10 @@ impl<'a> ObservedPods<'a> {
     }
 
     fn last_restart(&self, pod: &RunningPod, status: &ContainerStatus) -> Option<Timestamp> {
-        has_restarted_unasked(pod, &status.name)
-            .then(|| status.running_since.filter(|_| status.running).unwrap_or(self.now))
+        has_restarted_unasked(pod, &status.name).then(|| match status.running_since {
+            Some(since) if status.running => since,
+            _ => self.now,
+        })
     }
 
     /// A Pod that is starting, or that a resize has restarted, is given time.
@@ -247,11 +263,11 @@ impl<'a> ObservedPods<'a> {
         }
         let is_canary = self.canary.as_ref() == Some(&pod.uid);
         let Some(since) = pod.since else { return is_canary };
-        let is_starting = pod.started.or(pod.created).is_some_and(|start| since <= later_by(start, FIRST_STATUS));
-        is_canary || !(is_starting || is_restarted_by_resize) || later_by(since, PATIENCE) <= self.now
+        let is_starting = pod.started.or(pod.created).is_some_and(|start| since <= later_by(start, FIRST_STATUS_DELAY));
+        is_canary || !(is_starting || is_restarted_by_resize) || later_by(since, START_TIMEOUT) <= self.now
     }
 }
 
-fn percent(count: usize, of: usize) -> usize {
-    (count * 100).div_ceil(of.max(1))
+fn percent(count: usize, total: usize) -> usize {
+    (count * 100).div_ceil(total.max(1))
 }

@@ -1,26 +1,31 @@
-//! Follows up a workload's one disruption, and opens the breaker when replacements do not help.
+//! Follows up a workload's one disruption, and opens the circuit breaker when replacements do not help.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Plan;
+use super::plan::PodsPlan;
+use super::state::{Blocker, Shortfall};
 use crate::api::delivery::{Delivery, Disruption, DisruptionKind, PodRef};
 use crate::api::pod_records::{Attempt, PodRecord};
-use crate::model::reason::{Code, Reason};
 use crate::model::running::RunningPod;
 use crate::model::time::{earliest, later_by, stored};
 use crate::model::updates::Strategy;
 use crate::model::workload::Workload;
 
-/// How long a Pod has to become ready, or to take a size. Rollouts, rescues and the guard all wait this long.
-pub const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
-/// A disruption that has left no trace by now was never sent. Even if it was, sending it again
-/// is safe, since each names the version of its object.
-const TRACE: SignedDuration = SignedDuration::from_secs(5);
-const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_mins(5);
+/// How long each Pod that a disruption stops has to be replaced by a ready one.
+const RECOVERY_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+/// A rollout is given the time of at most this many Pods, which comes to a day.
+const MAX_TIMED_PODS: u32 = 144;
+/// A disruption that has not shown in the cluster by now was never sent. Sending it twice would be safe too, since it
+/// names the version of its object.
+const UNSENT_TIMEOUT: SignedDuration = SignedDuration::from_secs(5);
+const REFUSAL_RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
+/// How long snug goes on taking Pods back to their baseline after their policy has gone. Each disruption renews it.
+pub const REMOVAL_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+/// The breaker opens after this many evictions in a row that did not help.
 const MAX_MISSES: u32 = 2;
 
-/// The record for `target`. A new one gets a single try past an open breaker.
-pub fn open(previous: Option<&Delivery>, target: &str, now: Timestamp) -> Delivery {
+/// Carries the record of disruptions over to `target`. A new target gets a single try past an open breaker.
+pub fn delivery_for(previous: Option<&Delivery>, target: &str, now: Timestamp) -> Delivery {
     match previous {
         Some(previous) if previous.target == target => previous.clone(),
         _ => Delivery {
@@ -38,13 +43,14 @@ pub fn open(previous: Option<&Delivery>, target: &str, now: Timestamp) -> Delive
     }
 }
 
-pub(super) fn follow_up(plan: &mut Plan<'_>, workload: &Workload, now: Timestamp) {
-    let ready = plan.pods.iter().filter(|outlook| outlook.pod.ready).count();
+/// Keeps the last disruption pending until it has ended or timed out, and then counts whether it helped.
+pub fn follow_up(plan: &mut PodsPlan<'_>, workload: &Workload, now: Timestamp) {
+    let ready = plan.running_pods().filter(|pod| pod.ready).count();
     let is_whole = ready >= workload.replicas as usize && !workload.updates.under_way;
     if let Some(refused) = plan.delivery.pending.as_ref().filter(|pending| pending.refusal.is_some()) {
-        let retry = later_by(refused.at.0, REFUSAL_PAUSE);
-        if now < retry {
-            plan.recheck = earliest(plan.recheck, Some(retry));
+        let retry_at = later_by(refused.at.0, REFUSAL_RETRY_INTERVAL);
+        if now < retry_at {
+            plan.recheck = earliest(plan.recheck, Some(retry_at));
             return;
         }
         plan.delivery.pending = None;
@@ -52,45 +58,39 @@ pub(super) fn follow_up(plan: &mut Plan<'_>, workload: &Workload, now: Timestamp
     if let Some(mut pending) = plan.delivery.pending.take() {
         pending.begun |= has_begun(&pending, plan, workload);
         let is_patch = pending.kind == DisruptionKind::Patch;
-        // Two edits on, the patch was made and undone, even if no pass saw it.
-        plan.delivery.patched |=
-            is_patch && pending.target == plan.delivery.target && workload.updates.generation > pending.generation + 1;
+        let is_for_this_target = pending.target == plan.delivery.target;
+        // If the workload is two generations on, the patch was made and undone, even if no reconcile saw it.
+        plan.delivery.patched |= is_patch && is_for_this_target && workload.updates.generation > pending.generation + 1;
         let is_over = (is_whole || (is_patch && workload.updates.strategy == Strategy::OnDelete))
             && !is_restarting(&pending, plan);
-        let pods = if pending.pod.is_some() { 1 } else { workload.replicas.clamp(1, 144) as i32 };
-        let deadline = later_by(pending.at.0, if pending.begun { PATIENCE * pods } else { TRACE });
+        let deadline = deadline(&pending, workload);
         if !(pending.begun && is_over) && now < deadline {
             plan.recheck = earliest(plan.recheck, Some(deadline));
-            plan.shortfall =
-                Some(Code::Replacing.because(format!("waiting until {deadline} for every replica to be ready")));
+            plan.shortfall = Some(Shortfall::Recovering(deadline));
             plan.delivery.pending = Some(pending);
             return;
         }
-        if pending.begun && pending.target == plan.delivery.target {
-            judge(&pending, is_over, plan);
+        if pending.begun && is_for_this_target {
+            count_outcome(&pending, is_over, plan);
         }
     }
-    if is_whole && plan.off_target() == 0 {
-        (plan.delivery.misses, plan.delivery.breaker) = (0, None);
+    if is_whole && plan.off_target().next().is_none() {
+        plan.delivery.misses = 0;
+        plan.delivery.breaker = None;
     }
 }
 
-pub(super) fn refusal(delivery: &Delivery) -> Option<Reason> {
+/// Blocks disruptions for a while after the API server has refused one.
+pub fn recent_refusal(delivery: &Delivery) -> Option<Blocker> {
     let pending = delivery.pending.as_ref()?;
-    let retry = later_by(pending.at.0, REFUSAL_PAUSE);
-    Some(Code::DisruptionRefused.because(format!("{}; the next try is at {retry}", pending.refusal.as_ref()?)))
+    let retry_at = later_by(pending.at.0, REFUSAL_RETRY_INTERVAL);
+    Some(Blocker::Refused { message: pending.refusal.clone()?, retry_at })
 }
 
 /// Puts a disruption on record, before it is made.
-pub(super) fn record(
-    plan: &mut Plan<'_>,
-    kind: DisruptionKind,
-    pod: Option<PodRef>,
-    workload: &Workload,
-    now: Timestamp,
-) {
+pub fn record(plan: &mut PodsPlan<'_>, kind: DisruptionKind, pod: Option<PodRef>, workload: &Workload, now: Timestamp) {
     if let Some(removal) = &mut plan.delivery.removal {
-        removal.until = stored(later_by(now, PATIENCE));
+        removal.until = stored(later_by(now, REMOVAL_TIMEOUT));
     }
     plan.delivery.pending = Some(Disruption {
         kind,
@@ -98,19 +98,24 @@ pub(super) fn record(
         target: plan.delivery.target.clone(),
         pod,
         generation: workload.updates.generation,
-        off_target: plan.off_target(),
+        off_target: plan.off_target().count(),
         begun: false,
         refusal: None,
     });
 }
 
-fn victim<'a>(pending: &Disruption, plan: &Plan<'a>) -> Option<&'a RunningPod> {
-    let uid = &pending.pod.as_ref()?.uid;
-    plan.pods.iter().map(|outlook| outlook.pod).find(|pod| pod.uid == *uid)
+fn deadline(pending: &Disruption, workload: &Workload) -> Timestamp {
+    let pods = if pending.pod.is_some() { 1 } else { workload.replicas.clamp(1, MAX_TIMED_PODS) as i32 };
+    later_by(pending.at.0, if pending.begun { RECOVERY_TIMEOUT * pods } else { UNSENT_TIMEOUT })
 }
 
-fn has_begun(pending: &Disruption, plan: &Plan<'_>, workload: &Workload) -> bool {
-    let pod = victim(pending, plan);
+fn disrupted_pod<'a>(pending: &Disruption, plan: &PodsPlan<'a>) -> Option<&'a RunningPod> {
+    let uid = &pending.pod.as_ref()?.uid;
+    plan.running_pods().find(|pod| pod.uid == *uid)
+}
+
+fn has_begun(pending: &Disruption, plan: &PodsPlan<'_>, workload: &Workload) -> bool {
+    let pod = disrupted_pod(pending, plan);
     match pending.kind {
         DisruptionKind::Evict | DisruptionKind::Rescue => pod.is_none(),
         DisruptionKind::Restart => pod.is_none_or(|pod| !pod.ready || is_restarting(pending, plan)),
@@ -119,26 +124,27 @@ fn has_begun(pending: &Disruption, plan: &Plan<'_>, workload: &Workload) -> bool
     }
 }
 
-/// Whether the Pod's spec has the resize, and snug has not confirmed it yet.
-fn is_restarting(pending: &Disruption, plan: &Plan<'_>) -> bool {
-    let pod = victim(pending, plan);
-    let attempt = pod.and_then(|pod| Attempt::decode(pod.annotations.get(Attempt::KEY)?).ok());
-    attempt.zip(pod).is_some_and(|(attempt, pod)| attempt.failure.is_none() && attempt.to == pod.spec.sizes())
+/// Whether the disrupted Pod's spec has the resize, and snug has not confirmed it yet.
+fn is_restarting(pending: &Disruption, plan: &PodsPlan<'_>) -> bool {
+    let Some(pod) = disrupted_pod(pending, plan) else { return false };
+    let attempt = pod.annotations.get(Attempt::KEY).and_then(|text| Attempt::decode(text).ok());
+    attempt.is_some_and(|attempt| attempt.failure.is_none() && attempt.to == pod.spec.sizes())
 }
 
-/// By counting Pods, since no clock of snug's can say which are the replacements.
-fn judge(pending: &Disruption, is_over: bool, plan: &mut Plan<'_>) {
-    let off_target = plan.off_target();
-    let Delivery { misses, breaker, .. } = &mut plan.delivery;
-    let (now_missed, why) = match pending.kind {
+/// Judges a disruption by how many Pods are off target, since snug's clock cannot tell which Pods are its replacements.
+fn count_outcome(pending: &Disruption, is_over: bool, plan: &mut PodsPlan<'_>) {
+    let off_target = plan.off_target().count();
+    let (misses, why) = match pending.kind {
         DisruptionKind::Evict if off_target < pending.off_target => (0, ""),
-        DisruptionKind::Evict => (*misses + 1, "evicted Pods came back off target, perhaps through another webhook"),
+        DisruptionKind::Evict => {
+            (plan.delivery.misses + 1, "evicted Pods came back off target, perhaps through another webhook")
+        }
         DisruptionKind::Roll | DisruptionKind::Patch if !is_over => (MAX_MISSES, "a rollout did not finish in time"),
         DisruptionKind::Roll if off_target > 0 => {
             (MAX_MISSES, "Pods came back off target from a rollout, perhaps through another webhook")
         }
         _ => return,
     };
-    *misses = now_missed;
-    *breaker = (now_missed >= MAX_MISSES).then(|| why.into());
+    plan.delivery.misses = misses;
+    plan.delivery.breaker = (misses >= MAX_MISSES).then(|| why.into());
 }

@@ -1,106 +1,135 @@
-//! Evicts a Pod that is down at the wrong size. It waits for no rollout and no other replica, since it may be what they wait for.
+//! Evicts a Pod that is down at the wrong size. The eviction waits for no rollout and no other replica, since this Pod
+//! may be what they are waiting for.
 //!
-//! A resize cannot cure one that crash-loops on OOM: while its container is down, the Pod's own cgroup
-//! keeps the old limit, whatever its status says.
+//! A resize cannot cure a Pod that crash-loops on OOM: while its container is down, the Pod's own cgroup keeps the old
+//! limit, whatever its status says.
 
-use super::circuit_breaker::{self, PATIENCE};
-use super::replace::{IN_TURN, Wait, protection};
-use super::{Action, LOOK_AGAIN, Plan, Rollout};
+use jiff::SignedDuration;
+
+use super::context::Context;
+use super::plan::{Action, PlannedDisruption, PodPlan, PodsPlan, Wait};
+use super::state::{Blocker, PodState};
+use super::{circuit_breaker, gates, proof, replace};
 use crate::api::delivery::{DisruptionKind, PodRef};
 use crate::index::originals::{enforced, raises_memory_limit};
 use crate::model::pod::Pod;
-use crate::model::reason::Code;
 use crate::model::running::RunningPod;
 use crate::model::time::{earliest, later_by};
 use crate::model::updates::AllowedOperations;
 use crate::model::workload::WorkloadKind;
+use crate::reconcile::inputs::InputRequest;
 use crate::settings::Method;
+use crate::sizing::obstacle::ObstacleKind;
 
-impl Rollout<'_> {
-    pub(super) fn rescue(&self, plan: &mut Plan<'_>, wanted_template: Option<&Pod>) {
-        let may_evict =
-            !self.workload.kind().is_batch() && self.workload.allowed_operations() >= AllowedOperations::Rescue;
-        if self.hold.is_some() || self.settings.method == Method::Deferred || !may_evict {
-            return;
-        }
-        let is_broken = plan.is_broken();
-        for index in 0..plan.pods.len() {
-            let outlook = &mut plan.pods[index];
-            let (successor, is_due) = match wanted_template {
-                _ if outlook.pod.ready || outlook.step.is_some() => continue,
-                None if outlook.state.code != Code::OutgoingRevision => {
-                    let cannot_resize =
-                        outlook.state.code == Code::ContainerNotRunning && self.falls_back(Code::ResizeFailed);
-                    (self.successor(outlook.pod), cannot_resize || self.is_candidate(outlook))
-                }
-                // Of the controllers that roll a patch out, only this one waits for the broken Pod to be ready first.
-                Some(wanted)
-                    if *self.workload.kind() == WorkloadKind::StatefulSet
-                        && *wanted == self.workload.object.template =>
-                {
-                    (
-                        outlook.pod.spec.with_sizes(&self.workload.defaulted(wanted).sizes()),
-                        self.target.in_template && is_broken,
-                    )
-                }
-                _ => continue,
-            };
-            let (pod, is_due) = (outlook.pod, is_due && successor.sizes() != enforced(outlook.pod));
-            let written_off = later_by(pod.since.unwrap_or(self.findings.now), PATIENCE);
-            let cause = match starved(pod, &successor) {
-                Some(name) => format!(
-                    "container {name} keeps being OOM-killed at its old limit, which only a new Pod leaves behind"
-                ),
-                None if is_due && (written_off <= self.findings.now || (is_broken && pod.restarts() > 0)) => {
-                    "it is off target, and does not become ready".into()
-                }
-                None => {
-                    outlook.recheck = earliest(outlook.recheck, is_due.then_some(written_off));
-                    continue;
-                }
-            };
-            (outlook.state, outlook.next, outlook.is_rescue) =
-                (Code::CrashLooping.because(cause), "it is being evicted".into(), true);
-            if let Err(wait) = self.evict_down(plan, index, &successor) {
-                wait.show(&mut plan.pods[index]);
-            }
+/// How long a Pod that is off target may stay unready before it counts as down.
+const UNREADY_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+/// How often to look for room for the replacement, which no watch reports on.
+const ROOM_RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
+
+pub fn evict(
+    context: &Context<'_>,
+    plan: &mut PodsPlan<'_>,
+    wanted_template: Option<&Pod>,
+) -> Result<(), InputRequest> {
+    let workload = context.workload;
+    let may_evict = !workload.kind().is_batch() && workload.allowed_operations() >= AllowedOperations::Rescue;
+    if context.hold.is_some() || context.settings.method == Method::Deferred || !may_evict {
+        return Ok(());
+    }
+    let is_broken = plan.may_be_broken_by_size();
+    for index in 0..plan.pods.len() {
+        let pod = &mut plan.pods[index];
+        let Some((replacement, is_due)) = replacement_for_unready(context, pod, wanted_template, is_broken) else {
+            continue;
+        };
+        let is_due = is_due && replacement.sizes() != enforced(pod.pod);
+        let down_at = later_by(pod.pod.since.unwrap_or(context.now()), UNREADY_TIMEOUT);
+        let cause = if let Some(name) = starved_container(pod.pod, &replacement) {
+            format!("container {name} keeps being OOM-killed at its old limit, which only a new Pod leaves behind")
+        } else if is_due && (down_at <= context.now() || (is_broken && pod.pod.restarts() > 0)) {
+            "it is off target, and does not become ready".into()
+        } else {
+            pod.recheck = earliest(pod.recheck, is_due.then_some(down_at));
+            continue;
+        };
+        pod.state = PodState::CrashLooping(cause);
+        pod.restart = None;
+        if let Err(wait) = evict_one(context, plan, index, &replacement)? {
+            plan.pods[index].block(wait);
         }
     }
+    Ok(())
+}
 
-    fn evict_down(&self, plan: &mut Plan<'_>, index: usize, successor: &Pod) -> Result<(), Wait> {
-        let (pod, workload, now) = (plan.pods[index].pod, self.workload.object, self.findings.now);
-        protection([pod])?;
-        if plan.delivery.rescues > self.workload.replicas().max(1) {
-            plan.delivery.breaker = Some("Pods that were down came back no better".into());
+/// Finds what would replace an unready Pod, and whether the apply method would replace it anyway.
+fn replacement_for_unready(
+    context: &Context<'_>,
+    plan: &PodPlan<'_>,
+    wanted_template: Option<&Pod>,
+    is_broken: bool,
+) -> Option<(Pod, bool)> {
+    let workload = context.workload;
+    if plan.pod.ready || plan.step.is_some() {
+        return None;
+    }
+    match wanted_template {
+        None if plan.state != PodState::Outgoing => {
+            let is_not_running = matches!(plan.state, PodState::ContainerDown(_) | PodState::Unscheduled);
+            let cannot_resize = is_not_running && context.falls_back(ObstacleKind::NotApplied);
+            Some((proof::replacement_for(context, plan.pod), cannot_resize || replace::is_candidate(context, plan)))
         }
-        self.brakes(plan)?;
-        if plan.question.is_some() || plan.delivery.pending.as_ref().is_some_and(|pending| !pending.begun) {
-            return Err(Code::Replacing.because(IN_TURN).into());
+        // A StatefulSet is the only controller that waits for a broken Pod to be ready before it rolls a patch out.
+        Some(wanted) if *workload.kind() == WorkloadKind::StatefulSet && *wanted == workload.object.template => {
+            let replacement = plan.pod.spec.with_sizes(&workload.defaulted(wanted).sizes());
+            Some((replacement, context.target.in_template && is_broken))
         }
-        self.settled(plan)?;
-        self.check_fit(pod, successor, false)
-            .map_err(|reason| Wait { reason, recheck: Some(later_by(now, LOOK_AGAIN)) })?;
-
-        let victim = PodRef::from_pod(pod);
-        self.clear(plan, Some(&victim))?;
-        circuit_breaker::record(plan, DisruptionKind::Rescue, Some(victim.clone()), workload, now);
-        plan.delivery.rescues += 1;
-        plan.action = Some((
-            Action::Evict(victim),
-            Code::Evicted.because(format!("Pod {}: {}", pod.name, plan.pods[index].state)),
-        ));
-        Ok(())
+        _ => None,
     }
 }
 
-/// A container that is down by OOM, not for the first time, and would have a higher limit in the successor.
-fn starved<'a>(pod: &'a RunningPod, successor: &Pod) -> Option<&'a String> {
-    let has = enforced(pod);
-    let mut down =
-        pod.statuses.iter().filter(|status| status.is_down_by_oom && status.restarts > 0).map(|status| &status.name);
-    down.find(|&name| {
-        has.get(name)
-            .zip(successor.container(name))
-            .is_some_and(|(has, then)| raises_memory_limit(has, &then.resources))
+fn evict_one(
+    context: &Context<'_>,
+    plan: &mut PodsPlan<'_>,
+    index: usize,
+    replacement: &Pod,
+) -> Result<Result<(), Wait>, InputRequest> {
+    let pod = plan.pods[index].pod;
+    if let Err(wait) = check(context, plan, pod, replacement) {
+        return Ok(Err(wait));
+    }
+    let evicted = PodRef::from_pod(pod);
+    let outcome = gates::precheck(context, plan, Some(&evicted))?;
+    if outcome.is_ok() {
+        let kind = DisruptionKind::Rescue;
+        circuit_breaker::record(plan, kind, Some(evicted.clone()), context.workload.object, context.now());
+        plan.delivery.rescues += 1;
+        let cause = plan.pods[index].state.clone();
+        plan.disruption =
+            Some(PlannedDisruption { action: Action::Evict(evicted), pod: Some(pod.name.clone()), cause });
+    }
+    Ok(outcome)
+}
+
+fn check(context: &Context<'_>, plan: &mut PodsPlan<'_>, pod: &RunningPod, replacement: &Pod) -> Result<(), Wait> {
+    gates::not_protected(pod)?;
+    if plan.delivery.rescues > context.workload.replicas().max(1) {
+        plan.delivery.breaker = Some("Pods that were down came back no better".into());
+    }
+    gates::any_disruption(context, plan)?;
+    if plan.has_unseen_disruption() {
+        return Err(Blocker::EarlierDisruption.into());
+    }
+    gates::target_has_propagated(context, plan)?;
+    let recheck = later_by(context.now(), ROOM_RECHECK_INTERVAL);
+    proof::would_fit(context, pod, replacement).map_err(|no_room| no_room.until(recheck))
+}
+
+/// Names a container that is down after an OOM kill, not for the first time, and would get a higher limit.
+fn starved_container<'a>(pod: &'a RunningPod, replacement: &Pod) -> Option<&'a String> {
+    let sizes = enforced(pod);
+    let down = pod.statuses.iter().filter(|status| status.is_down_by_oom && status.restarts > 0);
+    down.map(|status| &status.name).find(|&name| {
+        let before_and_after = sizes.get(name).zip(replacement.container(name));
+        before_and_after.is_some_and(|(before, after)| raises_memory_limit(before, &after.resources))
     })
 }

@@ -1,80 +1,84 @@
-//! What a resize that failed means, in the API server's words or the kubelet's.
+//! Reads why a resize failed, from the API server's words or the kubelet's, into the record that is kept on the Pod.
 
 use jiff::{SignedDuration, Timestamp};
+use strum::VariantArray;
 
 use crate::api::pod_records::{Failure, FailureKind};
-use crate::model::reason::{Code, Reason};
 use crate::model::running::Progress;
 use crate::model::time::later_by;
+use crate::sizing::obstacle::{Obstacle, ObstacleKind};
+
+/// Quota and admission rules change more often than nodes and Pods do, so their refusals are tried again sooner.
+const RULE_RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(2);
+const RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(30);
 
 /// A fragment of a refusal's message or one of its causes, and what it means.
-const REFUSALS: [(&str, Code); 17] = [
-    ("NodeCapacity", Code::PodResizePending),
-    ("UnsupportedPlatform", Code::PodNotResizable),
-    ("QOS Class may not change", Code::QoSChangeForbidden),
-    ("requests cannot be removed", Code::ResourceRequestsRemoveForbidden),
-    ("limits cannot be removed", Code::ResourceLimitsRemoveForbidden),
-    ("memory limits cannot be added", Code::MemoryLimitsAddForbidden),
-    ("cannot be decreased", Code::ResourceMemoryLimitCannotBeDecreased),
-    ("pod-level resources", Code::PodNotResizable),
-    ("static pods cannot", Code::PodNotResizable),
-    ("windows pods cannot", Code::PodNotResizable),
-    ("node without support for resize", Code::PodNotResizable),
-    ("pod update requires features", Code::PodNotResizable),
-    ("init containers are immutable", Code::PodNotResizable),
-    ("exceeded quota", Code::QuotaHeadroom),
-    ("usage per", Code::LimitRange),
-    ("limit to request ratio", Code::LimitRange),
-    ("could not find the requested resource", Code::ResizeUnsupported),
+const REFUSALS: [(&str, ObstacleKind); 17] = [
+    ("NodeCapacity", ObstacleKind::NoRoomOnNode),
+    ("UnsupportedPlatform", ObstacleKind::PodNotResizable),
+    ("QOS Class may not change", ObstacleKind::QosChange),
+    ("requests cannot be removed", ObstacleKind::RequestRemoval),
+    ("limits cannot be removed", ObstacleKind::LimitRemoval),
+    ("memory limits cannot be added", ObstacleKind::MemoryLimitAddition),
+    ("cannot be decreased", ObstacleKind::MemoryLimitDecrease),
+    ("pod-level resources", ObstacleKind::PodNotResizable),
+    ("static pods cannot", ObstacleKind::PodNotResizable),
+    ("windows pods cannot", ObstacleKind::PodNotResizable),
+    ("node without support for resize", ObstacleKind::PodNotResizable),
+    ("pod update requires features", ObstacleKind::PodNotResizable),
+    ("init containers are immutable", ObstacleKind::PodNotResizable),
+    ("exceeded quota", ObstacleKind::QuotaExceeded),
+    ("usage per", ObstacleKind::LimitRange),
+    ("limit to request ratio", ObstacleKind::LimitRange),
+    ("could not find the requested resource", ObstacleKind::ClusterCannotResize),
 ];
 
-impl Failure {
-    /// Nothing if the answer is no refusal, such as a conflict or a missing Pod.
-    pub fn of_refusal(status: u16, message: &str, causes: &[String], now: Timestamp) -> Option<Self> {
-        let said = |fragment: &str| message.contains(fragment) || causes.iter().any(|cause| cause == fragment);
-        let code = REFUSALS.iter().find(|(fragment, _)| said(fragment)).map(|(_, code)| *code);
-        let is_refusal = matches!(status, 400 | 403 | 422) || (status == 404 && code == Some(Code::ResizeUnsupported));
-        is_refusal.then(|| {
-            Self::new(FailureKind::Refused, code, format!("the API server refused the resize: {message}"), now)
-        })
-    }
+/// Reads the API server's answer to a resize. A conflict or a missing Pod is no refusal.
+pub fn from_refusal(status: u16, message: &str, causes: &[String], now: Timestamp) -> Option<Failure> {
+    let was_said = |fragment: &str| message.contains(fragment) || causes.iter().any(|cause| cause == fragment);
+    let obstacle = REFUSALS.iter().find(|(fragment, _)| was_said(fragment)).map(|&(_, obstacle)| obstacle);
+    let is_refusal =
+        matches!(status, 400 | 403 | 422) || (status == 404 && obstacle == Some(ObstacleKind::ClusterCannotResize));
+    let message = format!("the API server refused the resize: {message}");
+    is_refusal.then(|| record(FailureKind::Refused, obstacle, message, now))
+}
 
-    /// What it would mean if the kubelet's word were its last.
-    pub fn of_progress(progress: &Progress, now: Timestamp) -> Self {
-        use FailureKind::{NoRoom, NotApplied};
-        let (kind, code, message) = match progress {
-            Progress::Infeasible(why) => (NoRoom, None, format!("the resize is infeasible on its node: {why}")),
-            Progress::Deferred(why) => (NoRoom, None, format!("the resize is deferred until its node has room: {why}")),
-            Progress::Error(why) => {
-                let code = why.contains("below current usage").then_some(Code::MemoryInUse);
-                (NotApplied, code, format!("the runtime cannot apply the resize: {why}"))
-            }
-            _ => (NotApplied, None, "its status does not show the resize".into()),
-        };
-        Self::new(kind, code, message, now)
-    }
+/// Reads what the kubelet says of a resize as if that were its last word.
+pub fn from_progress(progress: &Progress, now: Timestamp) -> Failure {
+    use FailureKind::{NoRoom, NotApplied};
+    let (kind, obstacle, message) = match progress {
+        Progress::Infeasible(why) => (NoRoom, None, format!("the resize is infeasible on its node: {why}")),
+        Progress::Deferred(why) => (NoRoom, None, format!("the resize is deferred until its node has room: {why}")),
+        Progress::Error(why) => {
+            let obstacle = why.contains("below current usage").then_some(ObstacleKind::MemoryInUse);
+            (NotApplied, obstacle, format!("the runtime cannot apply the resize: {why}"))
+        }
+        _ => (NotApplied, None, "its status does not show the resize".into()),
+    };
+    record(kind, obstacle, message, now)
+}
 
-    fn new(kind: FailureKind, code: Option<Code>, message: String, now: Timestamp) -> Self {
-        // Quota and admission rules change more often than nodes and Pods do.
-        let passing = kind == FailureKind::Refused
-            && code.is_none_or(|code| [Code::QuotaHeadroom, Code::LimitRange].contains(&code));
-        let retry_at = later_by(now, SignedDuration::from_mins(if passing { 2 } else { 30 }));
-        Self { kind, reason: code.map(|code| code.to_string()), message, retry_at }
-    }
+fn record(kind: FailureKind, obstacle: Option<ObstacleKind>, message: String, now: Timestamp) -> Failure {
+    let is_by_a_rule = kind == FailureKind::Refused
+        && matches!(obstacle, None | Some(ObstacleKind::QuotaExceeded | ObstacleKind::LimitRange));
+    let retry_at = later_by(now, if is_by_a_rule { RULE_RETRY_INTERVAL } else { RETRY_INTERVAL });
+    Failure { kind, reason: obstacle.map(|obstacle| obstacle.code().to_string()), message, retry_at }
+}
 
-    pub fn reason(&self) -> Reason {
-        let by_kind = match self.kind {
-            FailureKind::Refused => Code::ResizeRefused,
-            FailureKind::NoRoom => Code::PodResizePending,
-            FailureKind::NotApplied => Code::ResizeFailed,
-        };
-        self.reason.as_ref().and_then(|name| name.parse().ok()).unwrap_or(by_kind).because(&self.message)
-    }
+/// Decodes the obstacle that a Pod's record names.
+pub fn obstacle(failure: &Failure) -> Obstacle {
+    let is_named = |kind: &&ObstacleKind| failure.reason.as_deref() == Some(kind.code().into());
+    let by_kind = match failure.kind {
+        FailureKind::Refused => ObstacleKind::Refused,
+        FailureKind::NoRoom => ObstacleKind::NoRoomOnNode,
+        FailureKind::NotApplied => ObstacleKind::NotApplied,
+    };
+    ObstacleKind::VARIANTS.iter().find(is_named).unwrap_or(&by_kind).because(&failure.message)
+}
 
-    pub fn is_about_memory(&self) -> bool {
-        [Code::MemoryInUse, Code::MemoryLimitsAddForbidden, Code::ResourceMemoryLimitCannotBeDecreased]
-            .contains(&self.reason().code)
-    }
+pub fn is_about_memory(failure: &Failure) -> bool {
+    use ObstacleKind::{MemoryInUse, MemoryLimitAddition, MemoryLimitDecrease};
+    matches!(obstacle(failure).kind, MemoryInUse | MemoryLimitAddition | MemoryLimitDecrease)
 }
 
 #[cfg(test)]
@@ -113,8 +117,8 @@ mod tests {
             (500, "exceeded quota", "", None),
         ];
         for (status, message, cause, code) in cases {
-            let failure = Failure::of_refusal(status, message, &[cause.into()], NOW);
-            assert_eq!(failure.map(|failure| failure.reason().code), code, "{message}");
+            let failure = from_refusal(status, message, &[cause.into()], NOW);
+            assert_eq!(failure.map(|failure| obstacle(&failure).kind.code()), code, "{message}");
         }
     }
 }

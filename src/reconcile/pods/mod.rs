@@ -1,244 +1,185 @@
-//! Brings a workload's running Pods to its target.
+//! The Pods stage: brings a workload's running Pods to the target that is in force.
 //!
-//! - `resize`: what can be done to each Pod in place, going by `reach` and `failure`.
-//! - `replace`: for a Pod that needs more, the gentlest disruption, if `proof` shows that it would help.
-//! - `rescue`: a Pod that is down at the wrong size, which only a new Pod cures.
-//! - `canary`: the Pod that has a decrease before the others.
-//! - `template`: the other way, under `PatchImmediateRollout`.
-//! - `ledger`: a workload has one disruption at a time. This follows it up, and keeps the breaker.
+//! - `goal`: what Pods are brought to, which is the target or their baseline.
+//! - `resize`: the next step in place for each Pod. `failure` reads a resize that did not work.
+//! - `replace`: the gentlest disruption, for a Pod that needs more than a resize.
+//! - `template`: the other way to deliver a target, under `PatchImmediateRollout`.
+//! - `crash_loop`: the eviction of a Pod that is down at the wrong size.
+//! - `gates` and `proof`: what every disruption must pass first.
+//! - `circuit_breaker`: follows up the workload's one disruption, and stops them when they do not help.
 
-mod canary;
-pub mod circuit_breaker;
+mod circuit_breaker;
+mod context;
 mod crash_loop;
-mod failure;
-pub mod goal;
+pub mod failure;
+mod gates;
+mod goal;
+mod plan;
 mod proof;
 mod replace;
 mod resize;
+mod state;
 mod template;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::canary::Canary;
-pub use self::resize::Step;
-pub use self::template::TemplatePatch;
-use crate::api::delivery::{Delivery, PodRef};
-use crate::api::target::Target;
+use self::context::Context;
+use self::goal::RolloutGoal;
+pub use self::plan::{Action, PlannedDisruption, PodPlan, PodsPlan, Step, TemplatePatch};
+pub use self::state::{Blocker, Hold, PodProgress, PodState, Shortfall};
+use super::guard::{Canary, Guarded};
+use super::inputs::{InputRequest, Inputs};
+use crate::api::delivery::Delivery;
 use crate::index::{IndexedWorkload, OwnPod};
-use crate::model::constraints::Constraints;
-use crate::model::reason::{Code, Reason};
+use crate::model::reason::Reason;
+use crate::model::resources::Sizes;
 use crate::model::running::RunningPod;
-use crate::model::time::{earliest, later_by};
+use crate::model::time::later_by;
 use crate::model::updates::Strategy;
-use crate::model::usage::Usage;
 use crate::model::workload::WorkloadKind;
-use crate::settings::{Method, Settings};
+use crate::settings::{Resolved, Settings};
 
-/// For what no watch reports on: memory in use, and room on nodes.
-const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(30);
+/// How often to look at a Pod that uses too much memory for its new limit. No watch reports on that.
+const MEMORY_RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 
-/// What the applier knows besides the facts. It starts with no answers, and finds those that it is asked for.
-#[derive(Clone, Debug, Default)]
-pub struct Findings {
-    pub now: Timestamp,
-    /// How many resizes the limiter allows.
-    pub resizes: usize,
-    pub usage: Option<Usage>,
-    /// One pass may ask about several disruptions, if the first is refused.
-    pub clearances: Vec<Clearance>,
+/// What the stage makes of a workload's running Pods.
+pub struct Pods<'a> {
+    /// Whether Pods are going back to their baseline.
+    pub to_baseline: bool,
+    pub outcome: PodsOutcome<'a>,
 }
 
-/// Whether the limiter, the webhook and any disruption budget allow a disruption.
-#[derive(Clone, Debug)]
-pub struct Clearance {
-    /// Unset for a rollout.
-    pub pod: Option<PodRef>,
-    /// A refusal comes with when to ask again.
-    pub outcome: Result<(), (Reason, Timestamp)>,
+pub enum PodsOutcome<'a> {
+    /// There is no target, and no way back to take.
+    LeftAlone,
+    /// A LimitRange or a ResourceQuota cannot be read, so no Pod is changed.
+    Unreadable(Reason),
+    Planned(Box<PodsPlan<'a>>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum InputRequest {
-    /// Of the Pods on these nodes.
-    Usage(BTreeSet<String>),
-    Clearance(Option<PodRef>),
+pub fn plan<'a>(
+    workload: &IndexedWorkload<'a>,
+    resolved: &Resolved<'_>,
+    guarded: &Guarded,
+    inputs: &Inputs,
+) -> Result<Pods<'a>, InputRequest> {
+    let Some(goal) = goal::choose(workload, resolved, guarded, inputs.now) else {
+        return Ok(Pods { to_baseline: false, outcome: PodsOutcome::LeftAlone });
+    };
+    let outcome = match workload.constraints() {
+        Err(problem) => PodsOutcome::Unreadable(problem),
+        Ok(constraints) => {
+            let RolloutGoal { target, settings, hold, delivery } = &goal;
+            let context =
+                Context { workload, target, constraints: &constraints, settings, hold: hold.as_ref(), inputs };
+            let canary = guarded.canary.as_ref().map(|canary| (canary, resolved.settings.for_canary()));
+            PodsOutcome::Planned(plan_steps(&context, workload.pods(), canary, delivery.clone())?.into())
+        }
+    };
+    Ok(Pods { to_baseline: goal.target.is_baseline(), outcome })
 }
 
-/// A write that disrupts Pods, or may.
-#[derive(Debug, PartialEq)]
-pub enum Action {
-    Evict(PodRef),
-    Roll { restarted_at: String },
-    Patch(TemplatePatch),
+fn plan_steps<'a>(
+    context: &Context<'_>,
+    pods: Vec<OwnPod<'a>>,
+    canary: Option<(&Canary, Settings)>,
+    delivery: Delivery,
+) -> Result<PodsPlan<'a>, InputRequest> {
+    let wanted_template = template::wanted(context);
+    let plan_pod = |own: OwnPod<'a>| {
+        let own = OwnPod { outgoing: own.outgoing && !is_left_behind(context, own.pod), ..own };
+        match (&wanted_template, &canary) {
+            (Some(wanted), _) => template::plan_pod(context, wanted, own),
+            (None, Some((canary, settings))) if canary.is(own.pod) => plan_canary(context, canary, settings, own),
+            (None, _) => resize::plan_pod(context, own),
+        }
+    };
+    let pods: Vec<PodPlan<'a>> = pods.into_iter().filter(|own| !own.pod.terminating).map(plan_pod).collect();
+    require_usage(&pods, context.inputs)?;
+
+    let soaking = canary.map(|(canary, _)| Shortfall::Soaking(canary.progress.clone()));
+    let mut plan = PodsPlan::new(pods, delivery, soaking);
+    circuit_breaker::follow_up(&mut plan, context.workload.object, context.now());
+    throttle_resizes(&mut plan, context.inputs.resize_tokens);
+    crash_loop::evict(context, &mut plan, wanted_template.as_ref())?;
+    if !plan.disrupts {
+        match &wanted_template {
+            Some(wanted) => template::patch(context, &mut plan, wanted)?,
+            None => replace::next_pod(context, &mut plan)?,
+        }
+    }
+    plan.delivery.reached |= plan.is_done();
+    plan.recheck = next_recheck(&plan, context.now());
+    Ok(plan)
 }
 
-pub struct Rollout<'a> {
-    pub workload: &'a IndexedWorkload<'a>,
-    pub target: &'a Target,
-    pub constraints: &'a Constraints<'a>,
-    pub settings: &'a Settings,
-    /// Why nothing new may start.
-    pub hold: Option<&'a Reason>,
-    pub canary: Option<&'a Canary<'a>>,
-    pub findings: &'a Findings,
+/// Whether a restored template's controller will never replace this Pod, so that snug has to bring it back.
+fn is_left_behind(context: &Context<'_>, pod: &RunningPod) -> bool {
+    let is_waited_for = *context.workload.kind() == WorkloadKind::StatefulSet && !pod.ready;
+    context.target.is_baseline() && (is_waited_for || context.workload.object.updates.strategy == Strategy::OnDelete)
 }
 
-pub struct Plan<'a> {
-    pub pods: Vec<PodPlan<'a>>,
-    pub delivery: Delivery,
-    /// With what to tell users of it.
-    pub action: Option<(Action, Reason)>,
-    /// Until this is answered, nothing in the plan may be acted on.
-    pub question: Option<InputRequest>,
-    /// Why the workload as a whole is short of its target, whatever its Pods show.
-    pub shortfall: Option<Reason>,
-    /// Whether it has used its clearance.
-    pub disrupts: bool,
-    /// Whether a Pod is waiting for the limiter for resizes.
-    pub is_throttled: bool,
-    /// When to look again even if nothing changes.
-    pub recheck: Option<Timestamp>,
+/// Brings the canary to the decreases on trial. It is never replaced for them, since its replacement would not have them.
+fn plan_canary<'a>(context: &Context<'_>, canary: &Canary, settings: &Settings, own: OwnPod<'a>) -> PodPlan<'a> {
+    let mut plan = resize::plan_pod(&Context { target: &canary.target, settings, hold: None, ..*context }, own);
+    if plan.state.obstacle().is_some_and(|obstacle| obstacle.kind.is_cured_by_replacement()) {
+        plan.state = PodState::Soaking(canary.progress.clone());
+    }
+    plan
 }
 
-#[derive(Debug)]
-pub struct PodPlan<'a> {
-    pub pod: &'a RunningPod,
-    pub state: Reason,
-    /// What happens next, and when.
-    pub next: String,
-    pub step: Option<Step>,
-    /// A step that restarts a container, and so waits its turn as a disruption.
-    restart: Option<Step>,
-    needs_usage: bool,
-    is_rescue: bool,
-    recheck: Option<Timestamp>,
+fn require_usage(pods: &[PodPlan<'_>], inputs: &Inputs) -> Result<(), InputRequest> {
+    let unsure = pods.iter().filter(|plan| plan.needs_usage);
+    let nodes: BTreeSet<String> = unsure.filter_map(|plan| plan.pod.node.clone()).collect();
+    if inputs.usage.is_none() && !nodes.is_empty() { Err(InputRequest::Usage(nodes)) } else { Ok(()) }
 }
 
-impl<'a> Rollout<'a> {
-    pub fn plan(&self, delivery: Delivery) -> Plan<'a> {
-        let mut plan = Plan {
-            pods: Vec::new(),
-            delivery,
-            action: None,
-            question: None,
-            shortfall: self.canary.map(|canary| canary.state.clone()),
-            disrupts: false,
-            is_throttled: false,
-            recheck: None,
-        };
-        let pods = self.workload.pods().into_iter().filter(|own| !own.pod.terminating);
-        let pods: Vec<_> =
-            pods.map(|own| OwnPod { outgoing: own.outgoing && !self.is_left_behind(own.pod), ..own }).collect();
-        let wanted_template = self.wanted_template();
-        plan.pods = match &wanted_template {
-            Some(wanted) => pods.into_iter().map(|own| self.outlook_under(wanted, own)).collect(),
-            None => pods.into_iter().map(|own| self.outlook_of_any(own)).collect(),
-        };
-        if self.findings.usage.is_none() {
-            let unsure = plan.pods.iter().filter(|outlook| outlook.needs_usage);
-            let nodes: BTreeSet<String> = unsure.filter_map(|outlook| outlook.pod.node.clone()).collect();
-            if !nodes.is_empty() {
-                return Plan { question: Some(InputRequest::Usage(nodes)), ..plan };
+fn throttle_resizes(plan: &mut PodsPlan<'_>, tokens: usize) {
+    for pod in plan.pods.iter_mut().filter(|pod| pod.resizes_to().is_some()).skip(tokens) {
+        plan.is_throttled = true;
+        *pod = PodPlan::new(pod.pod, PodState::Throttled);
+    }
+}
+
+fn next_recheck(plan: &PodsPlan<'_>, now: Timestamp) -> Option<Timestamp> {
+    let of_pods = plan.pods.iter().filter_map(|pod| {
+        let for_memory = pod.state.waits_for_less_memory_in_use().then(|| later_by(now, MEMORY_RECHECK_INTERVAL));
+        pod.recheck.or(for_memory)
+    });
+    let removal_ends = plan.delivery.removal.as_ref().map(|removal| removal.until.0);
+    of_pods.chain(plan.recheck).chain(removal_ends).min()
+}
+
+impl<'a> Pods<'a> {
+    pub fn plan(&self) -> Option<&PodsPlan<'a>> {
+        match &self.outcome {
+            PodsOutcome::Planned(plan) => Some(plan),
+            PodsOutcome::LeftAlone | PodsOutcome::Unreadable(_) => None,
+        }
+    }
+
+    /// Lists the resizes that this reconcile sends.
+    pub fn resizes(&self) -> Vec<(&'a RunningPod, &Sizes)> {
+        let pods = self.plan().into_iter().flat_map(|plan| &plan.pods);
+        pods.filter_map(|plan| Some((plan.pod, plan.resizes_to()?))).collect()
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.plan().is_some_and(|plan| plan.is_throttled)
+    }
+
+    /// Holds back the resizes of the Pods with these UIDs, each until the HPA named beside it has its new target.
+    pub fn awaiting_hpa_targets(mut self, waiting: &BTreeMap<String, String>) -> Self {
+        if let PodsOutcome::Planned(plan) = &mut self.outcome {
+            for pod in &mut plan.pods {
+                if let Some(hpa) = waiting.get(&pod.pod.uid) {
+                    *pod = PodPlan::new(pod.pod, PodState::AwaitingHpaTarget(hpa.clone()));
+                }
             }
         }
-
-        circuit_breaker::follow_up(&mut plan, self.workload.object, self.findings.now);
-        self.ration_resizes(&mut plan);
-        self.rescue(&mut plan, wanted_template.as_ref());
-        match wanted_template {
-            _ if plan.disrupts || plan.question.is_some() => {}
-            Some(wanted) => self.patch(&mut plan, wanted),
-            None => self.replace(&mut plan),
-        }
-        plan.delivery.reached |= plan.is_done();
-        for outlook in &mut plan.pods {
-            if outlook.state.code == Code::MemoryInUse && outlook.recheck.is_none() {
-                outlook.recheck = Some(later_by(self.findings.now, LOOK_AGAIN));
-            }
-            plan.recheck = earliest(plan.recheck, outlook.recheck);
-        }
-        plan
-    }
-
-    /// Whether a restored template's controller will never get to this Pod, so that snug has to.
-    fn is_left_behind(&self, pod: &RunningPod) -> bool {
-        let is_waited_for = *self.workload.kind() == WorkloadKind::StatefulSet && !pod.ready;
-        self.target.is_baseline() && (is_waited_for || self.workload.object.updates.strategy == Strategy::OnDelete)
-    }
-
-    /// How Pods are treated where the template is not.
-    fn method(&self) -> Method {
-        match self.workload.method(self.settings.method) {
-            // Going back, when it was another method that changed them.
-            Method::Patch if self.target.is_baseline() => Method::Hybrid,
-            Method::Patch => Method::Deferred,
-            method => method,
-        }
-    }
-
-    fn ration_resizes(&self, plan: &mut Plan<'_>) {
-        let resizing = plan.pods.iter_mut().filter(|outlook| matches!(outlook.step, Some(Step::Resize { .. })));
-        for outlook in resizing.skip(self.findings.resizes) {
-            plan.is_throttled = true;
-            *outlook = PodPlan::of(outlook.pod, Code::RateLimited.because("the limiter for resizes is used up"));
-        }
-    }
-}
-
-impl Plan<'_> {
-    pub fn off_target(&self) -> usize {
-        self.pods.iter().filter(|outlook| !outlook.state.code.is_arrival()).count()
-    }
-
-    /// Whether Pods may be down because of their size: snug's last disruption went wrong or is overtaken, or one is OOM-killed.
-    fn is_broken(&self) -> bool {
-        let delivery = &self.delivery;
-        delivery.misses > 0
-            || delivery.pending.as_ref().is_some_and(|last| last.target != delivery.target)
-            || self.pods.iter().flat_map(|outlook| &outlook.pod.statuses).any(|status| status.is_down_by_oom)
-    }
-
-    /// Whether there is nothing left to do or to wait for.
-    pub fn is_done(&self) -> bool {
-        let idle = self.delivery.pending.is_none() && self.pods.iter().all(|outlook| outlook.step.is_none());
-        idle && self.off_target() == 0 && self.shortfall.is_none()
-    }
-}
-
-impl<'a> PodPlan<'a> {
-    pub fn of(pod: &'a RunningPod, state: Reason) -> Self {
-        let next = match state.code {
-            Code::Resizing => "it is done when its status shows the new size",
-            Code::RateLimited => "it goes ahead as soon as the limiter allows",
-            Code::ContainerNotRunning => "it is looked at again once it runs",
-            Code::MemoryInUse => "its limit is lowered once it uses less; snug keeps checking",
-            Code::AwaitingBoostEnd => "it goes to the target when its boost ends",
-            Code::HPATargetPending => "it is resized as soon as the HPA has that target",
-            Code::QuotaHeadroom => "it grows once the quota has room",
-            Code::InvalidSetting | Code::Unreadable | Code::ContainerNotFound => "nothing, until that is corrected",
-            Code::AutoDeployOff | Code::WindowClosed => "it goes ahead when that ends, or with snug apply",
-            _ => "it gets the target when it is next replaced",
-        };
-        Self {
-            pod,
-            state,
-            next: next.into(),
-            step: None,
-            restart: None,
-            needs_usage: false,
-            is_rescue: false,
-            recheck: None,
-        }
-    }
-
-    fn doing(self, step: Step) -> Self {
-        Self { step: Some(step), ..self }
-    }
-
-    fn until(self, time: Timestamp, words: &str) -> Self {
-        Self { next: format!("{words} {time:.0}"), recheck: Some(time), ..self }
+        self
     }
 }
 

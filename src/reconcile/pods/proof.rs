@@ -1,95 +1,113 @@
 //! Proof before disruption: that a Pod's replacement would differ from it, and would fit.
 
-use super::{Plan, Rollout};
+use super::context::Context;
+use super::plan::PodsPlan;
+use super::state::Blocker;
 use crate::index::originals;
 use crate::model::placement::Node;
 use crate::model::pod::Pod;
-use crate::model::reason::{Code, Reason};
+use crate::model::quantity::Quantity;
 use crate::model::resources::{Field, Resource, Resources};
 use crate::model::running::RunningPod;
 use crate::model::workload::WorkloadKind;
 use crate::reconcile::boost;
 use crate::sizing::lasting_size;
 
-impl Rollout<'_> {
-    /// What the webhook would make of the Pod that follows this one, its boost aside.
-    pub(super) fn successor(&self, pod: &RunningPod) -> Pod {
-        let steady = originals::steady(pod);
-        let record = originals::so_far(pod, self.workload.object).unwrap_or_default();
-        let original = self.workload.defaulted(&originals::of_running(&steady, &record, self.target));
-        lasting_size(&original, self.target, self.constraints)
+/// What the webhook would make of the Pod that follows this one, its boost aside.
+pub fn replacement_for(context: &Context<'_>, pod: &RunningPod) -> Pod {
+    let steady = originals::steady(pod);
+    let record = originals::so_far(pod, context.workload.object).unwrap_or_default();
+    let original = context.workload.defaulted(&originals::of_running(&steady, &record, context.target));
+    lasting_size(&original, context.target, context.constraints)
+}
+
+/// Returns the Pod's replacement, if that would be any different.
+pub fn would_differ(context: &Context<'_>, pod: &RunningPod) -> Result<Pod, Blocker> {
+    let record = originals::saved_on(pod);
+    if record.target.as_ref() == Some(&context.target.id) && record.applied == pod.spec.sizes() && pod.is_confirmed() {
+        let why = "it was created under this target, and only the room for it has changed since";
+        return Err(Blocker::WouldNotDiffer(why));
     }
-
-    /// The successor, if it is worth having.
-    pub(super) fn replacement(&self, pod: &RunningPod) -> Result<Pod, Reason> {
-        let no_gain = |why: &str| Err(Code::ReplacementWouldNotDiffer.because(why));
-        let record = originals::saved_on(pod);
-        if record.target.as_ref() == Some(&self.target.id) && record.applied == pod.spec.sizes() && pod.is_confirmed() {
-            return no_gain("it was created under this target, and only the room for it has changed since");
-        }
-        let replacement = self.successor(pod);
-        if !pod.spec.differs_from(&replacement) && pod.is_confirmed() {
-            return no_gain("a new Pod would get the same resources");
-        }
-        Ok(replacement)
+    let replacement = replacement_for(context, pod);
+    if !pod.spec.differs_from(&replacement) && pod.is_confirmed() {
+        return Err(Blocker::WouldNotDiffer("a new Pod would get the same resources"));
     }
+    Ok(replacement)
+}
 
-    /// A DaemonSet's Pods each need room on their own node. Other Pods are alike, so one speaks for all.
-    pub(super) fn check_rollout_fit(
-        &self,
-        plan: &Plan<'_>,
-        replacement: impl Fn(&RunningPod) -> Pod,
-    ) -> Result<(), Reason> {
-        let mut pods = plan.pods.iter().take(if self.constraints.is_daemon { usize::MAX } else { 1 });
-        pods.try_for_each(|outlook| self.check_fit(outlook.pod, &replacement(outlook.pod), self.must_surge()))
+/// Checks that a rollout's Pods would fit. A DaemonSet's each need room on their own node. Other Pods are alike, so
+/// the first speaks for all.
+pub fn rollout_would_fit(
+    context: &Context<'_>,
+    plan: &PodsPlan<'_>,
+    replacement: impl Fn(&RunningPod) -> Pod,
+) -> Result<(), Blocker> {
+    let mut pods = plan.running_pods().take(if context.constraints.is_daemon { usize::MAX } else { 1 });
+    pods.try_for_each(|pod| {
+        // A surge Pod has to fit while the old one is still there.
+        let freed = if context.must_surge() { Resources::default() } else { pod.spec.footprint() };
+        fits(context, pod, &replacement(pod), freed)
+    })
+}
+
+/// Checks that the replacement of an evicted Pod would fit.
+pub fn would_fit(context: &Context<'_>, pod: &RunningPod, replacement: &Pod) -> Result<(), Blocker> {
+    fits(context, pod, replacement, pod.spec.footprint())
+}
+
+fn fits(context: &Context<'_>, pod: &RunningPod, replacement: &Pod, freed: Resources) -> Result<(), Blocker> {
+    fits_quotas(context, replacement, freed)?;
+    if fits_a_node(context, pod, replacement, freed) {
+        return Ok(());
     }
+    Err(Blocker::WouldNotFit("no node has room for a replacement; set largestNode if nodes are added on demand".into()))
+}
 
-    /// With `surges`, the replacement has to fit while the Pod is still there.
-    pub(super) fn check_fit(&self, pod: &RunningPod, replacement: &Pod, surges: bool) -> Result<(), Reason> {
-        let wanted = replacement.footprint();
-        let freed = if surges { Resources::default() } else { pod.spec.footprint() };
-        let no_room = |why: String| Err(Code::ReplacementWouldNotFit.because(why));
-
-        // A ReplicaSet does not wait for the old Pod to go. If the template fits the quota by then, that is what it gets.
-        let is_hasty = !matches!(self.workload.kind(), WorkloadKind::StatefulSet | WorkloadKind::DaemonSet);
-        let baseline = self.workload.baseline().footprint();
-        for quota in self.constraints.quotas.iter().filter(|quota| quota.covers(replacement)) {
-            let is_short = |field: &Field| {
-                let counts = !is_hasty || wanted[*field] <= baseline[*field];
-                let own = freed[*field].filter(|_| counts).unwrap_or_default();
-                quota.headroom(*field).is_some_and(|headroom| wanted.or_zero(*field) > headroom + own)
-            };
-            if let Some(field) = Field::ALL.into_iter().find(is_short) {
-                return no_room(format!("ResourceQuota {} has too little {field} left for a replacement", quota.name));
-            }
-        }
-
-        let is_daemon = self.constraints.is_daemon;
-        // snug does not know where a volume can go, only where it is.
-        let is_tied = self.workload.object.has_claim_templates || self.workload.exclusive_claim().is_some();
-        if !self.constraints.largest_node.is_empty() && !is_daemon {
-            return Ok(());
-        }
-        // Admission trims a boost to the quota's headroom, but not to a node's.
-        let wanted = boost::while_starting(self.workload, replacement, &self.constraints.lasting(), self.findings.now)
-            .footprint();
-        let has_room = |node: &Node| {
-            let is_home = pod.node.as_ref() == Some(&node.name);
-            let is_usable =
-                if is_daemon { is_home } else { replacement.placement.allows_now(node) && (is_home || !is_tied) };
-            is_usable
-                && Resource::ALL.into_iter().all(|resource| {
-                    let own = freed.requests[resource].filter(|_| is_home).unwrap_or_default();
-                    self.workload
-                        .nodes()
-                        .free(node, resource)
-                        .is_none_or(|free| wanted.or_zero(resource.request()) <= free + own)
-                })
+fn fits_quotas(context: &Context<'_>, replacement: &Pod, freed: Resources) -> Result<(), Blocker> {
+    let wanted = replacement.footprint();
+    let baseline = context.workload.baseline().footprint();
+    // A ReplicaSet creates the replacement while the old Pod still holds its quota. If only the template fits by then,
+    // the template is what the replacement gets.
+    let waits_for_old_pod = matches!(context.workload.kind(), WorkloadKind::StatefulSet | WorkloadKind::DaemonSet);
+    for quota in context.constraints.quotas.iter().filter(|quota| quota.covers(replacement)) {
+        let is_short = |&field: &Field| {
+            // An unset amount counts as less than any other.
+            let is_freed_in_time = waits_for_old_pod || wanted[field] <= baseline[field];
+            let freed = if is_freed_in_time { freed.or_zero(field) } else { Quantity::ZERO };
+            quota.headroom(field).is_some_and(|headroom| wanted.or_zero(field) > headroom + freed)
         };
-        // A Pod with no node has nothing to lose.
-        match pod.node.is_none() || self.constraints.nodes.values().any(has_room) {
-            true => Ok(()),
-            false => no_room("no node has room for a replacement; set largestNode if nodes are added on demand".into()),
+        if let Some(field) = Field::ALL.into_iter().find(is_short) {
+            let why = format!("ResourceQuota {} has too little {field} left for a replacement", quota.name);
+            return Err(Blocker::WouldNotFit(why));
         }
     }
+    Ok(())
+}
+
+fn fits_a_node(context: &Context<'_>, pod: &RunningPod, replacement: &Pod, freed: Resources) -> bool {
+    let Context { workload, constraints, .. } = context;
+    let nodes_come_on_demand = !constraints.largest_node.is_empty() && !constraints.is_daemon;
+    // A Pod with no node has nothing to lose.
+    if nodes_come_on_demand || pod.node.is_none() {
+        return true;
+    }
+    // snug does not know where a volume can go, only where it is.
+    let is_tied_to_node = workload.object.has_claim_templates || workload.exclusive_claim().is_some();
+    // Admission trims a boost to the quota's headroom, but not to a node's.
+    let wanted = boost::while_starting(workload, replacement, &constraints.lasting(), context.now()).footprint();
+    let has_room = |node: &Node| {
+        let is_home = pod.node.as_ref() == Some(&node.name);
+        let is_usable = if constraints.is_daemon {
+            is_home
+        } else {
+            replacement.placement.allows_now(node) && (is_home || !is_tied_to_node)
+        };
+        is_usable
+            && Resource::ALL.into_iter().all(|resource| {
+                let freed = if is_home { freed.or_zero(resource.request()) } else { Quantity::ZERO };
+                let free = workload.nodes().free(node, resource);
+                free.is_none_or(|free| wanted.or_zero(resource.request()) <= free + freed)
+            })
+    };
+    constraints.nodes.values().any(has_room)
 }

@@ -21,9 +21,10 @@ pub struct Floors<'a> {
 }
 
 impl Floors<'_> {
-    /// Also returns when a floor is next due to change.
-    pub fn lay(&self, steady: Option<Target>, bump_ups: &[BumpUp]) -> (Option<Target>, Option<Timestamp>) {
-        let (mut floors, mut recheck) = (Sizes::new(), None);
+    /// Gives the target the floors that are due, and returns when one is next due to change.
+    pub fn apply(&self, steady: Option<Target>, bump_ups: &[BumpUp]) -> (Option<Target>, Option<Timestamp>) {
+        let mut floors = Sizes::new();
+        let mut recheck = None;
         for bump_up in bump_ups {
             let BumpUp { container, resource, .. } = bump_up;
             let present =
@@ -34,9 +35,8 @@ impl Floors<'_> {
             } else {
                 permitted(self.workload, &self.resolved.settings, bump_up).0
             };
-            let due = self
-                .due(bump_up, if is_over { bump_up.until.0 } else { bump_up.raised_at.0 })
-                .filter(|_| wanted != present);
+            let called_for_at = if is_over { bump_up.until.0 } else { bump_up.raised_at.0 };
+            let due = if wanted == present { None } else { self.due(bump_up, called_for_at) };
             let floor = if due.is_some_and(|due| due <= self.now) { wanted } else { present };
             if !floor.is_empty() {
                 floors.entry(container.clone()).or_default().copy(*resource, &floor);
@@ -44,7 +44,7 @@ impl Floors<'_> {
             recheck = earliest(recheck, due.into_iter().chain([bump_up.until.0]).filter(|&time| time > self.now).min());
         }
 
-        // With no Recommendation, a target lasts until its Pods are back at their baseline.
+        // A target with no Recommendation lasts until its Pods are back at their baseline.
         let bare =
             self.last.filter(|last| !last.has_recommendation() && (!last.floors.is_empty() || !self.is_reached()));
         let target =
@@ -74,6 +74,7 @@ impl Floors<'_> {
         }
     }
 
+    /// Whether every Pod had the last target at the last reconcile, with no resize under way and no patched template.
     fn is_reached(&self) -> bool {
         let tally = self.workload.tally();
         let is_busy = self.workload.pods().iter().any(|own| own.pod.annotations.contains_key(Attempt::KEY));

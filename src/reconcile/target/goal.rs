@@ -6,34 +6,42 @@ use crate::model::limit_policy::LimitRules;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
-use crate::reconcile::autoscalers::{self, Hold};
+use crate::reconcile::autoscalers::{self, HpaHold};
 use crate::settings::Settings;
 
 #[derive(Default)]
-pub struct Goal {
+pub struct TargetGoal {
     pub containers: Sizes,
     pub limits: SmallMap<LimitRules>,
     pub reasons: Vec<Reason>,
 }
 
-pub fn goal(workload: &IndexedWorkload<'_>, settings: &Settings, recommended: &Sizes, last: Option<&Target>) -> Goal {
-    let mut goal = Goal::default();
+pub fn find(
+    workload: &IndexedWorkload<'_>,
+    settings: &Settings,
+    recommended: &Sizes,
+    last: Option<&Target>,
+) -> TargetGoal {
+    let mut goal = TargetGoal::default();
     for (name, recommended) in recommended {
-        let (mut resources, chosen) = (Resources::default(), settings.container(name));
+        let mut resources = Resources::default();
+        let chosen = settings.container(name);
         let mut note = |code: Code, message: String| goal.reasons.push(code.because(format!("{name}: {message}")));
         for resource in Resource::ALL.into_iter().filter(|&resource| recommended.has(resource)) {
             if !settings.resources[resource] {
                 note(Code::NotOptimized, format!("{resource} is not among update-resources"));
             } else if !settings.sizes(name, resource) {
                 note(Code::NotOptimized, format!("the optimization policy of {resource} is DoNotOptimize"));
-            } else if let Some(Hold { reason, goes_back }) = autoscalers::hold(workload, settings, name, resource) {
-                // Otherwise, going back to the template would move the HPA as much as going on would.
-                let kept = last.filter(|_| !goes_back).and_then(|last| last.containers.get(name));
-                resources.copy(resource, &kept.copied().unwrap_or_default());
+            } else if let Some(HpaHold { reason, goes_back }) = autoscalers::hold(workload, settings, name, resource) {
+                // The last size is kept, since going back to the template would move the HPA as much as going on would.
+                if !goes_back && let Some(kept) = last.and_then(|last| last.containers.get(name)) {
+                    resources.copy(resource, kept);
+                }
                 note(reason.code, reason.message);
             } else {
                 resources.copy(resource, recommended);
-                let (request, bounds) = (recommended.requests[resource], chosen[resource].requests);
+                let request = recommended.requests[resource];
+                let bounds = chosen[resource].requests;
                 let bounded = request.map(|request| request.within(bounds.min, bounds.max));
                 if bounded != request {
                     let [from, to] = [request, bounded].map(|amount| resource.request().show(amount));

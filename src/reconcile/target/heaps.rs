@@ -1,6 +1,6 @@
 //! Which of a Recommendation's heaps go into its target.
 
-use super::goal::Goal;
+use super::goal::TargetGoal;
 use crate::api::target::{JvmTarget, Target};
 use crate::index::{IndexedWorkload, Recommendation, runtime};
 use crate::model::heap::{Heap, Heaps, mebibytes, memory_for};
@@ -8,7 +8,7 @@ use crate::model::reason::{Code, Reason};
 use crate::model::resources::Sizes;
 use crate::settings::Settings;
 
-/// The heaps as they are recommended, with the largest that the template or any current Pod has of its own.
+/// Lists the heaps as they are recommended, with the largest that the template or any current Pod has of its own.
 pub fn basis(workload: &IndexedWorkload<'_>, recommendation: &Recommendation) -> JvmTarget {
     let pods = [workload.baseline()].into_iter().chain(workload.current_originals());
     let containers =
@@ -28,7 +28,7 @@ pub struct Bounded {
 }
 
 impl Bounded {
-    pub fn of(workload: &IndexedWorkload<'_>, settings: &Settings, basis: &Target) -> Self {
+    pub fn new(workload: &IndexedWorkload<'_>, settings: &Settings, basis: &Target) -> Self {
         let mut bounded = Self { sizes: basis.recommended.clone(), heaps: Heaps::new(), reasons: Vec::new() };
         for (name, &recommended) in &basis.jvm.recommended {
             if let Some(why) = runtime::keeps_heap(workload, settings, name) {
@@ -39,9 +39,11 @@ impl Bounded {
             let most = bounds.max.map(|max| max.round_down(mebibytes(1)));
             let xmx = recommended.xmx.within(bounds.min.map(|min| min.round_up(mebibytes(1))), most);
             let heap = Heap { xms: recommended.xms.min(xmx), xmx };
-            let moved = Code::RequestBounds.because(format!("{name}: java.max-heap moves the heap to {heap}"));
-            bounded.reasons.extend(Some(moved).filter(|_| heap != recommended));
-            // What is not heap stays as it was recommended.
+            if heap != recommended {
+                let message = format!("{name}: java.max-heap moves the heap to {heap}");
+                bounded.reasons.push(Code::RequestBounds.because(message));
+            }
+            // The memory around the heap stays as it was recommended.
             if let Some(request) = bounded.sizes.get_mut(name).and_then(|sized| sized.requests.memory.as_mut()) {
                 *request = (*request + (xmx - recommended.xmx)).max(memory_for(xmx));
             }
@@ -50,20 +52,22 @@ impl Bounded {
         bounded
     }
 
-    /// The heaps that go with the goal's memory, now that it is within every bound and step. `unstepped` is that
+    /// Finds the heaps that go with the goal's memory, now that it is within every bound and step. `unstepped` is that
     /// memory before the step.
-    pub fn settle(self, basis: &JvmTarget, last: Option<&Target>, unstepped: &Sizes, goal: &mut Goal) -> Heaps {
+    pub fn settle(self, basis: &JvmTarget, last: Option<&Target>, unstepped: &Sizes, goal: &mut TargetGoal) -> Heaps {
         goal.reasons.extend(self.reasons);
         let each = self.heaps.into_iter().filter_map(|(name, heap)| {
             let [wanted, before, request] =
                 [&self.sizes, unstepped, &goal.containers].map(|sizes| sizes.get(&name)?.requests.memory);
             let present = last.and_then(|last| last.jvm.heaps.get(&name));
+            // An unset request counts as less than any other.
             let settled = if request < wanted {
                 goal.reasons.push(not_set(&name, heap, "its memory is held below what that takes"));
                 *present.filter(|present| request >= Some(memory_for(present.xmx)))?
             } else {
                 // A heap comes down in step with its memory.
-                let (spare, most) = (request? - before?, present.or(basis.approved_against.get(&name)));
+                let spare = request? - before?;
+                let most = present.or(basis.approved_against.get(&name));
                 let xmx = (heap.xmx + spare.scaled(10, 11)).within(None, most.map(|most| most.xmx));
                 Heap { xmx: xmx.round_down(mebibytes(1)).max(heap.xmx), ..heap }
             };

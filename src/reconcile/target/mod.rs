@@ -1,10 +1,15 @@
-//! Turns a workload's Recommendations into its target, if its settings allow.
+//! The target stage: turns a workload's Recommendation and bump-ups into its approved target.
 //!
 //! ```text
-//! choice ─► gates ─► goal (what is sized, within bounds) ─► step ─► heaps ─► floors (bump-ups) ─► budget ─► Target
+//! Recommendation ─► gates ─► derive: goal ─► step ─► heaps ─► floors ─► quota budget ─► Target
+//!                                                               ▲
+//!                              OOM kills, CPU pressure ─► bump_ups
 //! ```
+//!
+//! A new condition on approving a Recommendation goes in `gates`.
 
 pub mod bump_ups;
+mod derive;
 mod floors;
 mod gates;
 mod goal;
@@ -13,16 +18,16 @@ mod step;
 
 use jiff::Timestamp;
 
+use self::derive::Derivation;
 use self::floors::Floors;
-use self::gates::{Held, Review};
+use self::gates::Held;
 pub use self::gates::{expiry, validity};
 use super::autoscalers;
 use crate::api::reliability::BumpUp;
 use crate::api::target::Target;
 use crate::index::permission::{exclusion, freeze, lost_policy};
-use crate::index::{IndexedWorkload, Recommendation, choice};
+use crate::index::{IndexedWorkload, choice};
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::{Resources, Sizes};
 use crate::model::time::earliest;
 use crate::model::workload::WorkloadKind;
 use crate::settings::{Method, Resolved};
@@ -43,97 +48,102 @@ pub fn approve(
     bump_ups: &[BumpUp],
     now: Timestamp,
 ) -> Approval {
-    let settings = &resolved.settings;
-    let restoring = settings.restore.is_some() && exclusion(workload).is_none();
-    let whole = workload.last_approved().filter(|_| !restoring && lost_policy(workload, resolved).is_none());
+    let is_restoring = resolved.settings.restore.is_some() && exclusion(workload).is_none();
+    let is_dropped = is_restoring || lost_policy(workload, resolved).is_some();
+    let last = if is_dropped { None } else { workload.last_approved() };
     if let Some(reason) = freeze(workload, resolved) {
-        return Approval { target: whole.cloned(), outcome: Err(reason), recheck: None };
+        return Approval { target: last.cloned(), outcome: Err(reason), recheck: None };
     }
+    let is_automatic = resolved.manual().is_none();
+    let is_requested = workload.open_request().is_some();
 
-    let steady = whole.filter(|last| last.has_recommendation()).map(Target::without_floors);
-    let last = steady.as_ref();
-    let review = Review { workload, settings, last, now };
-    let chosen = choice::usable(&workload.recommendations(), last).map_err(Held::from);
-    let decision = chosen.and_then(|(recommendation, sizes)| match (workload.open_request(), resolved.manual()) {
-        (Some(request), _) => {
-            Ok(Target { request: Some(request.clone()), ..review.adopt(recommendation, sizes, review.is_tried()) })
-        }
-        (None, None) => review.consider(recommendation, sizes),
-        (None, Some(reason)) => last
-            .filter(|last| last.request.is_some() && follows(last, recommendation, sizes))
-            .cloned()
-            .ok_or(reason.into()),
-    });
-    let (target, held) = match decision {
+    let last_steady = last.filter(|last| last.has_recommendation()).map(Target::without_floors);
+    let last_steady = last_steady.as_ref();
+    let derivation = Derivation { workload, settings: &resolved.settings, last: last_steady, now };
+    let (steady, held) = match follow_recommendation(&derivation, resolved) {
         Ok(target) => (Some(target), None),
         // A change of settings still reaches the last target.
-        Err(held) if resolved.manual().is_none() => (last.map(|last| review.revise(last, false)), Some(held)),
-        Err(held) => (last.cloned(), Some(held)),
+        Err(held) if is_automatic => (last_steady.map(|last| derivation.revise(last, false)), Some(held)),
+        Err(held) => (last_steady.cloned(), Some(held)),
     };
-    let is_renewed = workload.open_request().is_some()
-        || target.as_ref().is_some_and(|target| last.is_none_or(|last| last.step != target.step));
-    let (target, next_bump_up) = Floors { workload, resolved, last: whole, is_renewed, now }.lay(target, bump_ups);
-    let target = target.map(|mut target| {
-        autoscalers::keep_safe(workload, settings, &mut target.containers);
-        // A Job's template cannot be changed.
-        let is_patch = workload.method(settings.method) == Method::Patch && *workload.kind() != WorkloadKind::Job;
-        let may_switch = resolved.manual().is_none() || workload.open_request().is_some();
-        let in_template = whole.filter(|_| !may_switch).map_or(is_patch, |last| last.in_template);
-        let bridging = in_template
-            && workload.object.record.is_none()
-            && whole.is_some_and(|last| !last.in_template || last.bridging);
-        let budget = quota::allot(
-            workload,
-            &workload.representative_pod(),
-            &target,
-            whole.and_then(|last| last.budget.as_ref()),
-        );
-        Target { in_template, bridging, budget, ..target }.with_id()
-    });
+    let takes_a_step = steady.as_ref().is_some_and(|steady| last_steady.is_none_or(|last| !last.is_same_step(steady)));
+    let floors = Floors { workload, resolved, last, is_renewed: is_requested || takes_a_step, now };
+    let (target, next_bump_up) = floors.apply(steady, bump_ups);
+    let target = target.map(|target| complete(workload, resolved, target, last));
 
-    let next_step = target
-        .as_ref()
-        .filter(|_| resolved.manual().is_none())
-        .and_then(|target| review.next_step(target))
-        .filter(|&time| time > now);
-    let recheck =
-        earliest(earliest(resolved.recheck, next_bump_up), held.as_ref().map_or(next_step, |held| held.until));
+    let next_step = match &target {
+        Some(target) if is_automatic && target.has_more_steps() => derivation.next_tick(Some(target)),
+        _ => None,
+    };
+    let next_step = next_step.filter(|&time| time > now);
+    let next_change = held.as_ref().map_or(next_step, |held| held.until);
+    let recheck = earliest(earliest(resolved.recheck, next_bump_up), next_change);
     // A request with no Recommendation behind it still applies the bump-ups.
-    let held = held.filter(|_| {
-        !(workload.open_request().is_some() && target.as_ref().is_some_and(|target| !target.has_recommendation()))
-    });
-    let outcome = held.map_or_else(|| Ok(in_force(target.as_ref(), next_step)), |held| Err(held.reason));
+    let applies_only_bump_ups = is_requested && target.as_ref().is_some_and(|target| !target.has_recommendation());
+    let outcome = match held {
+        Some(held) if !applies_only_bump_ups => Err(held.reason),
+        _ => Ok(describe_in_force(target.as_ref(), next_step)),
+    };
     Approval { target, outcome, recheck }
 }
 
-fn follows(target: &Target, recommendation: &Recommendation, sizes: &Sizes) -> bool {
-    target.recommendation == recommendation.origin && target.recommended == *sizes
+/// Makes a target of the workload's Recommendation: at once for `snug apply`, and otherwise only past the gates.
+fn follow_recommendation(derivation: &Derivation<'_>, resolved: &Resolved<'_>) -> Result<Target, Held> {
+    let Derivation { workload, last, .. } = *derivation;
+    let (recommendation, sizes) = choice::usable(&workload.recommendations(), last)?;
+    if let Some(request) = workload.open_request() {
+        let target = derivation.adopt(recommendation, sizes, derivation.step_has_been_tried());
+        return Ok(Target { request: Some(request.clone()), ..target });
+    }
+    let current = last.filter(|last| last.recommendation == recommendation.origin && last.recommended == *sizes);
+    if let Some(manual) = resolved.manual() {
+        return current.filter(|current| current.request.is_some()).cloned().ok_or(manual.into());
+    }
+
+    let is_stepping = last.is_some_and(Target::has_more_steps);
+    if !is_stepping && let Some(current) = current {
+        return Ok(derivation.revise(current, false));
+    }
+    gates::any_change(derivation, recommendation)?;
+    let is_due = derivation.next_tick(last).is_some_and(|tick| tick <= derivation.now);
+    if let Some(current) = current {
+        return Ok(derivation.revise(current, is_due && derivation.step_has_been_tried()));
+    }
+    gates::new_recommendation(derivation, recommendation, sizes)?;
+    Ok(derivation.adopt(recommendation, sizes, (is_due || !is_stepping) && derivation.step_has_been_tried()))
 }
 
-fn in_force(target: Option<&Target>, next_step: Option<Timestamp>) -> Reason {
+/// Adds what does not come from a Recommendation: how the target is delivered, and its share of any quota.
+fn complete(
+    workload: &IndexedWorkload<'_>,
+    resolved: &Resolved<'_>,
+    mut target: Target,
+    last: Option<&Target>,
+) -> Target {
+    autoscalers::keep_safe(workload, &resolved.settings, &mut target.containers);
+    let may_switch_method = resolved.manual().is_none() || workload.open_request().is_some();
+    let in_template = match last {
+        Some(last) if !may_switch_method => last.in_template,
+        // A Job's template cannot be changed.
+        _ => workload.method(resolved.settings.method) == Method::Patch && *workload.kind() != WorkloadKind::Job,
+    };
+    let bridging =
+        in_template && workload.object.record.is_none() && last.is_some_and(|last| !last.in_template || last.bridging);
+    let budget =
+        quota::allot(workload, &workload.representative_pod(), &target, last.and_then(|last| last.budget.as_ref()));
+    Target { in_template, bridging, budget, ..target }.with_id()
+}
+
+fn describe_in_force(target: Option<&Target>, next_step: Option<Timestamp>) -> Reason {
     let Some(name) = target.map(|target| &target.recommendation.name).filter(|name| !name.is_empty()) else {
         return Code::Approved.because("its bump-ups are in force");
     };
-    let rest = match (target.is_some_and(step::has_more), next_step) {
+    let rest = match (target.is_some_and(Target::has_more_steps), next_step) {
         (false, _) => String::new(),
         (true, Some(time)) => format!("; its next step is at {time}"),
         (true, None) => "; its next step waits for a Pod to reach this one, and for a tick or snug apply".into(),
     };
     Code::Approved.because(format!("Recommendation {name} is in force{rest}"))
-}
-
-/// The most that the template or any current Pod asks for. Pods can ask for more than their
-/// template through another webhook or an earlier LimitRange, and that is no new release.
-fn asked_for(workload: &IndexedWorkload<'_>) -> Sizes {
-    let mut most = workload.baseline().sizes();
-    for (name, asked) in workload.current_originals().flat_map(|pod| pod.sizes()) {
-        let known = most.entry(name).or_insert(asked);
-        *known =
-            Resources::from_fn(
-                |field| if field.exceeds(asked[field], known[field]) { asked[field] } else { known[field] },
-            );
-    }
-    most
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ use crate::model::time::earlier_by;
 use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
 use crate::recommend::analysis;
 use crate::recommend::evaluation::{Evidence, Inputs};
-use crate::reconcile::forecast;
+use crate::reconcile::desired_state;
 use crate::settings::Layer;
 use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
 
@@ -131,9 +131,9 @@ impl<'a> Replay<'a> {
         self.recommend(now)?;
         let Some(workload) = self.index.workload(&self.id) else { return Ok(None) };
         let resolved = workload.resolve(now);
-        let forecast = forecast(&workload, &resolved, now);
-        let target = forecast.guarded.target.as_ref().filter(|_| forecast.standing.is_ok());
-        for container in &forecast.pod.containers {
+        let desired = desired_state(&workload, &resolved, now);
+        let target = desired.guarded.target.as_ref().filter(|_| desired.next_pod.is_sized.is_ok());
+        for container in &desired.next_pod.pod.containers {
             let (name, has) = (&container.name, self.requests.entry(container.name.clone()).or_default());
             let is_sized =
                 |resource| has[resource].is_some() || target.is_some_and(|target| target.covers(name, resource));
@@ -143,8 +143,8 @@ impl<'a> Replay<'a> {
                 *has = wanted;
             }
         }
-        let recheck = forecast.approval.recheck;
-        self.index.assume(&self.id, forecast.guarded.target, forecast.guarded.record);
+        let recheck = desired.recheck;
+        self.index.assume(&self.id, desired.guarded.target, desired.guarded.record);
         Ok(recheck)
     }
 

@@ -9,7 +9,7 @@ use super::{Outcome, some_of};
 use crate::api::keys::{ENABLED_LABEL, SYSTEM_NAMESPACES};
 use crate::api::sizing::Sizing;
 use crate::cluster::call;
-use crate::reconcile::fleet_summary::{Problem, troubles};
+use crate::reconcile::fleet_summary::{Problem, problems};
 use crate::tools::inspect::Inspector;
 use crate::tools::views::checkup::Diagnosis;
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Skipped, Warning};
@@ -82,7 +82,7 @@ pub async fn rivals(Inspector { client, .. }: &Inspector) -> Option<Diagnosis> {
 /// How many workloads have the trouble, and what the first says of it.
 fn having(trouble: Problem, sizings: &[Sizing]) -> Option<String> {
     let mut all = sizings.iter().filter_map(|sizing| {
-        let mut found = troubles(sizing.status.as_ref()?, jiff::Timestamp::now()).into_iter();
+        let mut found = problems(sizing.status.as_ref()?, jiff::Timestamp::now()).into_iter();
         Some((sizing.id(), found.find(|(other, _)| *other == trouble)?.1))
     });
     let (id, message) = all.next()?;

@@ -11,7 +11,7 @@ use crate::api::sizing::{READY, Sizing, SizingStatus};
 use crate::model::history::{History, Track};
 use crate::model::resources::{ByResource, GIB, Resource};
 use crate::model::workload::WorkloadId;
-use crate::reconcile::fleet_summary::{Footprint, Phase, Problem, troubles};
+use crate::reconcile::fleet_summary::{Footprint, Phase, Problem, problems};
 
 const DAY: i64 = 86_400;
 const HOURS_IN_A_MONTH: f64 = 730.0;
@@ -105,7 +105,7 @@ impl Row {
     pub fn of(sizing: &Sizing, used: Option<&Used>, now: Timestamp) -> Self {
         let blank = Default::default();
         let status = sizing.status.as_ref().unwrap_or(&blank);
-        let troubles = troubles(status, now);
+        let troubles = problems(status, now);
         let replicas = f64::from(status.replicas.unwrap_or(0));
         let incidents = status.reliability.iter().flat_map(|all| &all.recent);
         Self {

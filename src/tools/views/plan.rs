@@ -13,7 +13,7 @@ use crate::model::pod::{Container, Role};
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Field, Resources, Side, describe_changes};
 use crate::model::workload::{WorkloadId, WorkloadKind};
-use crate::reconcile::{DesiredState, forecast};
+use crate::reconcile::{DesiredState, desired_state};
 
 #[derive(Default, Serialize)]
 pub struct Plan {
@@ -55,33 +55,33 @@ impl Plan {
         for id in index.affected(&Requeue::Cluster) {
             let Some(workload) = index.workload(&id).filter(|workload| !workload.is_parent_cr()) else { continue };
             let resolved = workload.resolve(now);
-            let forecast = forecast(&workload, &resolved, now);
+            let desired = desired_state(&workload, &resolved, now);
             plan.problems.extend(
                 resolved.errors.iter().map(|error| format!("{}/{}: {}", id.namespace, id.workload, error.message)),
             );
-            plan.workloads.push(PlannedWorkload::of(&id, &workload, &forecast, &resolved.errors));
+            plan.workloads.push(PlannedWorkload::of(&id, &workload, &desired, &resolved.errors));
             // As in a cluster, each approval takes quota from those after it.
-            index.assume(&id, forecast.guarded.target, forecast.guarded.record);
+            index.assume(&id, desired.guarded.target, desired.guarded.record);
         }
         plan
     }
 }
 
 impl PlannedWorkload {
-    fn of(id: &WorkloadId, workload: &IndexedWorkload<'_>, forecast: &DesiredState, errors: &[Reason]) -> Self {
+    fn of(id: &WorkloadId, workload: &IndexedWorkload<'_>, desired: &DesiredState, errors: &[Reason]) -> Self {
         let mut containers: Vec<&Container> =
-            forecast.pod.containers.iter().filter(|container| container.role != Role::Init).collect();
+            desired.next_pod.pod.containers.iter().filter(|container| container.role != Role::Init).collect();
         containers.sort_by_key(|container| container.role);
         let baseline = workload.baseline().sizes();
 
-        let startup = forecast.boost.iter().flatten().next().map(|startup| startup.pod.sizes()).unwrap_or_default();
-        let boost = forecast.boost.as_ref().map(|boost| match boost {
-            Ok(_) => {
-                Code::Boosted.because(format!("while it starts, {}", describe_changes(&forecast.pod.sizes(), &startup)))
-            }
+        let startup =
+            desired.next_pod.boost.iter().flatten().next().map(|startup| startup.pod.sizes()).unwrap_or_default();
+        let boost = desired.next_pod.boost.as_ref().map(|boost| match boost {
+            Ok(_) => Code::Boosted
+                .because(format!("while it starts, {}", describe_changes(&desired.next_pod.pod.sizes(), &startup))),
             Err(reason) => reason.code.because(format!("no startup boost: {}", reason.message)),
         });
-        let (Ok(approval) | Err(approval)) = &forecast.standing;
+        let (Ok(approval) | Err(approval)) = &desired.next_pod.is_sized;
         let approval = Some(approval).filter(|reason| ![Code::Approved, Code::InvalidSetting].contains(&reason.code));
         let passed_over = choice::passed_over(workload).into_iter();
         let passed_over =
@@ -105,7 +105,7 @@ impl PlannedWorkload {
                 .chain(&passed_over)
                 .chain(&boost)
                 .map(Reason::to_string)
-                .chain(forecast.reasons.iter().map(ToString::to_string))
+                .chain(desired.next_pod.notes.iter().map(ToString::to_string))
                 .collect(),
         }
     }

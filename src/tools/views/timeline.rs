@@ -7,7 +7,7 @@ use crate::api::sizing::SizingStatus;
 use crate::model::history::{ContainerHistory, Track};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resource;
-use crate::reconcile::status::report::MAX_CHANGES;
+use crate::reconcile::status::MAX_CHANGES;
 
 /// The seconds throttled in each second from which it is marked.
 const THROTTLED: f64 = 0.05;

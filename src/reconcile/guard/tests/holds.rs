@@ -22,7 +22,7 @@ impl Scene {
 
 #[test]
 fn a_back_off_bars_that_size_and_less_and_doubles_each_time() {
-    let mut scene = Scene::of(1, "");
+    let mut scene = Scene::new(1, "");
     scene.recommend(HALF);
     for hours in [6, 12, 24, 48, 96, 168, 168] {
         assert_eq!(scene.wait("1m").befall("kill", "p0").wait(&format!("{}h59m", hours - 1)).cpu(), "100m 100m");
@@ -35,21 +35,21 @@ fn a_back_off_bars_that_size_and_less_and_doubles_each_time() {
 
 #[test]
 fn snug_apply_ends_a_back_off_and_without_auto_deploy_nothing_else_does() {
-    let mut scene = Scene::of(1, "auto-deploy: 'false'");
+    let mut scene = Scene::new(1, "auto-deploy: 'false'");
     assert_eq!(scene.recommend(HALF).ask().wait("1m").befall("kill", "p0").wait("1m").ask().cpu(), "50m 100m");
     assert_eq!(scene.wait("1m").befall("kill", "p0").wait("100h").cpu(), "100m 100m");
 }
 
 #[test]
 fn steps_go_on_from_the_size_in_force() {
-    let mut scene = Scene::of(1, "guard.soak: 0s, apply.max-percent-decrease: '20', schedule: '@hourly'");
+    let mut scene = Scene::new(1, "guard.soak: 0s, apply.max-percent-decrease: '20', schedule: '@hourly'");
     assert_eq!(scene.recommend(HALF).wait("1m").befall("kill", "p0").wait("2h").wait("2h").wait("2h").cpu(), "80m 80m");
 }
 
 #[test]
 fn a_policy_can_keep_decreases_to_a_window() {
     let rules = "{name: day, mode: inplace, increasesOnly: true}, {name: night, mode: inplace, schedule: '0 22 * * *', duration: 4h}";
-    let mut scene = Scene::of(1, "").under_policy(&format!("updateSchedule: [{rules}], guard: {{soak: 0s}}"));
+    let mut scene = Scene::new(1, "").under_policy(&format!("updateSchedule: [{rules}], guard: {{soak: 0s}}"));
     assert_eq!(
         [scene.recommend("app 50m/- 150Mi/-").cpu(), scene.amounts("/requests/memory")],
         ["100m 100m", "150Mi 150Mi"]
@@ -65,21 +65,21 @@ fn a_policy_can_keep_decreases_to_a_window() {
 fn snugs_own_recommendation_stays_above_a_raise_until_the_release_has_been_seen() {
     let raised = "app 150m/200m 100Mi/400Mi";
     let next = |scene: &mut Scene| scene.cpu().split(' ').next_back().unwrap().to_owned();
-    let mut scene = Scene::of(1, "guard.soak: 0s, schedule: '@hourly'");
+    let mut scene = Scene::new(1, "guard.soak: 0s, schedule: '@hourly'");
     assert_eq!(next(scene.compute(HALF).release(raised).wait("2h").compute("app 60m/- -/-")), "150m");
     assert!(scene.says("AwaitingReleaseUsage"));
     assert_eq!(next(scene.ask().wait("23h")), "150m");
     assert_eq!(next(scene.compute("app 60m/- -/-")), "60m");
 
-    let mut written = Scene::of(1, "guard.soak: 0s");
+    let mut written = Scene::new(1, "guard.soak: 0s");
     assert_eq!(next(written.release(raised).recommend(HALF)), "50m");
-    let mut waived = Scene::of(1, "guard.soak: 0s, guard.release-hold: 0s");
+    let mut waived = Scene::new(1, "guard.soak: 0s, guard.release-hold: 0s");
     assert_eq!(next(waived.release(raised).compute(HALF)), "50m");
 }
 
 #[test]
 fn an_unknown_condition_holds_snugs_own_decrease_and_not_a_users() {
-    let scene = || Scene::of(2, "").under_policy("guard: {condition: errors > 0}");
+    let scene = || Scene::new(2, "").under_policy("guard: {condition: errors > 0}");
     let (mut written, mut own) = (scene(), scene());
     assert!(written.recommend(HALF).signal(Err("it is down".into())).says("GuardConditionUnknown"));
     assert_eq!(written.wait("5m").cpu(), "50m 50m 50m");
@@ -91,7 +91,7 @@ fn an_unknown_condition_holds_snugs_own_decrease_and_not_a_users() {
 fn a_soak_that_outlasts_its_window_takes_no_lower_size_and_no_new_canary() {
     let rules = "{name: day, mode: inplace, increasesOnly: true}, {name: brief, mode: inplace, schedule: '0 8 * * *', duration: 1m}";
     let soaking = || {
-        let mut scene = Scene::of(3, "").under_policy(&format!("updateSchedule: [{rules}]"));
+        let mut scene = Scene::new(3, "").under_policy(&format!("updateSchedule: [{rules}]"));
         assert_eq!(scene.recommend(HALF).wait("10m").cpu(), "50m 100m 100m 100m");
         scene
     };

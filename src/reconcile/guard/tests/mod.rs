@@ -27,17 +27,17 @@ struct Scene {
     pods: BTreeMap<String, Value>,
     generation: i64,
     /// The reasons of the Events so far.
-    news: Vec<String>,
+    events: Vec<String>,
 }
 
 impl Scene {
     /// Pods `p0`, `p1`… have been ready for two hours. The guard's settings are the defaults.
-    fn of(replicas: usize, settings: &str) -> Self {
+    fn new(replicas: usize, settings: &str) -> Self {
         let mut web = annotated(annotated(workload("Deployment", "web", OLD), "guard.soak: 5m"), settings);
         web["spec"]["replicas"] = replicas.into();
         let cluster =
             Cluster::with([web.clone(), intermediate_owner("ReplicaSet", "web-1", owned_by("Deployment", "web"))]);
-        let mut scene = Self { cluster, web, pods: BTreeMap::new(), generation: 0, news: Vec::new() };
+        let mut scene = Self { cluster, web, pods: BTreeMap::new(), generation: 0, events: Vec::new() };
         for name in (0..replicas).map(|index| format!("p{index}")) {
             let times = json!({"metadata": {"creationTimestamp": later("-2h")}, "spec": {"nodeName": "node"}});
             scene.pods.insert(name.clone(), running(&name, owned_by("ReplicaSet", "web-1"), OLD));
@@ -73,12 +73,12 @@ impl Scene {
     /// Takes passes, and carries out each resize, until nothing is left to write.
     fn settle(&mut self) -> &mut Self {
         for _ in 0..10 {
-            let agenda = self.cluster.pass("web");
-            if agenda.sizing.is_none() && agenda.pods.is_empty() {
+            let plan = self.cluster.pass("web");
+            if plan.sizing.is_none() && plan.pods.is_empty() {
                 return self;
             }
-            self.news.extend(agenda.sizing.into_iter().flat_map(|update| update.news).map(|news| news.reason));
-            for pod in agenda.pods {
+            self.events.extend(plan.sizing.into_iter().flat_map(|write| write.events).map(|event| event.reason));
+            for pod in plan.pods {
                 let Step::Resize { mut originals, attempt } = pod.step else { panic!("{:?}", pod.step) };
                 originals.applied = attempt.to.clone();
                 originals.restarted.extend(attempt.restarting);
@@ -149,7 +149,7 @@ impl Scene {
     }
 
     fn count(&self, reason: &str) -> usize {
-        self.news.iter().filter(|news| *news == reason).count()
+        self.events.iter().filter(|events| *events == reason).count()
     }
 
     fn says(&mut self, reason: &str) -> bool {

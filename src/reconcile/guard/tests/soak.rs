@@ -4,12 +4,12 @@ use crate::model::resources::Amounts;
 
 #[test]
 fn a_decrease_goes_to_one_pod_and_to_the_rest_once_it_has_soaked() {
-    let mut scene = Scene::of(3, "");
+    let mut scene = Scene::new(3, "");
     assert_eq!(scene.recommend(HALF).cpu(), "50m 100m 100m 100m");
     assert_eq!((scene.cluster.ready("web"), scene.cluster.pass("web").recheck), ("Soaking".into(), Some(later("5m"))));
     assert_eq!(scene.wait("4m59s").cpu(), "50m 100m 100m 100m");
     assert_eq!(scene.wait("1s").cpu(), "50m 50m 50m 50m");
-    assert_eq!(scene.news, ["Approved", "CanaryStarted", "CanaryPassed"]);
+    assert_eq!(scene.events, ["Approved", "CanaryStarted", "CanaryPassed"]);
     assert!(scene.says("Watching"));
     assert_eq!(scene.wait("1h").cluster.status("web").guard, None);
 }
@@ -22,14 +22,14 @@ fn an_increase_does_not_wait_for_the_decrease_beside_it() {
         ("app -/- 150Mi/200Mi", "/requests/memory", "150Mi 150Mi 150Mi", "/limits/memory", "200Mi 400Mi 400Mi"),
     ];
     for (sizes, rising, risen, falling, fallen) in cases {
-        let mut scene = Scene::of(2, "");
+        let mut scene = Scene::new(2, "");
         assert_eq!([scene.recommend(sizes).amounts(rising), scene.amounts(falling)], [risen, fallen], "{sizes}");
     }
 }
 
 #[test]
 fn a_soak_starts_afresh_for_a_new_canary_or_a_smaller_size_and_not_for_a_larger() {
-    let mut scene = Scene::of(3, "");
+    let mut scene = Scene::new(3, "");
     assert_eq!(scene.recommend(HALF).wait("4m").delete("p0").wait("4m").cpu(), "50m 100m 100m");
     assert_eq!(scene.recommend("app 40m/- -/-").wait("4m").cpu(), "40m 100m 100m");
     assert_eq!(scene.recommend("app 60m/- -/-").wait("1m").cpu(), "60m 60m 60m");
@@ -37,7 +37,7 @@ fn a_soak_starts_afresh_for_a_new_canary_or_a_smaller_size_and_not_for_a_larger(
 
 #[test]
 fn the_only_pod_going_away_does_not_pass_the_soak() {
-    let mut scene = Scene::of(1, "");
+    let mut scene = Scene::new(1, "");
     assert_eq!(scene.recommend(HALF).delete("p0").wait("9m").cpu(), "100m");
     assert_eq!(scene.edit("spec: {replicas: 0}").cpu(), "50m");
 }
@@ -53,7 +53,7 @@ fn there_is_no_soak_where_no_pod_can_be_resized() {
         (0, "", true),
     ];
     for (replicas, settings, is_served) in cases {
-        let mut scene = Scene::of(replicas, settings);
+        let mut scene = Scene::new(replicas, settings);
         scene.cluster.index.cluster.support.served = is_served;
         scene.cluster.apply(crate::fixtures::recommendation("Deployment", "web", HALF));
         let status = scene.cluster.status("web");
@@ -64,7 +64,7 @@ fn there_is_no_soak_where_no_pod_can_be_resized() {
 
 #[test]
 fn the_canary_is_a_pod_that_is_ready_and_well() {
-    let mut scene = Scene::of(3, "");
+    let mut scene = Scene::new(3, "");
     scene.befall("restart", "p0").befall("unready", "p1 p2").befall("unready", "p0");
     assert_eq!(scene.recommend(HALF).wait("20m").cpu(), "100m 100m 100m 100m");
     scene.cluster.wait("1s");
@@ -73,7 +73,7 @@ fn the_canary_is_a_pod_that_is_ready_and_well() {
 
 #[test]
 fn a_limit_that_the_canary_cannot_take_reaches_no_new_pod() {
-    let mut scene = Scene::of(2, "");
+    let mut scene = Scene::new(2, "");
     let used = Amounts { cpu: None, memory: Some(quantity("300Mi")) };
     scene.cluster.usage = ["p0", "p1"].map(|pod| (pod.into(), [("app".into(), used)].into())).into();
     assert_eq!(scene.recommend("app -/- 50Mi/200Mi").wait("9m").amounts("/requests/memory"), "50Mi 100Mi 100Mi");
@@ -84,14 +84,14 @@ fn a_limit_that_the_canary_cannot_take_reaches_no_new_pod() {
 
 #[test]
 fn a_decrease_on_demand_soaks_and_passes_without_auto_deploy() {
-    let mut scene = Scene::of(2, "auto-deploy: 'false'");
+    let mut scene = Scene::new(2, "auto-deploy: 'false'");
     assert_eq!(scene.recommend(HALF).ask().cpu(), "50m 100m 100m");
     assert_eq!(scene.wait("5m").cpu(), "50m 50m 50m");
 }
 
 #[test]
 fn a_pause_ends_the_soak_and_resuming_starts_it_again() {
-    let mut scene = Scene::of(2, "");
+    let mut scene = Scene::new(2, "");
     let pause = |on: bool| format!("metadata: {{annotations: {{snug.dev/disable-proactive-update: '{on}'}}}}");
     assert_eq!(scene.recommend(HALF).edit(&pause(true)).wait("1h").edit(&pause(false)).cpu(), "50m 100m 100m");
     assert_eq!(scene.wait("5m").cpu(), "50m 50m 50m");

@@ -1,9 +1,12 @@
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::api::pod_records::PodRecord;
 use crate::fixtures::{Cluster, NOW, annotated, later, merged, owned_by, pod, recommendation, running, workload, yaml};
-use crate::model::reason::Code::*;
+use crate::model::reason::Code::{self, *};
+use crate::model::resources::Sizes;
+use crate::reconcile::pods::plan::Step;
 
 const SMALL: &str = "a 100m/- 64Mi/-";
 const LARGE: &str = "a 250m/- 64Mi/-";
@@ -14,21 +17,21 @@ struct Seen {
     recheck: Option<Timestamp>,
 }
 
-fn outlook_with(object: &Value, wanted: &str, adjust: impl FnOnce(&mut Cluster)) -> Seen {
+fn plan_with(object: &Value, wanted: &str, adjust: impl FnOnce(&mut Cluster)) -> Seen {
     let mut cluster = Cluster::with([owner(""), recommendation("ReplicaSet", "web", wanted), object.clone()]);
     adjust(&mut cluster);
-    let mut agenda = cluster.pass("web");
-    let off_target = agenda.sizing.unwrap().status.pods.unwrap().off_target;
+    let mut plan = cluster.pass("web");
+    let off_target = plan.sizing.unwrap().status.pods.unwrap().off_target;
     let state = off_target.first().map_or(AtTarget, |pod| pod.note.reason.parse().unwrap());
-    Seen { state, step: agenda.pods.pop().map(|pod| pod.step), recheck: agenda.recheck }
+    Seen { state, step: plan.pods.pop().map(|pod| pod.step), recheck: plan.recheck }
 }
 
 fn owner(settings: &str) -> Value {
     annotated(workload("ReplicaSet", "web", SMALL), settings)
 }
 
-fn outlook(object: &Value, wanted: &str, now: Timestamp) -> Seen {
-    outlook_with(object, wanted, |cluster| cluster.now = now)
+fn plan_for(object: &Value, wanted: &str, now: Timestamp) -> Seen {
+    plan_with(object, wanted, |cluster| cluster.now = now)
 }
 
 fn at(containers: &str) -> Value {
@@ -59,11 +62,11 @@ fn applied(mut object: Value) -> Value {
 }
 
 fn sent() -> Value {
-    after(at(SMALL), outlook(&at(SMALL), LARGE, NOW).step)
+    after(at(SMALL), plan_for(&at(SMALL), LARGE, NOW).step)
 }
 
 fn resized() -> Value {
-    after(applied(sent()), outlook(&applied(sent()), LARGE, NOW).step)
+    after(applied(sent()), plan_for(&applied(sent()), LARGE, NOW).step)
 }
 
 fn read(object: &Value) -> RunningPod {
@@ -71,10 +74,10 @@ fn read(object: &Value) -> RunningPod {
     index.workloads().next().unwrap().pods()[0].pod.clone()
 }
 
-fn destination(outlook: Seen) -> Result<Sizes, Code> {
-    match outlook.step {
+fn destination(plan_for: Seen) -> Result<Sizes, Code> {
+    match plan_for.step {
         Some(Step::Resize { attempt, .. }) => Ok(attempt.to),
-        _ => Err(outlook.state),
+        _ => Err(plan_for.state),
     }
 }
 
@@ -90,10 +93,10 @@ fn a_resize_is_done_only_when_the_status_shows_it() {
         merged(applied(sent()), "{metadata: {generation: 2}, status: {observedGeneration: 1}}"),
     ];
     for object in waiting {
-        let Seen { state, step, recheck } = outlook(&object, LARGE, NOW);
+        let Seen { state, step, recheck } = plan_for(&object, LARGE, NOW);
         assert_eq!((state, step, recheck), (Resizing, None, Some(later("5m"))));
     }
-    let Seen { state, step, recheck } = outlook(&resized(), LARGE, NOW);
+    let Seen { state, step, recheck } = plan_for(&resized(), LARGE, NOW);
     assert_eq!((state, step, recheck), (AtTarget, None, None));
 }
 
@@ -101,7 +104,7 @@ fn a_resize_is_done_only_when_the_status_shows_it() {
 fn a_resize_that_was_recorded_and_never_sent_is_sent() {
     let mut crashed = sent();
     crashed["spec"] = at(SMALL)["spec"].clone();
-    assert_eq!(destination(outlook(&crashed, LARGE, later("1h"))), Ok(pod(LARGE).sizes()));
+    assert_eq!(destination(plan_for(&crashed, LARGE, later("1h"))), Ok(pod(LARGE).sizes()));
 }
 
 #[test]
@@ -115,47 +118,47 @@ fn a_resize_that_does_not_land_is_withdrawn_and_tried_again_later() {
     for (kind, reason, patience, code) in cases {
         let (stuck, deadline) = (with_condition(sent(), kind, reason), later(patience));
         assert_eq!(
-            outlook(&stuck, LARGE, deadline - SignedDuration::from_secs(1)).step.is_some(),
+            plan_for(&stuck, LARGE, deadline - SignedDuration::from_secs(1)).step.is_some(),
             patience == "0s",
             "{reason}"
         );
-        let withdrawn = applied(after(stuck.clone(), outlook(&stuck, LARGE, deadline).step));
+        let withdrawn = applied(after(stuck.clone(), plan_for(&stuck, LARGE, deadline).step));
         assert_eq!(withdrawn["spec"]["containers"][0]["resources"], json!(pod(SMALL).sizes()["a"]));
 
-        let resting = outlook(&withdrawn, LARGE, deadline);
+        let resting = plan_for(&withdrawn, LARGE, deadline);
         assert_eq!((resting.state, resting.step), (code, None));
-        assert_eq!(destination(outlook(&withdrawn, LARGE, resting.recheck.unwrap())), Ok(pod(LARGE).sizes()));
-        assert_eq!(destination(outlook(&withdrawn, "a 200m/- -/-", deadline)), Ok(pod("a 200m/- 64Mi/-").sizes()));
+        assert_eq!(destination(plan_for(&withdrawn, LARGE, resting.recheck.unwrap())), Ok(pod(LARGE).sizes()));
+        assert_eq!(destination(plan_for(&withdrawn, "a 200m/- -/-", deadline)), Ok(pod("a 200m/- 64Mi/-").sizes()));
     }
 }
 
 #[test]
 fn a_new_target_replaces_a_resize_that_is_still_waiting() {
-    let Some(Step::Resize { attempt, .. }) = outlook(&sent(), "a 200m/- -/-", NOW).step else { panic!("no resize") };
+    let Some(Step::Resize { attempt, .. }) = plan_for(&sent(), "a 200m/- -/-", NOW).step else { panic!("no resize") };
     assert_eq!((attempt.from, attempt.to), (pod(SMALL).sizes(), pod("a 200m/- 64Mi/-").sizes()));
 }
 
 #[test]
 fn a_resource_dropped_from_the_target_goes_back_unless_someone_else_has_set_it() {
-    assert_eq!(destination(outlook(&resized(), "a -/- 64Mi/-", NOW)), Ok(pod(SMALL).sizes()));
+    assert_eq!(destination(plan_for(&resized(), "a -/- 64Mi/-", NOW)), Ok(pod(SMALL).sizes()));
     let by_hand =
         applied(merged(resized(), "spec: {containers: [{name: a, resources: {requests: {cpu: 250m, memory: 1Gi}}}]}"));
-    assert_eq!(destination(outlook(&by_hand, "a 250m/- -/-", NOW)), Err(AtTarget));
+    assert_eq!(destination(plan_for(&by_hand, "a 250m/- -/-", NOW)), Err(AtTarget));
 }
 
 #[test]
 fn an_unconfirmed_resize_is_not_taken_for_one_by_hand_when_the_next_is_never_sent() {
-    let mut crashed = after(sent(), outlook(&sent(), "a 200m/- -/-", NOW).step);
+    let mut crashed = after(sent(), plan_for(&sent(), "a 200m/- -/-", NOW).step);
     crashed["spec"] = sent()["spec"].clone();
-    assert_eq!(destination(outlook(&applied(crashed), "a -/- 64Mi/-", NOW)), Ok(pod(SMALL).sizes()));
+    assert_eq!(destination(plan_for(&applied(crashed), "a -/- 64Mi/-", NOW)), Ok(pod(SMALL).sizes()));
 }
 
 #[test]
 fn only_a_resize_that_is_sent_and_stays_accounts_for_a_restart() {
-    let Some(Step::Resize { originals, attempt }) = outlook(&at(SMALL), LARGE, NOW).step else { panic!("no resize") };
+    let Some(Step::Resize { originals, attempt }) = plan_for(&at(SMALL), LARGE, NOW).step else { panic!("no resize") };
     let attempt = Attempt { restarting: [("a".into(), 1)].into(), ..attempt };
     let sent = after(at(SMALL), Some(Step::Resize { originals, attempt }));
-    let then = |object: Value, wanted| after(object.clone(), outlook(&object, wanted, NOW).step);
+    let then = |object: Value, wanted| after(object.clone(), plan_for(&object, wanted, NOW).step);
     let confirmed = then(applied(sent.clone()), LARGE);
     let withdrawn = applied(then(with_condition(sent.clone(), "PodResizePending", "Infeasible"), LARGE));
     let mut unsent = sent.clone();
@@ -204,14 +207,14 @@ fn a_pod_that_cannot_be_resized_without_harm_is_held() {
         (merged(at(SMALL), "metadata: {annotations: {snug.dev/original-resources: '{\"v\": 2}'}}"), Unreadable),
     ];
     for (object, code) in cases {
-        assert_eq!(destination(outlook(&object, LARGE, NOW)), Err(code));
+        assert_eq!(destination(plan_for(&object, LARGE, NOW)), Err(code));
     }
     assert_eq!(
-        destination(outlook_with(&at(SMALL), LARGE, |cluster| cluster.index.cluster.support.served = false)),
+        destination(plan_with(&at(SMALL), LARGE, |cluster| cluster.index.cluster.support.served = false)),
         Err(ResizeUnsupported)
     );
     assert_eq!(
-        destination(outlook_with(&at(SMALL), LARGE, |cluster| cluster.apply(owner("apply.method: oncreate")))),
+        destination(plan_with(&at(SMALL), LARGE, |cluster| cluster.apply(owner("apply.method: oncreate")))),
         Err(Deferred)
     );
 }
@@ -226,13 +229,13 @@ fn the_part_of_a_change_that_is_possible_goes_through() {
         (at("a 1/- 1Gi/-"), 33, "a 2/- 512Mi/1Gi", "a 2/- 512Mi/-", MemoryLimitsAddForbidden),
     ];
     for (object, minor, wanted, reached, code) in cases {
-        let step = outlook_with(&object, wanted, |cluster| cluster.index.cluster.support.minor = minor).step;
+        let step = plan_with(&object, wanted, |cluster| cluster.index.cluster.support.minor = minor).step;
         let mut partly = applied(after(object.clone(), step));
         assert_eq!(partly["spec"]["containers"][0]["resources"], json!(pod(reached).sizes()["a"]));
         partly["spec"]["containers"][0]["resizePolicy"] =
             object["spec"]["containers"][0].get("resizePolicy").cloned().unwrap_or(json!([]));
         assert_eq!(
-            destination(outlook_with(&partly, wanted, |cluster| cluster.index.cluster.support.minor = minor)),
+            destination(plan_with(&partly, wanted, |cluster| cluster.index.cluster.support.minor = minor)),
             Err(code)
         );
     }
@@ -240,29 +243,29 @@ fn the_part_of_a_change_that_is_possible_goes_through() {
 
 #[test]
 fn a_limit_that_snug_added_cannot_be_taken_off_a_running_pod() {
-    let limited = applied(after(at(SMALL), outlook(&at(SMALL), "a 100m/1 -/-", NOW).step));
-    assert_eq!(destination(outlook(&limited, "a 100m/- -/-", NOW)), Err(ResourceLimitsRemoveForbidden));
+    let limited = applied(after(at(SMALL), plan_for(&at(SMALL), "a 100m/1 -/-", NOW).step));
+    assert_eq!(destination(plan_for(&limited, "a 100m/- -/-", NOW)), Err(ResourceLimitsRemoveForbidden));
 }
 
 #[test]
 fn one_containers_obstacle_holds_no_other() {
     let mut object = at("a 1/- -/-; b 1/- -/-");
     object["spec"]["containers"][1]["resizePolicy"] = yaml("[{resourceName: cpu, restartPolicy: RestartContainer}]");
-    assert_eq!(destination(outlook(&object, "a 2/- -/-; b 2/- -/-", NOW)), Ok(pod("a 2/- -/-; b 1/- -/-").sizes()));
+    assert_eq!(destination(plan_for(&object, "a 2/- -/-; b 2/- -/-", NOW)), Ok(pod("a 2/- -/-; b 1/- -/-").sizes()));
 }
 
 #[test]
 fn a_resize_never_brings_in_a_newer_limit_ranges_default() {
     let range = "{kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container, default: {memory: 64Mi}}]}}";
     assert_eq!(
-        destination(outlook_with(&at(SMALL), "a 50m/- -/-", |cluster| cluster.apply(yaml(range)))),
+        destination(plan_with(&at(SMALL), "a 50m/- -/-", |cluster| cluster.apply(yaml(range)))),
         Err(PodNotResizable)
     );
 }
 
 #[test]
 fn a_recommendation_for_no_container_of_the_pod_is_not_reached() {
-    assert_eq!(destination(outlook(&at(SMALL), "typo 1/- -/-", NOW)), Err(ContainerNotFound));
+    assert_eq!(destination(plan_for(&at(SMALL), "typo 1/- -/-", NOW)), Err(ContainerNotFound));
 }
 
 #[test]
@@ -271,7 +274,7 @@ fn a_memory_limit_stays_a_tenth_above_known_use() {
     for (used, reached) in cases {
         let object = merged(at("a 1/1 1Gi/1Gi"), "spec: {nodeName: node}");
         let usage = used.map(|used| ("p".into(), [("a".into(), yaml(&format!("memory: {used}")))].into()));
-        let seen = outlook_with(&object, "a 2/- 512Mi/-", |cluster| cluster.usage.extend(usage));
+        let seen = plan_with(&object, "a 2/- 512Mi/-", |cluster| cluster.usage.extend(usage));
         assert_eq!(destination(seen), Ok(pod(reached).sizes()), "{used:?}");
     }
 }
@@ -279,10 +282,10 @@ fn a_memory_limit_stays_a_tenth_above_known_use() {
 #[test]
 fn after_a_refusal_of_the_memory_part_the_cpu_part_is_sent() {
     let (before, wanted) = (at("a 1/- 1Gi/2Gi"), "a 2/- 512Mi/1Gi");
-    let Some(Step::Resize { attempt, .. }) = outlook(&before, wanted, NOW).step else { panic!("no resize") };
-    let failure = Failure::of_refusal(422, "memory limits cannot be decreased", &[], NOW);
+    let Some(Step::Resize { attempt, .. }) = plan_for(&before, wanted, NOW).step else { panic!("no resize") };
+    let failure = failure::from_refusal(422, "memory limits cannot be decreased", &[], NOW);
     let refused = after(before, Some(Step::Withdraw { attempt: Attempt { failure, ..attempt }, back: None }));
-    assert_eq!(destination(outlook(&refused, wanted, NOW)), Ok(pod("a 2/- 1Gi/2Gi").sizes()));
+    assert_eq!(destination(plan_for(&refused, wanted, NOW)), Ok(pod("a 2/- 1Gi/2Gi").sizes()));
 }
 
 #[test]
@@ -291,7 +294,7 @@ fn a_pod_within_its_drift_thresholds_is_left_alone() {
         [("a 110m/- 70Mi/-", false), ("a 111m/- 70Mi/-", true), ("a 100m/- 73Mi/-", true), ("a 100m/1 -/-", true)];
     for (wanted, resized) in cases {
         let thresholds = owner("apply.drift-threshold.cpu: 10%, apply.drift-threshold.memory: 8Mi");
-        let seen = outlook_with(&at(SMALL), wanted, |cluster| cluster.apply(thresholds));
+        let seen = plan_with(&at(SMALL), wanted, |cluster| cluster.apply(thresholds));
         assert_eq!((seen.step.is_some(), seen.state == AtTarget), (resized, !resized), "{wanted}");
     }
 }

@@ -47,12 +47,12 @@ fn a_rollout_goes_ahead_only_where_it_is_whole_and_keeps_a_pod_ready() {
     for (kind, replicas, patch, usually, with_downtime) in cases {
         let act = |downtime: bool| {
             let settings = format!("apply.method: WebhookImmediateRollout, apply.allow-downtime: {downtime}");
-            Scene::of(kind, replicas, &settings, patch).without_resize().act()
+            Scene::new(kind, replicas, &settings, patch).without_resize().act()
         };
         assert_eq!([act(false), act(true)], [usually, with_downtime], "{kind} {replicas} {patch}");
     }
 
-    let mut shared = Scene::of("Deployment", 1, "apply.method: recreate", claim);
+    let mut shared = Scene::new("Deployment", 1, "apply.method: recreate", claim);
     shared
         .cluster
         .apply(yaml("{kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteMany]}}"));
@@ -68,14 +68,14 @@ fn an_only_pod_is_surged_or_held() {
         ("StatefulSet", "apply.allow-downtime: true", "evict p0"),
     ];
     for (kind, more, expected) in cases {
-        assert_eq!(Scene::of(kind, 1, &format!("apply.method: recreate, {more}"), "{}").act(), expected, "{kind}");
+        assert_eq!(Scene::new(kind, 1, &format!("apply.method: recreate, {more}"), "{}").act(), expected, "{kind}");
     }
 }
 
 #[test]
 fn pods_go_back_to_their_baseline_as_their_removed_policy_asked() {
     for (on_removal, expected) in [("off", "AutoDeployOff"), ("inplace", "resize"), ("recreate", "evict p0")] {
-        let mut scene = Scene::of("Deployment", 2, "", "metadata: {annotations: null}");
+        let mut scene = Scene::new("Deployment", 2, "", "metadata: {annotations: null}");
         scene.cluster.apply(policy(
             "p",
             &format!("updateSchedule: [{{name: r, mode: oncreate}}], onPolicyRemoval: {on_removal}"),

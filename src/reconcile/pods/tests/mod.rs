@@ -15,7 +15,6 @@ use crate::fixtures::{
     spec, workload, yaml,
 };
 use crate::index::{CachedObject, Kind};
-use crate::model::reason::Code;
 
 const OLD: &str = "app 100m/- -/-";
 const NEW: &str = "app 250m/- -/-";
@@ -28,7 +27,7 @@ struct Scene {
 
 impl Scene {
     /// A workload whose Pods `p0`, `p1`… are ready at the template's size, some time after its target was approved.
-    fn of(kind: &str, replicas: usize, settings: &str, patch: &str) -> Self {
+    fn new(kind: &str, replicas: usize, settings: &str, patch: &str) -> Self {
         let mut web = merged(annotated(workload(kind, "web", OLD), settings), patch);
         web["spec"]["replicas"] = replicas.into();
         let node = yaml("{kind: Node, metadata: {name: node}, status: {allocatable: {cpu: 2}}}");
@@ -42,7 +41,7 @@ impl Scene {
     }
 
     fn deployment(replicas: usize, settings: &str) -> Self {
-        Self::of("Deployment", replicas, settings, "{}")
+        Self::new("Deployment", replicas, settings, "{}")
     }
 
     fn without_resize(mut self) -> Self {
@@ -70,11 +69,11 @@ impl Scene {
         self.cluster.apply(self.web.clone());
     }
 
-    /// What a pass does, with a rollout or a patch taking effect on the workload. Else the reason that it does nothing.
+    /// What a reconcile does, with a rollout or a patch taking effect on the workload. Else the reason that it does nothing.
     fn act(&mut self) -> String {
-        let agenda = self.cluster.pass("web");
+        let plan = self.cluster.pass("web");
         let template = |template: Value| json!({"spec": {"template": template}});
-        match (agenda.disruption.map(|disruption| disruption.action), agenda.pods.first()) {
+        match (plan.disruption.map(|disruption| disruption.action), plan.pods.first()) {
             (Some(Action::Evict(pod)), _) => format!("evict {}", pod.name),
             (Some(Action::Roll { restarted_at }), _) => {
                 self.edit(template(
@@ -91,7 +90,7 @@ impl Scene {
                 ));
                 format!("patch {}", patch.containers[0].set)
             }
-            (_, Some(pod)) if agenda.disrupts => format!("restart {}", pod.name),
+            (_, Some(pod)) if plan.disrupts => format!("restart {}", pod.name),
             (_, Some(pod)) if matches!(pod.step, Step::Resize { .. }) => "resize".into(),
             _ => self.cluster.ready("web"),
         }

@@ -26,17 +26,17 @@ fn no_method_does_more_than_a_workloads_owner_can_bear() {
     ];
     for (kind, patch, replicas, settings, expected) in cases {
         assert_eq!(
-            Scene::of(kind, replicas, settings, patch).without_resize().act(),
+            Scene::new(kind, replicas, settings, patch).without_resize().act(),
             expected,
             "{kind} {patch} {settings}"
         );
     }
-    assert_eq!(Scene::of("Widget", 1, RECREATE, "spec: {template: null, selector: web, strategy: 3}").act(), "resize");
+    assert_eq!(Scene::new("Widget", 1, RECREATE, "spec: {template: null, selector: web, strategy: 3}").act(), "resize");
 }
 
 #[test]
 fn a_rollout_borrows_its_template_and_nothing_patches_that() {
-    let mut scene = Scene::of(
+    let mut scene = Scene::new(
         "Rollout",
         0,
         "",
@@ -68,7 +68,7 @@ fn what_names_an_operators_object_reaches_the_workloads_that_it_makes() {
 #[test]
 fn a_knative_service_may_have_as_many_pods_rescued_as_its_revisions_have_replicas() {
     const RAISED: &str = "app 100m/- 200Mi/400Mi";
-    let mut scene = Scene::of("Service", 0, "", "{}");
+    let mut scene = Scene::new("Service", 0, "", "{}");
     let parent =
         OwnerRef { reference: WorkloadRef { kind: WorkloadKind::Service, name: "web".into() }, uid: "web".into() };
     let link = IntermediateOwner { uid: "revision".into(), parent, revision: None, replicas: 4, idle: false };

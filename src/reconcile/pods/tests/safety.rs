@@ -1,4 +1,5 @@
 use super::*;
+use crate::reconcile::inputs::PrecheckFailure;
 
 #[test]
 fn evictions_go_one_at_a_time_and_wait_for_a_ready_replacement() {
@@ -54,14 +55,14 @@ fn nothing_is_disrupted_without_clearance_or_proof() {
     }
     let mut rationed = Scene::deployment(2, "apply.method: recreate");
     for (used, expected) in [("200m", "WebhookUnreachable"), ("900m", "ReplacementWouldNotFit")] {
-        rationed.cluster.refusal = Some(Code::WebhookUnreachable.because(""));
+        rationed.cluster.refusal = Some(PrecheckFailure::WebhookUnreachable(String::new()));
         rationed.cluster.apply(json!({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"cpu": 1}}, "status": {"used": {"cpu": used}}}));
         assert_eq!(rationed.act(), expected);
     }
     let mut growing = Scene::deployment(2, "apply.method: recreate");
     growing.cluster.apply(crowd);
     growing.cluster.apply(cluster_settings("largestNode: {cpu: 8}"));
-    growing.cluster.refusal = Some(Code::WebhookUnreachable.because(""));
+    growing.cluster.refusal = Some(PrecheckFailure::WebhookUnreachable(String::new()));
     assert_eq!(growing.act(), "WebhookUnreachable");
     growing.cluster.refusal = None;
     assert_eq!(growing.act(), "evict p0");
@@ -139,7 +140,7 @@ const UNREADY: &str =
 #[test]
 fn no_rollout_starts_that_could_stop_the_only_ready_pod() {
     for (method, expected) in [("PatchImmediateRollout", "WaitingForReady"), ("WebhookImmediateRollout", "evict p0")] {
-        let mut scene = Scene::of("StatefulSet", 2, &format!("apply.method: {method}"), "{}").without_resize();
+        let mut scene = Scene::new("StatefulSet", 2, &format!("apply.method: {method}"), "{}").without_resize();
         scene.start("p0", OLD, UNREADY);
         assert_eq!(scene.act(), expected, "{method}");
     }
@@ -147,7 +148,7 @@ fn no_rollout_starts_that_could_stop_the_only_ready_pod() {
 
 #[test]
 fn a_replacement_counts_only_after_min_ready_seconds() {
-    let mut scene = Scene::of("Deployment", 2, "apply.method: recreate", "spec: {minReadySeconds: 300}");
+    let mut scene = Scene::new("Deployment", 2, "apply.method: recreate", "spec: {minReadySeconds: 300}");
     scene.act();
     scene.replace("p0", NEW);
     let since = scene.cluster.now;
@@ -166,7 +167,7 @@ fn a_pod_that_is_tied_to_its_node_needs_room_there() {
     let cases =
         [("DaemonSet", PATCH, "{}"), ("StatefulSet", "apply.method: recreate", "spec: {volumeClaimTemplates: [{}]}")];
     for (kind, method, patch) in cases {
-        let mut scene = Scene::of(kind, 2, method, patch);
+        let mut scene = Scene::new(kind, 2, method, patch);
         scene.cluster.apply(yaml("{kind: Node, metadata: {name: full}, status: {allocatable: {cpu: 1}}}"));
         scene.cluster.apply(merged(running("other", json!([]), "app 900m/- -/-"), "spec: {nodeName: full}"));
         scene.start("p1", OLD, "spec: {nodeName: full}");
@@ -193,7 +194,7 @@ fn a_surge_pod_that_snug_broke_is_evicted_for_the_next_target() {
 
 #[test]
 fn a_hold_outranks_a_weaker_levels_reason_and_outlives_its_policy() {
-    let mut scene = Scene::of("Deployment", 2, "apply.fallback: hold", "{}").without_resize();
+    let mut scene = Scene::new("Deployment", 2, "apply.fallback: hold", "{}").without_resize();
     scene.edit(yaml("metadata: {annotations: {snug.dev/auto-deploy: null}}"));
     let spec = "updateSchedule: [{name: r, mode: inplace}], onPolicyRemoval: inplace, inPlaceFallback: {reasonPolicies: {ResizeUnsupported: recreate}}";
     scene.cluster.apply(policy("p", spec));
@@ -220,7 +221,7 @@ fn an_old_request_starts_nothing_new_in_a_closed_window() {
 
 #[test]
 fn a_step_that_no_pod_has_had_is_not_skipped() {
-    let mut scene = Scene::of("StatefulSet", 1, &format!("{PATCH}, apply.max-percent-increase: 20"), "{}");
+    let mut scene = Scene::new("StatefulSet", 1, &format!("{PATCH}, apply.max-percent-increase: 20"), "{}");
     scene.cluster.wait("100h").pass("web");
     assert_eq!(scene.cluster.wait("100h").status("web").next_pod, pod("app 120m/- -/-").sizes());
     assert_eq!(scene.cluster.pass("web").recheck, None);

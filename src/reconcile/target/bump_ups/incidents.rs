@@ -13,17 +13,17 @@ use crate::model::running::RunningPod;
 use crate::model::usage::{Pressure, Usage};
 
 #[derive(Clone, Copy)]
-pub struct Sighting<'a> {
+pub struct NewIncident<'a> {
     pub at: Timestamp,
     pub resource: Resource,
     pub pod: &'a RunningPod,
     pub container: &'a str,
-    /// What it really had. Unset for an init container, which snug does not size.
+    /// What the container really had. Unset for an init container, which snug does not size.
     pub size: Option<Resources>,
 }
 
-impl Sighting<'_> {
-    pub fn news(&self) -> Event {
+impl NewIncident<'_> {
+    pub fn event(&self) -> Event {
         let Self { pod, container, resource, .. } = self;
         let size = self.size.unwrap_or_default();
         Event::warning(match resource {
@@ -38,8 +38,8 @@ impl Sighting<'_> {
                 Code::OOMKilled.because(format!("Pod {}: container {container} was killed{limit}{rest}", pod.name))
             }
             Resource::Cpu => {
-                let (node, request) =
-                    (pod.node.as_deref().unwrap_or_default(), resource.request().show(size.requests.cpu));
+                let node = pod.node.as_deref().unwrap_or_default();
+                let request = resource.request().show(size.requests.cpu);
                 Code::CPUPressure.because(format!(
                     "Pod {}: container {container} uses more than its {request} on {node}, which is short of CPU",
                     pod.name
@@ -49,17 +49,19 @@ impl Sighting<'_> {
     }
 }
 
-pub fn kills<'a>(workload: &IndexedWorkload<'a>, counted: &mut Vec<String>, now: Timestamp) -> Vec<Sighting<'a>> {
+/// Finds the OOM kills that are not in `counted`, and brings that list up to date.
+pub fn kills<'a>(workload: &IndexedWorkload<'a>, counted: &mut Vec<String>, now: Timestamp) -> Vec<NewIncident<'a>> {
     let mut before = std::mem::take(counted);
     before.sort();
-    let mut sightings = Vec::new();
+    let mut found = Vec::new();
     let present = workload.pods().into_iter().chain(workload.failed_pods()).map(|own| own.pod);
     for pod in present.chain(workload.pods_with_unsaved_kills()) {
         for (status, kill) in pod.statuses.iter().flat_map(|status| status.kills.iter().map(move |kill| (status, kill)))
         {
             if before.binary_search(&kill.id).is_err() && !counted.contains(&kill.id) {
-                let (at, size) = (kill.at.unwrap_or(now).min(now), enforced(pod).get(&status.name).copied());
-                sightings.push(Sighting { at, resource: Resource::Memory, pod, container: &status.name, size });
+                let at = kill.at.unwrap_or(now).min(now);
+                let size = enforced(pod).get(&status.name).copied();
+                found.push(NewIncident { at, resource: Resource::Memory, pod, container: &status.name, size });
             }
             counted.push(kill.id.clone());
         }
@@ -69,16 +71,21 @@ pub fn kills<'a>(workload: &IndexedWorkload<'a>, counted: &mut Vec<String>, now:
     counted.extend(before);
     counted.sort();
     counted.dedup();
-    sightings.sort_by_key(|sighting| sighting.at);
-    sightings
+    found.sort_by_key(|incident| incident.at);
+    found
 }
 
-/// A node that does not answer is unknown, so its episode stays open.
-pub fn pressure<'a>(workload: &IndexedWorkload<'a>, episodes: &mut Vec<Episode>, now: Timestamp) -> Vec<Sighting<'a>> {
-    let (nodes, pods) = (workload.nodes(), workload.pods());
+/// Opens and closes episodes of CPU pressure. A node that does not answer is unknown, so its episode stays open.
+pub fn pressure<'a>(
+    workload: &IndexedWorkload<'a>,
+    episodes: &mut Vec<Episode>,
+    now: Timestamp,
+) -> Vec<NewIncident<'a>> {
+    let nodes = workload.nodes();
+    let pods = workload.pods();
     let is_home = |node: &String| pods.iter().any(|own| own.pod.node.as_ref() == Some(node));
     episodes.retain(|Episode { node, .. }| is_home(node) && nodes.pressure(node) != Some(&Pressure::Calm));
-    let mut sightings = Vec::new();
+    let mut found = Vec::new();
     // A Pod that is starting uses more than it will need.
     for pod in pods.into_iter().map(|own| own.pod).filter(|pod| !pod.terminating && boost_on(pod).is_none()) {
         let Some((node, usage)) =
@@ -94,7 +101,7 @@ pub fn pressure<'a>(workload: &IndexedWorkload<'a>, episodes: &mut Vec<Episode>,
                 && !episodes.contains(&episode)
             {
                 episodes.push(episode);
-                sightings.push(Sighting {
+                found.push(NewIncident {
                     at: now,
                     resource: Resource::Cpu,
                     pod,
@@ -104,7 +111,7 @@ pub fn pressure<'a>(workload: &IndexedWorkload<'a>, episodes: &mut Vec<Episode>,
             }
         }
     }
-    sightings
+    found
 }
 
 pub fn is_high(workload: &IndexedWorkload<'_>, node: &str, now: Timestamp) -> bool {

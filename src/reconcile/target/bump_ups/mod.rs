@@ -1,13 +1,13 @@
 //! Counts OOM kills and CPU pressure, and answers each with a temporary raise.
 //!
-//! This only keeps the record, which is saved before anything acts on it. `approval::floors` puts it into the target.
+//! This only keeps the record, which is saved before anything acts on it. `target::floors` puts it into the target.
 
 mod incidents;
 mod raise;
 
 use jiff::Timestamp;
 
-use self::incidents::Sighting;
+use self::incidents::NewIncident;
 pub use self::raise::permitted;
 use crate::api::reliability::{BumpUp, Incident, Reliability};
 use crate::api::target::Target;
@@ -22,35 +22,36 @@ use crate::settings::Resolved;
 
 const MAX_RECENT: usize = 20;
 
+/// The record of incidents and bump-ups, and an Event for each that is new.
 #[derive(Default)]
-pub struct Observation {
+pub struct Incidents {
     pub record: Reliability,
-    pub news: Vec<Event>,
+    pub events: Vec<Event>,
 }
 
-pub fn observe(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) -> Observation {
+pub fn observe(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) -> Incidents {
     let mut record = workload.status().and_then(|status| status.reliability.as_deref()).cloned().unwrap_or_default();
     if !workload.is_in_enabled_namespace() {
-        return Observation { record, news: Vec::new() };
+        return Incidents { record, events: Vec::new() };
     }
-    let mut sightings = incidents::kills(workload, &mut record.counted, now);
-    sightings.extend(incidents::pressure(workload, &mut record.episodes, now));
-    let mut observation = Observation { news: sightings.iter().take(MAX_RECENT).map(Sighting::news).collect(), record };
-    observation.count(&sightings);
+    let mut found = incidents::kills(workload, &mut record.counted, now);
+    found.extend(incidents::pressure(workload, &mut record.episodes, now));
+    let mut incidents = Incidents { events: found.iter().take(MAX_RECENT).map(NewIncident::event).collect(), record };
+    incidents.count(&found);
 
     if resolved.settings.restore.is_some() {
-        observation.record.bump_ups.clear();
+        incidents.record.bump_ups.clear();
     } else if permission::exclusion(workload).is_none() {
-        observation.age(workload, resolved, now);
-        sightings.iter().for_each(|sighting| observation.answer(sighting, workload, resolved, now));
+        incidents.age(workload, resolved, now);
+        found.iter().for_each(|incident| incidents.respond(incident, workload, resolved, now));
     }
-    observation
+    incidents
 }
 
-impl Observation {
-    fn count(&mut self, sightings: &[Sighting<'_>]) {
+impl Incidents {
+    fn count(&mut self, found: &[NewIncident<'_>]) {
         let record = &mut self.record;
-        for Sighting { at, resource, pod, container, .. } in sightings {
+        for NewIncident { at, resource, pod, container, .. } in found {
             let count =
                 if *resource == Resource::Cpu { &mut record.cpu_pressure_events } else { &mut record.oom_kills };
             *count = count.saturating_add(1);
@@ -64,52 +65,62 @@ impl Observation {
         record.recent.drain(..record.recent.len().saturating_sub(MAX_RECENT));
     }
 
-    /// A bump-up is forgotten once it is over and has left the target.
+    /// Forgets a bump-up once it is over and has left the target.
     fn age(&mut self, workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) {
+        // While a setting is invalid, a rule may only look as if it were off.
+        if resolved.errors.is_empty() {
+            self.renew_or_end(workload, resolved, now);
+        }
+        self.record.bump_ups.retain(|bump_up| now < bump_up.until.0 || is_in(workload.last_target(), bump_up));
+    }
+
+    fn renew_or_end(&mut self, workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) {
         let Reliability { bump_ups, episodes, .. } = &mut self.record;
-        for bump_up in bump_ups.iter_mut().filter(|_| resolved.errors.is_empty()) {
+        for bump_up in bump_ups {
             let goes_on = bump_up.resource == Resource::Cpu
                 && episodes.iter().any(|episode| {
                     episode.container == bump_up.container && incidents::is_high(workload, &episode.node, now)
                 });
             match resolved.settings.bump_up(bump_up.resource) {
                 None => bump_up.until = bump_up.until.clone().min(stored(now)),
-                // Renewed once a tenth has gone, so that a long episode is not a write at every reading.
+                // A bump-up is renewed once a tenth of it has gone, so a long episode is not a write at every reading.
                 Some(rule) if goes_on && bump_up.until.0 <= later_by(now, rule.period - rule.period / 10) => {
                     bump_up.until = stored(later_by(now, rule.period))
                 }
                 Some(_) => {}
             }
         }
-        bump_ups.retain(|bump_up| now < bump_up.until.0 || is_in(workload.last_target(), bump_up));
     }
 
-    fn answer(
+    /// Begins a bump-up for an incident, or raises or extends the one that is active.
+    fn respond(
         &mut self,
-        sighting: &Sighting<'_>,
+        incident: &NewIncident<'_>,
         workload: &IndexedWorkload<'_>,
         resolved: &Resolved<'_>,
         now: Timestamp,
     ) {
-        let (Sighting { container, resource, .. }, settings) = (*sighting, &resolved.settings);
-        let Some((rule, size)) = settings.bump_up(resource).zip(sighting.size) else { return };
-        let until = stored(later_by(sighting.at, rule.period));
+        let NewIncident { container, resource, .. } = *incident;
+        let settings = &resolved.settings;
+        let Some((rule, size)) = settings.bump_up(resource).zip(incident.size) else { return };
+        let until = stored(later_by(incident.at, rule.period));
         if until.0 <= now {
             return;
         }
-        let advised = choice::usable(&workload.recommendations(), workload.last_target()).ok().map(|(_, sizes)| sizes);
-        let is_knatives = *workload.kind() == WorkloadKind::Service && container == QUEUE_PROXY;
-        if is_knatives && advised.is_none_or(|sizes| !sizes.contains_key(container)) {
+        let recommended_sizes =
+            choice::usable(&workload.recommendations(), workload.last_target()).ok().map(|(_, sizes)| sizes);
+        let is_queue_proxy = *workload.kind() == WorkloadKind::Service && container == QUEUE_PROXY;
+        if is_queue_proxy && recommended_sizes.is_none_or(|sizes| !sizes.contains_key(container)) {
             return;
         }
-        let requests = advised.into_iter().chain(workload.last_target().map(|target| &target.containers));
+        let requests = recommended_sizes.into_iter().chain(workload.last_target().map(|target| &target.containers));
         let recommended = requests.filter_map(|sizes| sizes.get(container)?.requests[resource]).max();
 
         let bump_ups = &mut self.record.bump_ups;
         let earlier =
             bump_ups.extract_if(.., |other| (other.container.as_str(), other.resource) == (container, resource)).next();
         let active = earlier.clone().filter(|earlier| now < earlier.until.0);
-        let steady = || raise::steady(workload, sighting.pod, container, size);
+        let steady = || raise::steady(workload, incident.pod, container, size);
         let mut bump_up =
             active.clone().unwrap_or_else(|| raise::begin(container, resource, steady(), recommended, now));
         bump_up.until = bump_up.until.clone().max(until);
@@ -121,7 +132,7 @@ impl Observation {
             raise::step(&mut bump_up, size, recommended, &rule, now);
         }
         if bump_up.at_ceiling && !active.is_some_and(|active| active.at_ceiling) {
-            self.news.push(Event::warning(at_ceiling(&bump_up)));
+            self.events.push(Event::warning(at_ceiling(&bump_up)));
         }
         bump_ups.extend(Some(bump_up).filter(|bump_up| !bump_up.size.is_empty()).or(earlier));
         bump_ups.sort_by_key(|bump_up| (bump_up.container.clone(), bump_up.resource.name()));
@@ -138,7 +149,7 @@ fn at_ceiling(BumpUp { container, resource, size, .. }: &BumpUp) -> Reason {
     ))
 }
 
-/// Each bump-up's cause, size and end, and what limits it.
+/// Describes each bump-up's cause, size and end, and what limits it.
 pub fn describe(
     workload: &IndexedWorkload<'_>,
     resolved: &Resolved<'_>,

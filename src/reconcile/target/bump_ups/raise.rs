@@ -15,7 +15,7 @@ use crate::model::time::stored;
 use crate::settings::{BumpUpRule, Ceiling, Settings};
 use crate::sizing::size;
 
-/// One that has taken no step yet.
+/// Makes a bump-up that has taken no step yet.
 pub fn begin(
     container: &str,
     resource: Resource,
@@ -23,19 +23,19 @@ pub fn begin(
     recommended: Option<Quantity>,
     now: Timestamp,
 ) -> BumpUp {
-    let (size, first) = (Resources::default(), basis(resource, steady, recommended));
     BumpUp {
         container: container.into(),
         resource,
-        size,
-        first,
+        size: Resources::default(),
+        first: basis(resource, steady, recommended),
         raised_at: stored(now),
         until: stored(now),
         at_ceiling: false,
     }
 }
 
-/// What a container had, less any raise that an earlier bump-up has left on its Pod. Ceilings would compound otherwise.
+/// Finds what a container had, less any raise that an earlier bump-up has left on its Pod, so that ceilings do not
+/// compound.
 pub fn steady(workload: &IndexedWorkload<'_>, pod: &RunningPod, container: &str, had: Resources) -> Resources {
     let target = workload.last_target().map(Target::without_floors).unwrap_or_default();
     let record = originals::so_far(pod, workload.object).unwrap_or_default();
@@ -46,11 +46,13 @@ pub fn steady(workload: &IndexedWorkload<'_>, pod: &RunningPod, container: &str,
     Resources::from_fn(|field| had[field].map(|had| had.within(None, asked[field].max(given[field]))))
 }
 
-/// What is bumped: the higher request, and for memory the limit that did the killing.
+/// Picks the amounts to bump up: the higher request, and for memory the limit that did the killing.
 fn basis(resource: Resource, had: Resources, recommended: Option<Quantity>) -> Resources {
     let mut basis = Resources::default();
     basis.requests[resource] = Some(had.or_zero(resource.request()).within(recommended, None));
-    basis.limits[resource] = had.limits[resource].filter(|_| resource == Resource::Memory);
+    if resource == Resource::Memory {
+        basis.limits.memory = had.limits.memory;
+    }
     basis
 }
 
@@ -64,7 +66,9 @@ pub fn has_reached(had: Resources, floor: Resources, bump_up: &BumpUp) -> bool {
 }
 
 pub fn step(bump_up: &mut BumpUp, had: Resources, recommended: Option<Quantity>, rule: &BumpUpRule, now: Timestamp) {
-    let (resource, basis, before) = (bump_up.resource, basis(bump_up.resource, had, recommended), bump_up.size);
+    let resource = bump_up.resource;
+    let basis = basis(resource, had, recommended);
+    let before = bump_up.size;
     let bumped = |amount: Quantity| {
         let added = amount.scaled(rule.percent.into(), 100).max(rule.min).min(rule.max);
         (amount + added).round_up(resource.step())
@@ -87,10 +91,11 @@ pub fn step(bump_up: &mut BumpUp, had: Resources, recommended: Option<Quantity>,
     }
 }
 
-/// The floor that a bump-up may set, and why that is less than it asks.
+/// Finds the floor that the settings let a bump-up set, and why if that is less than it asks.
 pub fn permitted(workload: &IndexedWorkload<'_>, settings: &Settings, bump_up: &BumpUp) -> (Resources, Option<Reason>) {
     let BumpUp { container, resource, size, .. } = bump_up;
-    let (resource, mut floor) = (*resource, *size);
+    let resource = *resource;
+    let mut floor = *size;
     let limited = |why: &str| Some(Code::BumpUpLimited.because(format!("{container}: {why}")));
     if !settings.sizes(container, resource) {
         return (
@@ -99,13 +104,17 @@ pub fn permitted(workload: &IndexedWorkload<'_>, settings: &Settings, bump_up: &
         );
     }
     // After an OOM kill, staying alive comes before the HPA's arithmetic.
-    if let Some(hpa) = workload.scaled_by(settings, container, resource).filter(|_| resource == Resource::Cpu) {
+    if resource == Resource::Cpu
+        && let Some(hpa) = workload.scaled_by(settings, container, resource)
+    {
         return (Resources::default(), limited(&format!("its cpu is not bumped up, because {hpa} scales on it")));
     }
 
-    let (bounds, policy) = (settings.container(container)[resource], settings.limit_rules(container).policy(resource));
+    let bounds = settings.container(container)[resource];
+    let policy = settings.limit_rules(container).policy(resource);
     let limit_is_request = policy.implied && workload.baseline().qos() == Qos::Guaranteed;
-    let most = bounds.limits.max.into_iter().chain(bounds.requests.max.filter(|_| limit_is_request)).min();
+    let most_as_request = if limit_is_request { bounds.requests.max } else { None };
+    let most = bounds.limits.max.into_iter().chain(most_as_request).min();
     floor.requests[resource] =
         floor.requests[resource].map(|request| request.within(bounds.requests.min, bounds.requests.max));
     floor.limits[resource] = floor.limits[resource].map(|limit| limit.within(None, most));

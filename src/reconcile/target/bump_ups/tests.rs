@@ -17,7 +17,7 @@ struct Scene {
 
 impl Scene {
     /// In `settings`, `oom.` and `cpu.` stand for the start of a bump-up's keys.
-    fn of(kind: &'static str, template: &str, settings: &str) -> Self {
+    fn new(kind: &'static str, template: &str, settings: &str) -> Self {
         let keys = settings.split("; ").filter(|key| !key.is_empty()).map(|key| match key.split_once('.') {
             Some(("oom", rest)) => format!("{OOM}.{rest}"),
             Some(("cpu", rest)) => format!("{PRESSURE}.{rest}"),
@@ -161,7 +161,7 @@ fn a_bump_up_keeps_to_its_rule_and_to_the_other_settings() {
         ("containers.memory.optimization-policy: DoNotOptimize", SMALL, SMALL, true),
     ];
     for (settings, template, expected, is_limited) in cases {
-        let mut scene = Scene::of("StatefulSet", template, &format!("oom.enabled: true; {settings}"));
+        let mut scene = Scene::new("StatefulSet", template, &format!("oom.enabled: true; {settings}"));
         scene.kill("p", template).assert_next(expected);
         assert_eq!(scene.reasons().contains(&"BumpUpLimited".into()), is_limited, "{settings}");
     }
@@ -170,7 +170,7 @@ fn a_bump_up_keeps_to_its_rule_and_to_the_other_settings() {
 #[test]
 fn the_request_is_bumped_from_the_higher_of_current_and_recommended_and_returns_after_the_period() {
     for (recommended, bumped) in [("100Mi", "300Mi"), ("400Mi", "500Mi")] {
-        let mut scene = Scene::of("ReplicaSet", SMALL, "oom.enabled: true");
+        let mut scene = Scene::new("ReplicaSet", SMALL, "oom.enabled: true");
         scene.cluster.apply(recommendation("ReplicaSet", "web", &format!("app -/- {recommended}/-")));
         let bumped = format!("app 100m/- {bumped}/1200Mi");
         scene.kill("p", SMALL).assert_next(&bumped).wait("90h").kill("q", SMALL).assert_next(&bumped);
@@ -181,7 +181,7 @@ fn the_request_is_bumped_from_the_higher_of_current_and_recommended_and_returns_
 
 #[test]
 fn with_no_recommendation_pods_return_to_their_template_and_the_target_goes() {
-    let mut scene = Scene::of("ReplicaSet", SMALL, "oom.enabled: true; oom.period: PT1H");
+    let mut scene = Scene::new("ReplicaSet", SMALL, "oom.enabled: true; oom.period: PT1H");
     scene.kill("p", SMALL).cluster.pass("web");
     let raised = "app 100m/- 300Mi/1200Mi";
     let record = Originals { containers: pod(SMALL).sizes(), applied: pod(raised).sizes(), ..Originals::default() };
@@ -201,7 +201,7 @@ fn with_no_recommendation_pods_return_to_their_template_and_the_target_goes() {
 
 #[test]
 fn a_kill_is_counted_once_wherever_the_status_shows_it() {
-    let mut scene = Scene::of("ReplicaSet", SMALL, "");
+    let mut scene = Scene::new("ReplicaSet", SMALL, "");
     let mut terminated = scene.killed("p", SMALL);
     let status = terminated["status"]["containerStatuses"][0].as_object_mut().unwrap();
     status["state"] = status.remove("lastState").unwrap();
@@ -219,7 +219,7 @@ fn a_kill_is_counted_once_wherever_the_status_shows_it() {
 #[test]
 fn ten_replicas_at_one_size_are_one_step_and_real_kills_escalate_to_the_ceiling() {
     let fixed = |size: &str| format!("app 1/1 {size}/{size}");
-    let mut scene = Scene::of("StatefulSet", &fixed("100Mi"), "oom.enabled: true");
+    let mut scene = Scene::new("StatefulSet", &fixed("100Mi"), "oom.enabled: true");
     (0..10).for_each(|index| _ = scene.kill(&format!("p{index}"), &fixed("100Mi")).assert_next(&fixed("200Mi")));
     for (at, next, is_pinned) in [("200Mi", "300Mi", false), ("300Mi", "400Mi", false), ("400Mi", "400Mi", true)] {
         assert_eq!(
@@ -231,7 +231,7 @@ fn ten_replicas_at_one_size_are_one_step_and_real_kills_escalate_to_the_ceiling(
     for (size, settings, most) in
         [("16Mi", "", "116Mi"), ("100Mi", "oom.ceiling: 250Mi", "250Mi"), ("100Mi", "oom.ceiling: 6x", "600Mi")]
     {
-        let mut scene = Scene::of("StatefulSet", &fixed(size), &format!("oom.enabled: true; {settings}"));
+        let mut scene = Scene::new("StatefulSet", &fixed(size), &format!("oom.enabled: true; {settings}"));
         for _ in 0..9 {
             let next = scene.cluster.status("web").next_pod["app"];
             scene.kill("p", &fixed(&crate::model::resources::Resource::Memory.show(next.limits.memory.unwrap())));
@@ -244,7 +244,7 @@ fn ten_replicas_at_one_size_are_one_step_and_real_kills_escalate_to_the_ceiling(
 fn a_crash_looping_pod_is_raised_then_evicted_and_its_misleading_status_escalates_nothing() {
     let (before, raised) = ("app 1/1 64Mi/64Mi", "app 1/1 164Mi/164Mi");
     for (method, evicts) in [("WebhookHybridRollout", true), ("inplace", true), ("WebhookDeferredRollout", false)] {
-        let mut scene = Scene::of("StatefulSet", before, &format!("oom.enabled: true; apply.method: {method}"));
+        let mut scene = Scene::new("StatefulSet", before, &format!("oom.enabled: true; apply.method: {method}"));
         let looping = |scene: &Scene, containers: &str, annotations: Value| {
             let mut pod = merged(scene.killed("p", containers), "status: {conditions: []}");
             (pod["status"]["containerStatuses"][0]["state"], pod["metadata"]["annotations"]) =
@@ -285,15 +285,15 @@ fn auto_deploy_a_window_and_a_pause_decide_whether_it_is_applied_unasked() {
         ("auto-deploy: false; reliability.oom.apply-memory-bump-up-immediately: always", raised),
     ];
     for (settings, expected) in cases {
-        let mut scene = Scene::of("StatefulSet", SMALL, &format!("oom.enabled: true; {settings}"));
+        let mut scene = Scene::new("StatefulSet", SMALL, &format!("oom.enabled: true; {settings}"));
         assert_eq!(scene.kill("p", SMALL).cluster.pass("web").pods.len(), usize::from(expected == raised));
         scene.wait("48h").assert_next(expected).cluster.ask("web");
         assert_eq!(scene.assert_next(raised).cluster.status("web").answer.unwrap().note.reason, "Approved");
     }
-    let mut closed = Scene::of("Deployment", SMALL, "oom.enabled: true; oom.apply-immediately: Always");
+    let mut closed = Scene::new("Deployment", SMALL, "oom.enabled: true; oom.apply-immediately: Always");
     closed.cluster.apply(policy("closed", ""));
     closed.kill("p", SMALL).assert_next(SMALL);
-    Scene::of("StatefulSet", SMALL, "oom.enabled: true; disable-proactive-update: true")
+    Scene::new("StatefulSet", SMALL, "oom.enabled: true; disable-proactive-update: true")
         .kill("p", SMALL)
         .assert_next(SMALL);
 }
@@ -301,7 +301,7 @@ fn auto_deploy_a_window_and_a_pause_decide_whether_it_is_applied_unasked() {
 #[test]
 fn one_episode_of_pressure_is_one_bump() {
     let at = |cpu: &str| format!("app {cpu}/- -/-");
-    let mut scene = Scene::of("DaemonSet", &at("100m"), "cpu.enabled: true");
+    let mut scene = Scene::new("DaemonSet", &at("100m"), "cpu.enabled: true");
     scene.press(29.0, &at("100m"), "1").assert_next(&at("100m"));
     scene.press(50.0, &at("100m"), "100m").assert_next(&at("100m"));
     scene.press(50.0, &at("100m"), "1").assert_next(&at("150m"));
@@ -312,13 +312,13 @@ fn one_episode_of_pressure_is_one_bump() {
     scene.press(5.0, &at("150m"), "1").assert_next(&at("150m"));
     assert_eq!(scene.press(50.0, &at("150m"), "1").assert_next(&at("200m")).counts(), [0, 2]);
 
-    let mut unrequested = Scene::of("DaemonSet", "app -/- 1Gi/-", "cpu.enabled: true");
+    let mut unrequested = Scene::new("DaemonSet", "app -/- 1Gi/-", "cpu.enabled: true");
     assert_eq!(unrequested.press(50.0, "app -/- 1Gi/-", "1").counts(), [0, 0]);
 }
 
 #[test]
 fn an_hpa_holds_a_cpu_bump_up_but_not_one_after_an_oom_kill() {
-    let mut scene = Scene::of("StatefulSet", SMALL, "oom.enabled: true; cpu.enabled: true");
+    let mut scene = Scene::new("StatefulSet", SMALL, "oom.enabled: true; cpu.enabled: true");
     let metrics = ["cpu", "memory"].map(|name| json!({"resource": {"name": name, "target": {"type": "Utilization"}}}));
     let spec = json!({"scaleTargetRef": {"kind": "StatefulSet", "name": "web"}, "metrics": metrics});
     scene.cluster.apply(json!({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "h"}, "spec": spec}));
@@ -328,7 +328,7 @@ fn an_hpa_holds_a_cpu_bump_up_but_not_one_after_an_oom_kill() {
 #[test]
 fn a_raise_that_an_earlier_bump_up_left_on_a_pod_does_not_lift_the_ceiling() {
     let (template, raised) = ("app 1/1 100Mi/100Mi", "app 1/1 400Mi/400Mi");
-    let mut scene = Scene::of("StatefulSet", template, "oom.enabled: true");
+    let mut scene = Scene::new("StatefulSet", template, "oom.enabled: true");
     let record = Originals { containers: pod(template).sizes(), applied: pod(raised).sizes(), ..Originals::default() };
     let mut killed = scene.killed("p", raised);
     killed["metadata"]["annotations"] = json!({Originals::KEY: record.encode()});
@@ -344,7 +344,7 @@ fn a_bump_up_alone_stays_within_bounds_and_tightens_no_limit() {
         ("app 1/- 100Mi/-", "containers.memory.optimization-policy: RequestsAndLimits", "app 1/- 200Mi/-"),
     ];
     for (template, setting, expected) in cases {
-        Scene::of("StatefulSet", template, &format!("oom.enabled: true; {setting}"))
+        Scene::new("StatefulSet", template, &format!("oom.enabled: true; {setting}"))
             .kill("p", template)
             .assert_next(expected);
     }
@@ -352,7 +352,7 @@ fn a_bump_up_alone_stays_within_bounds_and_tightens_no_limit() {
 
 #[test]
 fn a_kill_counts_once_although_its_pod_is_gone_before_the_next_pass() {
-    let mut scene = Scene::of("StatefulSet", SMALL, "oom.enabled: true");
+    let mut scene = Scene::new("StatefulSet", SMALL, "oom.enabled: true");
     scene.kill("p", SMALL).cluster.record("p", CachedObject::Pod(None));
     assert_eq!([scene.counts(), scene.counts(), scene.counts()], [[1, 0]; 3]);
     assert!(scene.reasons().contains(&"BumpedUp".into()));

@@ -1,0 +1,46 @@
+//! Leaves a request alone where an HPA divides by it and the HPA's target cannot follow.
+
+use super::original_targets::{MAX_MOVES, immovable, moves_so_far, original, preserves_scale_point};
+use crate::index::IndexedWorkload;
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::Resource;
+use crate::model::workload::WorkloadKind;
+use crate::settings::Settings;
+
+/// Why a resource is not sized.
+pub struct HpaHold {
+    pub reason: Reason,
+    /// The HPA's target is as its owner wrote it, or soon will be, so the request has to be too.
+    pub goes_back: bool,
+}
+
+pub fn hold(
+    workload: &IndexedWorkload<'_>,
+    settings: &Settings,
+    container: &str,
+    resource: Resource,
+) -> Option<HpaHold> {
+    let name = workload.scaled_by(settings, container, resource)?;
+    let held = |rest: &str, goes_back: bool| {
+        let message = format!("{resource} is left as it is, because {name} scales on its utilization{rest}");
+        Some(HpaHold { reason: Code::ScaledByHPA.because(message), goes_back })
+    };
+    let mut metrics = workload.utilization_metrics(settings);
+    metrics.retain(|(_, metric)| metric.counts(container, resource));
+    let is_moved = metrics.iter().any(|(scaler, metric)| original(scaler, metric) != metric.percent);
+    // Knative's annotations come with a release, and are tuned for what that release asks.
+    let is_knative = *workload.kind() == WorkloadKind::Service;
+    if !preserves_scale_point(settings) || is_knative {
+        return held("", is_moved || is_knative);
+    }
+    let asked = workload.representative_pod();
+    let is_given_up = |scaler| moves_so_far(workload, scaler).is_some_and(|moves| moves.count > MAX_MOVES);
+    metrics.iter().find_map(|&(scaler, metric)| match immovable(workload, scaler) {
+        Some(why) => held(&format!(", and {why}"), is_moved),
+        None if is_given_up(scaler) => held(", and its target does not stay where snug moves it", true),
+        None if metric.percent == 0 || metric.request(&asked).is_none() => {
+            held(", which takes a target, and a request in every container that it counts", is_moved)
+        }
+        None => None,
+    })
+}

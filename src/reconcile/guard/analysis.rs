@@ -1,0 +1,83 @@
+//! The state of one evaluation of the guard, which `holds`, `soak` and `watch` each carry forward.
+
+use jiff::Timestamp;
+
+use super::harm::ObservedPods;
+use crate::api::guard::Guard;
+use crate::index::IndexedWorkload;
+use crate::model::event::Event;
+use crate::model::reason::Reason;
+use crate::model::time::earliest;
+use crate::settings::Resolved;
+
+pub struct Analysis<'a> {
+    pub workload: &'a IndexedWorkload<'a>,
+    pub resolved: &'a Resolved<'a>,
+    pub observed: ObservedPods<'a>,
+    pub now: Timestamp,
+
+    pub record: Guard,
+    pub reasons: Vec<Reason>,
+    pub events: Vec<Event>,
+    pub changes: Vec<String>,
+    pub recheck: Option<Timestamp>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(workload: &'a IndexedWorkload<'a>, resolved: &'a Resolved<'a>, now: Timestamp) -> Self {
+        let record = workload.guard().cloned().unwrap_or_default();
+        let flags = workload.guard_signals().and_then(Result::ok);
+        Self {
+            workload,
+            resolved,
+            observed: ObservedPods::new(workload, &resolved.settings, &record, flags, now),
+            now,
+            record,
+            reasons: Vec::new(),
+            events: Vec::new(),
+            changes: Vec::new(),
+            recheck: None,
+        }
+    }
+
+    /// Says why no decrease may begin or pass now, unless `snug apply` asks for it.
+    pub fn closed(&self) -> Option<Reason> {
+        match self.resolved.errors.first() {
+            Some(error) => Some(error.clone()),
+            None if self.is_requested() => None,
+            None => self.resolved.manual().or_else(|| self.resolved.increases_only.clone()),
+        }
+    }
+
+    /// Whether `snug apply` has asked for the decreases, now or when their soak began.
+    pub fn is_requested(&self) -> bool {
+        self.workload.open_request().is_some() || self.record.soak.as_ref().is_some_and(|soak| soak.asked)
+    }
+
+    /// Whether Pods may still be on their way back from a decrease that did harm.
+    pub fn is_recovering(&self) -> bool {
+        self.record.reverting && self.now < self.observed.recovered_at
+    }
+
+    /// Says why the policy's guard condition is unknown, if it has one and it is.
+    pub fn unknown_condition(&self) -> Option<String> {
+        self.resolved.policy?.condition.as_ref()?;
+        match self.workload.guard_signals() {
+            Some(Ok(_)) => None,
+            Some(Err(problem)) => Some(format!("the policy's guard condition is unknown, because {problem}")),
+            None => Some("the policy's guard condition has not been read yet".into()),
+        }
+    }
+
+    /// Records a change of the target in force, as an Event and in the Sizing's history.
+    pub fn record_change(&mut self, event: Event) {
+        self.changes.push(event.message.clone());
+        self.events.push(event);
+    }
+
+    pub fn recheck_at(&mut self, time: Timestamp) {
+        if time > self.now {
+            self.recheck = earliest(self.recheck, Some(time));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What every step of the Pods stage reads.
+
+use jiff::Timestamp;
+
+use super::state::Hold;
+use crate::api::policy::Fallback;
+use crate::api::target::Target;
+use crate::index::IndexedWorkload;
+use crate::model::constraints::Constraints;
+use crate::model::running::RunningPod;
+use crate::model::updates::Strategy;
+use crate::model::usage::PodUsage;
+use crate::reconcile::inputs::Inputs;
+use crate::settings::{Method, Settings};
+use crate::sizing::obstacle::ObstacleKind;
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub workload: &'a IndexedWorkload<'a>,
+    pub target: &'a Target,
+    pub constraints: &'a Constraints<'a>,
+    pub settings: &'a Settings,
+    pub hold: Option<&'a Hold>,
+    pub inputs: &'a Inputs,
+}
+
+impl<'a> Context<'a> {
+    pub fn now(&self) -> Timestamp {
+        self.inputs.now
+    }
+
+    /// The apply method for Pods whose template is not being patched.
+    pub fn method(&self) -> Method {
+        match self.workload.method(self.settings.method) {
+            // Pods that another method changed still have to be brought back to their baseline.
+            Method::Patch if self.target.is_baseline() => Method::Hybrid,
+            Method::Patch => Method::Deferred,
+            method => method,
+        }
+    }
+
+    /// Whether the apply method replaces a Pod that has this obstacle.
+    pub fn falls_back(&self, obstacle: ObstacleKind) -> bool {
+        obstacle.is_cured_by_replacement()
+            && match self.method() {
+                Method::Immediate | Method::Recreate => true,
+                Method::InPlace => self.settings.fallback(obstacle.code()) == Fallback::Recreate,
+                Method::Hybrid | Method::Deferred | Method::Patch => false,
+            }
+    }
+
+    /// Whether a rollout starts each new Pod before it stops an old one.
+    pub fn must_surge(&self) -> bool {
+        matches!(self.workload.object.updates.strategy, Strategy::Rolling { max_unavailable: 0, .. })
+    }
+
+    pub fn usage_of(&self, pod: &RunningPod) -> Option<&'a PodUsage> {
+        self.inputs.usage.as_ref()?.get(&pod.uid)
+    }
+}

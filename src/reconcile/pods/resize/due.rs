@@ -1,0 +1,178 @@
+//! Works out what a running Pod is due, leaving aside any resize that it has had.
+
+use crate::api::pod_records::Boost;
+use crate::api::target::Target;
+use crate::index::OwnPod;
+use crate::index::originals::{self, raises_memory_limit};
+use crate::model::heap::Heap;
+use crate::model::pod::{Container, Pod};
+use crate::model::quantity::Quantity;
+use crate::model::reason::Code;
+use crate::model::resources::{Amounts, Field, Sizes, describe_changes};
+use crate::model::running::RunningPod;
+use crate::reconcile::pods::context::Context;
+use crate::reconcile::pods::state::PodState;
+use crate::settings::Method;
+use crate::sizing::in_place::{InPlace, tightens_memory};
+use crate::sizing::obstacle::{Obstacle, ObstacleKind};
+use crate::sizing::size;
+
+pub enum Due {
+    Resize(Sizes),
+    /// A resize that restarts a container, and the obstacle that says so.
+    Restart(Sizes, Obstacle),
+    Stay(PodState),
+}
+
+/// Also returns whether the answer depends on how much memory is in use.
+pub fn find(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<&Boost>) -> (Due, bool) {
+    match wanted(context, own, original, boost) {
+        Err(state) => (Due::Stay(state), false),
+        Ok(wanted) => {
+            let mut pairs = own.pod.spec.containers.iter().zip(&wanted.containers);
+            (way_to(context, own.pod, &wanted), pairs.any(|(now, then)| tightens_memory(now, then)))
+        }
+    }
+}
+
+/// The rules for resizing this Pod with no restart.
+pub fn in_place<'a>(context: &Context<'a>, pod: &RunningPod) -> InPlace<'a> {
+    let rules = InPlace::without_restart(context.workload.resize_support(), context.constraints);
+    InPlace { usage: context.usage_of(pod), ..rules }
+}
+
+/// The state of a Pod whose spec is what it should be.
+pub fn state_at_right_spec(pod: &RunningPod) -> PodState {
+    if originals::boost_on(pod).is_some() {
+        PodState::Boosted
+    } else if pod.node.is_none() && pod.statuses.is_empty() {
+        PodState::Unscheduled
+    } else if pod.is_confirmed() {
+        PodState::AtTarget
+    } else {
+        PodState::Resizing("its status does not show the resources in its spec yet".into())
+    }
+}
+
+/// Returns the Pod as it should be, or the state of a Pod that is to stay as it is.
+fn wanted(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<&Boost>) -> Result<Pod, PodState> {
+    let OwnPod { pod, outgoing } = own;
+    if outgoing {
+        return Err(PodState::Outgoing);
+    }
+    let steady = originals::unboosted(&pod.spec, boost);
+    let mut sized = size(original, context.target, context.constraints, Some(&steady));
+    let wanted = match sized.pod {
+        Some(wanted) if steady.differs_from(&wanted) => wanted,
+        _ if has_no_named_container(context.target, pod)
+            && let Some(why) = sized.reasons.pop() =>
+        {
+            return Err(PodState::MissingContainers(why));
+        }
+        None if let Some(why) = sized.reasons.pop() => return Err(PodState::Unsizable(why)),
+        _ if let Some(why) = sized.reasons.iter().rfind(|reason| reason.code == Code::QuotaHeadroom) => {
+            return Err(PodState::ShortOfQuota(why.clone()));
+        }
+        _ => return Err(state_at_right_spec(pod)),
+    };
+    let has_drifted =
+        steady.containers.iter().zip(&wanted.containers).any(|(now, then)| has_drifted(context, now, then));
+    if !has_drifted && context.target.request.is_none() {
+        return Err(PodState::WithinThreshold);
+    }
+    if let Some(hold) = context.hold {
+        return Err(PodState::Held(hold.clone()));
+    }
+    match context.method() {
+        Method::Deferred => Err(PodState::Deferred),
+        Method::Recreate if boost.is_some() => Err(PodState::AwaitingBoostEnd),
+        _ if boost.is_some() => with_raised_memory(&pod.spec, &wanted).ok_or(PodState::AwaitingBoostEnd),
+        _ => Ok(wanted),
+    }
+}
+
+fn has_no_named_container(target: &Target, pod: &RunningPod) -> bool {
+    !target.containers.is_empty() && pod.spec.long_running().all(|c| !target.containers.contains_key(&c.name))
+}
+
+/// Whether a container is further from what it should be than the drift thresholds allow, or is under a bump-up.
+fn has_drifted(context: &Context<'_>, now: &Container, then: &Container) -> bool {
+    let drift = context.settings.drift;
+    let is_far = |size: fn(Heap) -> Quantity| drift.memory.is_exceeded(now.heap().map(size), then.heap().map(size));
+    if now.changes_heap(then) && (is_far(|heap| heap.xms) || is_far(|heap| heap.xmx)) {
+        return true;
+    }
+    let floor = context.target.floors.get(&now.name).copied().unwrap_or_default();
+    Field::ALL.into_iter().any(|field| {
+        let is_under_floor = now.resources[field].zip(floor[field]).is_some_and(|(has, least)| has < least);
+        is_under_floor || drift[field.1].is_exceeded(now.resources[field], then.resources[field])
+    })
+}
+
+/// Chooses between a resize, a resize with a restart, and staying, for a Pod that is not as it should be.
+fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
+    let current = &pod.spec;
+    let rules = in_place(context, pod);
+    let obstacle = rules.obstacle(current, wanted);
+    let method = context.method();
+    if method == Method::Recreate {
+        return Due::Stay(match obstacle {
+            Some(obstacle) if matches!(obstacle.kind, ObstacleKind::MemoryInUse | ObstacleKind::HeapDrift) => {
+                PodState::Obstructed(obstacle)
+            }
+            _ => PodState::NeedsReplacement(describe_changes(&current.sizes(), &wanted.sizes())),
+        });
+    }
+    let reachable = rules.toward(current, &with_limits_lifted(context, pod, wanted.clone()));
+    let can_move = reachable != current.sizes();
+    match obstacle {
+        Some(obstacle) if !can_move && (obstacle.kind != ObstacleKind::RestartRequired || method == Method::Hybrid) => {
+            Due::Stay(PodState::Obstructed(obstacle))
+        }
+        _ if let Some(down) = container_down(pod, wanted) => Due::Stay(PodState::ContainerDown(down.clone())),
+        _ if can_move => Due::Resize(reachable),
+        Some(obstacle) => Due::Restart(wanted.sizes(), obstacle),
+        None => {
+            let obstacle = ObstacleKind::LimitRange.because("no part of the change is valid on its own");
+            Due::Stay(PodState::Obstructed(obstacle))
+        }
+    }
+}
+
+/// A running Pod cannot lose a limit, so a revert raises a limit that the decrease added to all that the node has.
+fn with_limits_lifted(context: &Context<'_>, pod: &RunningPod, mut wanted: Pod) -> Pod {
+    let is_reverting = context.workload.guard().is_some_and(|guard| guard.reverting);
+    if is_reverting && let Some(node) = pod.node.as_ref().and_then(|node| context.constraints.nodes.get(node)) {
+        for (then, now) in wanted.containers.iter_mut().zip(&pod.spec.containers) {
+            let lifted = Amounts::from_fn(|resource| {
+                Some(now.resources.limits[resource]?.within(node.allocatable[resource], None))
+            });
+            then.resources.limits = then.resources.limits.or(lifted);
+        }
+    }
+    wanted
+}
+
+/// Takes only the raises of memory limits from a change, because a boosted Pod cannot wait for those.
+fn with_raised_memory(current: &Pod, wanted: &Pod) -> Option<Pod> {
+    let mut pod = current.clone();
+    for (now, then) in pod.containers.iter_mut().zip(&wanted.containers) {
+        if raises_memory_limit(&now.resources, &then.resources) {
+            // An unset request counts as less than any other.
+            now.resources.requests.memory = now.resources.requests.memory.max(then.resources.requests.memory);
+            now.resources.limits.memory = then.resources.limits.memory;
+        }
+    }
+    (pod != *current).then_some(pod)
+}
+
+/// Names a container that a resize should wait for. A resize misses the Pod's own cgroup while a container is down, and
+/// then misleads: <https://github.com/kubernetes/kubernetes/issues/138760>. More memory after an OOM kill is sent anyway.
+fn container_down<'a>(pod: &'a RunningPod, wanted: &Pod) -> Option<&'a String> {
+    let answers_a_kill = pod.spec.containers.iter().zip(&wanted.containers).any(|(now, then)| {
+        let gains = raises_memory_limit(&now.resources, &then.resources)
+            || then.resources.requests.memory > now.resources.requests.memory;
+        gains && pod.status(&now.name).is_some_and(|status| status.is_down_by_oom)
+    });
+    if answers_a_kill { None } else { pod.down().map(|status| &status.name) }
+}

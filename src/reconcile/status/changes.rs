@@ -1,0 +1,72 @@
+//! A Sizing's short history of what has happened to its target.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::results::StageResults;
+use crate::api::sizing::Change;
+use crate::api::target::Target;
+use crate::index::runtime;
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::describe;
+
+pub const MAX_CHANGES: usize = 20;
+
+pub fn list(results: &StageResults<'_>) -> Vec<Change> {
+    let of_target = of_target(results).map(|change| change.message);
+    let messages = of_target.into_iter().chain(results.desired.guarded.changes.iter().cloned());
+    let mut changes = results.previous.changes.clone();
+    changes.extend(messages.map(|message| Change { at: Time(results.now), message }));
+    changes.split_off(changes.len().saturating_sub(MAX_CHANGES))
+}
+
+/// Says what this reconcile has done to the approved target, if anything.
+pub fn of_target(results: &StageResults<'_>) -> Option<Reason> {
+    match (results.workload.last_approved(), &results.desired.approval.target) {
+        (last, Some(target)) => of_bump_up(last, target).or_else(|| of_recommendation(last, target)),
+        (None, None) => None,
+        (Some(_), None) if results.resolved.settings.restore.is_some() => {
+            Some(Code::Restoring.because("the target is dropped, and Pods go back to their baseline"))
+        }
+        (Some(last), None) if !last.has_recommendation() && last.floors.is_empty() => None,
+        (Some(_), None) => {
+            let name = results.previous.policy.as_ref().map_or("", |policy| &policy.name);
+            let message = format!("AutoscalingPolicy {name} has stopped selecting it, so the target is dropped");
+            Some(Code::PolicyRemoved.because(message))
+        }
+    }
+}
+
+/// Describes a change of the target's floors alone.
+fn of_bump_up(last: Option<&Target>, target: &Target) -> Option<Reason> {
+    let floors = last.map(|last| last.floors.clone()).unwrap_or_default();
+    let is_otherwise_the_same = !target.has_recommendation()
+        || last
+            .is_some_and(|last| last.recommendation == target.recommendation && last.containers == target.containers);
+    if !is_otherwise_the_same || floors == target.floors {
+        None
+    } else if target.floors.is_empty() {
+        Some(Code::BumpUpEnded.because(format!("the bump-up has ended: {}", describe(&floors))))
+    } else {
+        Some(Code::BumpedUp.because(format!("the target is bumped up to {}", describe(&target.floors))))
+    }
+}
+
+fn of_recommendation(last: Option<&Target>, target: &Target) -> Option<Reason> {
+    if !target.has_recommendation() {
+        return None;
+    }
+    let step_began = |target: &Target| target.step.as_ref().map(|step| step.at.0);
+    let what = match last.filter(|last| last.recommendation == target.recommendation) {
+        _ if target.request.is_some() && last.is_none_or(|last| last.request != target.request) => {
+            "is applied on demand"
+        }
+        None => "is approved",
+        Some(last) if last.id == target.id => return None,
+        Some(last) if step_began(last) != step_began(target) => "takes its next step",
+        Some(_) => "follows a change of settings",
+    };
+    let parts = [describe(&target.containers), runtime::describe(&target.jvm.heaps)];
+    let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    let sizes = if parts.is_empty() { "nothing is sized".into() } else { parts.join("; ") };
+    Some(Code::Approved.because(format!("Recommendation {} {what}: {sizes}", target.recommendation.name)))
+}

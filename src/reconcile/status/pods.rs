@@ -1,0 +1,76 @@
+//! What a Sizing says of its workload's running Pods.
+
+use std::collections::BTreeMap;
+
+use super::reasons;
+use crate::api::sizing::{PodNote, PodTally};
+use crate::index::{OwnPod, originals};
+use crate::model::reason::{Code, Reason};
+use crate::model::resources::{Amounts, Resource, describe_changes};
+use crate::model::running::RunningPod;
+use crate::model::small_map::SmallMap;
+use crate::reconcile::boost;
+use crate::reconcile::pods::{PodProgress, PodsPlan};
+
+const MAX_LISTED_PODS: usize = 100;
+
+pub fn tally(plan: &PodsPlan<'_>) -> PodTally {
+    let listed = plan.off_target().take(MAX_LISTED_PODS).map(|pod| PodNote {
+        name: pod.pod.name.clone(),
+        note: (&reasons::for_pod(&pod.state)).into(),
+        next: reasons::next_for_pod(pod),
+    });
+    PodTally {
+        total: plan.pods.len(),
+        at_target: plan.pods.len() - plan.off_target().count(),
+        requests: mean_requests(plan.pods.iter().map(|pod| pod.pod)),
+        off_target: listed.collect(),
+    }
+}
+
+fn mean_requests<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> SmallMap<Amounts> {
+    let mut all = BTreeMap::<String, Vec<Amounts>>::new();
+    for (name, resources) in pods.flat_map(|pod| originals::steady(pod).sizes()) {
+        all.entry(name).or_default().push(resources.requests);
+    }
+    let mean = |each: &[Amounts], resource: Resource| {
+        let sum = each.iter().filter_map(|requests| requests[resource]).reduce(|a, b| a + b)?;
+        Some(sum.scaled(1, each.len() as u128).round_up(resource.unit()))
+    };
+    all.into_iter().map(|(name, each)| (name, Amounts::from_fn(|resource| mean(&each, resource)))).collect()
+}
+
+/// Whether every Pod is at the target. A Pod that is stuck is reported in place of one that is on its way.
+pub fn readiness(plan: &PodsPlan<'_>) -> Result<Reason, Reason> {
+    let stuck = plan.off_target().find(|pod| pod.state.progress() == PodProgress::Stuck);
+    match (stuck.or_else(|| plan.off_target().next()), &plan.shortfall) {
+        (None, None) => Ok(Code::AtTarget.because("every Pod is at the target")),
+        (None, Some(shortfall)) => Err(reasons::for_shortfall(shortfall)),
+        (Some(pod), _) => {
+            let Reason { code, message } = reasons::for_pod(&pod.state);
+            let count = plan.off_target().count();
+            Err(code.because(format!(
+                "{count} of {} Pods are off target; {}: {message}",
+                plan.pods.len(),
+                pod.pod.name
+            )))
+        }
+    }
+}
+
+/// Lists the Pods that have a startup boost now, each with when it ends.
+pub fn boosted(pods: &[OwnPod<'_>]) -> Vec<PodNote> {
+    let notes = pods.iter().filter_map(|&OwnPod { pod, .. }| {
+        let boost = originals::boost_on(pod)?;
+        let cause = if boost.again.is_some() { "after a restart" } else { "at its start" };
+        let state = Code::Boosted.because(format!("{cause}, {}", describe_changes(&boost.steady, &boost.boosted)));
+        let due = boost::due_at(pod, &boost);
+        let next = if pod.ready {
+            format!("it ends at {due:.0} if the Pod stays ready")
+        } else {
+            format!("it ends once the Pod has been ready for {:#}, or else at {due:.0}", boost.min_ready)
+        };
+        Some(PodNote { name: pod.name.clone(), note: (&state).into(), next })
+    });
+    notes.take(MAX_LISTED_PODS).collect()
+}

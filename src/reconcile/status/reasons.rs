@@ -1,0 +1,227 @@
+//! Gives each state of the Pods stage its reason code and its words. No decision reads what is made here.
+
+use crate::model::reason::{Code, Reason};
+use crate::reconcile::inputs::PrecheckFailure;
+use crate::reconcile::pods::{Action, Blocker, Hold, PlannedDisruption, PodPlan, PodState, Shortfall};
+
+const AT_NEXT_REPLACEMENT: &str = "it gets the target when it is next replaced";
+
+pub fn for_pod(state: &PodState) -> Reason {
+    match state {
+        PodState::AtTarget => Code::AtTarget.because("its status shows the target"),
+        PodState::WithinThreshold => Code::WithinThreshold.because("it is within the drift thresholds of the target"),
+        PodState::Boosted => Code::Boosted.because("it is at the target but for its startup boost"),
+        PodState::Soaking(progress) => Code::Soaking.because(progress),
+        PodState::Resizing(what) => Code::Resizing.because(what),
+        PodState::Throttled => Code::RateLimited.because("the limiter for resizes is used up"),
+        PodState::AwaitingHpaTarget(hpa) => Code::HPATargetPending
+            .because(format!("KEDA has not passed the new target on to {hpa}; check that KEDA is running")),
+        PodState::AwaitingBoostEnd => Code::AwaitingBoostEnd.because("its startup boost is still on"),
+        PodState::ContainerDown(name) => Code::ContainerNotRunning.because(format!("container {name} is not running")),
+        PodState::Unscheduled => Code::ContainerNotRunning.because("its spec has the target, but it has no node yet"),
+        PodState::Outgoing => Code::OutgoingRevision.because("it is of an earlier revision than the template"),
+        PodState::NeedsReplacement(changes) => Code::Replacing.because(changes),
+        PodState::CrashLooping(cause) => Code::CrashLooping.because(cause),
+        PodState::Blocked { blocker, cause } => {
+            let Reason { code, message } = for_blocker(blocker);
+            let cause = match &**cause {
+                PodState::NeedsReplacement(words) | PodState::CrashLooping(words) => words.clone(),
+                other => for_pod(other).to_string(),
+            };
+            code.because(format!("{message} ({cause})"))
+        }
+        PodState::BeingDisrupted(cause) => Code::Replacing.because(for_pod(cause).message),
+        PodState::Obstructed(obstacle) => obstacle.reason(),
+        PodState::Held(hold) => for_hold(hold),
+        PodState::Deferred => Code::Deferred.because("its apply method leaves running Pods alone"),
+        PodState::BehindTemplate => Code::Deferred.because("the template has the target, and this Pod does not"),
+        PodState::ShortOfQuota(why) | PodState::MissingContainers(why) | PodState::Unsizable(why) => why.clone(),
+        PodState::Unreadable(problem) => Code::Unreadable.because(problem),
+    }
+}
+
+/// Says what happens next to a Pod that is off target, and when.
+pub fn next_for_pod(pod: &PodPlan<'_>) -> String {
+    match (&pod.state, pod.deadline) {
+        (PodState::Resizing(_), Some(deadline)) => format!("waiting until {deadline:.0}"),
+        (PodState::Obstructed(_), Some(retry_at)) => format!("the resize is tried again at {retry_at:.0}"),
+        (state, _) => next_in_state(state).into(),
+    }
+}
+
+fn next_in_state(state: &PodState) -> &'static str {
+    match state {
+        PodState::Resizing(_) => "it is done when its status shows the new size",
+        PodState::Throttled => "it goes ahead as soon as the limiter allows",
+        PodState::AwaitingHpaTarget(_) => "it is resized as soon as the HPA has that target",
+        PodState::AwaitingBoostEnd => "it goes to the target when its boost ends",
+        PodState::ContainerDown(_) | PodState::Unscheduled => "it is looked at again once it runs",
+        PodState::CrashLooping(_) => "it is being evicted",
+        PodState::BeingDisrupted(_) => "it is being disrupted now",
+        PodState::Blocked { blocker, .. } => next_when_blocked(blocker),
+        PodState::Held(Hold::Manual(_)) => "it goes ahead when that ends, or with snug apply",
+        PodState::Held(Hold::InvalidSettings(_)) | PodState::MissingContainers(_) | PodState::Unreadable(_) => {
+            "nothing, until that is corrected"
+        }
+        _ if state.waits_for_less_memory_in_use() => "its limit is lowered once it uses less; snug keeps checking",
+        _ if state.waits_for_quota() => "it grows once the quota has room",
+        _ => AT_NEXT_REPLACEMENT,
+    }
+}
+
+fn next_when_blocked(blocker: &Blocker) -> &'static str {
+    match blocker {
+        Blocker::BatchPod => "the next run gets the target",
+        Blocker::EarlierDisruption
+        | Blocker::ResizesFirst
+        | Blocker::TargetIsNew
+        | Blocker::RestartInNamespace
+        | Blocker::PatchUnderWay
+        | Blocker::Precheck(PrecheckFailure::PodGone) => "it is replaced in its turn",
+        Blocker::BreakerOpen(_) => "nothing, until snug apply or a new target",
+        Blocker::Overwritten(_) => "it keeps its size until the template is patched again",
+        Blocker::WouldCauseDowntime(_) | Blocker::Protected { .. } | Blocker::WouldNotDiffer(_) => AT_NEXT_REPLACEMENT,
+        _ => "it goes ahead as soon as that ends",
+    }
+}
+
+fn for_blocker(blocker: &Blocker) -> Reason {
+    match blocker {
+        Blocker::EarlierDisruption => Code::Replacing.because("Pods are replaced in turn"),
+        Blocker::ResizesFirst => Code::Replacing.because("resizes in place go first"),
+        Blocker::TargetIsNew => Code::Replacing.because("the target is new"),
+        Blocker::RestartInNamespace => {
+            Code::Replacing.because("a restart takes turns with other disruptions in the namespace")
+        }
+        Blocker::PatchUnderWay => Code::Replacing.because("the template is being patched"),
+        Blocker::RolloutUnderWay => Code::WaitingForReady.because("a rollout is under way"),
+        Blocker::ReplicasUnavailable => Code::WaitingForReady.because("not every replica is available"),
+        Blocker::Precheck(failure) => for_precheck(failure),
+        Blocker::Refused { message, retry_at } => {
+            Code::DisruptionRefused.because(format!("{message}; the next try is at {retry_at}"))
+        }
+        Blocker::BreakerOpen(why) => Code::BreakerOpen.because(why),
+        Blocker::RolloutPaused(kind) => Code::RolloutBlocked.because(format!("the {kind} is paused")),
+        Blocker::CannotRoll(why) => Code::RolloutBlocked.because(*why),
+        Blocker::BatchPod => Code::JobNotDisrupted.because("stopping a Job's Pod would lose its work"),
+        Blocker::Protected { pod, annotation } => {
+            Code::DoNotDisrupt.because(format!("Pod {pod} has the annotation {annotation}"))
+        }
+        Blocker::WouldCauseDowntime(why) => {
+            Code::WouldCauseDowntime.because(format!("{why}; set apply.allow-downtime to go ahead"))
+        }
+        Blocker::WouldNotFit(why) => Code::ReplacementWouldNotFit.because(why),
+        Blocker::WouldNotDiffer(why) => Code::ReplacementWouldNotDiffer.because(*why),
+        Blocker::MemoryInUse(obstacle) => obstacle.reason(),
+        Blocker::Overwritten(what) => Code::Overwritten.because(what),
+        Blocker::Held(hold) => for_hold(hold),
+        Blocker::Unreadable(problem) => Code::Unreadable.because(problem),
+    }
+}
+
+fn for_precheck(failure: &PrecheckFailure) -> Reason {
+    match failure {
+        PrecheckFailure::RateLimited(rate) => Code::RateLimited
+            .because(format!("the cluster allows {} disruptions in {} s", rate.quota, rate.window_seconds)),
+        PrecheckFailure::WebhookUnreachable(problem) => {
+            Code::WebhookUnreachable.because(format!("a replacement may not be sized: {problem}"))
+        }
+        PrecheckFailure::DisruptionBudget => {
+            Code::DisruptionBudget.because("its PodDisruptionBudget allows no disruption now")
+        }
+        PrecheckFailure::PodGone => Code::Replacing.because("it has just gone"),
+        PrecheckFailure::EvictionRefused(problem) => Code::DisruptionRefused.because(problem),
+    }
+}
+
+fn for_hold(hold: &Hold) -> Reason {
+    let (Hold::Suspended(why) | Hold::InvalidSettings(why) | Hold::Manual(why)) = hold;
+    why.clone()
+}
+
+pub fn for_shortfall(shortfall: &Shortfall) -> Reason {
+    match shortfall {
+        Shortfall::Soaking(progress) => Code::Soaking.because(progress),
+        Shortfall::Recovering(deadline) => {
+            Code::Replacing.because(format!("waiting until {deadline} for every replica to be ready"))
+        }
+        Shortfall::TemplateNotPatched(blocker) => for_blocker(blocker),
+    }
+}
+
+/// Words the Event for a disruption.
+pub fn for_disruption(PlannedDisruption { action, pod, cause }: &PlannedDisruption) -> Reason {
+    let code = match action {
+        Action::Evict(_) => Code::Evicted,
+        Action::Roll { .. } => Code::RolledOut,
+        Action::Patch(_) => Code::TemplatePatched,
+    };
+    let cause = for_pod(cause);
+    code.because(match pod {
+        Some(name) => format!("Pod {name}: {cause}"),
+        None => cause.message,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::fixtures::NOW;
+    use crate::reconcile::pods::PodProgress;
+    use crate::reconcile::status::read_back;
+    use crate::settings::cluster::Rate;
+    use crate::sizing::obstacle::ObstacleKind;
+
+    #[test]
+    fn a_stored_reason_is_read_as_progress_exactly_when_its_state_was() {
+        let rate = Rate { quota: 1, window_seconds: 1, burst: 1 };
+        let prechecks = [
+            PrecheckFailure::RateLimited(rate),
+            PrecheckFailure::WebhookUnreachable(String::new()),
+            PrecheckFailure::DisruptionBudget,
+            PrecheckFailure::PodGone,
+            PrecheckFailure::EvictionRefused(String::new()),
+        ];
+        let blockers = [
+            Blocker::EarlierDisruption,
+            Blocker::ResizesFirst,
+            Blocker::TargetIsNew,
+            Blocker::RestartInNamespace,
+            Blocker::PatchUnderWay,
+            Blocker::RolloutUnderWay,
+            Blocker::ReplicasUnavailable,
+            Blocker::Refused { message: String::new(), retry_at: NOW },
+            Blocker::BreakerOpen(String::new()),
+            Blocker::CannotRoll(""),
+            Blocker::BatchPod,
+            Blocker::WouldCauseDowntime(String::new()),
+            Blocker::WouldNotFit(String::new()),
+            Blocker::WouldNotDiffer(""),
+            Blocker::Overwritten(String::new()),
+        ];
+        let cause = Box::new(PodState::NeedsReplacement(String::new()));
+        let blocked = blockers.into_iter().chain(prechecks.map(Blocker::Precheck));
+        let blocked = blocked.map(|blocker| PodState::Blocked { blocker, cause: cause.clone() });
+        let obstructed = ObstacleKind::VARIANTS.iter().map(|kind| PodState::Obstructed(kind.because("")));
+        let others = [
+            PodState::Resizing(String::new()),
+            PodState::Throttled,
+            PodState::AwaitingHpaTarget(String::new()),
+            PodState::AwaitingBoostEnd,
+            PodState::ContainerDown(String::new()),
+            PodState::Unscheduled,
+            PodState::Outgoing,
+            PodState::CrashLooping(String::new()),
+            PodState::BeingDisrupted(cause.clone()),
+            PodState::Deferred,
+            PodState::BehindTemplate,
+            PodState::Unreadable(String::new()),
+        ];
+        for state in blocked.chain(obstructed).chain(others) {
+            let is_on_its_way = state.progress() == PodProgress::OnItsWay;
+            assert_eq!(read_back::is_progress(for_pod(&state).code), is_on_its_way, "{state:?}");
+        }
+    }
+}
