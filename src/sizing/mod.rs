@@ -28,7 +28,7 @@ use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Amounts, Resource, Side, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Outcome {
+pub struct SizedPod {
     /// Unset when no size is known to be valid, and the Pod must be left as it is.
     pub pod: Option<Pod>,
     pub reasons: Vec<Reason>,
@@ -36,7 +36,7 @@ pub struct Outcome {
 
 /// Sizes a Pod from its original resources. For one that exists, `running` is its present spec:
 /// what it already holds of a quota or a node is never taken from it.
-pub fn size(original: &Pod, target: &Target, constraints: &Constraints<'_>, running: Option<&Pod>) -> Outcome {
+pub fn size(original: &Pod, target: &Target, constraints: &Constraints<'_>, running: Option<&Pod>) -> SizedPod {
     let mut cramped = Vec::new();
     loop {
         let mut reasons = skipped_containers(original, target);
@@ -60,10 +60,10 @@ fn size_resources(
     constraints: &Constraints<'_>,
     running: Option<&Pod>,
     mut reasons: Vec<Reason>,
-) -> Outcome {
+) -> SizedPod {
     if let Some(reason) = bounds::best_effort_barrier(original, constraints) {
         reasons.push(reason);
-        return Outcome { pod: None, reasons };
+        return SizedPod { pod: None, reasons };
     }
 
     let wishes = Resource::ALL.map(|resource| wish::wishes(original, target, resource, constraints, &mut reasons));
@@ -83,7 +83,7 @@ fn size_resources(
         pod = stay_burstable(&pod, original, constraints, &bounds);
         reasons.push(Code::QoSPreserved.because("a request is kept below its limit, so that the Pod stays Burstable"));
     }
-    Outcome { pod: is_admissible(&pod, constraints).then_some(pod), reasons }
+    SizedPod { pod: is_admissible(&pod, constraints).then_some(pod), reasons }
 }
 
 /// Whether the API server would accept these resources, quota aside.

@@ -238,7 +238,7 @@ proptest! {
 
     #[test]
     fn a_request_that_misses_its_target_has_a_reason(case in cases()) {
-        let Outcome { pod, reasons } = size(&case.pod, &case.target, &case.constraints(), None);
+        let SizedPod { pod, reasons } = size(&case.pod, &case.target, &case.constraints(), None);
         for (name, resources) in pod.unwrap().sizes() {
             let wanted = case.target.containers.get(&name).map(|wanted| wanted.requests).unwrap_or_default();
             let explained = reasons.iter().any(|reason| ![Code::ContainerNotFound, Code::InitContainer].contains(&reason.code));

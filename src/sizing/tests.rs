@@ -9,14 +9,14 @@ use crate::reconcile::forecast;
 
 type Row<'a> = (&'a str, &'a str, &'a str, &'a [Code]);
 
-fn sized(objects: &[&str], original: &Pod, target: &Target, running: Option<&Pod>) -> Outcome {
+fn sized(objects: &[&str], original: &Pod, target: &Target, running: Option<&Pod>) -> SizedPod {
     let cluster =
         Cluster::with(objects.iter().map(|text| yaml(text)).chain([workload("Deployment", "web", "a -/- -/-")]));
     size(original, target, &cluster.index.workload(&deployment_id("web")).unwrap().constraints().unwrap(), running)
 }
 
 #[track_caller]
-fn assert_sized(Outcome { pod: result, reasons }: Outcome, expected: &str, codes: &[Code]) {
+fn assert_sized(SizedPod { pod: result, reasons }: SizedPod, expected: &str, codes: &[Code]) {
     let show = |pod: Pod| pod.containers.iter().map(|container| container.resources.to_string()).collect::<Vec<_>>();
     let mut given: Vec<Code> = reasons.iter().map(|reason| reason.code).collect();
     given.dedup();

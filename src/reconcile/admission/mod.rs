@@ -193,7 +193,7 @@ fn to_target(
 ) -> (Option<Pod>, Option<Originals>, Vec<Reason>) {
     let rewound = earlier.as_ref().map(|record| originals::of_arriving(arrived, record));
     let original = rewound.as_ref().unwrap_or(arrived);
-    let sizing::Outcome { pod, reasons } = sizing::size(original, target, constraints, None);
+    let sizing::SizedPod { pod, reasons, .. } = sizing::size(original, target, constraints, None);
     let record =
         pod.as_ref().filter(|sized| earlier.is_some() || sized.containers != arrived.containers).map(|sized| {
             Originals {
