@@ -1,36 +1,36 @@
-//! A Sizing's record of what snug has disrupted. It is written before each disruption, so a new leader repeats none.
+//! A Sizing's record of what snug has disrupted. snug writes it before each disruption, so a new leader repeats none.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::sizing::PolicyInEffect;
+use super::policy::PolicyInEffect;
 use crate::model::running::RunningPod;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
-    /// The id of the target that running Pods are brought to. Empty for the baseline.
+    /// The id of the target that running Pods are brought to. It is empty for the baseline.
     pub target: String,
     pub since: Time,
     /// The one disruption whose outcome is not known yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending: Option<Disruption>,
-    /// Evictions in a row whose replacement came back off target.
+    /// The number of evictions in a row whose replacement came back off target.
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "i64")]
     pub misses: u32,
-    /// Pods that were already down when they were evicted for this target.
+    /// The number of Pods that were already down when they were evicted for this target.
     #[serde(default, skip_serializing_if = "is_zero")]
     #[schemars(with = "i64")]
     pub rescues: u32,
-    /// Why the breaker is open.
+    /// The reason why the circuit breaker is open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breaker: Option<String>,
-    /// Every Pod has been at this target.
+    /// True once every Pod has been at this target.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reached: bool,
-    /// The template has held this target.
+    /// True once the template has held this target.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub patched: bool,
     /// How often snug has patched the template again after someone changed it back, and when it last did.
@@ -46,20 +46,20 @@ pub struct Delivery {
 pub struct Disruption {
     pub kind: DisruptionKind,
     pub at: Time,
-    /// The id of the target that it was for.
+    /// The id of the target that the disruption was for.
     pub target: String,
-    /// For an eviction or a restart.
+    /// The Pod that was evicted or restarted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodRef>,
-    /// The workload's generation before it.
+    /// The workload's generation before the disruption.
     pub generation: i64,
-    /// How many Pods were off target before it.
+    /// The number of Pods that were off target before the disruption.
     #[schemars(with = "i64")]
     pub off_target: usize,
-    /// Its effect has been seen in the cluster.
+    /// True once the disruption's effect has been seen in the cluster.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub begun: bool,
-    /// Why the API server turned it down.
+    /// The API server's reason for refusing the disruption.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
 }
@@ -91,7 +91,7 @@ pub struct Repatched {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Removal {
     pub policy: PolicyInEffect,
-    /// When snug gives up. Each disruption moves it on.
+    /// The time at which snug gives up. Each disruption postpones it.
     pub until: Time,
 }
 

@@ -25,17 +25,17 @@ pub struct Guard {
     /// Decreases that are in force, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watched: Vec<Decrease>,
-    /// Those whose watch is over for now, and begins again when more Pods get them.
+    /// Decreases that are no longer watched. The watch resumes when more Pods get them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dormant: Vec<Decrease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspicion: Option<Suspicion>,
-    /// Pods are on their way back from a decrease.
+    /// True while Pods are on their way back from a decrease.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reverting: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub back_offs: Vec<BackOff>,
-    /// What owners have raised in the template.
+    /// The resources that the workload's owner has raised in the template.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub raises: Vec<Raise>,
 }
@@ -47,12 +47,12 @@ pub struct Soak {
     pub decreases: Vec<Decrease>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<PodRef>,
-    /// When the canary was picked, or the wait for one began.
+    /// The time at which the canary was picked, or the wait for one began.
     pub since: Time,
-    /// When its status first showed the new size.
+    /// The time at which the canary's status first showed the new size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub began: Option<Time>,
-    /// By `snug apply`, so it passes in any window.
+    /// True if `snug apply` asked for the decreases, so the soak can pass outside an update window.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub asked: bool,
 }
@@ -66,20 +66,20 @@ pub struct Decrease {
     pub to: Resources,
     pub good: LastGood,
     pub at: Time,
-    /// By symptom, the percentage of Pods that had it without this decrease.
+    /// The percentage of Pods that had each symptom without this decrease.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, i64>")]
     pub background: BTreeMap<String, usize>,
-    /// The most Pods that have had it at once.
+    /// The most Pods that have had this decrease at once.
     #[serde(default)]
     #[schemars(with = "i64")]
     pub pods: usize,
-    /// When that last rose. The watch counts from here.
+    /// The time at which `pods` last rose. The watch counts from here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spread: Option<Time>,
 }
 
-/// What the target said of the container before.
+/// The container's part of the target before the decrease, which a revert restores.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LastGood {
@@ -102,12 +102,12 @@ pub struct Suspicion {
 pub struct BackOff {
     pub container: String,
     pub resource: Resource,
-    /// Neither this nor less is tried before `until`.
+    /// The size that did harm. Neither it nor a smaller one is tried before `until`.
     pub size: Resources,
     pub cause: String,
     pub at: Time,
     pub until: Time,
-    /// How often a decrease of it has been reverted.
+    /// How often a decrease of this resource has been reverted.
     #[schemars(with = "i64")]
     pub strikes: u32,
 }
@@ -116,7 +116,7 @@ pub struct BackOff {
 pub struct Raise {
     pub container: String,
     pub to: Resources,
-    /// When a Pod of the new release was first ready.
+    /// The time at which a Pod of the new release was first ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub running: Option<Time>,
 }
@@ -127,7 +127,7 @@ impl Decrease {
         fields.filter(|&field| field.exceeds(self.from[field], self.to[field]))
     }
 
-    /// Whether it is of the same resource, and goes no lower.
+    /// Whether this decrease is of the same container and resource as `other`, and goes no lower.
     pub fn is_within(&self, other: &Self) -> bool {
         other.is_of(&self.container, self.resource)
             && !self.lowered().any(|field| field.exceeds(other.to[field], self.to[field]))
@@ -139,14 +139,14 @@ impl Decrease {
 }
 
 impl Guard {
-    /// Those on trial and those being watched.
+    /// Lists the decreases that are being watched, and those that are soaking.
     pub fn decreases(&self) -> impl Iterator<Item = &Decrease> {
         self.watched.iter().chain(self.soak.iter().flat_map(|soak| &soak.decreases))
     }
 }
 
 impl Raise {
-    /// The time up to which a Recommendation's usage must reach before the raise may be undone.
+    /// Returns the time up to which a Recommendation's usage must extend before the raise may be undone.
     pub fn learned_at(&self, release_hold: SignedDuration) -> Option<Timestamp> {
         Some(later_by(self.running.as_ref()?.0, release_hold))
     }

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The one for workloads whose policy names none. It is built in, and an object of this name replaces it.
+/// The profile for workloads whose policy names none. It is built in, and an object of this name replaces it.
 pub const DEFAULT_PROFILE: &str = "default";
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ pub mod delivery;
 pub mod guard;
 pub mod keys;
 pub mod metric_profile;
+mod note;
 pub mod pod_records;
 pub mod policy;
 pub mod recommendation;
@@ -14,15 +15,13 @@ pub mod reliability;
 pub mod scale_point;
 pub mod sizing;
 pub mod target;
+mod target_ref;
 pub mod usage_history;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::CustomResourceExt;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
+pub use self::target_ref::{TargetRef, owned_by};
 
 pub fn crds() -> [CustomResourceDefinition; 6] {
     [
@@ -33,57 +32,4 @@ pub fn crds() -> [CustomResourceDefinition; 6] {
         sizing::Sizing::crd(),
         usage_history::UsageHistory::crd(),
     ]
-}
-
-/// Makes an object go when its workload does.
-pub fn owned_by(workload: &OwnerRef) -> Option<Vec<OwnerReference>> {
-    let OwnerRef { reference: WorkloadRef { kind, name }, uid } = workload;
-    Some(vec![OwnerReference {
-        api_version: kind.api_version().into(),
-        kind: kind.to_string(),
-        name: name.clone(),
-        uid: uid.clone(),
-        controller: Some(true),
-        block_owner_deletion: None,
-    }])
-}
-
-/// A workload in the same namespace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.kind in ['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet', 'Job', 'CronJob', 'Rollout', 'ReplicationController'] || (has(self.apiVersion) && self.apiVersion.contains('.'))",
-    "message": "name a Deployment or the like, or another controller with its whole apiVersion",
-}]))]
-pub struct TargetRef {
-    /// It may be left out for Kubernetes' own kinds.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253))]
-    pub api_version: Option<String>,
-    #[schemars(length(min = 1, max = 63))]
-    pub kind: String,
-    #[schemars(length(min = 1, max = 253))]
-    pub name: String,
-}
-
-impl TargetRef {
-    pub fn api_version(&self) -> &str {
-        self.api_version.as_deref().unwrap_or_default()
-    }
-
-    pub fn kind(&self) -> WorkloadKind {
-        WorkloadKind::named(self.api_version(), &self.kind)
-    }
-}
-
-impl From<&WorkloadRef> for TargetRef {
-    fn from(WorkloadRef { kind, name }: &WorkloadRef) -> Self {
-        Self { api_version: Some(kind.api_version().into()), kind: kind.to_string(), name: name.clone() }
-    }
-}
-
-impl From<&TargetRef> for WorkloadRef {
-    fn from(target: &TargetRef) -> Self {
-        Self { kind: target.kind(), name: target.name.clone() }
-    }
 }

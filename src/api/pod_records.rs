@@ -43,22 +43,22 @@ pub trait PodRecord: Serialize + DeserializeOwned {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Originals {
     pub containers: Sizes,
-    /// What snug last set, which tells its own values from those that someone else wrote since.
+    /// The sizes that snug last set, which distinguish its own values from those that someone else wrote since.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub applied: Sizes,
     /// The id of the target that the Pod was created under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
-    /// In a template: `containers` as the owner wrote them, where defaults make a difference.
+    /// Set only in a template: the sizes as the owner wrote them, where defaults make those differ from `containers`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<Sizes>,
     /// The size before a raise of memory that may have missed the Pod's own cgroup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enforced: Option<Sizes>,
-    /// The highest memory limit of each JVM whose heap is a share of the one that it started under.
+    /// The highest memory limit that each JVM may have started under, for JVMs whose heap is a share of the limit.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub highest: Sizes,
-    /// Each container's count of restarts, as of the last one that a resize made.
+    /// Each container's restart count, as of the last restart that a resize caused.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub restarted: BTreeMap<String, u32>,
 }
@@ -67,16 +67,16 @@ impl PodRecord for Originals {
     const KEY: &'static str = "snug.dev/original-resources";
 }
 
-/// A resize that is under way or was given up. It is written first, so a new leader knows the deadline.
+/// A resize that is under way or was given up. snug writes this record first, so a new leader knows the deadline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub from: Sizes,
     pub to: Sizes,
     pub at: Timestamp,
-    /// The Pod's restarts when it was sent, if every container was running.
+    /// The Pod's restart count when the resize was sent, if every container was running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restarts: Option<u32>,
-    /// For each container that it restarts, the count of restarts that this will make.
+    /// The restart count that the resize will bring each container to, for the containers that it restarts.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub restarting: BTreeMap<String, u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -96,11 +96,11 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FailureKind {
-    /// By the API server.
+    /// The API server refused the resize.
     Refused,
-    /// On the node.
+    /// The node has too little capacity for the new size.
     NoRoom,
-    /// By the runtime, or not in time.
+    /// The container runtime failed to apply the resize, or did not apply it in time.
     NotApplied,
 }
 
@@ -120,10 +120,10 @@ pub struct Boost {
     /// Set for a boost after a restart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub again: Option<Again>,
-    /// When snug began to end it.
+    /// The time at which snug began to end the boost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Timestamp>,
-    /// It has ended, and is kept only for `again`.
+    /// True once the boost has ended. The record is then kept only for `again`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub over: bool,
 }
@@ -131,9 +131,9 @@ pub struct Boost {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Again {
     pub at: Timestamp,
-    /// The Pod's restarts by then.
+    /// The Pod's restart count when it was boosted again.
     pub restarts: u32,
-    /// Boosts in this run of crashes.
+    /// The number of boosts in this run of crashes.
     pub count: u32,
 }
 

@@ -1,6 +1,6 @@
 //! `AutoscalingPolicy`: which workloads are sized, when and how.
 //!
-//! The schema and its CEL rules refuse what they can. `decide::settings::policy` checks everything again.
+//! The schema and its CEL rules refuse what they can. `settings::policy` checks everything again.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -27,27 +27,27 @@ use crate::model::resources::{ByResource, Resource};
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct AutoscalingPolicySpec {
-    /// The highest wins, and then the oldest policy. Defaults to 0.
+    /// The policy with the highest priority wins a workload, and among equals the oldest does. Defaults to 0.
     #[schemars(with = "Option<i32>")]
     pub priority: Option<Scalar>,
     /// A workload is selected if any entry matches it.
     #[schemars(length(max = 100))]
     pub target_refs: Option<Vec<PolicyTarget>>,
-    /// The last rule that is active gives the mode. With none, it is `off`.
+    /// The last rule that is active gives the mode. If no rule is active, the mode is `off`.
     #[schemars(length(max = 50))]
     pub update_schedule: Option<Vec<ScheduleRule>>,
-    /// Defaults to both.
+    /// The resources that are sized. Defaults to both.
     #[schemars(length(min = 1, max = 2), extend("x-kubernetes-list-type" = "set"))]
     pub update_resources: Option<Vec<Resource>>,
-    /// A running Pod this close to its target is left alone. A quantity or a percentage; defaults to 10%.
+    /// A running Pod this close to its target is left alone. Each is a quantity or a percentage, and defaults to 10%.
     pub drift_thresholds: Option<ByResource<Option<Scalar>>>,
-    /// A resource that is left out keeps its limit.
+    /// How each limit follows its request. A resource that is left out keeps its limit.
     pub limit_policies: Option<ByResource<Option<LimitChoice>>>,
     /// What `inplace` does with a Pod that cannot be resized.
     pub in_place_fallback: Option<InPlaceFallback>,
     /// How running Pods return to their baseline once no policy selects them. Defaults to `off`.
     pub on_policy_removal: Option<OnRemoval>,
-    /// A RecommendationPolicy, or one of the presets.
+    /// The name of a RecommendationPolicy, or of a preset.
     pub recommendation_policy_name: Option<String>,
     /// Leaves JVMs' heaps as their owners set them.
     #[schemars(with = "Option<bool>")]
@@ -60,16 +60,16 @@ pub struct AutoscalingPolicySpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GuardSettings {
-    /// How long one Pod has it before the others. Defaults to 5m.
+    /// How long one Pod has a decrease before the others get it. Defaults to 5m.
     #[schemars(with = "Option<String>")]
     pub soak: Option<Scalar>,
-    /// How long harm still reverts it. Defaults to 1h.
+    /// How long after a decrease harm still reverts it. Defaults to 1h.
     #[schemars(with = "Option<String>")]
     pub watch: Option<Scalar>,
     /// How much of a release's usage snug must see before it goes below what the owner raised. Defaults to 24h.
     #[schemars(with = "Option<String>")]
     pub release_hold: Option<Scalar>,
-    /// PromQL. Any series that it returns is harm.
+    /// A PromQL query. Any series that it returns counts as harm.
     #[schemars(length(max = 4096))]
     pub condition: Option<String>,
 }
@@ -80,19 +80,20 @@ pub struct GuardSettings {
 pub struct StartupBoost {
     #[schemars(with = "Option<bool>")]
     pub enabled: Option<Scalar>,
-    /// Defaults to both, within the policy's own `updateResources`.
+    /// The resources that are boosted. Defaults to both, within the policy's own `updateResources`.
     #[schemars(length(min = 1, max = 2), extend("x-kubernetes-list-type" = "set"))]
     pub update_resources: Option<Vec<Resource>>,
-    /// The least time from the Pod's creation.
+    /// The least time that a boost lasts, counted from the Pod's creation.
     #[schemars(with = "Option<String>")]
     pub min_boost_duration: Option<Scalar>,
-    /// The least time for which it has been ready without a break.
+    /// The least time for which the Pod must be ready, without a break, before its boost ends.
     #[schemars(with = "Option<String>")]
     pub min_ready_duration: Option<Scalar>,
-    /// The most time for a Pod that is not ready. Defaults to 15m.
+    /// The longest that a boost lasts for a Pod that is not ready. Defaults to 15m.
     #[schemars(with = "Option<String>")]
     pub max_boost_duration: Option<Scalar>,
-    /// With one named, only the Recommendation's `startup` values count, and never the multipliers.
+    /// The policy that computes the Recommendation's `startup` values. If one is named, only those values count, and
+    /// never the multipliers.
     pub recommendation_policy_name: Option<String>,
     pub resource_multipliers: Option<Multipliers>,
     /// Raises the CPU limit and no request, which node autoscalers and HPAs do not see.
@@ -101,12 +102,12 @@ pub struct StartupBoost {
     /// Boosts again, in place, when a container restarts.
     #[schemars(with = "Option<bool>")]
     pub on_restart: Option<Scalar>,
-    /// How often, in one run of crashes. Defaults to 3.
+    /// The most boosts after restarts in one run of crashes. Defaults to 3.
     #[schemars(with = "Option<i32>", range(min = 1, max = 100))]
     pub max_restart_boosts: Option<Scalar>,
 }
 
-/// From 1 to 5, for a container that has no `startup` value.
+/// The factors, from 1 to 5, that boost a container that has no `startup` value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Multipliers {
     #[serde(default)]
@@ -128,13 +129,13 @@ pub struct PolicyTarget {
     pub api_version: String,
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
-    /// A glob. Empty matches every name.
+    /// A glob for the workload's name. An empty one matches every name.
     #[schemars(with = "Option<String>", length(max = 253))]
     pub name: Option<Scalar>,
-    /// A glob. Empty matches every labelled namespace.
+    /// A glob for the namespace. An empty one matches every labelled namespace.
     #[schemars(with = "Option<String>", length(max = 253))]
     pub namespace: Option<Scalar>,
-    /// On the workload's own labels, and `snug.dev/primary-runtime-language`.
+    /// Selects on the workload's own labels, and on `snug.dev/primary-runtime-language`.
     pub label_selector: Option<LabelSelector>,
 }
 
@@ -173,7 +174,7 @@ pub struct ScheduleRule {
     /// When the window opens: five cron fields in UTC, or after `TZ=Europe/Berlin`.
     #[schemars(length(max = 253))]
     pub schedule: Option<String>,
-    /// How long it stays open, such as `4h`.
+    /// How long the window stays open, such as `4h`.
     #[schemars(length(max = 64))]
     pub duration: Option<String>,
     pub mode: Mode,
@@ -193,7 +194,7 @@ pub enum Mode {
     InPlace,
 }
 
-/// At most one field.
+/// How one resource's limit follows its request. Set at most one field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -222,9 +223,9 @@ pub struct LimitChoice {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InPlaceFallback {
-    /// Defaults to `recreate`.
+    /// The fallback for any reason that `reasonPolicies` does not name. Defaults to `recreate`.
     pub default_policy: Option<Fallback>,
-    /// By the name of a fallback reason, such as `QoSChangeForbidden`.
+    /// The fallback for each named reason, such as `QoSChangeForbidden`.
     #[schemars(extend("maxProperties" = 20))]
     pub reason_policies: Option<BTreeMap<String, Fallback>>,
 }
@@ -299,7 +300,8 @@ impl JsonSchema for Scalar {
     }
 }
 
-/// A fraction needs quotes: a field with no type could take one, but CEL would not see it.
+/// Returns the schema of a factor from 1 to 5. A fraction needs quotes: a field with no type could take a bare one, but
+/// CEL would not see it.
 fn factor(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "x-kubernetes-int-or-string": true,
@@ -307,4 +309,16 @@ fn factor(_: &mut SchemaGenerator) -> Schema {
         "minimum": 1,
         "maximum": 5,
     })
+}
+
+/// The AutoscalingPolicy that selects the workload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyInEffect {
+    pub name: String,
+    /// The policy's `onPolicyRemoval`, copied here because it is needed once the policy is gone.
+    pub on_policy_removal: OnRemoval,
+    /// The fallback reasons that the policy sets to `hold`, which are also needed once it is gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<String>,
 }

@@ -7,8 +7,8 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::TargetRef;
 use super::sizing::{shortened, sizing_name};
+use super::target_ref::TargetRef;
 use crate::model::heap::{Heap, Heaps, LEAST_HEAP};
 use crate::model::history::Span;
 use crate::model::is_dns_label;
@@ -17,7 +17,7 @@ use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::model::time::stored;
 use crate::model::workload::{WorkloadKind, WorkloadRef};
 
-/// Whether this is the Recommendation that its workload follows.
+/// The condition that says whether this is the Recommendation that its workload follows.
 pub const ACCEPTED: &str = "Accepted";
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,11 +39,11 @@ pub const ACCEPTED: &str = "Accepted";
 #[serde(rename_all = "camelCase")]
 pub struct RecommendationSpec {
     pub target_ref: TargetRef,
-    /// Regular containers and sidecars, injected ones included. Those not named keep their resources.
+    /// The regular containers and sidecars, injected ones included. A container that is not named keeps its resources.
     #[schemars(length(min = 1, max = 100))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub containers: Vec<RecommendedContainer>,
-    /// The span of usage that it was computed from.
+    /// The span of usage that the Recommendation was computed from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed: Option<Observed>,
 }
@@ -64,7 +64,7 @@ pub struct RecommendedContainer {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "positive_amounts")]
     pub requests: Option<Amounts>,
-    /// A limit policy that was set for the workload outranks these.
+    /// The recommended limits. A limit policy that was set for the workload outranks them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "positive_amounts")]
     pub limits: Option<Amounts>,
@@ -72,7 +72,7 @@ pub struct RecommendedContainer {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "positive_amounts")]
     pub startup: Option<Amounts>,
-    /// For a JVM. It needs `requests.memory`, and reaches only new Pods.
+    /// The heap of a JVM. It needs `requests.memory`, and reaches only new Pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap: Option<Heap>,
 }
@@ -107,7 +107,7 @@ fn positive_amounts(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-/// Of the Recommendation that snug's own sources keep for a workload.
+/// Returns the name of the Recommendation that snug's own sources keep for a workload.
 pub fn computed_name(workload: &WorkloadRef) -> String {
     shortened(format!("snug-{}", sizing_name(workload)))
 }
@@ -131,14 +131,14 @@ impl RecommendationSpec {
         self
     }
 
-    /// In whole mebibytes. They are sound if `sizes` is.
+    /// Returns the heaps in whole mebibytes. They are valid only if [`Self::sizes`] succeeds.
     pub fn heaps(&self) -> Heaps {
         let whole = |size: Quantity| size.round_up(Resource::Memory.step());
         let named = self.containers.iter().filter_map(|container| Some((container.name.clone(), container.heap?)));
         named.map(|(name, heap)| (name, Heap { xms: whole(heap.xms), xmx: whole(heap.xmx) })).collect()
     }
 
-    /// The startup requests. They are sound if `sizes` is.
+    /// Returns the startup requests. They are valid only if [`Self::sizes`] succeeds.
     pub fn startup(&self) -> Sizes {
         let startup = |container: &RecommendedContainer| {
             let requests = plausible("startup", container.startup).ok().filter(|requests| !requests.is_empty())?;
@@ -147,7 +147,7 @@ impl RecommendationSpec {
         self.containers.iter().filter_map(startup).collect()
     }
 
-    /// The sizes in whole millicores and bytes, or what is wrong with them.
+    /// Returns the sizes in whole millicores and bytes, or what is wrong with them.
     pub fn sizes(&self) -> Result<Sizes, String> {
         WorkloadKind::checked(self.target_ref.api_version(), &self.target_ref.kind)
             .map_err(|problem| format!("spec.targetRef.{problem}"))?;
@@ -187,7 +187,7 @@ impl RecommendedContainer {
                     ".heap: a JVM would not start with {heap}; write an xmx of 16Mi or more, and an xms from 1Mi to that"
                 ));
             }
-            if resources.requests.memory <= Some(xmx) {
+            if resources.requests.memory.is_none_or(|request| request <= xmx) {
                 return Err(format!(".heap: {heap} does not fit; write a requests.memory above the xmx"));
             }
         }
@@ -205,13 +205,13 @@ impl RecommendedContainer {
     }
 }
 
-/// Rounds up to whole units. An amount out of range is a slip of the suffix, such as `128m` of memory.
+/// Rounds up to whole units. An amount out of range is refused as a mistaken suffix, such as `128m` of memory.
 fn plausible(key: &str, amounts: Option<Amounts>) -> Result<Amounts, String> {
     let mut amounts = amounts.unwrap_or_default();
     for resource in Resource::ALL {
         let Some(amount) = &mut amounts[resource] else { continue };
-        let (most, example) =
-            (Quantity::units(resource.most() as u64), if resource == Resource::Cpu { "250m" } else { "128Mi" });
+        let most = Quantity::units(resource.most() as u64);
+        let example = if resource == Resource::Cpu { "250m" } else { "128Mi" };
         if !(resource.step()..=most).contains(amount) {
             let [amount, least, most] = [*amount, resource.step(), most].map(|amount| resource.show(amount));
             return Err(format!(

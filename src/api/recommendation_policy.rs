@@ -1,6 +1,6 @@
 //! `RecommendationPolicy`: where recommendations come from, and how they are computed.
 //!
-//! `decide::recommend::recipe` checks all that the schema does, and more.
+//! `settings::recommendation_policy` checks all that the schema does, and more.
 
 use std::collections::BTreeMap;
 
@@ -28,8 +28,8 @@ type Pair = Option<ByResource<Option<Scalar>>>;
     "message": "the percentile strategy needs strategyPercentile, historyWindowDuration and evaluationPeriod",
 }]))]
 pub struct RecommendationPolicySpec {
-    /// Defaults to `usage`, from which snug computes by `strategyType`.
-    pub source: Option<Source>,
+    /// Where recommendations come from. Defaults to `usage`, from which snug computes them by `strategyType`.
+    pub source: Option<RecommendationSource>,
     pub strategy_type: Option<Strategy>,
     #[schemars(with = "Option<Percentiles>")]
     pub strategy_percentile: Pair,
@@ -39,7 +39,7 @@ pub struct RecommendationPolicySpec {
     /// How often to compute, such as `1m`.
     #[schemars(with = "Option<String>")]
     pub evaluation_period: Option<Scalar>,
-    /// A percentage for each container, or a quantity that a Pod's containers share.
+    /// What is added to the estimate: a percentage for each container, or a quantity that a Pod's containers share.
     pub buffer: Pair,
     pub limits: Option<RequestBounds>,
     /// The MetricProfile by which Prometheus is read. Defaults to `default`.
@@ -50,8 +50,8 @@ pub struct RecommendationPolicySpec {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Source {
+#[serde(rename = "Source", rename_all = "lowercase")]
+pub enum RecommendationSource {
     #[default]
     Usage,
     Vpa,
@@ -74,7 +74,8 @@ struct Percentiles {
     memory: i32,
 }
 
-/// A percentage of each container's baseline request, or a quantity that a Pod's containers share.
+/// Bounds on a request. Each is a percentage of the container's baseline request, or a quantity that a Pod's containers
+/// share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RequestBounds {
@@ -82,21 +83,22 @@ pub struct RequestBounds {
     pub request_max: Pair,
 }
 
-/// For the strategy and for the source `kruize`.
+/// The settings of the strategy `kruize` and of the source `kruize`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KruizeSettings {
-    /// `monitor` only reports, with any number of models and terms. The others take one of each. Defaults to `auto`.
+    /// `monitor` only reports, with any number of models and terms. The other modes take one of each. Defaults to
+    /// `auto`.
     pub mode: Option<KruizeMode>,
-    /// `cost`, `performance`, or one that has tunables.
+    /// Each model is `cost`, `performance`, or a name in `modelTunables`.
     #[schemars(length(max = 10))]
     pub models: Option<Vec<String>>,
-    /// `short`, `medium` or `long`.
+    /// Each term is `short`, `medium` or `long`.
     #[schemars(length(max = 3))]
     pub terms: Option<Vec<String>>,
-    /// By model.
+    /// The percentiles of each model, by its name.
     pub model_tunables: Option<BTreeMap<String, Tunables>>,
-    /// A change of up to this percentage is no change. Defaults to 0.1.
+    /// A change of up to this percentage counts as no change. Defaults to 0.1.
     pub threshold: Option<Scalar>,
     /// Picks one cluster's experiments from a server that has several.
     pub cluster_name: Option<String>,
@@ -122,18 +124,18 @@ pub struct Tunables {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JvmSettings {
-    /// The highest non-heap memory of this last span always counts. Defaults to 2h.
+    /// The highest non-heap memory within this most recent span always counts. Defaults to 2h.
     #[schemars(with = "Option<String>")]
     pub recent_non_heap_window: Option<Scalar>,
-    /// From 0 to below 1. Defaults to 0.25.
+    /// The least share of the JVM's memory that Xms takes, from 0 to below 1. Defaults to 0.25.
     pub min_heap_xms_ratio_of_memory: Option<Scalar>,
-    /// Like the other three bounds, a quantity or a percentage of the original.
+    /// The least Xms. Like the other three bounds, it is a quantity or a percentage of the original.
     pub min_heap_xms: Option<Scalar>,
     pub max_heap_xms: Option<Scalar>,
     pub min_heap_xmx: Option<Scalar>,
     pub max_heap_xmx: Option<Scalar>,
     /// What Xmx has above Xms: a quantity or a percentage.
     pub heap_buffer: Option<Scalar>,
-    /// From 20 to 100. Defaults to 20.
+    /// The percentile of the heap in use that Xms covers, from 20 to 100. Defaults to 20.
     pub heap_used_percentile: Option<Scalar>,
 }

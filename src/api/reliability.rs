@@ -13,7 +13,7 @@ pub struct Reliability {
     pub oom_kills: u64,
     #[schemars(with = "i64")]
     pub cpu_pressure_events: u64,
-    /// The last 20 of either, oldest first.
+    /// The last 20 OOM kills and pressure events, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Incident>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -29,7 +29,7 @@ pub struct Reliability {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Incident {
     pub at: Time,
-    /// `memory` for an OOM kill, and `cpu` for pressure.
+    /// The resource is `memory` for an OOM kill, and `cpu` for pressure.
     pub resource: Resource,
     pub pod: String,
     pub container: String,
@@ -48,9 +48,9 @@ pub struct BumpUp {
     pub resource: Resource,
     /// The least that the container gets.
     pub size: Resources,
-    /// What it was first bumped from, which sets the ceiling.
+    /// The size before the first bump-up, which sets the ceiling.
     pub first: Resources,
-    /// When `size` last rose.
+    /// The time at which `size` last rose.
     pub raised_at: Time,
     pub until: Time,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

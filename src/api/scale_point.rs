@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::pod_records::PodRecord;
 use crate::model::resources::Resource;
 
-/// On the scaler itself, and written with the targets, so that it can never be missing.
+/// The record in a scaler's own annotations. snug writes it together with the targets, so that it can never be missing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OriginalTargets {
     pub targets: Vec<MovedTarget>,
@@ -19,7 +19,7 @@ pub struct MovedTarget {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     pub original: u32,
-    /// Any other value is one that someone else has written since.
+    /// The target that snug set. Any other value on the scaler was written by someone else since.
     pub applied: u32,
 }
 
@@ -27,19 +27,19 @@ impl PodRecord for OriginalTargets {
     const KEY: &'static str = "snug.dev/original-targets";
 }
 
-/// How often snug has had to move one scaler's targets off the same values. It is kept in the Sizing, because
-/// whatever reverts the targets may take the annotation too.
+/// How often snug has had to move one scaler's targets off the same values. The Sizing keeps this count, because
+/// whatever reverts the targets may remove the scaler's annotation too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ScalerMoves {
-    /// Its kind and name.
+    /// The scaler's kind and name.
     pub scaler: String,
     #[schemars(with = "Vec<i64>")]
     pub from: Vec<u32>,
     #[schemars(with = "i64")]
     pub count: u32,
     pub at: Time,
-    /// Of the scaler, before the last move.
+    /// The scaler's resource version before the last move.
     pub resource_version: String,
 }
 

@@ -5,16 +5,17 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::TargetRef;
 use super::delivery::Delivery;
 use super::guard::Guard;
-use super::policy::OnRemoval;
+pub use super::note::Note;
+pub use super::policy::PolicyInEffect;
 use super::reliability::Reliability;
 use super::scale_point::ScalerMoves;
 use super::target::{Budget, Target};
+use super::target_ref::TargetRef;
 use crate::model::heap::Heaps;
 use crate::model::quantity::Quantity;
-use crate::model::reason::{Code, Reason};
+use crate::model::reason::Code;
 use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
 use crate::model::workload::{WorkloadId, WorkloadRef};
@@ -25,11 +26,11 @@ pub const SETTINGS_VALID: &str = "SettingsValid";
 pub const RECOMMENDATION_READY: &str = "RecommendationReady";
 /// True when new Pods are given a target.
 pub const TARGET_APPROVED: &str = "TargetApproved";
-/// True when, as well, every Pod's status shows that target.
+/// True when new Pods are given a target, and every Pod's status shows that target.
 pub const READY: &str = "Ready";
 /// Present, and true, while snug has stopped replacing the workload's Pods.
 pub const BREAKER_OPEN: &str = "BreakerOpen";
-/// Present once the recommender has looked at the workload, and true while its result is up to date.
+/// Present once the recommender has evaluated the workload, and true while its result is up to date.
 pub const RECOMMENDER_READY: &str = "RecommenderReady";
 /// Present while startup boosts are enabled, and true when the next Pod gets one.
 pub const BOOST_READY: &str = "StartupBoostReady";
@@ -88,11 +89,11 @@ pub struct SizingStatus {
     /// The resources that the template's owner asks for, as Kubernetes defaults them, by container.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub baseline: Sizes,
-    /// How many Pods its owner wants. Absent for a Job or a CronJob.
+    /// How many Pods the workload's owner wants. Absent for a Job or a CronJob.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i64>")]
     pub replicas: Option<u32>,
-    /// What its Recommendation says now, approved or not, by container.
+    /// What the workload's Recommendation says now, approved or not, by container.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub recommended: Sizes,
     /// Each container's language, and the primary one.
@@ -110,7 +111,7 @@ pub struct SizingStatus {
     /// What the next Pod gets, by container, any startup boost aside.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub next_pod: Sizes,
-    /// The heaps that snug sets in it.
+    /// The heaps that snug sets in the next Pod.
     #[serde(default, skip_serializing_if = "Heaps::is_empty")]
     pub next_heaps: Heaps,
     /// What the next Pod requests in all.
@@ -119,7 +120,7 @@ pub struct SizingStatus {
     /// Where the next Pod differs from the target, and settings that are ignored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reasons: Vec<Note>,
-    /// How many are at the target, and why others are not. Absent with no target.
+    /// How many Pods are at the target, and why the others are not. Absent when there is no target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodTally>,
     /// The disruption under way, the breaker, and the back-off from a manager that reverts patches.
@@ -148,7 +149,7 @@ pub struct SizingStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SettingInEffect {
     pub value: String,
-    /// `built-in`, `cluster-defaults`, `policy NAME`, `namespace`, `owner` or `workload`.
+    /// Where the value comes from: `built-in`, `cluster-defaults`, `policy NAME`, `namespace`, `owner` or `workload`.
     pub source: String,
 }
 
@@ -156,22 +157,10 @@ pub struct SettingInEffect {
 #[serde(rename_all = "camelCase")]
 pub struct RuntimeProfile {
     pub primary_container_name: String,
-    /// Policies select on it as the label `snug.dev/primary-runtime-language`.
+    /// The primary container's language. Policies select on it as the label `snug.dev/primary-runtime-language`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary_runtime_language: Option<String>,
     pub container_runtime_languages: SmallMap<String>,
-}
-
-/// The AutoscalingPolicy that selects the workload.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct PolicyInEffect {
-    pub name: String,
-    /// Kept here, because it is needed once the policy is gone.
-    pub on_policy_removal: OnRemoval,
-    /// The fallback reasons that are set to `hold`, for the same purpose.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub holds: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -215,19 +204,12 @@ pub struct Report {
     pub resources: Resources,
 }
 
-/// What came of `spec.applyRequest`.
+/// The result of `spec.applyRequest`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     pub request: String,
     #[serde(flatten)]
     pub note: Note,
-}
-
-/// A reason as stored. Its code is a plain string, so that any version can read any other's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Note {
-    pub reason: String,
-    pub message: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -237,10 +219,10 @@ pub struct PodTally {
     pub total: usize,
     #[schemars(with = "i64")]
     pub at_target: usize,
-    /// What they request on average, by container, any startup boost aside.
+    /// What the Pods request on average, by container, any startup boost aside.
     #[serde(default, skip_serializing_if = "SmallMap::is_empty")]
     pub requests: SmallMap<Amounts>,
-    /// Up to a hundred of the others.
+    /// Up to a hundred of the Pods that are off target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub off_target: Vec<PodNote>,
 }
@@ -250,7 +232,7 @@ pub struct PodNote {
     pub name: String,
     #[serde(flatten)]
     pub note: Note,
-    /// What happens to it next, and when.
+    /// What happens to the Pod next, and when.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub next: String,
 }
@@ -259,18 +241,6 @@ pub struct PodNote {
 pub struct Change {
     pub at: Time,
     pub message: String,
-}
-
-impl From<&Reason> for Note {
-    fn from(reason: &Reason) -> Self {
-        Self { reason: reason.code.to_string(), message: reason.message.clone() }
-    }
-}
-
-impl std::fmt::Display for Note {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.reason, self.message)
-    }
 }
 
 impl Sizing {
@@ -287,34 +257,34 @@ impl SizingStatus {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }
 
-    /// The condition, if it has one of these reasons.
+    /// Returns the stored condition, if it has one of these reasons.
     pub fn condition_among(&self, kind: &str, codes: &[Code]) -> Option<&Condition> {
         self.condition(kind).filter(|condition| Code::is_among(&condition.reason, codes))
     }
 
-    /// A container's request, its limit and its recommended request.
+    /// Returns a container's request, its limit and its recommended request.
     pub fn sizes_of(&self, container: &str, resource: Resource) -> [Option<Quantity>; 3] {
-        let of = |sizes: &Sizes| sizes.get(container).copied().unwrap_or_default();
+        let resources_in = |sizes: &Sizes| sizes.get(container).copied().unwrap_or_default();
         [
             self.requests_of(container)[resource],
-            of(&self.next_pod).limits[resource],
-            of(&self.recommended).requests[resource],
+            resources_in(&self.next_pod).limits[resource],
+            resources_in(&self.recommended).requests[resource],
         ]
     }
 
-    /// What a container requests in a Pod that runs, or else in the next.
+    /// Returns what a container requests in the running Pods, or else in the next Pod.
     pub fn requests_of(&self, container: &str) -> Amounts {
         let running = self.pods.as_ref().and_then(|pods| pods.requests.get(container).copied());
         running.or(self.next_pod.get(container).map(|next| next.requests)).unwrap_or_default()
     }
 }
 
-/// `<kind>-<name>`, as is a UsageHistory's.
+/// Returns `<kind>-<name>`, the name of both a workload's Sizing and its UsageHistory.
 pub fn sizing_name(workload: &WorkloadRef) -> String {
     shortened(format!("{}-{}", workload.kind.lowercase(), workload.name))
 }
 
-/// Where a name is too long, its end gives way to a hash of the whole.
+/// Replaces the end of a name that is too long with a hash of the whole name.
 pub fn shortened(name: String) -> String {
     const LONGEST: usize = 253;
     if name.len() <= LONGEST {
@@ -334,7 +304,8 @@ mod tests {
     fn long_names_stay_legal_and_distinct() {
         let name = |name: String| sizing_name(&WorkloadRef { kind: WorkloadKind::Deployment, name });
         assert_eq!(name("web".into()), "deployment-web");
-        let (a, b) = (name("x".repeat(252) + "a"), name("x".repeat(252) + "b"));
+        let a = name("x".repeat(252) + "a");
+        let b = name("x".repeat(252) + "b");
         assert_eq!(a.len(), 253);
         assert_ne!(a, b);
     }

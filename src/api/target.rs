@@ -5,36 +5,36 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::sizing::Note;
+use super::note::Note;
 use crate::model::heap::Heaps;
 use crate::model::limit_policy::LimitRules;
 use crate::model::resources::{Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
 
-/// The default one changes nothing, and so stands for the baseline.
+/// The sizes and rules that new Pods are given. An empty target changes nothing, and so stands for the baseline.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
-    /// Changes whenever Pods should, and at each `snug apply`.
+    /// Identifies the target. It changes whenever Pods should, and at each `snug apply`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub id: String,
-    /// Empty for a target that only carries bump-ups.
+    /// The Recommendation behind the target. It is empty for a target that only carries bump-ups.
     pub recommendation: Origin,
     /// What the Recommendation said, by container.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub recommended: Sizes,
-    /// What Pods are given: that, within the bounds and the current step.
+    /// What Pods are given: the recommended sizes, within the bounds and the current step.
     pub containers: Sizes,
-    /// Why the two differ.
+    /// Why `containers` differs from `recommended`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adjustments: Vec<Note>,
     /// The least that each container gets, from bump-ups.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub floors: Sizes,
-    /// It has floors, or Pods are still on their way back from them.
+    /// True while the target has floors, or Pods are still on their way back from them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub bumped: bool,
-    /// By container.
+    /// The limit policies, by container.
     #[serde(default, skip_serializing_if = "SmallMap::is_empty")]
     pub limits: SmallMap<LimitRules>,
     #[serde(default, skip_serializing_if = "JvmTarget::is_empty")]
@@ -46,10 +46,10 @@ pub struct Target {
     /// The `applyRequest` that approved it. Such a target is delivered without auto-deploy, in any window.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
-    /// It goes into the template, so the webhook leaves Pods alone.
+    /// True if the target goes into the template, so the webhook leaves Pods alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_template: bool,
-    /// The webhook goes on sizing until the first patch, because it did before.
+    /// True while the webhook goes on sizing Pods, after a switch to patching and until the first patch.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub bridging: bool,
     /// Present when a ResourceQuota covers the workload.
@@ -63,13 +63,13 @@ pub struct Target {
 pub struct JvmTarget {
     #[serde(default, skip_serializing_if = "Heaps::is_empty")]
     pub recommended: Heaps,
-    /// What Pods are given.
+    /// The heaps that Pods are given.
     #[serde(default, skip_serializing_if = "Heaps::is_empty")]
     pub heaps: Heaps,
     /// The owner's heaps at approval. A Pod that arrives with a larger one keeps it.
     #[serde(default, skip_serializing_if = "Heaps::is_empty")]
     pub approved_against: Heaps,
-    /// Those that a label says are no JVM, whatever flags they have.
+    /// The containers that a label says are no JVM, whatever flags they have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exempt: Vec<String>,
 }
@@ -98,7 +98,7 @@ pub struct StepStart {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Budget {
-    /// Replicas plus surge.
+    /// The number of Pods that share the quota: replicas plus surge.
     #[schemars(with = "i64")]
     pub pods: u32,
     /// The quota set aside for each of those Pods.
@@ -106,13 +106,13 @@ pub struct Budget {
     /// The most that a Pod may have, where the quota cannot afford the whole target.
     #[serde(default, skip_serializing_if = "Resources::is_empty")]
     pub ceiling: Resources,
-    /// The quota that it was shared out of.
+    /// The quota that the budget was shared out of.
     #[serde(default, skip_serializing_if = "Resources::is_empty")]
     pub hard: Resources,
 }
 
 impl Target {
-    /// The target as its Recommendation alone makes it, with no bump-up.
+    /// Returns the target as its Recommendation alone makes it, with no bump-up.
     pub fn without_floors(&self) -> Self {
         let mut steady = Self { floors: Sizes::new(), ..self.clone() };
         steady.limits.retain(|name, _| self.containers.contains_key(name));
@@ -127,12 +127,12 @@ impl Target {
         !self.recommendation.name.is_empty()
     }
 
-    /// Whether it has a say in one resource of a container.
+    /// Whether the target sets a size or a floor for this resource of the container.
     pub fn covers(&self, container: &str, resource: Resource) -> bool {
         [&self.containers, &self.floors].iter().any(|sizes| sizes.get(container).is_some_and(|set| set.has(resource)))
     }
 
-    /// From the contents, so that the webhook and the applier give a first target the same one.
+    /// Derives the id from the contents, so that the webhook and the applier give a first target the same id.
     pub fn with_id(self) -> Self {
         let contents = (
             &self.containers,

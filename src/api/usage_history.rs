@@ -16,14 +16,15 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::TargetRef;
 use super::recommendation::Observed;
-use crate::model::history::series::{Code, HIGHEST, Series};
+use super::target_ref::TargetRef;
+use crate::model::history::scale::{HIGHEST, ValueCode};
+use crate::model::history::series::Series;
 use crate::model::history::{ContainerHistory, History, RETENTION, Span, Track};
 use crate::model::time::stored;
 
 pub const VERSION: i64 = 1;
-/// Leaves room within 24 KiB for the rest of a container's entry.
+/// The longest encoded series, which leaves the rest of a container's entry space within 24 KiB.
 const MAX_SERIES_BYTES: usize = (24 << 10) - 512;
 const MAX_INFLATED_BYTES: u64 = 256 << 10;
 
@@ -36,7 +37,7 @@ const MAX_INFLATED_BYTES: u64 = 256 << 10;
 #[serde(rename_all = "camelCase")]
 pub struct UsageHistorySpec {
     pub target_ref: TargetRef,
-    /// Of the encoding of `series`.
+    /// The version of the encoding of `series`.
     pub version: i64,
     pub saved_at: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,7 +49,7 @@ pub struct UsageHistorySpec {
 /// How far Prometheus has been read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cursor {
-    /// A hash of the server and the queries. With others, the past is read again.
+    /// A hash of the server and the queries. When it changes, the past is read again.
     pub source: String,
     pub until: Time,
 }
@@ -90,12 +91,13 @@ pub fn restore(containers: &[StoredContainer]) -> Result<History, String> {
     each.collect()
 }
 
-/// CPU and memory fit even uncompressed. If the rest is pure noise, it loses its oldest days: first what only charts read.
+/// Encodes the tracks within the size limit. CPU and memory fit even uncompressed. If the other tracks do not, they
+/// lose their oldest days, starting with those that only charts read.
 fn encode_within_limit(mut tracks: BTreeMap<Track, Series>) -> String {
     let mut encoded = encode(&tracks);
-    let cuts =
+    let truncations =
         [Track::CpuRequest, Track::CpuPeak].into_iter().flat_map(|from| (0..15).rev().map(move |days| (from, days)));
-    for (from, days) in cuts {
+    for (from, days) in truncations {
         if encoded.len() <= MAX_SERIES_BYTES {
             break;
         }
@@ -125,21 +127,26 @@ fn encode(tracks: &BTreeMap<Track, Series>) -> String {
 }
 
 fn decode(text: &str) -> Option<BTreeMap<Track, Series>> {
-    let (packed, mut bytes) = (BASE64_STANDARD.decode(text).ok()?, Vec::new());
+    let packed = BASE64_STANDARD.decode(text).ok()?;
+    let mut bytes = Vec::new();
     ZlibDecoder::new(&packed[..]).take(MAX_INFLATED_BYTES).read_to_end(&mut bytes).ok()?;
-    let (mut rest, mut tracks) = (&bytes[..], BTreeMap::new());
+    let mut rest = &bytes[..];
+    let mut tracks = BTreeMap::new();
     while !rest.is_empty() {
         let mut next = || {
             let (number, length) = i64::decode_var(rest)?;
             rest = &rest[length..];
             Some(number)
         };
-        let (number, first, count) = (next()?, i32::try_from(next()?).ok()?, next()?);
+        let number = next()?;
+        let first = i32::try_from(next()?).ok()?;
+        let count = next()?;
         let count = Some(count).filter(|count| (1..=Track::Cpu.slots_in(RETENTION)).contains(count))?;
-        let (mut codes, mut code) = (Vec::with_capacity(count as usize), 0_i64);
+        let mut codes = Vec::with_capacity(count as usize);
+        let mut code = 0_i64;
         for _ in 0..count {
             code = code.checked_add(next()?)?;
-            codes.push(Code::try_from(code).ok().filter(|&code| code <= HIGHEST)?);
+            codes.push(ValueCode::try_from(code).ok().filter(|&code| code <= HIGHEST)?);
         }
         let track = u8::try_from(number).ok().and_then(Track::from_repr);
         tracks.extend(track.map(|track| (track, Series { first: first.into(), codes: codes.into() })));
@@ -155,8 +162,8 @@ mod tests {
     use super::*;
     use crate::fixtures::seeded;
 
-    /// Every track, full, with codes that vary by this much.
-    fn noise(spread: Code, seed: u64) -> History {
+    /// Fills every track with random codes that vary by up to `spread`.
+    fn noise(spread: ValueCode, seed: u64) -> History {
         let mut random = fastrand::Rng::with_seed(seed);
         let tracks = Track::VARIANTS.iter().map(|&track| {
             let codes: Vec<_> =

@@ -6,26 +6,28 @@ use jiff::tz::{TimeZone, TimeZoneDatabase};
 
 const FIX: &str = "write five cron fields, such as 30 2 * * MON-FRI";
 const LONGEST: usize = 200;
-/// In 4950. croner searches until the year 5000, so from here it soon gives up on what never fires.
+/// A time in the year 4950. croner searches until the year 5000, so from here it soon gives up on what never fires.
 const LATE: Timestamp = Timestamp::constant(94_040_000_000, 0);
 
-/// A fixed time that a change of the clocks skips fires right after the gap; one that it repeats fires once.
+/// A cron expression in a time zone. A time that a change of the clocks skips fires right after the gap, and a time
+/// that it repeats fires once.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cron {
     pattern: Box<croner::Cron>,
     zone: TimeZone,
 }
 
-/// From the database in the binary, so that every replica and every command line agree.
+/// Looks a zone up in the database in the binary, so that every replica and every command line agree.
 pub fn zone(name: &str) -> Result<TimeZone, &'static str> {
     let found = TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown());
     found.ok_or("write an IANA time zone, such as Europe/Berlin")
 }
 
 impl Cron {
-    /// The text may name its own zone first, as `TZ=Europe/Berlin`.
+    /// Parses an expression, which may name its own zone first, as in `TZ=Europe/Berlin`.
     pub fn read(text: &str, default_zone: &TimeZone) -> Result<Self, &'static str> {
-        let named = text.strip_prefix("TZ=").or(text.strip_prefix("CRON_TZ=")).and_then(|rest| rest.split_once(' '));
+        let named =
+            text.strip_prefix("TZ=").or(text.strip_prefix("CRON_TZ=")).and_then(|remaining| remaining.split_once(' '));
         let (zone, fields) = match named {
             Some((name, fields)) => (zone(name)?, fields.trim()),
             None => (default_zone.clone(), text),
@@ -55,10 +57,10 @@ pub fn unhash(text: &str, seed: u32) -> Result<String, &'static str> {
     if fields.len() != RANGES.len() {
         return Err(FIX);
     }
-    let mut rest = seed;
+    let mut remaining = seed;
     let unhashed = fields.into_iter().zip(RANGES).map(|(field, range)| {
-        let pick = rest;
-        rest /= range.1 + 1;
+        let pick = remaining;
+        remaining /= range.1 + 1;
         let items = field.split(',').map(|item| match item.strip_prefix(['H', 'h']) {
             Some(hashed) => unhash_item(hashed, range, pick).ok_or("write H, H(7-9) or H/6, within the field's range"),
             None => Ok(item.to_owned()),

@@ -3,20 +3,23 @@
 use jiff::civil::date;
 use jiff::{SignedDuration, Span};
 
-/// Past this a duration is a slip, and adding it to a time could overflow.
+/// The longest duration accepted. A longer one is a mistake, and adding it to a time could overflow.
 const LONGEST: SignedDuration = SignedDuration::from_hours(100 * 366 * 24);
 
-/// Go's form, with days as well.
+/// Parses a duration in Go's form, with days as well.
 pub fn go(text: &str) -> Result<SignedDuration, &'static str> {
-    if text == "0" { Ok(SignedDuration::ZERO) } else { either(text).ok_or("write it like 30s, 1h30m or 90d") }
+    if text == "0" { Ok(SignedDuration::ZERO) } else { in_either_form(text).ok_or("write it like 30s, 1h30m or 90d") }
 }
 
 pub fn iso(text: &str) -> Result<SignedDuration, &'static str> {
-    either(text).filter(|_| text.starts_with(['P', 'p'])).ok_or("write an ISO 8601 duration, such as P3D or PT12H")
+    match in_either_form(text) {
+        Some(duration) if text.starts_with(['P', 'p']) => Ok(duration),
+        _ => Err("write an ISO 8601 duration, such as P3D or PT12H"),
+    }
 }
 
-fn either(text: &str) -> Option<SignedDuration> {
-    // Counted from here, a day is 24 hours and a month 30 days.
+fn in_either_form(text: &str) -> Option<SignedDuration> {
+    // Counted from this date, a day is 24 hours and a month is 30 days.
     let duration = text.parse::<Span>().ok()?.to_duration(date(2001, 4, 1)).ok()?;
     (SignedDuration::ZERO..=LONGEST).contains(&duration).then_some(duration)
 }

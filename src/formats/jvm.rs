@@ -1,7 +1,7 @@
 //! A JVM's heap options: reading an owner's, and adding snug's.
 //!
-//! snug's go last in `_JAVA_OPTIONS`, which outranks the command line and so any script. A marker before them makes
-//! them snug's own, and carries their format version.
+//! snug's options go last in `_JAVA_OPTIONS`, which outranks the command line and so any script. A marker before them
+//! identifies them as snug's own, and carries their format version.
 
 use crate::model::heap::{Heap, HeapFlags, mebibytes};
 use crate::model::quantity::Quantity;
@@ -9,18 +9,18 @@ use crate::model::quantity::Quantity;
 pub const STRONGEST: &str = "_JAVA_OPTIONS";
 const MARKER: &str = "-Dsnug.dev/heap=1";
 
-/// Takes options in rising order of precedence.
+/// Reads JVM options, which must be given in rising order of precedence.
 #[derive(Default)]
 pub struct OptionReader {
     pub flags: HeapFlags,
-    /// How many of them bore on the heap.
+    /// The number of options that affected the heap.
     pub count: usize,
-    /// One of them would not suit a heap of another size.
+    /// Whether an option, such as `-Xmn`, would not suit a heap of another size.
     pub has_fixed_part: bool,
 }
 
 impl OptionReader {
-    /// Anything so far may be outranked by options in a place that cannot be read.
+    /// Records that the options so far may be outranked by options in a place that cannot be read.
     pub fn hide(&mut self, place: &str) {
         (self.flags.hides_xms, self.flags.hides_xmx) = (Some(place.into()), Some(place.into()));
     }
@@ -53,13 +53,13 @@ impl OptionReader {
     }
 }
 
-/// The largest `-Xmx` or `-Xms` in any text, however it is quoted.
+/// Finds the largest `-Xmx` or `-Xms` in any text, however it is quoted.
 pub fn largest_in(text: &str) -> Option<Quantity> {
     let flags = text.split("-Xm").skip(1).filter_map(|rest| rest.strip_prefix(['x', 's']));
     flags.filter_map(|rest| size(rest.split(|c: char| !c.is_ascii_alphanumeric()).next()?)).max()
 }
 
-/// Whole bytes, with `k`, `m`, `g` or `t` in either case. A JVM refuses `512Mi` and `1.5g`.
+/// Parses whole bytes, with `k`, `m`, `g` or `t` in either case. A JVM refuses `512Mi` and `1.5g`.
 fn size(text: &str) -> Option<Quantity> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let shift =
@@ -67,7 +67,7 @@ fn size(text: &str) -> Option<Quantity> {
     Some(Quantity::units(digits.parse::<u64>().ok()?.checked_mul(1 << shift)?)).filter(|&size| size > Quantity::ZERO)
 }
 
-/// The owner's part of [`STRONGEST`], and snug's.
+/// Splits the value of [`STRONGEST`] into the owner's options and snug's heap.
 pub fn split(options: &str) -> (String, Option<Heap>) {
     let ours = options.split_once(MARKER).and_then(|(before, rest)| {
         let (xms, rest) = rest.strip_prefix(" -Xms")?.split_once(" -Xmx")?;
@@ -77,7 +77,7 @@ pub fn split(options: &str) -> (String, Option<Heap>) {
     ours.unwrap_or((options.into(), None))
 }
 
-/// [`STRONGEST`] with this heap in place of any that snug set before.
+/// Returns the value of [`STRONGEST`] with this heap in place of any that snug set before.
 pub fn with_heap(options: &str, heap: Option<Heap>) -> String {
     let whole = |size: Quantity| size.as_milli() / mebibytes(1).as_milli();
     let ours = heap.map(|heap| format!(" {MARKER} -Xms{}m -Xmx{}m", whole(heap.xms), whole(heap.xmx)));

@@ -25,7 +25,8 @@ pub fn read_scans(result: &Value) -> Result<Vec<Scan>, String> {
 }
 
 fn read_scan(scan: &Value) -> Result<Scan, &'static str> {
-    let (field, recommended) = (|name| text(&scan["object"][name]).ok_or(name), &scan["recommended"]);
+    let field = |name| text(&scan["object"][name]).ok_or(name);
+    let recommended = &scan["recommended"];
     let mut skipped = Vec::new();
     let figures = Figures::from_fn(|field @ Field(side, resource)| {
         let entry = &recommended[side.key()][resource.name()];

@@ -18,7 +18,7 @@ pub enum ManifestError {
     NotAnObject(usize),
 }
 
-/// Every object in a file, with `List`s opened and null fields dropped.
+/// Reads every object in a file, opening `List`s and dropping null fields.
 pub fn read(bytes: &[u8]) -> Result<Vec<Value>, ManifestError> {
     let mut objects = Vec::new();
     for (index, document) in documents(&decode(bytes)?)?.into_iter().enumerate() {
@@ -28,7 +28,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Value>, ManifestError> {
     Ok(objects)
 }
 
-/// The values in a stream of YAML documents, or of JSON values as `jq` prints them.
+/// Reads the values in a stream of YAML documents, or of JSON values as `jq` prints them.
 pub fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
     // Joining files leaves a byte order mark at the start of each.
     let text = text.replace('\u{feff}', "");
@@ -51,7 +51,7 @@ pub fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
         .map_err(|error| ManifestError::Syntax(for_users(&error.to_string())))
 }
 
-/// Two of the parser's messages speak of its own options.
+/// Rewords the two messages in which the parser speaks of its own options.
 fn for_users(message: &str) -> String {
     match message.split_once("budget breached") {
         Some((before, rest)) => {
@@ -62,7 +62,7 @@ fn for_users(message: &str) -> String {
     }
 }
 
-/// A file's text. PowerShell redirects output as UTF-16 with a byte order mark.
+/// Decodes a file's text. PowerShell redirects output as UTF-16 with a byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, ManifestError> {
     if bytes.len() > MAX_BYTES {
         return Err(ManifestError::TooLarge);
@@ -72,7 +72,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, ManifestError> {
     text.map(String::from).ok_or(ManifestError::Encoding)
 }
 
-/// The objects in documents that may be arrays or `List`s of them, whether or not they have a kind.
+/// Flattens documents that may be arrays or `List`s into their objects, whether or not those have a kind.
 pub fn entries(documents: Vec<Value>) -> Vec<Value> {
     let opened = documents.into_iter().flat_map(|mut document| match document {
         Value::Null => Vec::new(),
@@ -86,19 +86,19 @@ pub fn entries(documents: Vec<Value>) -> Vec<Value> {
     opened.collect()
 }
 
-/// The paths of what the API server would refuse or drop.
+/// Returns the paths of the fields that the API server would refuse or drop.
 pub fn unknown_fields<Spec: DeserializeOwned>(spec: &Value) -> Vec<String> {
     let mut unknown = Vec::new();
     let _: Result<Spec, _> = serde_ignored::deserialize(spec, |path| unknown.push(path.to_string().replace(".?", "")));
     unknown
 }
 
-/// A string, or the number that YAML made of one.
+/// Reads a string, or the number that YAML made of one.
 pub fn text(value: &Value) -> Option<String> {
     value.as_str().map(String::from).or_else(|| value.as_number().map(ToString::to_string))
 }
 
-/// A number, or a string that spells one.
+/// Reads a number, or a string that spells one.
 pub fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
 }
@@ -119,10 +119,13 @@ fn unpack(mut document: Value, objects: &mut Vec<Value>) -> Option<()> {
     items.into_iter().try_for_each(|item| unpack(item, objects))
 }
 
-/// The API server leaves the type off the items of a list such as `DeploymentList`.
+/// Takes a list's items and gives them a type, which the API server leaves off in a list such as `DeploymentList`.
 fn items_of(list: &mut Value, kind: &str) -> Vec<Value> {
     let mut items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
-    for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|_| !kind.is_empty()) {
+    if kind.is_empty() {
+        return items;
+    }
+    for item in items.iter_mut().filter_map(Value::as_object_mut) {
         item.entry("kind").or_insert(kind.into());
         item.entry("apiVersion").or_insert(list["apiVersion"].clone());
     }

@@ -12,7 +12,7 @@ use super::promql::Variable;
 use crate::model::history::{JvmSample, Sample};
 use crate::model::usage::STARTUP;
 
-/// How servers say that a query asks for too much at once.
+/// The phrases in which servers say that a query asks for too much at once.
 const TOO_MUCH: [&str; 8] = [
     "exceeded maximum resolution",
     "too many samples",
@@ -26,10 +26,10 @@ const TOO_MUCH: [&str; 8] = [
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum QueryError {
-    /// A shorter span may work.
+    /// The query exceeded a limit of the server's. A shorter span may work.
     #[error("{0}")]
     TooMuch(String),
-    /// So may it here, but the server could as well be stuck.
+    /// The query timed out. A shorter span may work, but the server could also be stuck.
     #[error("{0}")]
     Slow(String),
     #[error("{0}")]
@@ -39,7 +39,7 @@ pub enum QueryError {
 #[derive(Debug, Default, PartialEq)]
 pub struct Series {
     pub labels: BTreeMap<String, String>,
-    /// Unix seconds, and values that are all finite.
+    /// Each point's time in Unix seconds, and its value, which is always finite.
     pub points: Vec<(i64, f64)>,
 }
 
@@ -70,7 +70,7 @@ struct Entry<'a> {
     value: Option<(f64, Text<'a>)>,
 }
 
-/// A partial answer is an error, because what it lacks would never be asked for again.
+/// Reads the reply to a query. A partial answer is an error, because what it lacks would never be asked for again.
 pub fn read_reply(status: u16, body: &[u8]) -> Result<Vec<Series>, QueryError> {
     if matches!(status, 408 | 504) {
         return Err(QueryError::Slow(format!("it answered {status}, because the query took too long")));
@@ -81,7 +81,7 @@ pub fn read_reply(status: u16, body: &[u8]) -> Result<Vec<Series>, QueryError> {
             _ => format!("it answered {status} with no result of a query; check the URL"),
         }));
     };
-    // The engine's own remarks on a query start like this.
+    // Warnings that start like this are the engine's remarks on the query, and do not mean that data is missing.
     let warning = reply.warnings.iter().find(|warning| !warning.starts_with("PromQL "));
     let data = match (reply.data, warning) {
         (Some(data), None) if reply.status == "success" && !reply.is_partial => data,
@@ -132,29 +132,30 @@ pub fn samples(answers: Vec<(Variable, Vec<Series>)>, step: SignedDuration) -> R
     }
     let each = joined.into_iter().flat_map(|((pod, container), values)| {
         values.into_iter().filter_map(move |(at, values)| {
-            let (of, end) = (|variable: Variable| values[variable as usize], Timestamp::from_second(at).ok()?);
+            let value = |variable: Variable| values[variable as usize];
+            let end = Timestamp::from_second(at).ok()?;
             // Kruize takes the larger swing, of the working set or of the RSS.
-            let by_rss = || Some(of(Variable::Memory)? - (of(Variable::RssPeak)? - of(Variable::RssLow)?));
-            let by_difference = || Some(of(Variable::Memory)? - of(Variable::HeapCommitted)?);
+            let by_rss = || Some(value(Variable::Memory)? - (value(Variable::RssPeak)? - value(Variable::RssLow)?));
+            let by_difference = || Some(value(Variable::Memory)? - value(Variable::HeapCommitted)?);
             Some(Sample {
                 pod: pod.clone(),
                 container: container.clone(),
                 end,
                 length: step,
                 // A series that is too young for a rate can be ahead of its start time.
-                is_startup: of(Variable::Started).map_or(of(Variable::Cpu).is_none(), |started| {
+                is_startup: value(Variable::Started).map_or(value(Variable::Cpu).is_none(), |started| {
                     at as f64 - started < (step + STARTUP).as_secs_f64()
                 }),
-                cpu: of(Variable::Cpu),
-                cpu_peak: of(Variable::CpuPeak),
-                throttle: of(Variable::Throttle),
-                memory: of(Variable::Memory),
-                memory_low: of(Variable::MemoryLow).into_iter().chain(by_rss()).reduce(f64::min),
+                cpu: value(Variable::Cpu),
+                cpu_peak: value(Variable::CpuPeak),
+                throttle: value(Variable::Throttle),
+                memory: value(Variable::Memory),
+                memory_low: value(Variable::MemoryLow).into_iter().chain(by_rss()).reduce(f64::min),
                 jvm: JvmSample {
-                    heap_used: of(Variable::HeapUsed),
-                    heap_live: of(Variable::HeapLive),
+                    heap_used: value(Variable::HeapUsed),
+                    heap_live: value(Variable::HeapLive),
                     // Heap that is committed and untouched is in no working set, and would hide as much of the rest.
-                    non_heap: by_difference().into_iter().chain(of(Variable::NonHeapCommitted)).reduce(f64::max),
+                    non_heap: by_difference().into_iter().chain(value(Variable::NonHeapCommitted)).reduce(f64::max),
                 },
             })
         })
@@ -164,7 +165,8 @@ pub fn samples(answers: Vec<(Variable, Vec<Series>)>, step: SignedDuration) -> R
     Ok(samples)
 }
 
-/// A scrape of an application may not say which container it reached. That is clear only in a Pod that has one.
+/// Adds the `container` label that a scrape of an application may lack, which is possible only in a Pod with one
+/// container. Returns whether the series has the label now.
 fn name_container<'a>(series: &mut Series, known: impl Iterator<Item = &'a (Arc<str>, Arc<str>)>) -> bool {
     let Some(pod) = series.labels.get("pod") else { return false };
     if series.labels.contains_key("container") {

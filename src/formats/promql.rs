@@ -56,7 +56,8 @@ pub struct Profile(pub BTreeMap<Variable, String>);
 /// For a standard scrape of kubelets. Where a scrape is slower than a step, the latest samples stand in.
 pub static BUILT_IN: LazyLock<Profile> = LazyLock::new(|| {
     let of = |metric: &str| format!(r#"container_{metric}{{namespace="{NAMESPACE}",container!="",container!="POD"}}"#);
-    let (cpu, memory) = (of("cpu_usage_seconds_total"), of("memory_working_set_bytes"));
+    let cpu = of("cpu_usage_seconds_total");
+    let memory = of("memory_working_set_bytes");
     let per_pod = [
         (Variable::Cpu, format!("rate({cpu}[{MINUTES}m]) or (irate({cpu}[11m]) and {cpu})")),
         (Variable::CpuPeak, format!("max_over_time(irate({cpu}[3m])[{MINUTES}m:1m])")),
@@ -83,7 +84,8 @@ fn jvm_queries() -> [(Variable, String); 4] {
     };
     let any = |sums: [String; 3]| format!("max by (pod, container) ({})", sums.join(" or "));
     let of_area = |measure: &str, area: &str, kind: &str| {
-        let (name, area) = (format!("memory_{measure}_bytes"), format!(r#"area="{area}""#));
+        let name = format!("memory_{measure}_bytes");
+        let area = format!(r#"area="{area}""#);
         any([
             sum(&name, &area),
             sum(&format!("memory_bytes_{measure}"), &area),
@@ -202,7 +204,8 @@ pub fn about_workload(query: &str, namespace: &str, workload: &str, cluster: Opt
     };
     let cluster = cluster.map(|(name, value)| format!("{name}={}", literal(value))).unwrap_or_default();
     let values = [quoted(namespace), quoted(workload), format!("{}.*", start_of_pods(workload)), cluster];
-    let (mut filled, mut rest) = (String::new(), query);
+    let mut filled = String::new();
+    let mut rest = query;
     while let Some((before, after)) = rest.split_once('$') {
         let mut known = OF_A_WORKLOAD.iter().zip(&values);
         let found =

@@ -14,16 +14,16 @@ use crate::model::resources::Resource;
 const ENDS: [&str; 6] = ["intervalend", "intervalendtime", "time", "timestamp", "timezone", "endtimestamp"];
 
 struct Columns {
-    /// In lowercase, with letters and digits only.
+    /// The columns' names in lowercase, with letters and digits only.
     names: Vec<String>,
-    numbers: Vec<Number>,
+    numbers: Vec<NumberColumn>,
     is_namespace: bool,
 }
 
-struct Number {
+struct NumberColumn {
     index: usize,
     metric: Metric,
-    /// Empty for a column that is the one value of its row.
+    /// `min`, `max`, `avg` or `sum`, or empty for a column that holds the metric's only value.
     function: &'static str,
     unit: Unit,
 }
@@ -41,7 +41,7 @@ fn header(text: &str) -> &str {
         .unwrap_or_default()
 }
 
-/// Rows that name no workload belong to `unnamed`.
+/// Adds a file's rows to `all`. Rows that name no workload belong to `unnamed`.
 pub fn read_csv(text: &str, unnamed: &str, all: &mut Measurements) -> Result<(), String> {
     // Excel's hint becomes a comment, so that lines keep their numbers.
     let text = &text.strip_prefix("sep=").map_or_else(|| text.to_owned(), |rest| format!("#{rest}"));
@@ -77,8 +77,9 @@ impl Columns {
     fn read(header: &StringRecord) -> Result<Self, String> {
         let plain = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         let names: Vec<String> = header.iter().map(plain).collect();
-        let numbers: Vec<Number> = header.iter().zip(&names).enumerate().filter_map(Number::of).collect();
-        let is_usage = |number: &Number| matches!(number.metric, Metric::CpuUsage | Metric::MemoryUsage);
+        let numbers: Vec<NumberColumn> =
+            header.iter().zip(&names).enumerate().filter_map(NumberColumn::from_heading).collect();
+        let is_usage = |number: &NumberColumn| matches!(number.metric, Metric::CpuUsage | Metric::MemoryUsage);
         if !numbers.iter().any(is_usage) || !names.iter().any(|name| ENDS.contains(&name.as_str())) {
             return Err(
                 "line 1: the first row names no time or no usage; start with a header like time,workload,cpu,memory"
@@ -89,7 +90,7 @@ impl Columns {
         Ok(Self { names, numbers, is_namespace })
     }
 
-    /// The first of these columns that has a value.
+    /// Returns the row's value in the first of these columns that has one.
     fn cell<'a>(&self, row: &'a StringRecord, names: &[&str]) -> Option<&'a str> {
         let cell = |name: &&str| row.get(self.names.iter().position(|other| other == name)?);
         names.iter().filter_map(cell).find(|cell| !cell.is_empty())
@@ -136,7 +137,7 @@ impl Columns {
             }
             metrics.push((number.metric, stats));
         }
-        // No container runs in so few bytes, so they are mebibytes under the wrong heading.
+        // No container runs in so few bytes, so these must be mebibytes under a heading that means bytes.
         let is_too_small = |stats: &Stats| stats.peak().is_some_and(|bytes| bytes > 0.0 && bytes < 65_536.0);
         if metrics.iter().any(|(metric, stats)| *metric == Metric::MemoryUsage && is_too_small(stats))
             && self.names.iter().any(|name| name == "memory")
@@ -154,8 +155,8 @@ impl Columns {
     }
 }
 
-impl Number {
-    fn of((index, (written, name)): (usize, (&str, &String))) -> Option<Self> {
+impl NumberColumn {
+    fn from_heading((index, (written, name)): (usize, (&str, &String))) -> Option<Self> {
         let name = name.trim_start_matches("namespace").replace("container", "");
         let function =
             ["min", "max", "avg", "sum"].into_iter().find(|&function| name.ends_with(function)).unwrap_or("");
@@ -167,21 +168,22 @@ impl Number {
         Some(Self { index, metric, function, unit })
     }
 
-    /// The outer `None` is text that is no number, and the inner one a missing value.
+    /// Parses a cell. The outer `None` is text that is no number, and the inner one is a missing value.
     fn value(&self, cell: &str) -> Option<Option<f64>> {
         if ["", "-", "null", "none", "na", "n/a"].iter().any(|blank| blank.eq_ignore_ascii_case(cell)) {
             return Some(None);
         }
         let number = cell.parse().ok().map(|number: f64| number * self.unit.size);
-        let quantity =
-            || cell.parse().ok().filter(|_| cell.starts_with(|c: char| c.is_ascii_digit())).map(Quantity::as_f64);
-        number.or_else(quantity).map(Some)
+        match number {
+            None if cell.starts_with(|c: char| c.is_ascii_digit()) => cell.parse().ok().map(Quantity::as_f64).map(Some),
+            number => number.map(Some),
+        }
     }
 }
 
 fn time(text: &str) -> Result<Timestamp, String> {
     let read = match text.parse::<f64>() {
-        // Seconds reach this in the year 5138, and milliseconds did in 1973.
+        // A number this large is in milliseconds: seconds reach it in the year 5138, and milliseconds did in 1973.
         Ok(number) if number.is_finite() => {
             Timestamp::from_second(if number > 1e11 { number / 1e3 } else { number } as i64).ok()
         }

@@ -11,17 +11,18 @@ use super::resources::Amounts;
 pub struct Constraints<'a> {
     pub limit_ranges: Vec<&'a LimitRange>,
     pub quotas: Vec<&'a Quota>,
-    /// Whether the quotas' headroom at this moment is a bound.
+    /// Whether the quotas' present headroom bounds the Pod's size.
     pub rationed: bool,
     pub nodes: &'a BTreeMap<String, Node>,
-    /// Stands in for `nodes` when the operator states it.
+    /// The allocatable resources of the largest node. Where the operator states them, they replace `nodes`.
     pub largest_node: Amounts,
-    /// A DaemonSet's Pod may use the room that nodes keep for it.
+    /// Whether the Pod is a DaemonSet's, and so may use what nodes reserve for it.
     pub is_daemon: bool,
 }
 
 impl Constraints<'_> {
-    /// Headroom moves with every Pod. The budget is what lasts, and it already answers for it.
+    /// Drops the bound of the quotas' headroom, which moves with every Pod. The target's budget already allows for the
+    /// quota, and is stable.
     pub fn lasting(&self) -> Self {
         Self { rationed: false, ..self.clone() }
     }

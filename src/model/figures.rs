@@ -13,7 +13,7 @@ impl Figures {
         Self(ByResource::from_fn(|resource| [resource.request(), resource.limit()].map(&mut figure)))
     }
 
-    /// Rounded up, and without what no container could use. That is told to `skip`.
+    /// Rounds each figure up. A figure that no container could use is left out, and `skip` is called with the reason.
     pub fn to_resources(self, mut skip: impl FnMut(String)) -> Resources {
         let mut resources = Resources::default();
         for field @ Field(_, resource) in Field::ALL {
@@ -25,7 +25,7 @@ impl Figures {
             let amount = resource.rounded(figure);
             if !(least..=resource.most()).contains(&figure) {
                 skip(format!("the {field} is left out, because {figure} {unit} is no usable amount"));
-            } else if Some(amount) < resources.requests[resource] {
+            } else if resources.requests[resource].is_some_and(|request| amount < request) {
                 skip(format!("the {field} is left out, because it is below the request"));
             } else {
                 resources[field] = Some(amount.max(resource.step()));

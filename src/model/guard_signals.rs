@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-/// What to ask.
+/// The questions to put to Prometheus about one workload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GuardQuery {
-    /// When the oldest of its decreases began.
+    /// The time at which the workload's oldest guarded decrease began.
     pub since: Timestamp,
-    /// Only a lower CPU limit can cause throttling.
+    /// Whether to ask about throttling, which only a lower CPU limit can cause.
     pub about_throttling: bool,
     pub condition: Option<String>,
 }
@@ -17,13 +17,13 @@ pub struct GuardQuery {
 #[derive(Clone, Debug, PartialEq)]
 pub struct GuardSignals {
     pub query: GuardQuery,
-    /// Just before the decrease, and now.
+    /// The flags just before the decrease and the flags now, or why Prometheus could not give them.
     pub answer: Result<[Flags; 2], String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flags {
-    /// Pods and containers.
+    /// The Pod name and container name of each container that is heavily throttled.
     pub throttled: BTreeSet<(String, String)>,
     /// The Pods for which the policy's condition holds. An empty name is the workload as a whole.
     pub alarmed: BTreeSet<String>,

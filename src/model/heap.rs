@@ -9,10 +9,10 @@ use super::quantity::Quantity;
 use super::resources::Resource;
 use super::small_map::SmallMap;
 
-/// A JVM does not start with much less.
+/// The smallest heap that snug sets, because a JVM does not start with much less.
 pub const LEAST_HEAP: Quantity = mebibytes(16);
 
-/// The initial and the greatest size.
+/// A heap's initial size (`xms`) and maximum size (`xmx`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Heap {
     #[serde(serialize_with = "as_memory")]
@@ -23,7 +23,7 @@ pub struct Heap {
     pub xmx: Quantity,
 }
 
-/// By container name.
+/// Heaps by container name.
 pub type Heaps = SmallMap<Heap>;
 
 /// The last value of each flag that the owner has set.
@@ -33,23 +33,25 @@ pub struct HeapFlags {
     pub xmx: Option<Quantity>,
     pub initial_percent: Option<f64>,
     pub max_percent: Option<f64>,
-    /// Despite its name, the greatest heap of a small container.
+    /// `MinRAMPercentage`, which despite its name sets the maximum heap of a small container.
     pub min_percent: Option<f64>,
     pub max_ram: Option<Quantity>,
-    /// What could hold an `-Xms` that outranks these, and cannot be read.
+    /// A place that snug cannot read, and that could hold an `-Xms` which outranks these flags.
     pub hides_xms: Option<String>,
     pub hides_xmx: Option<String>,
-    /// The largest `-Xmx` or `-Xms` anywhere in the container's spec, which what is hidden may pass on.
-    pub glimpsed: Option<Quantity>,
+    /// The largest `-Xmx` or `-Xms` anywhere in the container's spec. A script that snug cannot read may pass it on.
+    pub largest_mentioned: Option<Quantity>,
 }
 
-/// The least memory for a JVM with this heap: classes, code, threads and the collector's own tables need room too.
+/// Returns the least memory for a JVM with this heap. Classes, code, threads and the collector's tables need memory
+/// too.
 pub fn memory_for(xmx: Quantity) -> Quantity {
     (xmx.scaled(110, 100) + mebibytes(128)).round_up(mebibytes(1))
 }
 
 impl HeapFlags {
-    /// Going by what can be seen. Nothing if that is too little, or the heap would follow the node's memory.
+    /// Returns the heap that the visible flags give, or `None` if too much is hidden or the heap would follow the
+    /// node's memory.
     pub fn heap(&self, limit: Option<Quantity>) -> Option<Heap> {
         let memory = self.max_ram.or(limit);
         let share = |percent: f64| Some(memory?.scaled((percent * 1000.0) as u128, 100_000));
@@ -60,33 +62,35 @@ impl HeapFlags {
             let max = if small < built_in { small } else { share(self.max_percent.unwrap_or(25.0))?.max(built_in) };
             Some(max.within(self.xms, None).round_up(mebibytes(2)))
         };
-        let is_blind = self.hides_xmx.is_some() && self.max_percent.is_none();
-        let xmx = self
-            .xmx
-            .or_else(|| ergonomic().filter(|_| !is_blind))
-            .max(self.glimpsed.filter(|_| self.hides_xmx.is_some()))?;
+        let visible = match self.xmx {
+            Some(xmx) => Some(xmx),
+            None if self.hides_xmx.is_some() && self.max_percent.is_none() => None,
+            None => ergonomic(),
+        };
+        let possibly_hidden = if self.hides_xmx.is_some() { self.largest_mentioned } else { None };
+        let xmx = visible.into_iter().chain(possibly_hidden).max()?;
         let initial = share(self.initial_percent.unwrap_or(100.0 / 64.0)).unwrap_or_default();
         Some(Heap { xms: self.xms.unwrap_or(initial.max(mebibytes(8)).round_up(mebibytes(2))).min(xmx), xmx })
     }
 
-    /// Whether the greatest heap is a share of the memory that the JVM finds at its start.
+    /// Whether the maximum heap is a share of the memory that the JVM finds at its start.
     pub fn is_proportional(&self) -> bool {
-        let is_clear = self.hides_xmx.is_none() || (self.max_percent.is_some() && self.glimpsed.is_none());
+        let is_clear = self.hides_xmx.is_none() || (self.max_percent.is_some() && self.largest_mentioned.is_none());
         self.xmx.or(self.max_ram).is_none() && is_clear
     }
 
-    /// The initial and the greatest size for certain, or why each is unknown.
+    /// Returns the initial and the maximum heap where each is certain, or else why it is unknown.
     pub fn baseline(&self, limit: Option<Quantity>) -> [Result<Quantity, String>; 2] {
         let heap = self.heap(limit);
         let sizes = [
             (&self.hides_xms, self.xms, heap.map(|heap| heap.xms)),
             (&self.hides_xmx, self.xmx, heap.map(|heap| heap.xmx)),
         ];
+        let follows_the_node = || "it follows the node's memory, as there is no limit".to_owned();
         sizes.map(|(hidden, written, size)| match hidden {
             Some(place) => Err(format!("{place} may set it")),
-            None => written
-                .or(size.filter(|_| self.max_ram.or(limit).is_some()))
-                .ok_or("it follows the node's memory, as there is no limit".into()),
+            None if self.max_ram.or(limit).is_some() => written.or(size).ok_or_else(follows_the_node),
+            None => written.ok_or_else(follows_the_node),
         })
     }
 }

@@ -13,7 +13,7 @@ use super::workload::{WorkloadKind, WorkloadRef};
 pub struct Subject {
     pub cluster: String,
     pub namespace: String,
-    /// In lowercase. It may be one that snug does not size.
+    /// The kind in lowercase. It may be a kind that snug does not size.
     pub kind: String,
     pub name: String,
 }
@@ -58,14 +58,14 @@ pub enum Metric {
     MemoryUsage,
     #[strum(to_string = "memoryRSS", serialize = "memoryRssUsage")]
     MemoryRss,
-    /// In percent, as is the next.
+    /// The accelerator's core usage and memory usage are both percentages.
     AcceleratorCoreUsage,
     AcceleratorMemoryUsage,
     AcceleratorFrameBufferUsage,
 }
 
 impl Metric {
-    /// What it is measured in. Nothing for a percentage.
+    /// Returns the resource in whose unit the metric is measured, or `None` for a percentage.
     pub fn resource(self) -> Option<Resource> {
         match self {
             Self::CpuRequest | Self::CpuLimit | Self::CpuUsage | Self::CpuThrottle => Some(Resource::Cpu),
@@ -75,7 +75,7 @@ impl Metric {
     }
 }
 
-/// In cores, bytes or percent.
+/// The statistics of one metric over one interval, in cores, bytes or percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stats {
     pub min: Option<f64>,
@@ -91,7 +91,7 @@ impl Stats {
         values.all(|value| value.is_finite() && value >= 0.0).then_some(self).ok_or(Flaw::AmountInvalid)
     }
 
-    /// The mean stands in for a maximum that is missing or zero.
+    /// Returns the maximum, or the mean where the maximum is missing or zero.
     pub fn peak(self) -> Option<f64> {
         self.max.filter(|&max| max > 0.0).or(self.avg).or(self.max)
     }
@@ -119,13 +119,13 @@ pub enum Flaw {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Interval {
-    /// Where the rows are of single Pods.
+    /// The Pod's name, where the input has a row for each Pod.
     pub pod: Option<String>,
     pub end: Timestamp,
-    /// Unset where only the spacing of the intervals tells.
+    /// The interval's length, unset where the input gives only end times.
     pub length: Option<SignedDuration>,
     pub metrics: Vec<(Metric, Result<Stats, Flaw>)>,
-    /// For a row of CSV, its place among all that were read, and its time as it was written.
+    /// A CSV row's position among all the rows read, and its time as it was written.
     pub written: Option<(usize, String)>,
 }
 
@@ -134,7 +134,7 @@ impl Interval {
         self.metrics.iter().find(|(other, _)| *other == metric).map(|(_, stats)| *stats)
     }
 
-    /// Empty if it is missing or flawed.
+    /// Returns the metric's statistics, which are empty if it is missing or flawed.
     pub fn stats(&self, metric: Metric) -> Stats {
         self.get(metric).and_then(Result::ok).unwrap_or_default()
     }
@@ -143,7 +143,7 @@ impl Interval {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unit {
     pub name: &'static str,
-    /// In cores or bytes.
+    /// The size of one unit, in cores or bytes.
     pub size: f64,
 }
 
@@ -153,7 +153,7 @@ impl Unit {
     pub const MIB: Self = Self { name: "MiB", size: 1_048_576.0 };
 }
 
-/// One container's intervals, or a whole namespace's.
+/// The intervals of one container, or of a whole namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Measured {
     pub experiment: String,
@@ -166,7 +166,7 @@ pub struct Measured {
 pub type Measurements = BTreeMap<Subject, BTreeMap<String, Measured>>;
 
 impl Measured {
-    /// Puts the intervals in order and gives each a length. Of several at one time, the higher values count.
+    /// Sorts the intervals and gives each a length. Where several end at the same time, the higher values count.
     pub fn tidy(&mut self) {
         self.intervals.sort_by_key(|interval| interval.end);
         self.intervals.dedup_by(|next, kept| {

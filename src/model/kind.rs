@@ -15,16 +15,16 @@ pub enum WorkloadKind {
     ReplicaSet,
     Job,
     CronJob,
-    /// Argo's.
+    /// An Argo Rollout.
     Rollout,
-    /// Knative's.
+    /// A Knative Service.
     Service,
     /// Any other controller's kind. Metrics label every one of them `Other`.
     #[strum(serialize = "Other")]
     Custom(Arc<CustomKind>),
 }
 
-/// A controller that snug knows only by name. Its versions are all the same kind.
+/// A controller's kind that snug knows only by name. Two that differ only in version are equal.
 #[derive(Debug)]
 pub struct CustomKind {
     api_version: String,
@@ -37,7 +37,8 @@ impl WorkloadKind {
         [Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob, Rollout, Service]
     };
 
-    /// Other projects reuse Kubernetes' names in groups of their own, which always have a dot.
+    /// Finds the kind by name and group. Other projects reuse Kubernetes' names in their own groups, which always have
+    /// a dot.
     pub fn named(api_version: &str, name: &str) -> Self {
         let written = group_of(api_version);
         let is_meant = |known: &Self| {
@@ -47,7 +48,7 @@ impl WorkloadKind {
         known.unwrap_or_else(|| Self::Custom(CustomKind { api_version: api_version.into(), name: name.into() }.into()))
     }
 
-    /// For a kind that a user has written. The error starts with the field that is wrong.
+    /// Finds and validates a kind that a user has written. The error starts with the field that is wrong.
     pub fn checked(api_version: &str, name: &str) -> Result<Self, String> {
         let kind = Self::named(api_version, name);
         let is_plausible =
@@ -68,7 +69,7 @@ impl WorkloadKind {
 
     pub fn name(&self) -> &str {
         match self {
-            Self::Custom(other) => &other.name,
+            Self::Custom(custom) => &custom.name,
             known => known.into(),
         }
     }
@@ -78,7 +79,7 @@ impl WorkloadKind {
             Self::Job | Self::CronJob => "batch/v1",
             Self::Rollout => "argoproj.io/v1alpha1",
             Self::Service => "serving.knative.dev/v1",
-            Self::Custom(other) => &other.api_version,
+            Self::Custom(custom) => &custom.api_version,
             _ => "apps/v1",
         }
     }
@@ -87,7 +88,7 @@ impl WorkloadKind {
         group_of(self.api_version())
     }
 
-    /// As kubectl takes it, with the group where the name alone means a known kind.
+    /// Spells the kind as kubectl takes it, adding the group where the name alone would mean a known kind.
     pub fn lowercase(&self) -> String {
         let is_ambiguous =
             self.is_custom() && Self::KNOWN.iter().any(|known| known.name().eq_ignore_ascii_case(self.name()));

@@ -18,12 +18,12 @@ pub enum Language {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     pub language: Option<Language>,
-    /// The owner's, wherever there is any sign of a JVM.
+    /// The heap flags that the workload's owner set. Present wherever there is any sign of a JVM.
     pub flags: Option<Box<HeapFlags>>,
-    /// The heap that snug has set, which outranks them.
+    /// The heap that snug has set, which outranks the owner's flags.
     pub given: Option<Heap>,
     pub barrier: Option<Barrier>,
-    /// In a running Pod: the highest memory limit that the JVM may have started under, if it is lower now.
+    /// The highest memory limit that a running JVM may have started under, if its limit is lower now.
     pub former_limit: Option<Quantity>,
 }
 
@@ -41,7 +41,7 @@ pub enum Barrier {
 }
 
 impl Launch {
-    /// The heap that the owner's flags give a JVM that starts under this limit.
+    /// Returns the heap that the owner's flags give a JVM that starts under this limit.
     pub fn own_heap(&self, limit: Option<Quantity>) -> Option<Heap> {
         self.flags.as_ref()?.heap(limit)
     }
@@ -50,16 +50,20 @@ impl Launch {
         self.given.or_else(|| self.own_heap(limit))
     }
 
-    /// Whether a JVM that starts now takes a share of its limit, or with none of the node.
+    /// Whether a JVM that starts now sizes its heap as a share of its limit, or of the node's memory if it has no
+    /// limit.
     pub fn is_proportional(&self) -> bool {
         self.given.is_none() && self.flags.as_ref().is_some_and(|flags| flags.is_proportional())
     }
 
-    /// The most heap that the JVM which is running may have.
+    /// Returns the largest heap that the running JVM may have.
     pub fn running_xmx(&self, limit: Option<Quantity>) -> Option<Quantity> {
         match limit {
             None if self.is_proportional() => Some(Quantity::MAX),
-            _ => self.heap(limit.max(self.former_limit)).map(|heap| heap.xmx),
+            _ => {
+                let highest_limit = limit.into_iter().chain(self.former_limit).max();
+                self.heap(highest_limit).map(|heap| heap.xmx)
+            }
         }
     }
 }

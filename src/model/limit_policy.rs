@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::quantity::Quantity;
 use super::resources::{Amounts, Resource};
 
-/// What was chosen for one container. With no policy, the built-in rule applies.
+/// The limit policies of one container. A resource with no policy follows the built-in rule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LimitRules {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -26,11 +26,11 @@ pub struct LimitRules {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LimitPolicy {
     pub policy: LimitKind,
-    /// Limit ÷ request, for the two policies that take one.
+    /// The limit divided by the request, for the two policies that take a ratio.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub ratio: Option<Ratio>,
-    /// Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+    /// True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub implied: bool,
 }
@@ -92,8 +92,10 @@ impl FromStr for Ratio {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-        let thousandths =
-            text.parse().ok().filter(|_| plain).and_then(|ratio: Quantity| ratio.as_milli().try_into().ok());
+        let thousandths = match text.parse::<Quantity>() {
+            Ok(ratio) if plain => ratio.as_milli().try_into().ok(),
+            _ => None,
+        };
         thousandths.filter(|&ratio| ratio >= 1000).map(Self).ok_or("write a number of 1 or more, such as 1.5")
     }
 }

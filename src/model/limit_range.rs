@@ -38,15 +38,15 @@ impl Bounds {
     }
 }
 
-/// The API server divides in floating point, and so refuses 110m ÷ 100m under a ratio of 1.1.
-/// Exact arithmetic here would approve Pods that it turns away.
+/// Checks a limit-to-request ratio in floating point, as the API server does: it refuses 110m ÷ 100m under a ratio of
+/// 1.1. Exact arithmetic here would approve Pods that the API server turns away.
 pub fn within_ratio(request: Option<Quantity>, limit: Option<Quantity>, ratio: Quantity) -> bool {
     let float = |amount: Option<Quantity>| amount.unwrap_or_default().as_milli() as f64;
     let (request, limit) = (float(request), float(limit));
     request > 0.0 && limit > 0.0 && limit / request * 1000.0 <= ratio.as_milli() as f64
 }
 
-/// The Pod that a template becomes on its way to admission.
+/// Returns the Pod that a template becomes on its way to admission.
 pub fn with_defaults(template: &Pod, ranges: &[&LimitRange]) -> Pod {
     let mut pod = template.clone();
     for container in &mut pod.containers {

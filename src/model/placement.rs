@@ -13,9 +13,9 @@ pub struct Node {
     pub allocatable: Amounts,
     /// Extended resources that it offers, such as `nvidia.com/gpu`.
     pub devices: Vec<String>,
-    /// What DaemonSet Pods request on it, which no other Pod can ever have.
+    /// The requests of the node's DaemonSet Pods, which no other Pod can ever have.
     pub daemons: Amounts,
-    /// Its kubelet's `HOST:PORT`.
+    /// The `HOST:PORT` of the node's kubelet.
     pub kubelet: Option<String>,
 }
 
@@ -47,7 +47,7 @@ pub struct AffinityTerm {
 pub struct Placement {
     pub node_name: Option<String>,
     pub node_selector: Selector,
-    /// Required node affinity: any one term will do.
+    /// The terms of the required node affinity. A node has to match any one of them.
     pub affinity: Vec<AffinityTerm>,
     pub tolerations: Vec<Toleration>,
     pub devices: Vec<String>,
@@ -67,15 +67,15 @@ impl Placement {
         self.node_selector.matches(label)
             && (self.affinity.is_empty() || self.affinity.iter().any(term_matches))
             && self.devices.iter().all(|device| node.devices.contains(device))
-            && self.bears(node.taints.iter().filter(|taint| taint.repels()))
+            && self.tolerates_all(node.taints.iter().filter(|taint| taint.repels()))
     }
 
     /// Whether the scheduler could use the node at this moment.
     pub fn allows_now(&self, node: &Node) -> bool {
-        self.allows(node) && self.bears(node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule"))
+        self.allows(node) && self.tolerates_all(node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule"))
     }
 
-    fn bears<'a>(&self, mut taints: impl Iterator<Item = &'a Taint>) -> bool {
+    fn tolerates_all<'a>(&self, mut taints: impl Iterator<Item = &'a Taint>) -> bool {
         taints.all(|taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
     }
 
@@ -88,10 +88,11 @@ impl Placement {
 impl Taint {
     pub const CORDONED: &str = "node.kubernetes.io/unschedulable";
 
-    /// A node that is only unwell still counts: it recovers, or is replaced by its like.
+    /// Whether the taint keeps Pods off for good. An unhealthy node still counts, because it recovers or is replaced by
+    /// a similar one.
     fn repels(&self) -> bool {
-        let passing = self.key.starts_with("node.kubernetes.io/") && self.key != Self::CORDONED;
-        !passing && self.effect != "PreferNoSchedule"
+        let is_temporary = self.key.starts_with("node.kubernetes.io/") && self.key != Self::CORDONED;
+        !is_temporary && self.effect != "PreferNoSchedule"
     }
 }
 

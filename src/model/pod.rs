@@ -6,12 +6,11 @@ use super::heap::{Heap, Heaps};
 use super::launch::Launch;
 use super::placement::Placement;
 use super::quantity::Quantity;
-use super::quota::ScopeTraits;
 use super::resources::{Amounts, Field, Resource, Resources, Side, Sizes};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
-    /// Init containers, then regular ones, each in spec order.
+    /// The init containers and then the regular ones, each in spec order.
     pub containers: Vec<Container>,
     /// `spec.resources`, which snug respects and never edits.
     pub pod_level: Resources,
@@ -34,12 +33,12 @@ pub struct Container {
 }
 
 impl Container {
-    /// The heap that its JVM would start with, as far as that can be seen.
+    /// Returns the heap that the container's JVM would start with, as far as its spec shows.
     pub fn heap(&self) -> Option<Heap> {
         self.launch.heap(self.resources.limits.memory)
     }
 
-    /// Whether a JVM that started as `next` would have another heap through snug's doing.
+    /// Whether snug's own flags would give a JVM that started as `next` a different heap.
     pub fn changes_heap(&self, next: &Self) -> bool {
         self.launch.given != next.launch.given && self.heap() != next.heap()
     }
@@ -57,7 +56,7 @@ pub enum Role {
     Regular,
     /// An init container with `restartPolicy: Always`.
     Sidecar,
-    /// Runs to completion first. Counted, never sized.
+    /// An init container that runs to completion. It counts in sums, and is never sized.
     Init,
 }
 
@@ -73,7 +72,7 @@ impl Pod {
         self.containers.iter().find(|container| container.name == name)
     }
 
-    /// The containers that run for the Pod's whole life.
+    /// Lists the containers that run for the Pod's whole life.
     pub fn long_running(&self) -> impl Iterator<Item = &Container> {
         self.containers.iter().filter(|container| container.role != Role::Init)
     }
@@ -82,7 +81,7 @@ impl Pod {
         self.long_running().map(|container| (container.name.clone(), container.resources)).collect()
     }
 
-    /// Those that snug has set.
+    /// Returns the heaps that snug has set.
     pub fn heaps(&self) -> Heaps {
         self.containers.iter().filter_map(|container| Some((container.name.clone(), container.launch.given?))).collect()
     }
@@ -93,7 +92,7 @@ impl Pod {
             || self.containers.iter().zip(&next.containers).any(|(now, then)| now.changes_heap(then))
     }
 
-    /// This Pod with the named containers at other sizes.
+    /// Returns a copy of the Pod with the named containers at these sizes.
     pub fn with_sizes(&self, sizes: &Sizes) -> Self {
         let mut pod = self.clone();
         for container in &mut pod.containers {
@@ -102,10 +101,11 @@ impl Pod {
         pod
     }
 
-    /// The most that the containers need at once: while running, or while an init container runs
-    /// beside the sidecars started before it. Unset if no container sets the field.
+    /// Returns the most that the containers need at once: while running, or while an init container runs beside the
+    /// sidecars started before it. The result is `None` if no container sets the field.
     pub fn container_sum(&self, field: Field) -> Option<Quantity> {
-        let (mut running, mut init_peak) = (None, None);
+        let mut running = None;
+        let mut init_peak = None;
         for container in &self.containers {
             let Some(amount) = container.resources[field] else { continue };
             let together = Some(running.unwrap_or_default() + amount);
@@ -114,15 +114,16 @@ impl Pod {
                 Role::Sidecar | Role::Regular => running = together,
             }
         }
+        // `None` is less than any amount, here and above.
         running.max(init_peak)
     }
 
-    /// What a LimitRange of type Pod judges.
+    /// Returns the totals that a LimitRange of type Pod judges.
     pub fn total(&self) -> Resources {
         Resources::from_fn(|field| self.pod_level[field].or_else(|| self.container_sum(field)))
     }
 
-    /// What the scheduler and quotas charge.
+    /// Returns the totals that the scheduler and quotas charge, which include the overhead.
     pub fn footprint(&self) -> Resources {
         let total = self.total();
         Resources::from_fn(|field| match (total[field], self.overhead[field.1]) {
@@ -132,7 +133,8 @@ impl Pod {
         })
     }
 
-    /// Init containers count, zero counts as unset, and pod-level resources decide alone.
+    /// Derives the QoS class as Kubernetes does: init containers count, zero counts as unset, and pod-level resources
+    /// decide alone.
     pub fn qos(&self) -> Qos {
         if self.pod_level.is_empty() {
             qos_of(self.containers.iter().map(|container| &container.resources))
@@ -154,6 +156,14 @@ fn qos_of<'a>(mut all: impl Iterator<Item = &'a Resources> + Clone) -> Qos {
     } else {
         Qos::Burstable
     }
+}
+
+/// The properties of a Pod that quota scopes select on, besides its QoS class.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScopeTraits {
+    pub has_deadline: bool,
+    pub priority_class: Option<String>,
+    pub cross_namespace_affinity: bool,
 }
 
 #[cfg(test)]

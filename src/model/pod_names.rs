@@ -1,36 +1,44 @@
-//! Tells a Pod's workload from its name alone, for Pods that have gone.
+//! Finds a Pod's workload from its name alone, for Pods that no longer exist.
 
 use std::collections::BTreeSet;
 
 use super::workload::{WorkloadKind, WorkloadRef};
 
-/// Kubernetes cuts a generated name's start to this, and adds five characters.
+/// Kubernetes truncates a generated name's prefix to this length, and adds five characters.
 pub const LONGEST_START: usize = 58;
 
 const NEVER_GENERATED: [char; 9] = ['a', 'e', 'i', 'o', 'u', 'y', '0', '1', '3'];
 
-/// Of several that fit, the one with the longest name, so that `web` never takes `web-api`'s.
+/// Returns the workload that named the Pod. If several could have, the longest name wins, so that `web` never takes the
+/// Pods of `web-api`.
 pub fn owner<'a>(pod: &str, workloads: &'a BTreeSet<WorkloadRef>) -> Option<&'a WorkloadRef> {
     use WorkloadKind::*;
     let whole = pod.rmatch_indices('-').find_map(|(at, _)| {
-        let (name, rest) = (&pod[..at], &pod[at + 1..]);
+        let name = &pod[..at];
+        let rest = &pod[at + 1..];
         let kinds = [StatefulSet, CronJob, Rollout, Deployment, DaemonSet, ReplicaSet, Job, Service].into_iter();
         kinds
             .filter(|kind| is_ending(kind, rest))
             .find_map(|kind| workloads.get(&WorkloadRef { kind, name: name.into() }))
     });
     whole.or_else(|| {
-        let start = pod.get(..LONGEST_START).filter(|_| pod.len() == LONGEST_START + 5)?;
-        let mut fitting = workloads.iter().filter(|workload| is_cut_from(start, workload));
-        fitting.next().filter(|_| fitting.next().is_none())
+        if pod.len() != LONGEST_START + 5 {
+            return None;
+        }
+        let start = pod.get(..LONGEST_START)?;
+        let mut fitting = workloads.iter().filter(|workload| is_truncated_from(start, workload));
+        match (fitting.next(), fitting.next()) {
+            (Some(only), None) => Some(only),
+            _ => None,
+        }
     })
 }
 
-/// Whether a workload of this kind adds this to its own name.
+/// Whether a workload of this kind names its Pods by adding `rest` to its own name.
 fn is_ending(kind: &WorkloadKind, rest: &str) -> bool {
     use WorkloadKind::*;
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    // Minutes since 1970.
+    // A CronJob names its Jobs by the minutes since 1970.
     let is_time = |part: &str| is_number(part) && part.len() == 8 && part.starts_with(['2', '3']);
     let is_hash = |part: &str| {
         let is_no_word = part.contains(|c: char| c.is_ascii_digit()) || part.chars().all(|c| "bcdf".contains(c));
@@ -49,7 +57,7 @@ fn is_ending(kind: &WorkloadKind, rest: &str) -> bool {
     }
 }
 
-fn is_cut_from(start: &str, workload: &WorkloadRef) -> bool {
+fn is_truncated_from(start: &str, workload: &WorkloadRef) -> bool {
     let name = format!("{}-", workload.name);
     let is_part_of_a_hash =
         |rest: &str| rest.len() <= 10 && rest.chars().all(|c| c.is_ascii_digit() || "bcdf".contains(c));

@@ -15,7 +15,7 @@ const MAX_LENGTH: usize = 128;
 
 /// An amount of anything, in thousandths of its unit: millicores, or thousandths of a byte.
 ///
-/// It holds one more than that, which halves the size of an `Option`.
+/// The field stores the amount plus one, so that it is never zero. That halves the size of an `Option<Quantity>`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(NonZeroU128);
 
@@ -36,7 +36,7 @@ impl Quantity {
         self.0.get() - 1
     }
 
-    /// In whole units, for statistics.
+    /// Converts to whole units, for statistics.
     pub fn as_f64(self) -> f64 {
         self.as_milli() as f64 / 1000.0
     }
@@ -45,7 +45,7 @@ impl Quantity {
         self.scaled(factor.into(), 1)
     }
 
-    /// `self × numerator / denominator`, rounded down. Dividing by zero gives zero.
+    /// Returns `self × numerator / denominator`, rounded down. Dividing by zero gives zero.
     pub fn scaled(self, numerator: u128, denominator: u128) -> Self {
         Self::milli(self.as_milli().saturating_mul(numerator).checked_div(denominator).unwrap_or(0))
     }
@@ -54,7 +54,7 @@ impl Quantity {
         Self::milli(self.as_milli().abs_diff(other.as_milli()))
     }
 
-    /// The nearest amount within the bounds that are given.
+    /// Returns the nearest amount within the bounds that are given.
     pub fn within(self, least: Option<Self>, most: Option<Self>) -> Self {
         self.max(least.unwrap_or(self)).min(most.unwrap_or(Self::MAX))
     }
@@ -76,7 +76,7 @@ impl Add for Quantity {
     }
 }
 
-/// Stops at zero.
+/// Subtraction stops at zero.
 impl Sub for Quantity {
     type Output = Self;
 
@@ -122,10 +122,12 @@ impl FromStr for Quantity {
         if text.len() > MAX_LENGTH {
             return Err(QuantityError::TooLong(text.len()));
         }
+        if text.is_empty() {
+            return Err(QuantityError::Malformed(text.into()));
+        }
         let (whole, rest) = leading_digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), leading_digits);
-        let (factor, exponent) =
-            read_suffix(suffix).filter(|_| !text.is_empty()).ok_or_else(|| QuantityError::Malformed(text.into()))?;
+        let (factor, exponent) = read_suffix(suffix).ok_or_else(|| QuantityError::Malformed(text.into()))?;
 
         match multiply(whole, fraction, factor, i64::from(exponent) + 3).map(Self::milli) {
             Some(Self::ZERO) => Ok(Self::ZERO),
@@ -142,7 +144,7 @@ fn leading_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
-/// A suffix as a binary factor and a power of ten.
+/// Reads a suffix as a binary factor and a power of ten.
 fn read_suffix(suffix: &str) -> Option<(u128, i32)> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -156,12 +158,12 @@ fn read_suffix(suffix: &str) -> Option<(u128, i32)> {
     Some((1, suffix.strip_prefix(['e', 'E'])?.parse().ok()?))
 }
 
-/// `whole.fraction × factor × 10^exponent`, rounded up, in time bounded by the number of digits.
+/// Returns `whole.fraction × factor × 10^exponent`, rounded up, in time bounded by the number of digits.
 fn multiply(whole: &str, fraction: &str, factor: u128, exponent: i64) -> Option<u128> {
     // Beyond this many places a nonzero value has overflowed, or has shrunk below one.
-    const REACH: i64 = 40;
+    const MAX_SHIFT: i64 = 40;
     let length = (whole.len() + fraction.len()) as i64;
-    let point = (whole.len() as i64 + exponent).clamp(-REACH, length + REACH);
+    let point = (whole.len() as i64 + exponent).clamp(-MAX_SHIFT, length + MAX_SHIFT);
     let digit = |place: i64| -> u128 {
         let byte = usize::try_from(place).ok().and_then(|at| whole.bytes().chain(fraction.bytes()).nth(at));
         byte.map_or(0, |byte| (byte - b'0').into())

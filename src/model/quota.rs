@@ -1,6 +1,6 @@
 //! ResourceQuotas on CPU and memory, and which Pods they cover.
 
-use super::pod::{Pod, Qos};
+use super::pod::{Pod, Qos, ScopeTraits};
 use super::quantity::Quantity;
 use super::resources::{Field, Resources};
 use super::selector::Selector;
@@ -10,16 +10,8 @@ pub struct Quota {
     pub name: String,
     pub hard: Resources,
     pub used: Resources,
-    /// Keyed by scope name.
+    /// The quota's scopes, as requirements whose keys are the scopes' names.
     pub scopes: Selector,
-}
-
-/// What quota scopes look at, besides the QoS class.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ScopeTraits {
-    pub has_deadline: bool,
-    pub priority_class: Option<String>,
-    pub cross_namespace_affinity: bool,
 }
 
 impl Quota {
@@ -41,7 +33,7 @@ impl Quota {
             "NotBestEffort" => (qos != Qos::BestEffort).then_some(""),
             "CrossNamespacePodAffinity" => pod.cross_namespace_affinity.then_some(""),
             "VolumeAttributesClass" => None,
-            // A scope from a newer Kubernetes may well cover it.
+            // An unknown scope from a newer Kubernetes may cover the Pod, so assume that it does.
             _ => Some(""),
         })
     }

@@ -9,7 +9,7 @@ pub struct ResizeSupport {
 }
 
 impl ResizeSupport {
-    /// Until discovery says otherwise, and offline.
+    /// The support that snug assumes offline, and until discovery has answered.
     pub const ASSUMED: Self = Self { served: true, minor: 34 };
 
     pub fn can_resize(self) -> bool {

@@ -38,7 +38,7 @@ impl Resource {
         Field(Side::Limit, self)
     }
 
-    /// The finest amount that snug writes: a millicore or a byte.
+    /// Returns the finest amount that snug writes: a millicore or a byte.
     pub fn unit(self) -> Quantity {
         match self {
             Self::Cpu => Quantity::milli(1),
@@ -46,7 +46,7 @@ impl Resource {
         }
     }
 
-    /// What amounts that snug works out itself are rounded to: a millicore or a mebibyte.
+    /// Returns the step that snug rounds its own results to: a millicore or a mebibyte.
     pub fn step(self) -> Quantity {
         match self {
             Self::Cpu => Quantity::milli(1),
@@ -54,7 +54,7 @@ impl Resource {
         }
     }
 
-    /// More than this, in cores or bytes, is a slip of the unit.
+    /// Returns the largest plausible amount, in cores or bytes. Anything above it has a mistaken unit.
     pub fn most(self) -> f64 {
         match self {
             Self::Cpu => 100_000.0,
@@ -62,7 +62,7 @@ impl Resource {
         }
     }
 
-    /// Cores or bytes, rounded up to a step. The noise of floating point does not tip it over one.
+    /// Rounds cores or bytes up to a step, without letting floating-point noise tip the value into the next step.
     pub fn rounded(self, value: f64) -> Quantity {
         let step = self.step();
         Quantity::milli((value / step.as_f64() - 1e-6).ceil() as u128).scaled(step.as_milli(), 1)
@@ -107,7 +107,7 @@ pub enum Side {
 impl Side {
     pub const ALL: [Self; 2] = [Self::Request, Self::Limit];
 
-    /// The key under a container's `resources`.
+    /// Returns the key under a container's `resources`.
     pub fn key(self) -> &'static str {
         match self {
             Self::Request => "requests",
@@ -116,7 +116,7 @@ impl Side {
     }
 }
 
-/// One of a container's four numbers.
+/// A container's CPU request, CPU limit, memory request or memory limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field(pub Side, pub Resource);
 
@@ -151,7 +151,7 @@ impl fmt::Display for Field {
     }
 }
 
-/// One `T` for each resource.
+/// A value for each resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, bound(deserialize = "T: Deserialize<'de> + Default"))]
 #[schemars(bound = "T: JsonSchema", !default, description = "")]
@@ -203,7 +203,7 @@ impl Amounts {
         *self == Self::default()
     }
 
-    /// Each amount, or `fallback`'s where there is none.
+    /// Fills each missing amount from `fallback`.
     pub fn or(self, fallback: Self) -> Self {
         Self::from_fn(|resource| self[resource].or(fallback[resource]))
     }
@@ -280,17 +280,17 @@ impl Resources {
         self.requests.or(self.limits)[resource].is_some()
     }
 
-    /// Takes both numbers of one resource from `other`.
+    /// Copies the request and limit of one resource from `other`.
     pub fn copy(&mut self, resource: Resource, other: &Self) {
         (self.requests[resource], self.limits[resource]) = (other.requests[resource], other.limits[resource]);
     }
 
-    /// Both numbers of one resource, and nothing of the other.
+    /// Returns the request and limit of one resource, and nothing of the other.
     pub fn only(&self, resource: Resource) -> Self {
-        Self::from_fn(|field| self[field].filter(|_| field.1 == resource))
+        Self::from_fn(|field| if field.1 == resource { self[field] } else { None })
     }
 
-    /// The amount, counting an unset one as zero, as sums do.
+    /// Returns the amount, counting an unset one as zero, as sums do.
     pub fn or_zero(&self, field: Field) -> Quantity {
         self[field].unwrap_or_default()
     }
@@ -302,14 +302,14 @@ impl Resources {
         }
     }
 
-    /// The differences from `before`, such as `cpu request 100m to 250m`.
+    /// Describes each difference from `before`, such as `cpu request 100m to 250m`.
     pub fn changes_from(&self, before: &Self) -> Vec<String> {
         let changed = Field::ALL.into_iter().filter(|&field| self[field] != before[field]);
         changed.map(|field| format!("{field} {} to {}", field.show(before[field]), field.show(self[field]))).collect()
     }
 }
 
-/// Such as `cpu request 250m, memory limit 1Gi`.
+/// Writes the amounts that are set, such as `cpu request 250m, memory limit 1Gi`.
 impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let set = Field::ALL.into_iter().filter(|&field| self[field].is_some());
@@ -341,7 +341,7 @@ pub struct Difference<'a> {
     pub to: Option<Quantity>,
 }
 
-/// Among the containers that both have.
+/// Lists the fields that differ, in the containers that both sides have.
 pub fn differences<'a>(from: &'a Sizes, to: &'a Sizes) -> impl Iterator<Item = Difference<'a>> {
     let pairs = from.iter().filter_map(|(container, from)| Some((container, from, to.get(container)?)));
     let fields = pairs.flat_map(|(container, from, to)| {
@@ -350,12 +350,12 @@ pub fn differences<'a>(from: &'a Sizes, to: &'a Sizes) -> impl Iterator<Item = D
     fields.filter(|difference| difference.from != difference.to)
 }
 
-/// One line for a set of sizes, such as `app: cpu request 250m`.
+/// Describes sizes in one line, such as `app: cpu request 250m`.
 pub fn describe(sizes: &Sizes) -> String {
     sizes.iter().map(|(name, resources)| format!("{name}: {resources}")).collect::<Vec<_>>().join("; ")
 }
 
-/// One line for a set of changes, such as `app: cpu request 100m to 250m`.
+/// Describes changes in one line, such as `app: cpu request 100m to 250m`.
 pub fn describe_changes(before: &Sizes, after: &Sizes) -> String {
     let per_container = after.iter().filter_map(|(name, resources)| {
         let changes = resources.changes_from(&before.get(name).copied().unwrap_or_default());

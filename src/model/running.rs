@@ -14,21 +14,21 @@ pub struct RunningPod {
     pub uid: String,
     pub resource_version: String,
     pub controller: Option<OwnerRef>,
-    /// Set by StatefulSets and DaemonSets. A Deployment's is on the ReplicaSet.
+    /// The Pod's revision label, which StatefulSets and DaemonSets set. A Deployment's revision is on the ReplicaSet.
     pub revision: Option<String>,
     pub terminating: bool,
-    /// Finished, and on record only for its OOM kill.
+    /// Whether the Pod has failed. The index keeps such a Pod only for its OOM kill.
     pub failed: bool,
     pub created: Option<Timestamp>,
-    /// When its kubelet took it on.
+    /// The time at which the kubelet took the Pod on.
     pub started: Option<Timestamp>,
-    /// Bound to a node that has not started it yet.
+    /// Whether the Pod is bound to a node that has not started it yet.
     pub starting: bool,
     pub node: Option<String>,
     pub ready: bool,
-    /// When `ready` last changed.
+    /// The time at which `ready` last changed.
     pub since: Option<Timestamp>,
-    /// The annotation that asks for it not to be disrupted.
+    /// The annotation that asks for the Pod not to be disrupted.
     pub protected_by: Option<&'static str>,
     pub spec: Pod,
     /// snug's own annotations, unparsed.
@@ -43,37 +43,37 @@ pub struct ContainerStatus {
     pub running: bool,
     pub running_since: Option<Timestamp>,
     pub restarts: u32,
-    /// How long its last finished run lasted.
+    /// The length of the container's last finished run.
     pub last_run: Option<SignedDuration>,
     /// The OOM kills that its status still shows, oldest first.
     pub kills: Vec<Kill>,
-    /// It has not run since one.
+    /// Whether the container has not run since it was OOM-killed.
     pub is_down_by_oom: bool,
     /// The requests that the node has admitted.
     pub allocated: Option<Amounts>,
-    /// What the runtime enforces.
+    /// The resources that the container runtime enforces.
     pub actual: Option<Resources>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kill {
-    /// The same wherever in the status it shows, and different from any other kill's.
+    /// Identifies the kill, whether it shows in the container's `state` or in its `lastState`.
     pub id: String,
     pub at: Option<Timestamp>,
 }
 
-/// The kubelet's word on the latest spec.
+/// How far the kubelet has got with the Pod's latest spec.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Progress {
     #[default]
     Settled,
     Unseen,
     Applying,
-    /// No room on the node now; the kubelet retries.
+    /// The node has too little free capacity now, and the kubelet will retry.
     Deferred(String),
-    /// The node can never hold it.
+    /// The node can never hold the new size.
     Infeasible(String),
-    /// Admitted, but the runtime failed to apply it; the kubelet retries.
+    /// The node admitted the new size, but the runtime failed to apply it. The kubelet will retry.
     Error(String),
 }
 
@@ -99,7 +99,7 @@ impl RunningPod {
         self.status(container).map_or(0, |status| status.restarts)
     }
 
-    /// The first container that should be running and is not.
+    /// Returns the first container that should be running and is not.
     pub fn down(&self) -> Option<&Container> {
         self.spec.long_running().find(|c| self.starting || self.status(&c.name).is_some_and(|status| !status.running))
     }
@@ -117,11 +117,12 @@ impl ContainerStatus {
                 .all(|field| actual.or_zero(field).distance(spec.or_zero(field)) < cgroup_grain(field.1))
         };
         self.allocated.is_none_or(|allocated| allocated == spec.requests)
-            && self.actual.filter(|_| self.running).is_none_or(enforced)
+            && (!self.running || self.actual.is_none_or(enforced))
     }
 }
 
-/// A cgroup rounds CPU to a share of its period and memory to a page.
+/// Returns how far an enforced amount may be off, since a cgroup rounds CPU to a share of its period and memory to a
+/// page.
 fn cgroup_grain(resource: Resource) -> Quantity {
     match resource {
         Resource::Cpu => Quantity::milli(10),

@@ -9,14 +9,14 @@ use super::quantity::Quantity;
 use super::resources::{Resource, Sizes};
 use super::workload::WorkloadRef;
 
-/// Something that sets a workload's replicas.
+/// An HPA or a ScaledObject, which sets a workload's replicas.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scaler {
     pub kind: ScalerKind,
     pub name: String,
     pub resource_version: String,
     pub workload: WorkloadRef,
-    /// What it scales on by utilization, and so divides by the request.
+    /// The metrics that it scales on by utilization, which is usage divided by the request.
     pub metrics: Vec<UtilizationMetric>,
     /// The kind of its controller, which would undo any edit.
     pub owner: Option<String>,
@@ -28,18 +28,18 @@ pub struct Scaler {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr)]
 pub enum ScalerKind {
     HorizontalPodAutoscaler,
-    /// KEDA's, which writes an HPA of its own.
+    /// KEDA's scaler, which writes an HPA of its own.
     ScaledObject,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct UtilizationMetric {
     pub resource: Resource,
-    /// Unset for the whole Pod.
+    /// The container that is measured, or `None` for the whole Pod.
     pub container: Option<String>,
-    /// The utilization that it aims for.
+    /// The target utilization.
     pub percent: u32,
-    /// Its place among the metrics or triggers.
+    /// The metric's position among the scaler's metrics or triggers.
     pub index: usize,
 }
 
@@ -48,11 +48,11 @@ pub struct Vpa {
     pub name: String,
     pub workload: WorkloadRef,
     pub created: Option<Timestamp>,
-    /// In any mode but `Off`, it changes Pods itself.
+    /// Whether the VPA changes Pods itself, as it does in any mode but `Off`.
     pub is_active: bool,
-    /// Its targets, for the containers and resources that it controls.
+    /// The VPA's targets, for the containers and resources that it controls.
     pub recommended: Sizes,
-    /// A condition of its own that speaks against them.
+    /// A condition in the VPA's status that says that its targets are unreliable.
     pub doubt: Option<String>,
 }
 
@@ -74,16 +74,17 @@ impl UtilizationMetric {
         self.resource == resource && self.container.as_ref().is_none_or(|name| name == container)
     }
 
-    /// What usage is divided by. Unset if a container that counts has no request, which breaks the metric.
+    /// Returns the request that usage is divided by, or `None` if a container that counts has no request, which breaks
+    /// the metric.
     pub fn request(&self, pod: &Pod) -> Option<Quantity> {
         let counted = pod.long_running().filter(|container| self.counts(&container.name, self.resource));
-        let whole = pod.pod_level.requests[self.resource].filter(|_| self.container.is_none());
+        let whole = if self.container.is_none() { pod.pod_level.requests[self.resource] } else { None };
         let sum = || counted.map(|container| container.resources.requests[self.resource]).sum();
         whole.or_else(sum).filter(|&request| request > Quantity::ZERO)
     }
 }
 
-/// Such as `cpu` or `cpu of app`.
+/// Names the metric, such as `cpu` or `cpu of app`.
 impl fmt::Display for UtilizationMetric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.container {

@@ -1,6 +1,6 @@
 //! A sorted map for the one or two entries that a Pod's containers or labels come to.
 //!
-//! A `BTreeMap` takes room for eleven at its first, and snug holds dozens of these maps for each workload.
+//! A `BTreeMap` allocates eleven entries at its first insert, and snug holds dozens of these maps for each workload.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ impl<V> SmallMap<V> {
         Self(LiteMap::new_vec())
     }
 
-    /// serde's `skip_serializing_if` cannot see through `Deref`.
+    /// Repeats `LiteMap`'s method, because serde's `skip_serializing_if` cannot see through `Deref`.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -59,7 +59,7 @@ impl<V, Key: std::borrow::Borrow<str> + ?Sized> std::ops::Index<&Key> for SmallM
 
 impl<V> FromIterator<(String, V)> for SmallMap<V> {
     fn from_iter<I: IntoIterator<Item = (String, V)>>(entries: I) -> Self {
-        // Left to itself, a vector starts at four.
+        // Reserve the exact size, because a vector would otherwise start with a capacity of four.
         let entries = entries.into_iter();
         let mut map = LiteMap::with_capacity(entries.size_hint().1.unwrap_or(1).min(4));
         map.extend(entries);
@@ -145,7 +145,8 @@ mod tests {
         #[test]
         fn it_sorts_keeps_the_last_duplicate_and_is_stored_as_any_map(entries: Vec<(bool, bool, u8)>) {
             let entries = entries.into_iter().map(|(a, b, value)| (format!("{a}-{b}"), value));
-            let (small, tree) = (SmallMap::from_iter(entries.clone()), BTreeMap::from_iter(entries));
+            let small = SmallMap::from_iter(entries.clone());
+            let tree = BTreeMap::from_iter(entries);
             let text = serde_json::to_string(&tree).unwrap();
             prop_assert_eq!(&serde_json::to_string(&small).unwrap(), &text);
             prop_assert!(tree.iter().all(|(key, value)| small[key] == *value));

@@ -11,12 +11,12 @@ pub fn earlier_by(time: Timestamp, duration: SignedDuration) -> Timestamp {
     time.saturating_sub(duration).unwrap_or(time)
 }
 
-/// The wait after so many tries. It stops growing at the tenth.
+/// Returns the back-off after this many tries. The wait doubles with each, and stops growing at the tenth.
 pub fn doubling(first: SignedDuration, tries: u32) -> SignedDuration {
     first.saturating_mul(1 << (tries.clamp(1, 10) - 1))
 }
 
-/// As Kubernetes stores it, so that a time reads back equal.
+/// Truncates a time to the second, as Kubernetes stores it, so that it reads back equal.
 pub fn stored(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }

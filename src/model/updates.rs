@@ -10,7 +10,7 @@ pub struct Updates {
     pub paused: bool,
     /// How long a Pod must be ready before it counts.
     pub min_ready: SignedDuration,
-    /// The controller has not finished with the latest spec.
+    /// Whether the controller is still rolling out the latest spec.
     pub under_way: bool,
     pub generation: i64,
     /// The template's [`RESTARTED_AT`].
@@ -41,7 +41,7 @@ pub struct Ownership {
     pub field: Field,
 }
 
-/// The most that snug may do to a workload besides resizing its Pods. Each includes those before it.
+/// The most that snug may do to a workload's Pods and template. Each level includes the levels before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AllowedOperations {
     Resize,

@@ -10,16 +10,16 @@ use super::small_map::SmallMap;
 /// A container counts as starting for at least this long.
 pub const STARTUP: SignedDuration = SignedDuration::from_mins(1);
 
-/// By container name. Memory is the working set.
+/// One Pod's usage, by container name. Memory is the working set.
 pub type PodUsage = SmallMap<Amounts>;
 
-/// By Pod UID. A Pod that is missing is unknown, not idle.
+/// Usage by Pod UID. A Pod that is missing is unknown, not idle.
 pub type Usage = HashMap<String, PodUsage>;
 
-/// By container name.
+/// One Pod's readings, each with its container's name.
 pub type PodReadings = Vec<(String, Reading)>;
 
-/// One look at a container, by its node's clock.
+/// A single measurement of a container, timed by its node's clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Reading {
     pub at: Timestamp,
@@ -30,13 +30,14 @@ pub struct Reading {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CpuReading {
-    /// Core-seconds since it started.
+    /// The core-seconds used since the container started.
     Counter(f64),
     Rate(f64, SignedDuration),
 }
 
 impl Reading {
-    /// The mean in cores, and the time that it is over. Across a gap it would hide every peak, so there is none.
+    /// Returns the mean usage in cores, and the time that it covers. A mean across a long gap would hide every peak, so
+    /// that gives `None`.
     pub fn cpu_since(&self, before: Option<&Self>) -> Option<(f64, SignedDuration)> {
         let total = match self.cpu? {
             CpuReading::Rate(cores, window) => return Some((cores, window)),
@@ -52,13 +53,13 @@ impl Reading {
     }
 }
 
-/// One kubelet's answer.
+/// The usage that one kubelet reports.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub pods: Usage,
-    /// By Pod UID.
+    /// The raw readings, by Pod UID.
     pub readings: HashMap<String, PodReadings>,
-    /// Unset where the kernel or the kubelet does not measure it.
+    /// The node's CPU stall, unset where the kernel or the kubelet does not measure it.
     pub cpu_stall: Option<Stall>,
 }
 
@@ -69,7 +70,8 @@ pub struct Stall {
     pub last_minute: f64,
 }
 
-/// A node's state, where it is clear. Between the two thresholds an episode neither begins nor ends.
+/// A node's CPU pressure, where it is clearly high or low. Between the two thresholds an episode neither begins nor
+/// ends.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Pressure {
     Calm,
@@ -78,7 +80,8 @@ pub enum Pressure {
 
 impl Summary {
     pub fn pressure(self, threshold_percent: u32, now: Timestamp) -> Option<Pressure> {
-        let (stall, threshold) = (self.cpu_stall?, f64::from(threshold_percent));
+        let stall = self.cpu_stall?;
+        let threshold = f64::from(threshold_percent);
         if stall.last_minute >= threshold && stall.last_10_seconds >= threshold {
             return Some(Pressure::High { pods: self.pods, stall: stall.last_minute, at: now });
         }

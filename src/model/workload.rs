@@ -29,7 +29,7 @@ pub struct WorkloadId {
     pub workload: WorkloadRef,
 }
 
-/// One life of an object: a namesake created later has another UID.
+/// Identifies one object. An object of the same name that is created later has another UID.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OwnerRef {
     pub reference: WorkloadRef,
@@ -40,12 +40,12 @@ pub struct OwnerRef {
 pub struct Workload {
     pub identity: OwnerRef,
     pub resource_version: String,
-    /// Unset in a manifest.
+    /// The creation time, which a manifest lacks.
     pub created: Option<Timestamp>,
     pub labels: Labels,
-    /// Its own controller, such as an operator's object.
+    /// The workload's own controller, such as an operator's custom resource.
     pub owner: Option<OwnerRef>,
-    /// As written, with any values that snug has patched in. Some controllers' objects have none.
+    /// The Pod template as written, with any values that snug has patched in. Some controllers' objects have none.
     pub template: Pod,
     /// The workload whose template an Argo Rollout uses.
     pub template_from: Option<WorkloadRef>,
@@ -58,7 +58,7 @@ pub struct Workload {
     pub ownership: Vec<Ownership>,
     /// The PersistentVolumeClaims that the template mounts.
     pub claims: Vec<String>,
-    /// Each Pod has claims of its own.
+    /// Whether each Pod has PersistentVolumeClaims of its own.
     pub has_claim_templates: bool,
     pub updates: Updates,
     pub selector: Selector,
@@ -75,8 +75,8 @@ pub struct IntermediateOwner {
     pub uid: String,
     pub parent: OwnerRef,
     pub revision: Option<String>,
-    /// Only of a Revision's Deployment, because a Knative Service does not say.
+    /// The replicas of a Revision's Deployment, which its Knative Service does not state. Other kinds have zero.
     pub replicas: u32,
-    /// Scaled to zero, or completed. A cluster has too many to remember.
+    /// Whether the object is scaled to zero or completed. A cluster has too many of these to keep in the index.
     pub idle: bool,
 }

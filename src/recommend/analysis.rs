@@ -21,7 +21,7 @@ pub struct OfflineAnalysis {
     pub records: BTreeMap<String, Record>,
     pub images: BTreeMap<String, String>,
     pub pods: u32,
-    /// What of the input was left out.
+    /// Notes on the parts of the input that were left out.
     caveats: Vec<String>,
 }
 
@@ -34,7 +34,7 @@ impl OfflineAnalysis {
         }
         let each = || containers.iter().map(|(name, measured)| (name.clone(), measured));
         let records: BTreeMap<_, _> =
-            each().map(|(name, measured)| (name, Record::of_intervals(measured, subject.is_namespace()))).collect();
+            each().map(|(name, measured)| (name, Record::from_intervals(measured, subject.is_namespace()))).collect();
         Self {
             experiment: each().map(|(_, measured)| measured.experiment.clone()).max().unwrap_or_default(),
             history: recorder.history,
@@ -47,7 +47,7 @@ impl OfflineAnalysis {
                 .max()
                 .unwrap_or(1)
                 .max(1),
-            caveats: each().filter_map(|(name, measured)| Some(format!("{name}: {}", break_in(measured)?))).collect(),
+            caveats: each().filter_map(|(name, measured)| Some(format!("{name}: {}", long_gap(measured)?))).collect(),
             subject,
             records,
         }
@@ -55,7 +55,7 @@ impl OfflineAnalysis {
 
     pub fn of_history(subject: Subject, history: History, current: Sizes, pods: u32) -> Self {
         let record = |(name, &resources): (&String, _)| {
-            (name.clone(), Record::of_history(&history.get(name).cloned().unwrap_or_default(), resources))
+            (name.clone(), Record::from_history(&history.get(name).cloned().unwrap_or_default(), resources))
         };
         let records = current.iter().map(record).collect();
         Self {
@@ -70,7 +70,7 @@ impl OfflineAnalysis {
         }
     }
 
-    /// Nothing for a method that follows another recommender.
+    /// Computes the results, or returns `None` for a method that follows another recommender.
     pub fn results(&self, method: &Method) -> Option<Results> {
         let mut results = match method {
             Method::Rules(rules) => Results::by_rules(rules, Track::steady, &self.history, &self.current),
@@ -78,7 +78,7 @@ impl OfflineAnalysis {
             Method::KruizeServer(_) | Method::Vpa => return None,
         };
         let policy = LimitRules::default().policy(Resource::Memory);
-        results.leave_room(&self.history, method, |name| limit_ratio(policy, self.current.get(name)?));
+        results.cover_memory_peaks(&self.history, method, |name| limit_ratio(policy, self.current.get(name)?));
         for name in self.current.keys() {
             let has = |resource| {
                 self.history.get(name).is_some_and(|history| history.tracks.contains_key(&Track::steady(resource)))
@@ -94,8 +94,8 @@ impl OfflineAnalysis {
     }
 }
 
-/// As a row with a wrong year makes.
-fn break_in(measured: &Measured) -> Option<String> {
+/// Warns of a gap of over 15 days in the input, which usually means a mistyped date.
+fn long_gap(measured: &Measured) -> Option<String> {
     let last = measured.intervals.windows(2).rposition(|pair| pair[1].end.duration_since(pair[0].end) > RETENTION)?;
     let next = measured.intervals[last + 1].end;
     Some(format!(
@@ -104,9 +104,10 @@ fn break_in(measured: &Measured) -> Option<String> {
     ))
 }
 
-/// One for each slot that the interval covers, up to a day's.
+/// Makes a sample for each slot that the interval covers, up to a day's worth.
 pub fn samples(container: &str, interval: &Interval) -> impl Iterator<Item = Sample> {
-    let (whole, step) = (interval.length.unwrap_or_default(), SignedDuration::from_secs(Track::Cpu.seconds()));
+    let whole = interval.length.unwrap_or_default();
+    let step = SignedDuration::from_secs(Track::Cpu.seconds());
     let count = if whole.is_positive() { (whole.div_duration_f64(step).round() as i32).clamp(1, 288) } else { 0 };
     let [cpu, memory] = [Metric::CpuUsage, Metric::MemoryUsage].map(|metric| interval.stats(metric));
     let sample = Sample {

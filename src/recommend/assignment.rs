@@ -1,4 +1,4 @@
-//! Which recipes and queries apply to a workload, and which policies are in use.
+//! Which RecommendationPolicies apply to a workload, and which are in use.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -9,14 +9,15 @@ use crate::settings::recommendation_policy::{ADAPTIVE, BALANCED, Method, Recomme
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
-    /// As the user would name it, even if it is missing.
+    /// The steady policy's name, even if there is no such policy.
     pub name: String,
     pub steady: Result<RecommendationPolicy, Reason>,
     pub startup: Option<Result<RecommendationPolicy, Reason>>,
 }
 
 impl Assignment {
-    /// The adaptive strategy, and with it the goals, wait for the end of the learning period.
+    /// Picks the workload's policies. The adaptive strategy, and with it the goals, become the default only once the
+    /// learning period ends.
     pub fn new(
         workload: &IndexedWorkload<'_>,
         settings: &Settings,
@@ -25,26 +26,26 @@ impl Assignment {
     ) -> Self {
         let name =
             settings.recommendation_policy.as_deref().unwrap_or(if is_preliminary { BALANCED } else { ADAPTIVE });
-        let startup = settings.boost.policy.as_ref().filter(|_| settings.boost.enabled);
+        let startup = if settings.boost.enabled { settings.boost.policy.as_ref() } else { None };
         Self {
             name: name.into(),
-            steady: workload.recommendation_policy(name).map(|recipe| recipe.aimed(settings.goals, horizon)),
-            startup: startup.map(|name| workload.recommendation_policy(name).and_then(by_percentile)),
+            steady: workload.recommendation_policy(name).map(|policy| policy.with_goals(settings.goals, horizon)),
+            startup: startup.map(|name| workload.recommendation_policy(name).and_then(require_percentile)),
         }
     }
 }
 
-fn by_percentile(recipe: RecommendationPolicy) -> Result<RecommendationPolicy, Reason> {
-    match recipe.method {
-        Method::Rules(_) if !recipe.method.is_adaptive() => Ok(recipe),
+fn require_percentile(policy: RecommendationPolicy) -> Result<RecommendationPolicy, Reason> {
+    match policy.method {
+        Method::Rules(_) if !policy.method.is_adaptive() => Ok(policy),
         _ => Err(Code::InvalidPolicy.because(format!(
             "RecommendationPolicy {} is used where only the percentile strategy works; name another",
-            recipe.name
+            policy.name
         ))),
     }
 }
 
-/// The first object that names a RecommendationPolicy.
+/// Describes the first object that names this RecommendationPolicy.
 pub fn user_of(index: &Index, name: &str, now: Timestamp) -> Option<String> {
     let policy =
         index.cluster.policies.iter().find(|policy| policy.recommendation_policies.iter().any(|named| named == name));

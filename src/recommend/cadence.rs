@@ -2,22 +2,25 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::adaptive::{DAILY, HOURLY, WEEKLY};
 use crate::index::IndexedWorkload;
 use crate::model::time::earlier_by;
 use crate::settings::policy::is_unattended;
+use crate::settings::recommendation_policy::{DAILY, HOURLY, WEEKLY};
 use crate::settings::{Method, Resolved};
 
-/// Where nothing says when the next change comes, a week takes in every pattern that snug knows.
+/// Returns how long the next size has to last. Without a regular schedule that is a week, which takes in every pattern
+/// that snug knows.
 pub fn horizon(
     workload: &IndexedWorkload<'_>,
     Resolved { settings, policy, .. }: &Resolved<'_>,
     now: Timestamp,
 ) -> SignedDuration {
     let is_regular = is_unattended(settings, *policy) && workload.method(settings.method) != Method::Deferred;
+    if !is_regular {
+        return WEEKLY;
+    }
     // A cron's tick stays open for an hour, so a size made now may be taken up at the last one or at the next.
-    let periods =
-        [earlier_by(now, HOURLY), now].map(|time| workload.ticks(settings).period(time).filter(|_| is_regular));
+    let periods = [earlier_by(now, HOURLY), now].map(|time| workload.ticks(settings).period(time));
     let period = periods.into_iter().flatten().max().unwrap_or(WEEKLY);
     if period < DAILY && !workload.resizes_without_restart(settings) { DAILY } else { period }
 }

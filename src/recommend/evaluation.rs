@@ -1,10 +1,9 @@
-//! One look at a live workload: its Recommendation, or why the last one stays.
+//! Evaluates a live workload: its Recommendation, or why the last one stays.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::adaptive::{HOURLY, WEEKLY};
 use super::assignment::Assignment;
 use super::cadence;
 use super::heap::Jvm;
@@ -21,26 +20,27 @@ use crate::model::resources::{Resource, Sizes};
 use crate::model::scaler::Vpa;
 use crate::model::small_map::SmallMap;
 use crate::model::time::later_by;
+use crate::settings::recommendation_policy::{HOURLY, WEEKLY};
 use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
 use crate::settings::{Resolved, Settings};
 
-/// How long a ready Pod may go unmeasured.
-const SILENCE: SignedDuration = SignedDuration::from_mins(15);
-/// Remote monitoring often reports daily.
-const SILENCE_OF_KRUIZE: SignedDuration = SignedDuration::from_hours(48);
+/// How long a ready Pod may go unmeasured before its usage counts as stale.
+const STALE_USAGE_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
+/// How old Kruize's newest recommendation may be. Its remote monitoring often reports only daily.
+const STALE_KRUIZE_TIMEOUT: SignedDuration = SignedDuration::from_hours(48);
 
 pub struct Evidence<'a> {
     pub history: &'a History,
-    /// Where usage comes from. Unset until that has been read up to the present.
+    /// The name of the source of usage, unset until that source has been read up to the present.
     pub source: Option<&'a str>,
     pub failure: Option<&'a Reason>,
-    /// Since when this process has been collecting it.
+    /// The time since which this process has been collecting the workload's usage.
     pub listening_since: Timestamp,
     /// What a Kruize server says of the workload, once it has been asked.
     pub advised: Option<Result<&'a [Advised], &'a Reason>>,
 }
 
-/// What a result follows at once, and exactly.
+/// The inputs other than usage. A change in one re-evaluates at once, and skips the 1.5% threshold for a write.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inputs {
     pub assignment: Assignment,
@@ -51,22 +51,59 @@ pub struct Inputs {
     learning_period: SignedDuration,
 }
 
-/// The default one has nothing to say yet.
+/// The result of evaluating a workload. The default value means that its source has not been read yet.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evaluation {
-    /// Unset where the last Recommendation is to stay.
+    /// The new Recommendation, or `None` where the last one is to stay.
     pub spec: Option<RecommendationSpec>,
     pub status: Option<RecommenderStatus>,
-    /// Unset if it has no result, and so should be tried again as soon as there is news.
+    /// When to evaluate again. `None` means that there was no result, so any new input is worth another try.
     pub due: Option<Timestamp>,
 }
 
-/// With the usage behind them.
-type Found = (Results, Option<Span>);
+/// Results, with the span of usage behind them.
+type Computed = (Results, Option<Span>);
+
+/// What becomes of the results that were computed.
+enum ResultState<'a> {
+    /// The policy only reports, so there is no Recommendation.
+    ReportOnly,
+    /// Someone else's Recommendation has the name that snug's would have.
+    NameTaken,
+    /// The steady values are new, but the startup policy cannot be used.
+    StartupKept(&'a Reason),
+    /// The newest usage is from this time, though Pods have been ready for a while since.
+    Stale(Timestamp),
+    /// There is less usage than the learning period asks for.
+    Preliminary,
+    Current,
+}
+
+impl ResultState<'_> {
+    fn reason(&self, recommendation: &str, policy: &str, source: &str) -> Reason {
+        let by = format!("by {policy} from {source}");
+        match self {
+            Self::ReportOnly => {
+                Code::ReportOnly.because(format!("results {by} are reported, and change no Recommendation"))
+            }
+            Self::NameTaken => Code::NameTaken
+                .because(format!("Recommendation {recommendation} is not snug's own; delete or rename it")),
+            Self::StartupKept(why) => why.code.because(format!("the last startup values are kept: {}", why.message)),
+            Self::Stale(newest) => {
+                Code::StaleUsage.because(format!("{source} has had no usage of its Pods since {newest:.0}"))
+            }
+            Self::Preliminary => Code::Preliminary.because(format!(
+                "Recommendation {recommendation} is computed {by}, with less usage than the learning period"
+            )),
+            Self::Current => Code::Computed.because(format!("Recommendation {recommendation} is computed {by}")),
+        }
+    }
+}
 
 impl Inputs {
     pub fn new(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, history: &History, now: Timestamp) -> Self {
-        let (baseline, learning_period) = (workload.baseline().sizes(), learning_period(workload, &resolved.settings));
+        let baseline = workload.baseline().sizes();
+        let learning_period = learning_period(workload, &resolved.settings);
         let span = history::span(history, workload.kind(), baseline.keys());
         let is_preliminary = span.is_none_or(|span| span.length() < learning_period);
         // After a pause, nobody knows at what hour the next Pod will start.
@@ -87,8 +124,11 @@ impl Inputs {
     }
 
     pub fn evaluate(&self, workload: &IndexedWorkload<'_>, evidence: &Evidence<'_>, now: Timestamp) -> Evaluation {
-        let recipe = self.error.clone().map_or(self.assignment.steady.as_ref().map_err(Reason::clone), Err);
-        let source = match recipe.as_ref().map(|recipe| &recipe.method) {
+        let policy = match &self.error {
+            Some(error) => Err(error.clone()),
+            None => self.assignment.steady.as_ref().map_err(Reason::clone),
+        };
+        let source = match policy.as_ref().map(|policy| &policy.method) {
             Ok(Method::Vpa) => Some("a VerticalPodAutoscaler"),
             Ok(Method::KruizeServer(_)) => evidence.advised.map(|_| "Kruize"),
             Ok(_) => evidence.source,
@@ -105,71 +145,82 @@ impl Inputs {
                 jvms: self.baseline.keys().filter(|name| reports_heap(evidence.history, name)).cloned().collect(),
             })
         };
-        let (recipe, (results, span)) =
-            match recipe.and_then(|recipe| Ok((recipe, self.compute(recipe, workload, evidence, now)?))) {
-                Ok(found) => found,
+        let (policy, (results, span)) =
+            match policy.and_then(|policy| Ok((policy, self.compute(policy, workload, evidence, now)?))) {
+                Ok(computed) => computed,
                 Err(reason) => {
                     return Evaluation { spec: None, status: status(&reason, Vec::new(), Vec::new()), due: None };
                 }
             };
-        let startup = match &self.assignment.startup {
+        let startup = self.startup_results(workload, evidence.history);
+
+        let name = computed_name(workload.reference());
+        let is_taken = workload.recommendation_named(&name).is_some_and(|recommendation| !recommendation.is_own);
+        let state = if results.sizes.is_empty() {
+            ResultState::ReportOnly
+        } else if is_taken {
+            ResultState::NameTaken
+        } else if let Some(Err(why)) = &self.assignment.startup {
+            ResultState::StartupKept(why)
+        } else if let Some(newest) = stale_since(policy, workload, evidence, span, now) {
+            ResultState::Stale(newest)
+        } else if span.is_some_and(|span| span.length() < self.learning_period) {
+            ResultState::Preliminary
+        } else {
+            ResultState::Current
+        };
+        let reason = state.reason(&name, &self.assignment.name, source);
+        let spec = RecommendationSpec::new(workload.reference(), &results.sizes, &startup.sizes, span)
+            .with_heaps(&results.heaps);
+        Evaluation {
+            spec: match state {
+                ResultState::ReportOnly | ResultState::NameTaken => None,
+                _ => Some(spec),
+            },
+            status: status(&reason, [results.workings, startup.workings, results.caveats].concat(), results.reports),
+            due: Some(later_by(now, policy.every)),
+        }
+    }
+
+    /// Computes the startup values. If their policy cannot be used, the last values are kept.
+    fn startup_results(&self, workload: &IndexedWorkload<'_>, history: &History) -> Results {
+        match &self.assignment.startup {
             Some(Ok(RecommendationPolicy { method: Method::Rules(rules), .. })) => {
-                Results::by_rules(rules, Track::startup, evidence.history, &self.baseline)
+                Results::by_rules(rules, Track::startup, history, &self.baseline)
             }
             Some(_) => Results {
                 sizes: own(workload).map(|own| own.startup.clone()).unwrap_or_default(),
                 ..Results::default()
             },
             None => Results::default(),
-        };
-
-        let name = computed_name(workload.reference());
-        let is_taken = workload.recommendation_named(&name).is_some_and(|recommendation| !recommendation.is_own);
-        let by = format!("by {} from {source}", self.assignment.name);
-        let reason = match &self.assignment.startup {
-            _ if results.sizes.is_empty() => {
-                Code::ReportOnly.because(format!("results {by} are reported, and change no Recommendation"))
-            }
-            _ if is_taken => {
-                Code::NameTaken.because(format!("Recommendation {name} is not snug's own; delete or rename it"))
-            }
-            Some(Err(reason)) => reason.code.because(format!("the last startup values are kept: {}", reason.message)),
-            _ if let Some(stale) = staleness(recipe, workload, evidence, span, now) => stale,
-            _ if span.is_some_and(|span| span.length() < self.learning_period) => Code::Preliminary
-                .because(format!("Recommendation {name} is computed {by}, with less usage than the learning period")),
-            _ => Code::Computed.because(format!("Recommendation {name} is computed {by}")),
-        };
-        let spec = RecommendationSpec::new(workload.reference(), &results.sizes, &startup.sizes, span)
-            .with_heaps(&results.heaps);
-        Evaluation {
-            spec: Some(spec).filter(|spec| !spec.containers.is_empty() && !is_taken),
-            status: status(&reason, [results.workings, startup.workings, results.caveats].concat(), results.reports),
-            due: Some(later_by(now, recipe.every)),
         }
     }
 
     fn compute(
         &self,
-        recipe: &RecommendationPolicy,
+        policy: &RecommendationPolicy,
         workload: &IndexedWorkload<'_>,
         evidence: &Evidence<'_>,
         now: Timestamp,
-    ) -> Result<Found, Reason> {
-        let (history, baseline) = (evidence.history, &self.baseline);
+    ) -> Result<Computed, Reason> {
+        let history = evidence.history;
+        let baseline = &self.baseline;
         let measured = |compute: &dyn Fn() -> Result<Results, Reason>| {
-            evidence.failure.cloned().map_or(Ok(()), Err)?;
+            if let Some(failure) = evidence.failure {
+                return Err(failure.clone());
+            }
             let lack =
                 format!("{} has no usage of its containers past their start", evidence.source.unwrap_or_default());
             Ok((compute()?.or_else(lack)?, history::span(history, workload.kind(), baseline.keys())))
         };
-        let (mut results, span) = match &recipe.method {
+        let (mut results, span) = match &policy.method {
             Method::Rules(rules) => {
-                measured(&|| Results::with_heaps(rules, &recipe.heap, &self.jvms, history, baseline))
+                measured(&|| Results::with_heaps(rules, &policy.heap, &self.jvms, history, baseline))
             }
             Method::Kruize(tuning) => measured(&|| {
                 let each = baseline
                     .iter()
-                    .filter_map(|(name, &current)| Some((name, Record::of_history(history.get(name)?, current))));
+                    .filter_map(|(name, &current)| Some((name, Record::from_history(history.get(name)?, current))));
                 Ok(Results::by_kruize(tuning, each.collect::<Vec<_>>().iter().map(|(name, record)| (*name, record))))
             }),
             Method::KruizeServer(tuning) => {
@@ -178,7 +229,7 @@ impl Inputs {
             }
             Method::Vpa => following_vpa(workload, now),
         }?;
-        results.leave_room(history, &recipe.method, |name| self.limit_ratios.get(name).copied());
+        results.cover_memory_peaks(history, &policy.method, |name| self.limit_ratios.get(name).copied());
         Ok((results, span))
     }
 }
@@ -187,7 +238,8 @@ fn reports_heap(history: &History, container: &str) -> bool {
     history.get(container).is_some_and(|history| history.tracks.contains_key(&Track::HeapLow))
 }
 
-/// Any other JVM is sized like any container, and the sizing function keeps its memory above its heap.
+/// Returns the JVMs whose heaps snug may size. Any other JVM is sized like any container, and the sizing function keeps
+/// its memory above its heap.
 fn jvms(workload: &IndexedWorkload<'_>, settings: &Settings, history: &History) -> BTreeMap<String, Jvm> {
     let has_any = history.keys().any(|name| reports_heap(history, name));
     let containers = has_any.then(|| workload.baseline().containers).into_iter().flatten().filter(|container| {
@@ -197,14 +249,18 @@ fn jvms(workload: &IndexedWorkload<'_>, settings: &Settings, history: &History) 
     });
     let each = containers.map(|container| {
         let is_kept = settings.limit_rules(&container.name).policy(Resource::Memory).policy == LimitKind::RequestsOnly;
-        let fixed_limit = container.resources.limits.memory.filter(|_| is_kept);
+        let fixed_limit = if is_kept { container.resources.limits.memory } else { None };
         (container.name.clone(), Jvm { original: runtime::original_heap(&container), fixed_limit })
     });
     each.collect()
 }
 
-fn following_kruize((results, span): Found, workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Found, Reason> {
-    if let Some(span) = span.filter(|span| now > later_by(span.until, SILENCE_OF_KRUIZE)) {
+fn following_kruize(
+    (results, span): Computed,
+    workload: &IndexedWorkload<'_>,
+    now: Timestamp,
+) -> Result<Computed, Reason> {
+    if let Some(span) = span.filter(|span| now > later_by(span.until, STALE_KRUIZE_TIMEOUT)) {
         return Err(Code::StaleUsage.because(format!("Kruize's newest recommendation is from {:.0}", span.until)));
     }
     // A short term never spans a learning period, so the span grows from where it first began.
@@ -213,7 +269,7 @@ fn following_kruize((results, span): Found, workload: &IndexedWorkload<'_>, now:
     Ok((results.or_else("Kruize has no experiment for it".into())?, span))
 }
 
-fn following_vpa(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Found, Reason> {
+fn following_vpa(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Computed, Reason> {
     let none = || Code::SourceFailed.because("no VerticalPodAutoscaler in mode Off names it; create one");
     let Vpa { name, created, recommended, doubt, .. } = workload.passive_vpa().ok_or_else(none)?;
     let sizes = if doubt.is_none() { recommended.clone() } else { Sizes::new() };
@@ -230,19 +286,19 @@ pub(super) fn learning_period(workload: &IndexedWorkload<'_>, settings: &Setting
     if workload.cluster_settings().waits_for_learning { settings.learning_period } else { SignedDuration::ZERO }
 }
 
-/// A source that answers, but has nothing on Pods that run.
-fn staleness(
-    recipe: &RecommendationPolicy,
+/// Returns the time of the newest usage, if the source answers but has had nothing recent on Pods that are ready.
+fn stale_since(
+    policy: &RecommendationPolicy,
     workload: &IndexedWorkload<'_>,
     evidence: &Evidence<'_>,
     span: Option<Span>,
     now: Timestamp,
-) -> Option<Reason> {
-    let (newest, pods) =
-        (span.filter(|_| matches!(recipe.method, Method::Rules(_) | Method::Kruize(_)))?.until, workload.pods());
+) -> Option<Timestamp> {
+    if !matches!(policy.method, Method::Rules(_) | Method::Kruize(_)) {
+        return None;
+    }
+    let newest = span?.until;
+    let pods = workload.pods();
     let ready_since = pods.iter().filter(|own| own.pod.ready).filter_map(|own| own.pod.since).min()?;
-    (now > later_by(newest.max(ready_since).max(evidence.listening_since), SILENCE)).then(|| {
-        Code::StaleUsage
-            .because(format!("{} has had no usage of its Pods since {newest:.0}", evidence.source.unwrap_or_default()))
-    })
+    (now > later_by(newest.max(ready_since).max(evidence.listening_since), STALE_USAGE_TIMEOUT)).then_some(newest)
 }

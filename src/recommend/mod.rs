@@ -1,17 +1,17 @@
 //! From usage to a Recommendation.
 //!
 //! ```text
-//! settings ─► assignment ─► Recipe ─┐
-//!                          History ─┴► rule (percentile, adaptive) │ kruize ─► results ─┬► evaluation   in a cluster
-//!                                                                                       └► study        from files or a scan
+//! assignment ─► RecommendationPolicy ─┐
+//!                             History ─┴► rule (percentile, adaptive) or kruize ─► results ─┬► evaluation  in a cluster
+//!                                                                                           └► analysis    offline
 //! ```
 
-pub mod adaptive;
+mod adaptive;
 pub mod analysis;
 pub mod assignment;
 pub mod cadence;
 pub mod evaluation;
-pub mod heap;
+mod heap;
 pub mod kruize;
 mod percentile;
 pub mod results;

@@ -1,12 +1,13 @@
 //! Percentiles of a series: plain, and weighted as VPA weights them.
 
 use crate::model::history::Track;
-use crate::model::history::series::{Code, MISSING, Series, value_of};
+use crate::model::history::scale::{MISSING, ValueCode, value_of};
+use crate::model::history::series::Series;
 
 const DAY: usize = 288;
 
-/// By nearest rank, with the number of slots behind it. A window that gaps leave less than half full reaches further
-/// back, or a few minutes after a long pause would speak for it all.
+/// Returns a percentile by nearest rank, and the number of slots behind it. A window that gaps leave less than half
+/// full extends further back, because otherwise a few minutes after a long pause would decide the result.
 pub fn percentile(series: &Series, window: i64, percent: u32) -> Option<(f64, usize)> {
     let all = series.codes.all();
     let newest_first = all.iter().rev().zip(0..).filter(|(code, _)| **code != MISSING);
@@ -17,14 +18,15 @@ pub fn percentile(series: &Series, window: i64, percent: u32) -> Option<(f64, us
     Some((value_of(*codes.select_nth_unstable(rank).1)?, count))
 }
 
-/// A sample's weight halves with each day of its age. Memory has one sample a day, its peak.
+/// Returns a percentile in which a sample's weight halves with each day of its age. Memory has one sample a day, its
+/// peak.
 pub fn decayed(series: &Series, track: Track, window: i64, percent: u32) -> Option<f64> {
     let all = series.codes.all();
     let recent = &all[all.len().saturating_sub(window as usize)..];
     let slots = if track == Track::Memory { DAY } else { 1 };
     let decay = 0.5_f64.powf(slots as f64 / DAY as f64);
     let weights = std::iter::successors(Some(1.0), |weight| Some(weight * decay));
-    // There are far fewer codes than samples.
+    // A histogram avoids sorting, since there are far fewer codes than samples.
     let mut histogram = vec![0.0; usize::from(*recent.iter().max()?) + 1];
     for (codes, weight) in recent.rchunks(slots).zip(weights) {
         histogram[usize::from(*codes.iter().max()?)] += weight;
@@ -35,5 +37,5 @@ pub fn decayed(series: &Series, track: Track, window: i64, percent: u32) -> Opti
         short -= weight;
         short <= 0.0
     });
-    value_of(Code::try_from(rank?).ok()?)
+    value_of(ValueCode::try_from(rank?).ok()?)
 }

@@ -1,28 +1,28 @@
-//! What a recipe makes of one workload, whichever method it uses.
+//! What a RecommendationPolicy computes for one workload, whichever method it uses.
 
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::heap::{HeapRule, Jvm};
+use super::heap::{Jvm, size_jvm};
 use super::kruize::{self, Notice, Record, Tuning};
-use super::rule::{Request, Rule};
+use super::rule::{self, SizedRequest};
 use crate::api::sizing::Report;
-use crate::formats::kruize::recommendations::{Advised, Answer};
+use crate::formats::kruize::recommendations::{Advised, KruizeAnswer};
 use crate::model::heap::Heaps;
-use crate::model::history::series::value_of;
+use crate::model::history::scale::value_of;
 use crate::model::history::{History, Span, Track};
 use crate::model::limit_policy::{LimitKind, LimitPolicy, Ratio};
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{ByResource, Resource, Resources, Sizes};
 use crate::model::time::earlier_by;
-use crate::settings::recommendation_policy::Method;
+use crate::settings::recommendation_policy::{HeapRule, Method, Rule};
 
 #[derive(Debug, Default)]
 pub struct Results {
     pub sizes: Sizes,
     pub heaps: Heaps,
-    /// Instead of sizes, for a recipe that only reports.
+    /// The results of a policy that only reports, which has no sizes.
     pub reports: Vec<Report>,
     pub workings: Vec<String>,
     /// What was left out, and why.
@@ -42,13 +42,13 @@ impl Results {
             results.take(
                 phase,
                 resource,
-                rules[resource].apply(resource, track(resource), history, baseline, &BTreeMap::new()),
+                rule::requests(&rules[resource], resource, track(resource), history, baseline, &BTreeMap::new()),
             );
         }
         results
     }
 
-    /// The steady rules, with each JVM's memory made from its heap.
+    /// Applies the steady rules, deriving each JVM's memory from its heap.
     pub fn with_heaps(
         rules: &ByResource<Rule>,
         heap_rule: &HeapRule,
@@ -56,9 +56,11 @@ impl Results {
         history: &History,
         baseline: &Sizes,
     ) -> Result<Self, Reason> {
-        let (mut results, mut needs) = (Self::default(), BTreeMap::new());
+        let mut results = Self::default();
+        let mut needs = BTreeMap::new();
         for (name, jvm) in jvms {
-            let Some(sized) = history.get(name).and_then(|history| heap_rule.apply(&rules.memory, history, jvm)) else {
+            let Some(sized) = history.get(name).and_then(|history| size_jvm(heap_rule, &rules.memory, history, jvm))
+            else {
                 continue;
             };
             let sized = sized.map_err(|reason| reason.code.because(format!("{name}: {}", reason.message)))?;
@@ -69,12 +71,12 @@ impl Results {
         results.take(
             "",
             Resource::Cpu,
-            rules.cpu.apply(Resource::Cpu, Track::Cpu, history, baseline, &BTreeMap::new()),
+            rule::requests(&rules.cpu, Resource::Cpu, Track::Cpu, history, baseline, &BTreeMap::new()),
         );
         results.take(
             "",
             Resource::Memory,
-            rules.memory.apply(Resource::Memory, Track::Memory, history, baseline, &needs),
+            rule::requests(&rules.memory, Resource::Memory, Track::Memory, history, baseline, &needs),
         );
         for (name, &need) in &needs {
             let caps = [
@@ -92,17 +94,18 @@ impl Results {
         Ok(results)
     }
 
-    fn take(&mut self, phase: &str, resource: Resource, requests: Vec<Request<'_>>) {
-        for Request { container, amount, steps } in requests {
+    fn take(&mut self, phase: &str, resource: Resource, requests: Vec<SizedRequest<'_>>) {
+        for SizedRequest { container, amount, steps } in requests {
             self.sizes.entry(container.clone()).or_default().requests[resource] = Some(amount);
             self.workings.push(format!("{container}: {phase}{resource}: {}", steps.join("; ")));
         }
         self.workings.sort();
     }
 
-    /// A start's memory is kept out of the steady figure, but a limit below it would kill every new Pod. And the adaptive
-    /// strategy's request is too close for a limit. `ratio` gives a limit as a multiple of the request, where it follows that.
-    pub fn leave_room(&mut self, history: &History, method: &Method, ratio: impl Fn(&str) -> Option<f64>) {
+    /// Raises memory so that the limit holds the peaks. Startup usage is kept out of the steady figure, but a limit
+    /// below it would kill every new Pod. The adaptive strategy's request is also too close to the peak to serve as a
+    /// limit. `ratio` gives a container's limit as a multiple of its request, where the limit follows the request.
+    pub fn cover_memory_peaks(&mut self, history: &History, method: &Method, ratio: impl Fn(&str) -> Option<f64>) {
         let steady = method.is_adaptive().then_some((Track::Memory, 1.2, "its peak with 20% to spare"));
         for (track, factor, what) in [(Track::StartupMemory, 1.1, "the peak of its starts")].into_iter().chain(steady) {
             for (name, resources) in &mut self.sizes {
@@ -110,9 +113,8 @@ impl Results {
                 let Some(peak) = series.and_then(|series| value_of(*series.codes.all().iter().max()?)) else {
                     continue;
                 };
-                let (before, least) = (*resources, |ratio: f64| {
-                    Resource::Memory.rounded((peak * factor / ratio).min(Resource::Memory.most()))
-                });
+                let before = *resources;
+                let least = |ratio: f64| Resource::Memory.rounded((peak * factor / ratio).min(Resource::Memory.most()));
                 resources.requests.memory =
                     before.requests.memory.map(|request| request.within(ratio(name).map(least), None));
                 resources.limits.memory = before.limits.memory.map(|limit| limit.max(least(1.0)));
@@ -129,14 +131,18 @@ impl Results {
         for (container, record) in records {
             for term in kruize::assess(record, tuning).into_iter().flat_map(|assessment| assessment.terms) {
                 let notices = term.notices.iter().chain(term.engines.iter().flat_map(|engine| &engine.notices));
-                let told = |notice: &Notice| format!("{container}: {} term: {notice} ({})", term.term, notice.code());
-                results.caveats.extend(notices.filter(|notice| notice.is_caveat()).map(told));
+                let described =
+                    |notice: &Notice| format!("{container}: {} term: {notice} ({})", term.term, notice.code());
+                results.caveats.extend(notices.filter(|notice| notice.is_caveat()).map(described));
                 for engine in term.engines {
                     let skipped = engine.mig.map(|mig| {
                         format!("the {} model fits {mig}, which snug reports and never applies", engine.model)
                     });
-                    let answer =
-                        Answer { figures: engine.figures, skipped: Vec::from_iter(skipped), ..Answer::default() };
+                    let answer = KruizeAnswer {
+                        figures: engine.figures,
+                        skipped: Vec::from_iter(skipped),
+                        ..KruizeAnswer::default()
+                    };
                     results.add(tuning, container, &engine.model, &term.term.to_string(), &answer);
                 }
             }
@@ -144,9 +150,11 @@ impl Results {
         results
     }
 
-    /// Also returns the usage that the server had. Of several experiments on one container, the newest counts.
+    /// Takes the results from a Kruize server, and the span of usage that it had. The newest of several experiments on
+    /// one container counts.
     pub fn from_server(tuning: &Tuning, advised: &[Advised], baseline: &Sizes) -> (Self, Option<Span>) {
-        let (mut results, mut span) = (Self::default(), None::<Span>);
+        let mut results = Self::default();
+        let mut span = None::<Span>;
         for container in baseline.keys() {
             let is_meant = |advised: &&Advised| {
                 advised.container == *container
@@ -177,7 +185,7 @@ impl Results {
         (results, span)
     }
 
-    /// If there are none, the reason: their caveats, or failing those `lack`.
+    /// Fails if there are no results, giving their caveats as the reason, or `lack` if there are no caveats.
     pub fn or_else(self, lack: String) -> Result<Self, Reason> {
         match (self.sizes.is_empty() && self.reports.is_empty(), self.caveats.is_empty()) {
             (true, true) => Err(Code::NotEnoughData.because(lack)),
@@ -186,7 +194,7 @@ impl Results {
         }
     }
 
-    fn add(&mut self, tuning: &Tuning, container: &str, model: &str, term: &str, answer: &Answer) {
+    fn add(&mut self, tuning: &Tuning, container: &str, model: &str, term: &str, answer: &KruizeAnswer) {
         let mut skipped = answer.skipped.clone();
         let resources: Resources = answer.figures.to_resources(|why| skipped.push(why));
         self.caveats.extend(skipped.iter().map(|why| format!("{container}: {why}")));
@@ -207,8 +215,8 @@ impl Results {
     }
 }
 
-/// A shape that has no models, or no terms, answers for any.
-pub fn pick<'a>(advised: &'a Advised, model: &str, term: &str) -> Result<&'a Answer, String> {
+/// Picks the answer for a model and a term. An answer that names no model, or no term, matches any.
+pub fn pick<'a>(advised: &'a Advised, model: &str, term: &str) -> Result<&'a KruizeAnswer, String> {
     let fits = |has: &Option<String>, wanted: &str| has.as_ref().is_none_or(|has| has == wanted);
     advised.answers.iter().find(|answer| fits(&answer.model, model) && fits(&answer.term, term)).ok_or_else(|| {
         let named = advised
@@ -216,18 +224,18 @@ pub fn pick<'a>(advised: &'a Advised, model: &str, term: &str) -> Result<&'a Ans
             .iter()
             .map(|answer| [&answer.model, &answer.term].into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
         match named.collect::<Vec<_>>().join(", ") {
-            others if others.is_empty() => "Kruize has too little data for it".into(),
-            others => format!("Kruize has no {model} {term} recommendation for it, only {others}"),
+            available if available.is_empty() => "Kruize has too little data for it".into(),
+            available => format!("Kruize has no {model} {term} recommendation for it, only {available}"),
         }
     })
 }
 
-/// The memory limit as a multiple of the request, if the one is made from the other.
+/// Returns the memory limit as a multiple of the request, if the limit is derived from the request.
 pub fn limit_ratio(policy: LimitPolicy, baseline: &Resources) -> Option<f64> {
     let original =
         baseline.limits.memory.zip(baseline.requests.memory).map(|(limit, request)| limit.as_f64() / request.as_f64());
     match policy.policy {
-        // It may well be in a Guaranteed Pod.
+        // A limit that equals its request may be in a Guaranteed Pod, where it follows the request.
         _ if policy.implied => original.filter(|&ratio| ratio == 1.0),
         LimitKind::RequestsAndLimits => Some(policy.ratio.unwrap_or(Ratio::DEFAULT).as_milli() as f64 / 1000.0),
         LimitKind::KeepRatio => original.filter(|ratio| ratio.is_normal()),

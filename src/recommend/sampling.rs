@@ -13,10 +13,10 @@ use crate::model::time::{earlier_by, later_by};
 use crate::model::usage::{Reading, STARTUP};
 use crate::model::workload::{WorkloadKind, WorkloadRef};
 
-/// A container that is still not ready by then has shown how it runs.
-const LONGEST_STARTUP: SignedDuration = SignedDuration::from_mins(10);
+/// The longest that usage counts as startup. A container that is still not ready by then has shown how it runs.
+const STARTUP_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 
-/// It is dated by snug's clock, so that a node whose own is wrong cannot misplace it.
+/// Makes a sample from a reading. It is dated by snug's clock, so that a node with a wrong clock cannot misplace it.
 pub fn sample(
     pod: &RunningPod,
     container: &str,
@@ -37,25 +37,27 @@ pub fn sample(
         container: container.into(),
         end: now,
         length,
-        is_startup: began < later_by(started, if was_ready { STARTUP } else { LONGEST_STARTUP }),
+        is_startup: began < later_by(started, if was_ready { STARTUP } else { STARTUP_TIMEOUT }),
         cpu: cpu.map(|(cores, _)| cores),
         memory: reading.memory,
         ..Sample::default()
     })
 }
 
-/// A Job's start is its work. A mean over more time than it has run would understate that.
+/// Counts a Job's startup usage as steady, because its start is its work. The peak CPU replaces the mean, which would
+/// cover more time than the Job has run.
 pub fn for_kind(kind: &WorkloadKind, sample: Sample) -> Sample {
-    match kind.is_batch() && sample.is_startup {
-        true => Sample { is_startup: false, cpu: sample.cpu_peak.or(sample.cpu), ..sample },
-        false => sample,
+    if kind.is_batch() && sample.is_startup {
+        Sample { is_startup: false, cpu: sample.cpu_peak.or(sample.cpu), ..sample }
+    } else {
+        sample
     }
 }
 
 /// Who owns which Pods in a namespace, copied out so that sorting many samples holds no lock.
 pub struct Owners {
     workloads: BTreeSet<WorkloadRef>,
-    /// Those of each template. Injected ones are not measured.
+    /// The containers of each workload's template. Injected containers are not measured.
     containers: BTreeMap<WorkloadRef, Vec<String>>,
     pods: HashMap<Arc<str>, Option<WorkloadRef>>,
 }
@@ -74,7 +76,7 @@ impl Owners {
         Self { containers: containers.collect(), pods: pods.collect(), workloads }
     }
 
-    /// A Pod that exists goes by its owner, and any other by its name.
+    /// Groups samples by workload. A Pod that exists is matched by its owner, and any other by its name.
     pub fn sort(&mut self, samples: Vec<Sample>) -> BTreeMap<WorkloadRef, Vec<Sample>> {
         let mut sorted: BTreeMap<&WorkloadRef, Vec<Sample>> = BTreeMap::new();
         for sample in samples {

@@ -11,10 +11,11 @@ use crate::model::reason::Code;
 use crate::model::resources::{Difference, Sizes, differences};
 use crate::settings::Settings;
 
-/// In thousandths. One step of stored history, which a steady workload crosses back and forth, is less.
-const WORTH_A_WRITE: u128 = 15;
+/// The least change that is written, in thousandths. It is more than one step of stored history, which a steady
+/// workload crosses back and forth.
+const WRITE_THRESHOLD: u128 = 15;
 
-/// What differs from the cluster.
+/// The parts of an evaluation that differ from what the cluster holds.
 #[derive(Debug, Default, PartialEq)]
 pub struct Writes {
     pub spec: Option<RecommendationSpec>,
@@ -22,7 +23,8 @@ pub struct Writes {
 }
 
 impl Evaluation {
-    /// Unless `is_exact`, a Recommendation that is near enough stays, so that a steady workload causes no writes.
+    /// Picks what to write. Unless `is_exact`, a Recommendation that is near enough stays, so that a steady workload
+    /// causes no writes.
     pub fn writes(&self, workload: &IndexedWorkload<'_>, settings: &Settings, is_exact: bool) -> Writes {
         let spec = self
             .spec
@@ -32,21 +34,27 @@ impl Evaluation {
             sizing
                 .recommender
                 .as_deref()
-                .is_none_or(|stored| stored != *status && (spec.is_some() || gist(stored) != gist(status)))
+                .is_none_or(|stored| stored != *status && (spec.is_some() || !says_the_same(stored, status)))
         });
         let status = status.map(|(status, _)| status.clone());
         Writes { spec: spec.cloned(), status }
     }
 }
 
-/// Without what changes too often to be worth a write, such as the ports and request ids in a server's error.
-fn gist(status: &RecommenderStatus) -> RecommenderStatus {
-    let mut gist = RecommenderStatus { workings: Vec::new(), ..status.clone() };
-    if Code::SourceFailed.is(&gist.note.reason) {
-        gist.note.message =
-            status.note.message.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect();
-    }
-    gist
+/// Whether a stored status is as good as the new one. The workings change too often to be worth a write.
+fn says_the_same(stored: &RecommenderStatus, new: &RecommenderStatus) -> bool {
+    // A stored status has only its code to show that its message is a server's error, in which ports and request ids
+    // differ at each try.
+    let holds_server_error = Code::SourceFailed.is(&stored.note.reason);
+    let stable_part = |status: &RecommenderStatus| {
+        let mut stable = RecommenderStatus { workings: Vec::new(), ..status.clone() };
+        if holds_server_error {
+            let words = status.note.message.split(' ');
+            stable.note.message = words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect();
+        }
+        stable
+    };
+    stable_part(stored) == stable_part(new)
 }
 
 fn is_outdated(
@@ -57,7 +65,7 @@ fn is_outdated(
     is_exact: bool,
 ) -> bool {
     let is_far = |stored: Quantity, new: Quantity| {
-        stored.distance(new) > stored.scaled(if is_exact { 0 } else { WORTH_A_WRITE }, 1000)
+        stored.distance(new) > stored.scaled(if is_exact { 0 } else { WRITE_THRESHOLD }, 1000)
     };
     let differs = |stored: &Sizes, new: &Sizes| {
         let counts = |change: Difference<'_>| change.from.zip(change.to).is_none_or(|(a, b)| is_far(a, b));

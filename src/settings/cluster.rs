@@ -1,4 +1,5 @@
-//! The `cluster-defaults` ConfigMap: default settings, the cluster's switches, and facts that only the operator knows.
+//! The `cluster-defaults` ConfigMap: default settings, the cluster's switches, and what only the operator knows about
+//! the cluster.
 
 use std::sync::LazyLock;
 
@@ -16,7 +17,8 @@ use crate::model::resources::Amounts;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterConfig {
-    /// Also carries any error in `settings`, which holds every workload as a bad default does.
+    /// The default settings. This layer also carries any error in `settings`, so that it holds every workload as a bad
+    /// default does.
     pub defaults: Layer,
     pub settings: ClusterSettings,
     pub resource_version: String,
@@ -36,7 +38,7 @@ pub struct ClusterSettings {
     pub preempted_pod_ttl: SignedDuration,
     pub pressure_percent: u32,
     pub reconciliation: Reconciliation,
-    /// The room on the largest node that an autoscaler could add.
+    /// The allocatable resources of the largest node that an autoscaler could add.
     pub largest_node: Amounts,
 }
 
@@ -73,10 +75,10 @@ const SETTINGS: [(&str, Set); 14] = [
         values::count(text.trim_end_matches('%'), 100).map(|percent| s.pressure_percent = percent)
     }),
     ("reconciliation", |s, json| parse(json).map(|reconciliation| s.reconciliation = reconciliation)),
-    ("largestNode", |s, json| parse(json).map(|room| s.largest_node = room)),
+    ("largestNode", |s, json| parse(json).map(|allocatable| s.largest_node = allocatable)),
 ];
 
-/// Another right-sizer reports these beside its settings.
+/// Read-only keys that another right-sizer reports beside its settings. snug warns of them, and does not fail.
 const READ_ONLY: [&str; 4] =
     ["allowWorkloadAutoscaler", "enableWorkloadActivity", "workloadAutoscalerInstalled", "workloadAutoscalerVersion"];
 
@@ -119,7 +121,7 @@ impl ClusterConfig {
             Err(problem) => config.note(DEFAULTS_KEY, &problem),
         }
         match fields(data.get(SETTINGS_KEY)) {
-            // One at a time, so that a typo elsewhere cannot switch snug back on.
+            // Keys are read one at a time, so that a typo elsewhere cannot switch snug back on.
             Ok(fields) => fields.iter().for_each(|(key, value)| config.set(key, value)),
             Err(problem) => config.note(SETTINGS_KEY, &problem),
         }
@@ -133,12 +135,13 @@ impl ClusterConfig {
         Ok(config)
     }
 
-    /// Since when new workloads have had auto-deploy. The last edit stands in until the applier has stamped it.
+    /// Returns the time since which new workloads have had auto-deploy. The ConfigMap's last edit stands in until the
+    /// applier has stamped it.
     pub fn new_workloads_since(&self) -> Option<Timestamp> {
-        self.stamp.or(self.last_edit).filter(|_| self.settings.auto_deploy_new_workloads)
+        if self.settings.auto_deploy_new_workloads { self.stamp.or(self.last_edit) } else { None }
     }
 
-    /// The settings that a workload has for being new.
+    /// Returns the settings that a workload has for being new.
     pub fn layer_for_new(&self, created: Option<Timestamp>) -> Option<&'static Layer> {
         static ON: LazyLock<Layer> = LazyLock::new(|| Layer::read([("snug.dev/auto-deploy", "true")]));
         let is_new = created.is_none_or(|created| self.new_workloads_since().is_some_and(|since| created >= since));
@@ -176,7 +179,7 @@ fn count(text: &str) -> Read<u32> {
     values::count(text, 1_000_000)
 }
 
-/// One map from however many YAML documents.
+/// Merges any number of YAML documents into one map.
 fn fields(yaml: Option<&str>) -> Read<Map<String, Value>> {
     let mut merged = Map::new();
     for document in manifests::documents(yaml.unwrap_or_default()).map_err(|error| error.to_string())? {
@@ -189,18 +192,22 @@ fn fields(yaml: Option<&str>) -> Read<Map<String, Value>> {
     Ok(merged)
 }
 
-/// Every key here is meant for snug, so the prefix may be left out.
+/// Reads the default settings. Every key here is meant for snug, so the prefix may be left out.
 fn read_defaults(fields: Map<String, Value>) -> Read<Layer> {
     let json = Value::Object(fields).to_string();
     let written: TextMap<'_> = parse(&json)?;
-    let full_key = |key: &str| match SETTING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
-        true => key.to_owned(),
-        false => format!("{PREFIX}{key}"),
+    let full_key = |key: &str| {
+        if SETTING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
+            key.to_owned()
+        } else {
+            format!("{PREFIX}{key}")
+        }
     };
     let entries: Vec<(String, &str)> = written.iter().map(|(key, value)| (full_key(key), value)).collect();
     Ok(Layer::read(entries.iter().map(|(key, value)| (key.as_str(), *value))))
 }
 
+/// A token bucket that earns `quota` tokens in each window, and holds up to `burst`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate {
     pub quota: u32,
@@ -209,7 +216,7 @@ pub struct Rate {
 }
 
 impl Rate {
-    /// How long it takes to earn this many tokens.
+    /// Returns how long it takes to earn this many tokens.
     pub fn time_for(self, tokens: usize) -> SignedDuration {
         let micros = (u128::from(self.window_seconds) * 1_000_000 * tokens as u128).div_ceil(self.quota.max(1).into());
         SignedDuration::from_micros(micros.try_into().unwrap_or(i64::MAX))

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::effective::{ContainerSettings, ResourceSettings, Settings};
 use super::values::{self, Read, optional};
-use super::{ContainerSettings, ResourceSettings, Settings};
 use crate::formats::{cron, duration};
 use crate::model::quantity::Quantity;
 use crate::model::reason::Code;
@@ -12,7 +12,7 @@ use crate::model::resources::Resource;
 pub const PAUSE: &str = "disable-proactive-update";
 pub const RESTORE: &str = "restore";
 
-/// Why a resize can be impossible in a way that a new Pod cures.
+/// The reasons for which a resize can be impossible in a way that a new Pod cures.
 pub const FALLBACK_REASONS: [Code; 11] = [
     Code::PodResizePending,
     Code::QoSChangeForbidden,
@@ -29,7 +29,7 @@ pub const FALLBACK_REASONS: [Code; 11] = [
 
 pub struct Key {
     pub name: String,
-    /// Unset for a key that defers to another.
+    /// The default as a user would write it, or `None` for a key that defers to another.
     pub default: Option<&'static str>,
     pub per_container: bool,
     pub read: Box<Reader>,
@@ -37,7 +37,7 @@ pub struct Key {
 
 type Reader = dyn Fn(&str) -> Read<Setter> + Send + Sync;
 
-/// A value that has been read once, ready for each time that settings are resolved.
+/// A value that has been parsed once, ready to be applied each time that settings are resolved.
 #[derive(Clone)]
 pub enum Setter {
     Workload(Arc<dyn Fn(&mut Settings) + Send + Sync>),
@@ -92,7 +92,8 @@ pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
 fn keys_of(r: Resource) -> [Key; 12] {
     let utilization = |text: &str| values::percent(text, 100_000);
     let percent = |text: &str| values::percent(text, 100_000).map(|percent| Quantity::units(percent.into()));
-    let (unit, drift) = (move |text: &str| values::amount(r, text), move |text: &str| values::drift(r, text));
+    let unit = move |text: &str| values::amount(r, text);
+    let drift = move |text: &str| values::drift(r, text);
     let bound = move |text: &str| values::bound(r, text);
     [
         key(format!("{r}.optimization-goal"), "Balanced", values::one_of, move |s, v| s.goals[r] = v),
@@ -169,7 +170,7 @@ fn unset_or_switch(text: &str) -> Read<Option<bool>> {
     if text.eq_ignore_ascii_case("unset") { Ok(None) } else { values::switch(text).map(Some) }
 }
 
-/// The key that a name stands for, which may be an older spelling.
+/// Finds the key that a name stands for. The name may be an older spelling.
 pub fn find(name: &str) -> Option<&'static Key> {
     let name = match name {
         "reliability.oom.apply-memory-bump-up-immediately" => "reliability.oom.memory-bump-up.apply-immediately",

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use super::Settings;
+use super::effective::Settings;
 use super::keys::{KEYS, Key, PAUSE, Setter, find, is_unsupported};
 use super::values::{Read, excerpt};
 use crate::api::keys::SETTING_PREFIXES;
@@ -19,7 +19,7 @@ const MAX_VALUE_BYTES: usize = 4096;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layer {
     pub entries: Vec<Entry>,
-    /// Keys that have no effect.
+    /// Warnings about keys that have no effect.
     pub warnings: Vec<Reason>,
     /// Why the layer as a whole could not be read.
     pub errors: Vec<Reason>,
@@ -30,14 +30,14 @@ pub struct Entry {
     pub key: &'static str,
     pub written_key: String,
     pub value: String,
-    /// Least specific first.
-    pub items: Read<Vec<(Scope, Setter)>>,
+    /// The items of the value's list, least specific first, or how to correct the value.
+    pub items: Read<Vec<(ItemScope, Setter)>>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
+pub enum ItemScope {
     All,
-    /// Lowercase and plural.
+    /// A workload kind, in lowercase and in the plural.
     Kind(String),
     Container(String),
 }
@@ -45,7 +45,8 @@ pub enum Scope {
 impl Layer {
     pub const EMPTY: Self = Self { entries: Vec::new(), warnings: Vec::new(), errors: Vec::new() };
 
-    /// Picks the settings out of an object's annotations. Of equals, the later wins.
+    /// Picks the settings out of an object's annotations. Where two set the same key with the same prefix, the later
+    /// wins.
     pub fn read<'a>(annotations: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let ours = annotations
             .into_iter()
@@ -59,7 +60,7 @@ impl Layer {
         layer
     }
 
-    /// Two settings can also be labels, which an annotation outranks.
+    /// Reads an object's settings. Two of them can also be labels, which an annotation outranks.
     pub fn of_object(metadata: &Metadata<'_>) -> Self {
         let is_named = |key: &str, wanted: &str| split(key).is_some_and(|(_, name)| name == wanted);
         let counts = |(label, _): &(&str, &str)| {
@@ -77,7 +78,7 @@ impl Layer {
         split(written_key).is_some_and(|(_, name)| find(name).is_some())
     }
 
-    /// Warnings for settings that are on a Pod template.
+    /// Warns of settings that are on a Pod template, where they have no effect.
     pub fn misplaced(keys: &[String]) -> impl Iterator<Item = Reason> {
         let fix = "has no effect on the Pod template; move it to the workload's own metadata";
         keys.iter().take(MAX_WARNINGS).map(move |key| Code::UnsupportedSetting.because(format!("{key} {fix}")))
@@ -91,12 +92,18 @@ impl Layer {
         }
     }
 
-    pub(super) fn put(&mut self, key: &'static Key, written_key: &str, value: &str, items: Read<Vec<(Scope, Setter)>>) {
+    pub(super) fn put(
+        &mut self,
+        key: &'static Key,
+        written_key: &str,
+        value: &str,
+        items: Read<Vec<(ItemScope, Setter)>>,
+    ) {
         self.entries.retain(|entry| entry.key != key.name);
         self.entries.push(Entry { key: &key.name, written_key: written_key.into(), value: value.into(), items });
     }
 
-    /// Everything that is wrong here, even what a stronger level may override.
+    /// Lists everything that is wrong in this layer, even what a stronger level may override.
     pub fn problems(&self) -> impl Iterator<Item = String> {
         self.errors.iter().map(|error| error.message.clone()).chain(self.entries.iter().filter_map(Entry::problem))
     }
@@ -111,9 +118,9 @@ impl Entry {
     pub fn apply(&self, kind: &WorkloadKind, settings: &mut Settings) {
         for (scope, setter) in self.items.iter().flatten() {
             match (scope, setter) {
-                (Scope::Kind(_), _) if !scope.is_whole(kind) => {}
+                (ItemScope::Kind(_), _) if !scope.is_whole(kind) => {}
                 (_, Setter::Workload(set)) => set(settings),
-                (Scope::Container(name), Setter::Container(set)) => {
+                (ItemScope::Container(name), Setter::Container(set)) => {
                     set(settings.named.entry(name.clone()).or_insert(settings.containers));
                 }
                 (_, Setter::Container(set)) => {
@@ -123,17 +130,17 @@ impl Entry {
         }
     }
 
-    /// Whether it leaves nothing to weaker levels.
+    /// Whether the entry covers every container of this kind of workload, and so leaves nothing to weaker levels.
     pub fn is_whole(&self, kind: &WorkloadKind) -> bool {
         self.items.as_ref().map_or(true, |items| items.iter().any(|(scope, _)| scope.is_whole(kind)))
     }
 
     pub fn bears_on(&self, kind: &WorkloadKind) -> bool {
-        self.is_whole(kind) || self.items.iter().flatten().any(|(scope, _)| matches!(scope, Scope::Container(_)))
+        self.is_whole(kind) || self.items.iter().flatten().any(|(scope, _)| matches!(scope, ItemScope::Container(_)))
     }
 }
 
-impl Scope {
+impl ItemScope {
     fn is_whole(&self, kind: &WorkloadKind) -> bool {
         match self {
             Self::All => true,
@@ -155,12 +162,12 @@ impl fmt::Debug for Entry {
     }
 }
 
-/// The strength of a key's prefix, and the rest of it.
+/// Splits a key into the strength of its prefix and the name after it.
 fn split(written_key: &str) -> Option<(usize, &str)> {
     SETTING_PREFIXES.iter().enumerate().find_map(|(rank, prefix)| Some((rank, written_key.strip_prefix(prefix)?)))
 }
 
-fn read_list(key: &Key, text: &str) -> Read<Vec<(Scope, Setter)>> {
+fn read_list(key: &Key, text: &str) -> Read<Vec<(ItemScope, Setter)>> {
     if text.len() > MAX_VALUE_BYTES {
         return Err(format!("write at most {MAX_VALUE_BYTES} bytes"));
     }
@@ -177,28 +184,30 @@ fn read_list(key: &Key, text: &str) -> Read<Vec<(Scope, Setter)>> {
         let within = |fix: String| if parts.len() > 1 { format!("in {:?}, {fix}", excerpt(part)) } else { fix };
         Ok((scope, (key.read)(value.trim()).map_err(within)?))
     });
-    let mut items: Vec<(Scope, Setter)> = items.collect::<Read<_>>()?;
+    let mut items: Vec<(ItemScope, Setter)> = items.collect::<Read<_>>()?;
     items.sort_by(|a, b| a.0.cmp(&b.0));
     items.shrink_to_fit();
-    match items.windows(2).any(|pair| pair[0].0 == pair[1].0) {
-        true => Err("give one default, and name each container or kind once".into()),
-        false => Ok(items),
+    if items.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+        return Err("give one default, and name each container or kind once".into());
     }
+    Ok(items)
 }
 
-fn read_item<'a>(key: &Key, item: &'a str) -> Read<(Scope, &'a str)> {
-    let Some((name, value)) = item.split_once('=') else { return Ok((Scope::All, item)) };
+fn read_item<'a>(key: &Key, item: &'a str) -> Read<(ItemScope, &'a str)> {
+    let Some((name, value)) = item.split_once('=') else { return Ok((ItemScope::All, item)) };
     match (name.trim(), name.trim().strip_prefix("resource:")) {
         (_, Some(kinds)) if let Some(meant) = misspelled(kinds) => Err(format!("write resource:{meant}")),
-        (_, Some(kinds)) if kinds.ends_with(['s', 'S']) => Ok((Scope::Kind(kinds.trim().to_ascii_lowercase()), value)),
+        (_, Some(kinds)) if kinds.ends_with(['s', 'S']) => {
+            Ok((ItemScope::Kind(kinds.trim().to_ascii_lowercase()), value))
+        }
         (_, Some(_)) => Err("name a kind in the plural, such as resource:daemonsets".into()),
-        _ if !key.per_container => Ok((Scope::All, item)),
-        (name, _) if is_dns_label(name) => Ok((Scope::Container(name.into()), value)),
+        _ if !key.per_container => Ok((ItemScope::All, item)),
+        (name, _) if is_dns_label(name) => Ok((ItemScope::Container(name.into()), value)),
         _ => Err("write a list like DEFAULT,CONTAINER=VALUE, with container names in lowercase".into()),
     }
 }
 
-/// Any plural may be another project's kind, but not one this near to a built-in one.
+/// Returns the built-in kind that `kinds` is a typo of. Any other plural may be another project's kind.
 fn misspelled(kinds: &str) -> Option<String> {
     let plurals = WorkloadKind::KNOWN.into_iter().filter(WorkloadKind::is_built_in).map(|kind| kind.lowercase() + "s");
     let distance = |plural: &String| strsim::damerau_levenshtein(plural, &kinds.trim().to_ascii_lowercase());
@@ -206,7 +215,8 @@ fn misspelled(kinds: &str) -> Option<String> {
 }
 
 fn ignored(written_key: &str, name: &str) -> Reason {
-    let (written_key, name) = (excerpt(written_key), excerpt(name));
+    let written_key = excerpt(written_key);
+    let name = excerpt(name);
     if is_unsupported(&name) {
         return Code::UnsupportedSetting.because(format!("{written_key} is not supported and has no effect"));
     }

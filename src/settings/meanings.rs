@@ -1,6 +1,6 @@
 //! What each setting means, for `docs/reference/settings.md`.
 
-/// `R` is either resource, and `*` is any ending. The first that matches counts.
+/// Pairs a pattern of keys with their meaning. `R` is either resource, and `*` is any ending. The first match counts.
 #[rustfmt::skip]
 const MEANINGS: &[(&str, &str)] = &[
     ("auto-deploy", "Approves Recommendations as they pass the [gates](../recommendations.md#from-recommendation-to-target)"),
@@ -56,8 +56,8 @@ const MEANINGS: &[(&str, &str)] = &[
 
 pub fn meaning(key: &str) -> Option<&'static str> {
     let key = key.find("bump-up.").map_or(key, |start| &key[start..]).replace("cpu", "R").replace("memory", "R");
-    let is_of = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == key, |start| key.starts_with(start));
-    MEANINGS.iter().find(|(pattern, _)| is_of(pattern)).map(|(_, meaning)| *meaning)
+    let matches_key = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == key, |start| key.starts_with(start));
+    MEANINGS.iter().find(|(pattern, _)| matches_key(pattern)).map(|(_, meaning)| *meaning)
 }
 
 #[cfg(test)]

@@ -6,12 +6,12 @@ use std::sync::{Arc, LazyLock};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
+use super::effective::{Optimization, Settings};
 use super::keys::{FALLBACK_REASONS, Setter, find};
-use super::layer::{Layer, Scope};
+use super::layer::{ItemScope, Layer};
 use super::selection::Selection;
 use super::values::{self, Read, excerpt};
-use super::windows::{Rule, Windows};
-use super::{Optimization, Settings};
+use super::windows::{WindowRule, Windows};
 use crate::api::policy::{AutoscalingPolicySpec, GuardSettings, LimitChoice, Mode, OnRemoval, PolicyStatus, Scalar};
 use crate::formats::kubernetes::{Object, parse};
 use crate::formats::promql::check_placeholders;
@@ -31,11 +31,12 @@ pub struct Policy {
     pub layer: Layer,
     pub on_removal: OnRemoval,
     pub boosts: bool,
-    /// PromQL that means harm. No annotation can set it, because it runs with snug's access to Prometheus.
+    /// The PromQL query whose results mean harm. No annotation can set it, because it runs with snug's access to
+    /// Prometheus.
     pub condition: Option<String>,
-    /// The RecommendationPolicies that it names.
+    /// The RecommendationPolicies that this policy names.
     pub recommendation_policies: Vec<String>,
-    /// A policy with any still wins its workloads, and holds them.
+    /// What is wrong with the policy. A policy with problems still wins its workloads, and holds them as they are.
     pub problems: Vec<String>,
     priority: i32,
     created: Option<Timestamp>,
@@ -66,7 +67,8 @@ impl Policy {
         Ok(policy)
     }
 
-    /// The least wins. One that is still in a file is newer than any in a cluster.
+    /// Orders policies so that the least wins a workload. A policy that is still in a file is newer than any in a
+    /// cluster.
     pub fn rank(&self) -> impl Ord + use<> {
         (Reverse(self.priority), self.created.unwrap_or(Timestamp::MAX), self.name.clone())
     }
@@ -84,7 +86,7 @@ impl Policy {
         self.targets.iter().map(|target| &target.kind)
     }
 
-    /// The settings that its mode implies now, or why nothing automatic may start.
+    /// Returns the settings that the policy's mode implies now, or why nothing automatic may start.
     pub fn window(&self, now: Timestamp) -> Result<&'static Layer, Reason> {
         static OPEN: LazyLock<[(Mode, Layer); 3]> = LazyLock::new(|| {
             [Mode::OnCreate, Mode::Recreate, Mode::InPlace].map(|mode| {
@@ -98,7 +100,7 @@ impl Policy {
         })
     }
 
-    /// Why decreases wait now, though increases go ahead.
+    /// Returns why decreases wait now, though increases go ahead.
     pub fn increases_only(&self, now: Timestamp) -> Option<Reason> {
         let message = || format!("AutoscalingPolicy {} allows only increases at this time", self.name);
         self.windows.holds_decreases(now).then(|| Code::IncreasesOnly.because(message()))
@@ -109,8 +111,8 @@ impl Policy {
             Some(Err(text)) => self.problems.push(format!("spec.priority is {text:?}; write a whole number")),
             priority => self.priority = priority.and_then(Result::ok).unwrap_or(0),
         }
-        self.targets = self.each("targetRefs", &spec.target_refs, Selection::read);
-        self.windows = Windows(self.each("updateSchedule", &spec.update_schedule, Rule::read));
+        self.targets = self.read_each("targetRefs", &spec.target_refs, Selection::read);
+        self.windows = Windows(self.read_each("updateSchedule", &spec.update_schedule, WindowRule::read));
         self.on_removal = spec.on_policy_removal.unwrap_or_default();
 
         if let Some(mode) = self.windows.usual_mode() {
@@ -164,10 +166,8 @@ impl Policy {
 
     fn compile_boost(&mut self, spec: &AutoscalingPolicySpec) {
         let Some(boost) = spec.resource_startup_boost.clone() else { return };
-        let (multipliers, policy) = (
-            boost.resource_multipliers.unwrap_or_default(),
-            boost.recommendation_policy_name.filter(|name| !name.is_empty()),
-        );
+        let multipliers = boost.resource_multipliers.unwrap_or_default();
+        let policy = boost.recommendation_policy_name.filter(|name| !name.is_empty());
         if policy.is_some() && policy == spec.recommendation_policy_name {
             self.problems
                 .push("spec.resourceStartupBoost.recommendationPolicyName is the steady policy's; name another".into());
@@ -216,7 +216,7 @@ impl Policy {
         self.problems.extend(problem.map(|problem| format!("spec.guard.condition {problem}")));
     }
 
-    /// A limit policy says nothing of what is sized, so it leaves a weaker level's `DoNotOptimize` standing.
+    /// Sets a limit policy. It says nothing of what is sized, so it leaves a weaker level's `DoNotOptimize` standing.
     fn set_limit_policy(&mut self, resource: Resource, (optimization, ratio): (Optimization, Option<Ratio>)) {
         let setter = Setter::Container(Arc::new(move |container| {
             if container[resource].optimization != Optimization::DoNotOptimize {
@@ -229,13 +229,13 @@ impl Policy {
         for (name, value) in shown {
             let key = find(&format!("containers.{resource}.{name}"));
             if let (Some(key), Some(value)) = (key, value) {
-                self.layer.put(key, "spec.limitPolicies", &value, Ok(vec![(Scope::All, setter.clone())]));
+                self.layer.put(key, "spec.limitPolicies", &value, Ok(vec![(ItemScope::All, setter.clone())]));
             }
         }
     }
 
-    /// The items that read well. The rest become problems.
-    fn each<T, U>(&mut self, field: &str, items: &Option<Vec<T>>, read: fn(&T) -> Read<U>) -> Vec<U> {
+    /// Returns the items of a list that are valid, and records a problem for each of the rest.
+    fn read_each<T, U>(&mut self, field: &str, items: &Option<Vec<T>>, read: fn(&T) -> Read<U>) -> Vec<U> {
         let read = items.iter().flatten().enumerate().filter_map(|(index, item)| {
             read(item).map_err(|problem| self.problems.push(format!("spec.{field}[{index}]{problem}"))).ok()
         });

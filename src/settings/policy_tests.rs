@@ -49,13 +49,13 @@ fn fields_of_a_target_are_anded_and_targets_are_ored() {
 
 #[test]
 fn the_highest_priority_wins_and_then_the_oldest() {
-    let made = |name, priority: i32, year: i32| {
+    let created = |name, priority: i32, year: i32| {
         merged(
             policy(name, &format!("priority: {priority}")),
             &format!("metadata: {{creationTimestamp: '{year}-01-01T00:00:00Z'}}"),
         )
     };
-    let mut cluster = cluster([made("a-low", -1, 2019), made("b-new", 5, 2022), made("c-old", 5, 2021)]);
+    let mut cluster = cluster([created("a-low", -1, 2019), created("b-new", 5, 2022), created("c-old", 5, 2021)]);
     assert_eq!(winner(&mut cluster).as_deref(), Some("c-old"));
     let counts = chores(&cluster.index, NOW).into_iter().map(|chore| match chore {
         ClusterWrite::PolicyStatus { name, status, .. } => json!([name, status.managed_workloads]),

@@ -4,19 +4,20 @@ use std::fmt;
 
 use jiff::Timestamp;
 
+use super::effective::{Settings, Utilization};
 use super::keys::{KEYS, bump_up_key};
 use super::layer::{Entry, Layer};
 use super::policy::Policy;
 use super::values::excerpt;
-use super::{Settings, Utilization};
 use crate::api::sizing::SettingInEffect;
+use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Resource;
 use crate::model::small_map::SmallMap;
 use crate::model::workload::WorkloadKind;
 
-/// Shown in a Sizing even at their defaults.
-const HEADLINES: [&str; 2] = ["auto-deploy", "apply.method"];
+/// The keys that a Sizing shows even at their defaults.
+const ALWAYS_SHOWN: [&str; 2] = ["auto-deploy", "apply.method"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source<'a> {
@@ -24,14 +25,14 @@ pub enum Source<'a> {
     ClusterDefaults,
     Policy(&'a str),
     Namespace,
-    /// The object that made the workload.
+    /// The custom resource that created the workload.
     Owner,
     Workload,
 }
 
 pub struct Layers<'a> {
     pub kind: WorkloadKind,
-    /// Weakest first.
+    /// Each layer with its source, weakest first.
     pub levels: Vec<(Source<'a>, &'a Layer)>,
 }
 
@@ -42,16 +43,16 @@ pub struct Resolved<'a> {
     pub errors: Vec<Reason>,
     pub layers: Layers<'a>,
     pub policy: Option<&'a Policy>,
-    /// Set while the policy's schedule resolves to `off`.
+    /// Why nothing automatic may start, set while the policy's schedule resolves to `off`.
     pub closed: Option<Reason>,
-    /// Set while it lets only increases through.
+    /// Why decreases wait, set while the policy's schedule lets only increases through.
     pub increases_only: Option<Reason>,
-    /// When the policy's mode may next change.
+    /// The time at which the policy's mode may next change.
     pub recheck: Option<Timestamp>,
 }
 
 impl Resolved<'_> {
-    /// Why nothing starts unless someone asks for it.
+    /// Returns why nothing starts unless someone asks for it, or `None` if changes are automatic now.
     pub fn manual(&self) -> Option<Reason> {
         let off =
             || Code::AutoDeployOff.because("run snug apply, or annotate the workload with snug.dev/auto-deploy=true");
@@ -87,7 +88,9 @@ impl<'a> Layers<'a> {
             let (mut sources, mut values): (Vec<String>, Vec<String>) =
                 self.deciding(&key.name).map(|(source, entry)| (source.to_string(), excerpt(&entry.value))).unzip();
             if sources.is_empty() {
-                HEADLINES.contains(&key.name.as_str()).then_some(())?;
+                if !ALWAYS_SHOWN.contains(&key.name.as_str()) {
+                    return None;
+                }
                 (sources, values) = (vec![Source::BuiltIn.to_string()], vec![key.default?.into()]);
             }
             Some((key.name.clone(), SettingInEffect { value: values.join("; "), source: sources.join("; ") }))
@@ -108,7 +111,7 @@ impl<'a> Layers<'a> {
         self.levels.iter().flat_map(|&(source, layer)| layer.entries.iter().map(move |entry| (source, entry)))
     }
 
-    /// The entries that have a say in a key, strongest first. A list with no default lets weaker ones through.
+    /// Lists the entries that decide a key, strongest first. A list with no default lets weaker entries through.
     fn deciding(&self, key: &str) -> impl Iterator<Item = (Source<'a>, &'a Entry)> {
         let mut open = true;
         let bearing = self.entries().rev().filter(move |(_, entry)| entry.key == key && entry.bears_on(&self.kind));
@@ -116,7 +119,7 @@ impl<'a> Layers<'a> {
     }
 }
 
-/// Settings that are each valid, and together leave nothing.
+/// Describes settings that are each valid, but contradict one another.
 pub fn clashes(settings: &Settings) -> Vec<String> {
     let mut problems = Vec::new();
     if settings.boost.enabled && !Resource::ALL.iter().any(|&r| settings.resources[r] && settings.boost.resources[r]) {
@@ -130,7 +133,8 @@ pub fn clashes(settings: &Settings) -> Vec<String> {
             (min > max)
                 .then(|| format!("hpa.{resource}.target-utilization.min is {min}, above the max of {max}; lower it")),
         );
-        let rule = settings.bump_up(resource).filter(|rule| settings.bump_ups[resource].min > Some(rule.max));
+        let rule =
+            settings.bump_up(resource).filter(|rule| settings.bump_ups[resource].min.is_some_and(|min| min > rule.max));
         problems.extend(rule.map(|rule| {
             let [min, max] = [rule.min, rule.max].map(|amount| resource.show(amount));
             format!("{} is {min}, above the max of {max}; lower it", bump_up_key(resource, "min"))
@@ -138,18 +142,20 @@ pub fn clashes(settings: &Settings) -> Vec<String> {
     }
     let named = settings.named.iter().map(|(name, container)| (Some(name), container));
     for (name, container) in [(None, &settings.containers)].into_iter().chain(named) {
-        let (place, heap) = (name.map(|name| format!(" for {name}")).unwrap_or_default(), container.memory.xmx);
-        if heap.max.is_some() && heap.min > heap.max {
+        let place = name.map(|name| format!(" for {name}")).unwrap_or_default();
+        let heap = container.memory.xmx;
+        if is_above(heap.min, heap.max) {
             problems.push(format!("containers.java.max-heap.min{place} is above the max; lower it"));
         }
         for resource in Resource::ALL {
-            let (requests, limits) = (container[resource].requests, container[resource].limits);
+            let requests = container[resource].requests;
+            let limits = container[resource].limits;
             let pairs = [
                 ("requests.min", requests.min, "requests.max", requests.max),
                 ("limits.min", limits.min, "limits.max", limits.max),
                 ("requests.min", requests.min, "limits.max", limits.max),
             ];
-            if let Some((low, min, high, max)) = pairs.into_iter().find(|(_, min, _, max)| max.is_some() && min > max) {
+            if let Some((low, min, high, max)) = pairs.into_iter().find(|&(_, min, _, max)| is_above(min, max)) {
                 let [min, max] = [min, max].map(|amount| resource.request().show(amount));
                 problems
                     .push(format!("containers.{resource}.{low}{place} is {min}, above the {high} of {max}; lower it"));
@@ -157,6 +163,10 @@ pub fn clashes(settings: &Settings) -> Vec<String> {
         }
     }
     problems
+}
+
+fn is_above(min: Option<Quantity>, max: Option<Quantity>) -> bool {
+    min.zip(max).is_some_and(|(min, max)| min > max)
 }
 
 impl fmt::Display for Source<'_> {

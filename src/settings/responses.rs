@@ -20,7 +20,8 @@ pub struct BoostSettings {
     pub max_restart_boosts: u32,
 }
 
-/// As written. What an unset value means depends on `enabled`, so read it through [`BumpUpSettings::rule`].
+/// The bump-up settings as written. What an unset value means depends on `enabled`, so read them through
+/// [`BumpUpSettings::rule`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct BumpUpSettings {
     pub(super) enabled: Option<bool>,
@@ -52,7 +53,7 @@ pub enum Immediately {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ceiling {
-    /// Of the size before the first bump, or one bump if that is more.
+    /// A multiple of the size before the first bump-up, or one bump-up if that is more.
     Times(Ratio),
     Amount(Quantity),
 }
@@ -75,7 +76,7 @@ impl Default for BoostSettings {
 }
 
 impl BumpUpSettings {
-    /// Nothing while bump-ups are off.
+    /// Returns the rule in force, or `None` while bump-ups are off.
     pub fn rule(&self, resource: Resource) -> Option<BumpUpRule> {
         let (least, most) = match resource {
             Resource::Cpu => (Quantity::milli(50), Quantity::milli(500)),
@@ -97,10 +98,11 @@ impl BumpUpSettings {
         (rule.percent > 0 || rule.min > Quantity::ZERO).then_some(rule)
     }
 
-    /// The rule in the words of the keys, by the end of each key's name.
+    /// Lists the values in force, each with the last part of its key's name.
     pub(super) fn described(&self, resource: Resource) -> Option<[(&'static str, String); 4]> {
         let BumpUpRule { percent, min, immediately, .. } = self.rule(resource)?;
-        let (percent, immediately) = (percent.to_string(), immediately.to_string());
+        let percent = percent.to_string();
+        let immediately = immediately.to_string();
         Some([
             ("enabled", "true".into()),
             ("percent", percent),

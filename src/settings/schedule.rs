@@ -12,15 +12,15 @@ use crate::formats::duration;
 use crate::model::time::{earlier_by, later_by};
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
-/// A tick this soon after a change is passed over.
-const REST: SignedDuration = SignedDuration::from_mins(30);
+/// The least time between two scheduled changes. A tick that comes sooner is skipped.
+const MIN_CHANGE_INTERVAL: SignedDuration = SignedDuration::from_mins(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
     Never,
     /// Each workload has its own offset into the period.
     Every(SignedDuration),
-    /// With any `H` still in it.
+    /// A cron expression, with any `H` still in it.
     Cron(String),
 }
 
@@ -63,18 +63,18 @@ impl FromStr for Schedule {
 }
 
 impl Ticks<'_> {
-    /// When the next change may be made, which may be past. A period's tick waits until it is used;
-    /// a cron's names a time of day, and lapses after an hour.
+    /// Returns when the next change may be made, which may be in the past. A period's tick waits until it is used. A
+    /// cron's tick names a time of day, and lapses after an hour.
     pub fn next(&self, last_change: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
-        let rested = last_change.map(|last| later_by(last, REST));
-        match (self.schedule, rested) {
+        let earliest = last_change.map(|last| later_by(last, MIN_CHANGE_INTERVAL));
+        match (self.schedule, earliest) {
             (Schedule::Every(_), None) => Some(now),
-            (Schedule::Every(_), Some(rested)) => self.after(rested),
-            _ => self.after(earlier_by(now, HOUR).max(rested.unwrap_or(Timestamp::MIN))),
+            (Schedule::Every(_), Some(earliest)) => self.after(earliest),
+            _ => self.after(earlier_by(now, HOUR).max(earliest.unwrap_or(Timestamp::MIN))),
         }
     }
 
-    /// The wait between the two ticks after `time`.
+    /// Returns the time between the next two ticks after `time`.
     pub fn period(&self, time: Timestamp) -> Option<SignedDuration> {
         let first = self.after(time)?;
         Some(self.after(first)?.duration_since(first))
@@ -150,13 +150,13 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn a_tick_comes_after_a_rest_and_within_a_period(
+        fn a_tick_comes_after_the_least_interval_and_within_a_period(
             seed: u32, offset in 0..400 * 86_400_i64, text in prop::sample::select(vec!["@daily", "@midnight", "H H * * *"]),
         ) {
             let last = NOW + SignedDuration::from_secs(offset);
             let ticks = Ticks { schedule: &text.parse().unwrap(), zone: &zone("America/New_York").unwrap(), seed };
             let wait = ticks.next(Some(last), last).unwrap().duration_since(last);
-            prop_assert!(wait > REST && wait <= REST + HOUR * 25);
+            prop_assert!(wait > MIN_CHANGE_INTERVAL && wait <= MIN_CHANGE_INTERVAL + HOUR * 25);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One entry of a policy's `targetRefs`.
+//! Matches workloads against one entry of a policy's `targetRefs`.
 
 use globset::{GlobBuilder, GlobMatcher};
 

@@ -2,6 +2,7 @@ use super::cluster::ClusterConfig;
 use super::*;
 use crate::fixtures::{quantity, yaml};
 use crate::formats::kubernetes::{Object, parse};
+use crate::model::reason::Code;
 use crate::model::reason::Reason;
 use crate::model::workload::WorkloadKind;
 

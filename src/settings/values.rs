@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 use strum::VariantArray;
 
+use super::effective::{Method, Optimization, Preserve, Restore, Threshold};
 use super::responses::Ceiling;
-use super::{Method, Optimization, Preserve, Restore, Threshold};
 use crate::formats::duration;
 use crate::model::heap::LEAST_HEAP;
 use crate::model::is_object_name;
@@ -14,7 +14,7 @@ use crate::model::resources::{ByResource, Resource};
 
 pub type Read<T> = Result<T, String>;
 
-/// `none` unsets what a weaker level has set.
+/// Reads a value that may be `none`, which unsets what a weaker level has set.
 pub fn optional<T>(text: &str, read: impl Fn(&str) -> Read<T>) -> Read<Option<T>> {
     if text.eq_ignore_ascii_case("none") { Ok(None) } else { read(text).map(Some) }
 }
@@ -107,7 +107,7 @@ pub fn percent(text: &str, most: u32) -> Read<u32> {
     whole.ok_or_else(|| format!("write a whole percentage from 0 to {most}, such as 20"))
 }
 
-/// An amount too small to mean anything is a slip of the suffix, such as `64m` of memory.
+/// Reads an amount. One that is too small to mean anything, such as `64m` of memory, is refused as a mistaken suffix.
 pub fn amount(resource: Resource, text: &str) -> Read<Quantity> {
     let (least, example) = match resource {
         Resource::Cpu => (resource.unit(), "100m"),
@@ -119,7 +119,7 @@ pub fn amount(resource: Resource, text: &str) -> Read<Quantity> {
     amount.map(|amount| amount.round_up(resource.unit())).ok_or_else(|| format!("write an amount such as {example}"))
 }
 
-/// Zero is no bound.
+/// Reads a bound. Zero and `none` both mean no bound.
 pub fn bound(resource: Resource, text: &str) -> Read<Option<Quantity>> {
     let amount = optional(text, |text| amount(resource, text))?.filter(|&amount| amount > Quantity::ZERO);
     match amount {
@@ -152,7 +152,7 @@ pub fn positive(duration: SignedDuration) -> Read<SignedDuration> {
     Some(duration).filter(SignedDuration::is_positive).ok_or("write a duration above zero".into())
 }
 
-/// Enough of a user's text to recognise it. An annotation can be far too long for a status.
+/// Keeps enough of a user's text to recognise it, since an annotation can be far too long for a status.
 pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 200;
     match text.char_indices().nth(LONGEST) {

@@ -10,21 +10,22 @@ use crate::formats::duration;
 use crate::model::time::{earlier_by, later_by};
 
 /// How many openings and closings to look through for a change of mode.
-const HORIZON: usize = 100;
+const MAX_EDGES: usize = 100;
 
-/// Later rules win.
+/// The rules of an update schedule. Where several are active, the last wins.
 #[derive(Debug, Default)]
-pub struct Windows(pub(super) Vec<Rule>);
+pub struct Windows(pub(super) Vec<WindowRule>);
 
 #[derive(Debug)]
-pub(super) struct Rule {
+pub(super) struct WindowRule {
     mode: Mode,
     increases_only: bool,
-    /// Unset for a rule that is always active. The duration is elapsed time, whatever the clocks do.
+    /// When the window opens and how long it lasts, or `None` for a rule that is always active. The duration is elapsed
+    /// time, whatever the clocks do.
     window: Option<(Cron, SignedDuration)>,
 }
 
-impl Rule {
+impl WindowRule {
     pub fn read(rule: &ScheduleRule) -> Result<Self, String> {
         let [schedule, duration] =
             [&rule.schedule, &rule.duration].map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()));
@@ -48,7 +49,7 @@ impl Rule {
         Ok(Self { mode: rule.mode, increases_only: increases_only.transpose()?.unwrap_or(false), window })
     }
 
-    /// The first opening whose window has not closed yet.
+    /// Returns the first opening whose window has not closed yet.
     fn opening(&self, now: Timestamp) -> Option<Timestamp> {
         let (cron, length) = self.window.as_ref()?;
         cron.next_after(earlier_by(now, *length))
@@ -70,33 +71,35 @@ impl Windows {
         self.0[always..].iter().all(|rule| rule.mode == self.0[always].mode)
     }
 
-    fn active(&self, now: Timestamp) -> Option<&Rule> {
-        let active = |rule: &&Rule| rule.window.is_none() || rule.opening(now).is_some_and(|opening| opening <= now);
+    fn active(&self, now: Timestamp) -> Option<&WindowRule> {
+        let active =
+            |rule: &&WindowRule| rule.window.is_none() || rule.opening(now).is_some_and(|opening| opening <= now);
         self.0.iter().rfind(active)
     }
 
-    /// How an on-demand change is delivered while the schedule is `off`.
+    /// Returns the mode that delivers an on-demand change while the schedule is `off`.
     pub fn usual_mode(&self) -> Option<Mode> {
         self.0.iter().map(|rule| rule.mode).rfind(|&mode| mode != Mode::Off)
     }
 
-    /// The next time that any window opens or closes.
+    /// Returns the next time that any window opens or closes.
     pub fn next_edge(&self, now: Timestamp) -> Option<Timestamp> {
         let edges = self.0.iter().filter_map(|rule| {
-            let (opening, (_, length)) = (rule.opening(now)?, rule.window.as_ref()?);
+            let opening = rule.opening(now)?;
+            let (_, length) = rule.window.as_ref()?;
             Some(if opening <= now { later_by(opening, *length) } else { opening })
         });
         edges.min().map(|edge| edge.max(later_by(now, SignedDuration::from_secs(1))))
     }
 
-    /// The next time that the mode changes, or whether decreases may go ahead.
+    /// Returns the next time that the mode changes, or that decreases are held or released.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         let state = |time| (self.mode(time), self.holds_decreases(time));
         self.edges(now).find(|&edge| state(edge) != state(now))
     }
 
     fn edges(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> {
-        std::iter::successors(self.next_edge(now), |&edge| self.next_edge(edge)).take(HORIZON)
+        std::iter::successors(self.next_edge(now), |&edge| self.next_edge(edge)).take(MAX_EDGES)
     }
 
     pub fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
@@ -112,7 +115,7 @@ mod tests {
     use crate::fixtures::yaml;
 
     fn windows(rules: &[&str]) -> Windows {
-        Windows(rules.iter().map(|rule| Rule::read(&yaml(&format!("{{name: r, {rule}}}"))).unwrap()).collect())
+        Windows(rules.iter().map(|rule| WindowRule::read(&yaml(&format!("{{name: r, {rule}}}"))).unwrap()).collect())
     }
 
     fn at(text: &str) -> Timestamp {

@@ -14,20 +14,20 @@ use crate::model::resources::{Amounts, Field, Resource, Resources};
 pub struct Bound<'a> {
     pub field: Field,
     pub test: Test,
-    source: Source<'a>,
+    source: BoundSource<'a>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Test {
-    /// On the containers' sum.
+    /// The containers' sum must be at most this.
     AtMost(Quantity),
     AtLeast(Quantity),
-    /// On the Pod's limit ÷ request.
+    /// The Pod's limit divided by its request must be at most this.
     Ratio(Quantity),
 }
 
 #[derive(Clone, Copy)]
-enum Source<'a> {
+enum BoundSource<'a> {
     LimitRange(&'a str),
     PodLevel,
     Headroom(&'a str),
@@ -48,32 +48,37 @@ impl Bound<'_> {
         }
     }
 
+    pub fn is_quota_headroom(&self) -> bool {
+        matches!(self.source, BoundSource::Headroom(_))
+    }
+
     /// Says that this bound caused `changes`.
     pub fn explain(&self, changes: &str) -> Reason {
         let (code, source) = match self.source {
-            Source::LimitRange(name) => (Code::LimitRange, format!("LimitRange {name}")),
-            Source::PodLevel => (Code::PodLevelResources, "spec.resources".into()),
-            Source::Headroom(name) => (Code::QuotaHeadroom, format!("the headroom in ResourceQuota {name}")),
-            Source::Budget(pods) => {
+            BoundSource::LimitRange(name) => (Code::LimitRange, format!("LimitRange {name}")),
+            BoundSource::PodLevel => (Code::PodLevelResources, "spec.resources".into()),
+            BoundSource::Headroom(name) => (Code::QuotaHeadroom, format!("the headroom in ResourceQuota {name}")),
+            BoundSource::Budget(pods) => {
                 (Code::ResourceQuota, format!("sharing the ResourceQuota among {pods} Pods, surge included,"))
             }
-            Source::Node(name) => {
+            BoundSource::Node(name) => {
                 (Code::NodeCapacity, format!("the room on {name}, the largest node that it can use,"))
             }
-            Source::LargestNode => (Code::NodeCapacity, "the largestNode setting".into()),
+            BoundSource::LargestNode => (Code::NodeCapacity, "the largestNode setting".into()),
         };
         code.because(format!("{source} moves the Pod's {changes}"))
     }
 }
 
-pub fn of<'a>(
+/// Lists the bounds on a Pod that goes from `original` toward `desired`.
+pub fn for_pod<'a>(
     original: &Pod,
-    wished: &Pod,
+    desired: &Pod,
     target: &Target,
     constraints: &Constraints<'a>,
     running: Option<&Pod>,
 ) -> Vec<Bound<'a>> {
-    let node = node_room(original, wished, constraints);
+    let node = node_capacity(original, desired, constraints);
     let held = running.map(Pod::footprint).unwrap_or_default();
     let mut bounds = Vec::new();
     for field in Field::ALL {
@@ -81,7 +86,7 @@ pub fn of<'a>(
         let before = original.container_sum(field).unwrap_or_default();
         let mut bound = |test, source| bounds.push(Bound { field, test, source });
 
-        let ranges = constraints.limit_ranges.iter().map(|&range| (&range.pod, Source::LimitRange(&range.name)));
+        let ranges = constraints.limit_ranges.iter().map(|&range| (&range.pod, BoundSource::LimitRange(&range.name)));
         if field == resource.request() {
             for (range, source) in ranges.clone() {
                 if let Some(ratio) = range.ratio[resource] {
@@ -89,7 +94,7 @@ pub fn of<'a>(
                 }
             }
             if let Some(most) = original.pod_level[field].or(original.pod_level.limits[resource]) {
-                bound(Test::AtMost(most.max(before)), Source::PodLevel);
+                bound(Test::AtMost(most.max(before)), BoundSource::PodLevel);
             }
         }
         // Everything else judges a pod-level amount in place of the containers' sum.
@@ -109,11 +114,12 @@ pub fn of<'a>(
         let held = held.or_zero(field);
         let quotas = constraints.quotas.iter().filter(|quota| constraints.rationed && quota.covers(original));
         let headrooms =
-            quotas.filter_map(|&quota| Some((quota.headroom(field)? + held, Source::Headroom(&quota.name))));
+            quotas.filter_map(|&quota| Some((quota.headroom(field)? + held, BoundSource::Headroom(&quota.name))));
         let budget =
-            target.budget.as_ref().and_then(|budget| Some((budget.ceiling[field]?, Source::Budget(budget.pods))));
-        let node = node
-            .and_then(|(room, source)| Some((Resources { requests: room, ..Resources::default() }[field]?, source)));
+            target.budget.as_ref().and_then(|budget| Some((budget.ceiling[field]?, BoundSource::Budget(budget.pods))));
+        let node = node.and_then(|(capacity, source)| {
+            Some((Resources { requests: capacity, ..Resources::default() }[field]?, source))
+        });
         for (most, source) in budget.into_iter().chain(headrooms).chain(node) {
             let for_containers = most.max(held) - original.overhead[resource].unwrap_or_default();
             bound(Test::AtMost(for_containers.max(before)), source);
@@ -122,7 +128,8 @@ pub fn of<'a>(
     bounds
 }
 
-/// Requests would move a BestEffort Pod into quotas that do not count it now, with demands of their own.
+/// Returns why a BestEffort Pod must stay so: requests would bring it under a quota that does not count it now, and
+/// that has demands of its own.
 pub fn best_effort_barrier(pod: &Pod, constraints: &Constraints<'_>) -> Option<Reason> {
     let mut quotas = constraints.quotas.iter();
     let quota = quotas.find(|quota| quota.covers(pod) && !quota.covers_as(&pod.scope, pod.qos()))?;
@@ -131,36 +138,45 @@ pub fn best_effort_barrier(pod: &Pod, constraints: &Constraints<'_>) -> Option<R
     Some(Code::ResourceQuota.because(message))
 }
 
-/// The room on the best single node. There is no bound if nothing grows, or no node could hold the Pod at all.
-fn node_room<'a>(original: &Pod, wished: &Pod, constraints: &Constraints<'a>) -> Option<(Amounts, Source<'a>)> {
-    let (before, wanted) = (original.footprint().requests, wished.footprint().requests);
+/// Returns the capacity of the best single node. There is no bound if no request grows, or if no node could hold the
+/// Pod at all.
+fn node_capacity<'a>(
+    original: &Pod,
+    desired: &Pod,
+    constraints: &Constraints<'a>,
+) -> Option<(Amounts, BoundSource<'a>)> {
+    let before = original.footprint().requests;
+    let wanted = desired.footprint().requests;
+    // In this function an unset request, `None`, is less than any amount.
     let least = Amounts::from_fn(|resource| before[resource].min(wanted[resource]));
-    let mut pairs = original.containers.iter().zip(&wished.containers);
+    let mut pairs = original.containers.iter().zip(&desired.containers);
     if pairs.all(|(from, to)| Resource::ALL.iter().all(|&r| to.resources.requests[r] <= from.resources.requests[r])) {
         return None;
     }
     if !constraints.largest_node.is_empty() && !original.placement.is_pinned() {
-        return Some((constraints.largest_node, Source::LargestNode));
+        return Some((constraints.largest_node, BoundSource::LargestNode));
     }
-    let room = |node: &Node| {
+    let capacity = |node: &Node| {
         Amounts::from_fn(|resource| {
-            let own = before[resource].filter(|_| constraints.is_daemon).unwrap_or_default();
+            let own = if constraints.is_daemon { before[resource].unwrap_or_default() } else { Quantity::ZERO };
             Some(node.allocatable[resource]? - (node.daemons[resource].unwrap_or_default() - own))
         })
     };
-    let granted =
-        |room: Amounts, asked: Amounts| Amounts::from_fn(|resource| asked[resource].min(room.or(asked)[resource]));
+    let granted = |capacity: Amounts, asked: Amounts| {
+        Amounts::from_fn(|resource| asked[resource].min(capacity.or(asked)[resource]))
+    };
     // Memory first: too little of it kills, where too little CPU only slows.
-    let merit = |room: Amounts| [Resource::Memory, Resource::Cpu].map(|resource| granted(room, wanted)[resource]);
+    let merit =
+        |capacity: Amounts| [Resource::Memory, Resource::Cpu].map(|resource| granted(capacity, wanted)[resource]);
 
-    let mut best: Option<(Amounts, Source<'a>)> = None;
+    let mut best: Option<(Amounts, BoundSource<'a>)> = None;
     for node in constraints.nodes.values().filter(|node| original.placement.allows(node)) {
-        let room = room(node);
-        if granted(room, wanted) == wanted {
-            return Some((room, Source::Node(&node.name)));
+        let capacity = capacity(node);
+        if granted(capacity, wanted) == wanted {
+            return Some((capacity, BoundSource::Node(&node.name)));
         }
-        if granted(room, least) == least && best.is_none_or(|(best, _)| merit(room) > merit(best)) {
-            best = Some((room, Source::Node(&node.name)));
+        if granted(capacity, least) == least && best.is_none_or(|(best, _)| merit(capacity) > merit(best)) {
+            best = Some((capacity, BoundSource::Node(&node.name)));
         }
     }
     best

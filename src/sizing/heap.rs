@@ -9,18 +9,16 @@ use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Resources};
 
-/// The Pod with the target's heaps and no others of snug's, leaving out those of `cramped` containers.
+/// Returns the Pod with the target's heaps and no other heap of snug's. The `cramped` containers get none.
 pub fn give<'a>(pod: &'a Pod, target: &Target, cramped: &[String], reasons: &mut Vec<Reason>) -> Cow<'a, Pod> {
     let mut given = Cow::Borrowed(pod);
     for (index, container) in pod.containers.iter().enumerate() {
-        let (name, is_cramped) = (&container.name, cramped.contains(&container.name));
-        let wanted = target
-            .jvm
-            .heaps
-            .get(name)
-            .filter(|_| container.role != Role::Init && target.covers(name, Resource::Memory));
-        let refusal = wanted.and_then(|heap| refusal(container, *heap, target, is_cramped));
-        let heap = wanted.copied().filter(|_| refusal.is_none());
+        let name = &container.name;
+        let is_cramped = cramped.contains(&container.name);
+        let is_sized = container.role != Role::Init && target.covers(name, Resource::Memory);
+        let wanted = if is_sized { target.jvm.heaps.get(name).copied() } else { None };
+        let refusal = wanted.and_then(|heap| refusal(container, heap, target, is_cramped));
+        let heap = if refusal.is_none() { wanted } else { None };
         reasons.extend(refusal);
         if heap != container.launch.given {
             given.to_mut().containers[index].launch.given = heap;
@@ -35,7 +33,7 @@ fn refusal(container: &Container, heap: Heap, target: &Target, is_cramped: bool)
     let known = target.jvm.approved_against.get(name).map(|known| known.xmx);
     match (launch.barrier, launch.own_heap(resources.limits.memory)) {
         (Some(barrier), _) => refused(Code::JVMHeapNotSet, &barrier.to_string()),
-        (_, Some(own)) if own.xmx > heap.xmx && Some(own.xmx) > known => {
+        (_, Some(own)) if own.xmx > heap.xmx && known.is_none_or(|known| own.xmx > known) => {
             refused(Code::NewRelease, "its own is larger than the target was approved against")
         }
         _ if is_cramped => refused(Code::JVMHeapNotSet, "its memory limit cannot rise far enough to hold it"),
@@ -43,7 +41,7 @@ fn refusal(container: &Container, heap: Heap, target: &Target, is_cramped: bool)
     }
 }
 
-/// A container whose limit has come out below the memory that goes with the heap that it was given.
+/// Finds a container whose limit has come out below the memory that goes with the heap that it was given.
 pub fn cramped<'a>(sized: &'a Pod, target: &Target) -> Option<&'a String> {
     let is_cramped = |Container { name, launch, resources, .. }: &&Container| {
         let meant = target.containers.get(name).and_then(|meant| meant.requests.memory);
@@ -55,7 +53,8 @@ pub fn cramped<'a>(sized: &'a Pod, target: &Target) -> Option<&'a String> {
     sized.containers.iter().find(is_cramped).map(|container| &container.name)
 }
 
-/// The least memory for the container, and what needs it. Only snug's own heap raises anything.
+/// Returns the least memory for the container, and a description of the heap that needs it. Only snug's own heap raises
+/// the memory above the original.
 pub fn floor(container: &Container, target: &Target) -> Option<(Resources, String)> {
     let Container { name, launch, resources: original, .. } = container;
     let (least, what) = match container.heap().map(|heap| heap.xmx) {
@@ -69,7 +68,7 @@ pub fn floor(container: &Container, target: &Target) -> Option<(Resources, Strin
         Some(_) => (Some(least), Some(least.within(None, target.limits.get(name).and_then(|rules| rules.max.memory)))),
         None => (
             // A share of the limit is what the JVM may take, and says nothing of what it needs.
-            original.requests.memory.map(|request| request.min(least)).filter(|_| !launch.is_proportional()),
+            if launch.is_proportional() { None } else { original.requests.memory.map(|request| request.min(least)) },
             Some(least.within(None, original.limits.memory)).filter(|&limit| limit < Quantity::MAX),
         ),
     };

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::fixtures::{Cluster, annotated, pod, policy, recommendation, workload, yaml};
 
-/// The settings, the template, the Recommendation, the next Pod, and the reasons given.
+/// A row holds the settings, the template, the Recommendation, the next Pod, and the reasons given.
 type Row<'a> = (&'a str, &'a str, &'a str, &'a str, &'a [&'a str]);
 
 #[track_caller]
@@ -56,7 +56,8 @@ fn each_optimization_policy_sets_its_limit() {
 
 #[test]
 fn each_limit_policy_of_an_autoscaling_policy_maps_onto_the_same_rules() {
-    let (template, wanted) = ("a 100m/300m -/-", "a 400m/- -/-");
+    let template = "a 100m/300m -/-";
+    let wanted = "a 400m/- -/-";
     check(
         by_policy,
         &[
@@ -106,7 +107,8 @@ fn bounds_hold_requests_and_limits() {
 
 #[test]
 fn a_list_gives_each_container_its_own_value() {
-    let (template, wanted) = ("a -/- 1Mi/-; jenkins -/- 1Mi/-", "a -/- 2Mi/-; jenkins -/- 2Mi/-");
+    let template = "a -/- 1Mi/-; jenkins -/- 1Mi/-";
+    let wanted = "a -/- 2Mi/-; jenkins -/- 2Mi/-";
     check(
         by_annotation,
         &[

@@ -1,41 +1,41 @@
 //! The one function that sizes a Pod. The webhook, the applier and `snug plan` all call [`size`].
 //!
-//! 1. `aim` and `wish`: what each container would like, and that within the bounds on one container.
+//! 1. `desired` and `change`: what each container should have, and then that within the bounds on one container.
 //! 2. `bounds`: what the Pod as a whole must stay within.
-//! 3. `fit`: how far the containers can go from their originals toward their wishes.
+//! 3. `fit`: what fraction of the way from its original to its desired resources each container is granted.
 //! 4. Last, the result is judged as the API server would judge it, whatever the steps above believed.
 //!
-//! `heap` goes around all that: a JVM gets the target's heap only if its memory comes out large enough.
+//! `heap` wraps these steps: a JVM gets the target's heap only if its memory comes out large enough.
 
-mod aim;
 mod bounds;
+mod change;
+mod desired;
 mod fit;
 mod heap;
 pub mod in_place;
 pub mod quota;
-mod wish;
 
-use std::collections::BTreeMap;
-
+use self::change::GrantedFractions;
 use crate::api::target::Target;
 use crate::model::constraints::Constraints;
-use crate::model::limit_range::LimitRange;
-use crate::model::placement::Node;
+
 use crate::model::pod::{Pod, Qos, Role};
 use crate::model::quantity::Quantity;
-use crate::model::quota::Quota;
+
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::{Amounts, Resource, Side, Sizes};
+use crate::model::resources::{Resource, Side, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SizedPod {
-    /// Unset when no size is known to be valid, and the Pod must be left as it is.
+    /// The Pod at its new size, or `None` when no size is known to be valid and the Pod must be left as it is.
     pub pod: Option<Pod>,
     pub reasons: Vec<Reason>,
+    /// Set if a quota's present headroom held the Pod back, to the last of `reasons` that says so.
+    pub quota_headroom: Option<Reason>,
 }
 
-/// Sizes a Pod from its original resources. For one that exists, `running` is its present spec:
-/// what it already holds of a quota or a node is never taken from it.
+/// Sizes a Pod from its original resources. If the Pod exists, `running` is its present spec, and what it already holds
+/// of a quota or a node is never taken from it.
 pub fn size(original: &Pod, target: &Target, constraints: &Constraints<'_>, running: Option<&Pod>) -> SizedPod {
     let mut cramped = Vec::new();
     loop {
@@ -49,7 +49,7 @@ pub fn size(original: &Pod, target: &Target, constraints: &Constraints<'_>, runn
     }
 }
 
-/// What a new Pod ends up with, whatever the headroom is at the moment.
+/// Returns the size that a new Pod ends up with, whatever the quotas' headroom is at the moment.
 pub fn lasting_size(original: &Pod, target: &Target, constraints: &Constraints<'_>) -> Pod {
     size(original, target, &constraints.lasting(), None).pod.unwrap_or_else(|| original.clone())
 }
@@ -63,27 +63,29 @@ fn size_resources(
 ) -> SizedPod {
     if let Some(reason) = bounds::best_effort_barrier(original, constraints) {
         reasons.push(reason);
-        return SizedPod { pod: None, reasons };
+        return SizedPod { pod: None, reasons, quota_headroom: None };
     }
 
-    let wishes = Resource::ALL.map(|resource| wish::wishes(original, target, resource, constraints, &mut reasons));
+    let changes =
+        Resource::ALL.map(|resource| change::desired_changes(original, target, resource, constraints, &mut reasons));
     let mut pod = original.clone();
-    wishes.iter().flatten().for_each(|wish| wish.grant(&mut pod, wish::Reach::FULL));
+    changes.iter().flatten().for_each(|change| change.grant(&mut pod, GrantedFractions::FULL));
 
-    let bounds = bounds::of(original, &pod, target, constraints, running);
-    for (resource, wishes) in Resource::ALL.into_iter().zip(&wishes) {
-        fit::fit(&mut pod, resource, wishes, &bounds, &mut reasons);
+    let bounds = bounds::for_pod(original, &pod, target, constraints, running);
+    let mut quota_headroom = None;
+    for (resource, changes) in Resource::ALL.into_iter().zip(&changes) {
+        fit::fit(&mut pod, resource, changes, &bounds, &mut reasons, &mut quota_headroom);
         if let Some(objection) = objection(&pod, resource, constraints) {
-            wishes.iter().for_each(|wish| wish.revoke(&mut pod));
+            changes.iter().for_each(|change| change.revoke(&mut pod));
             reasons.push(objection);
         }
     }
-    let class_is_chosen = wishes.iter().flatten().any(|wish| wish.aim.chosen);
+    let class_is_chosen = changes.iter().flatten().any(|change| change.desired.chosen);
     if original.qos() == Qos::Burstable && pod.qos() == Qos::Guaranteed && !class_is_chosen {
         pod = stay_burstable(&pod, original, constraints, &bounds);
         reasons.push(Code::QoSPreserved.because("a request is kept below its limit, so that the Pod stays Burstable"));
     }
-    SizedPod { pod: is_admissible(&pod, constraints).then_some(pod), reasons }
+    SizedPod { pod: is_admissible(&pod, constraints).then_some(pod), reasons, quota_headroom }
 }
 
 /// Whether the API server would accept these resources, quota aside.
@@ -91,8 +93,8 @@ pub fn is_admissible(pod: &Pod, constraints: &Constraints<'_>) -> bool {
     Resource::ALL.into_iter().all(|resource| objection(pod, resource, constraints).is_none())
 }
 
-/// The Pod's own values, with both numbers of each resource that was sized. Left to its defaults,
-/// Kubernetes would copy a new limit into a missing request.
+/// Returns the sizes to write: the Pod's own values, with both the request and the limit of each resource that was
+/// sized. Otherwise Kubernetes would copy a new limit into a missing request.
 pub fn to_write(written: &Pod, defaulted: &Pod, sized: &Pod) -> Sizes {
     let containers = written.containers.iter().zip(&defaulted.containers).zip(&sized.containers);
     let merged = containers.map(|((written, defaulted), sized)| {
@@ -109,7 +111,8 @@ pub fn to_write(written: &Pod, defaulted: &Pod, sized: &Pod) -> Sizes {
 
 fn objection(pod: &Pod, resource: Resource, constraints: &Constraints<'_>) -> Option<Reason> {
     let (request, limit) = (resource.request(), resource.limit());
-    let above = |amount: Option<Quantity>, most: Option<Quantity>| most.is_some() && amount > most;
+    let above =
+        |amount: Option<Quantity>, most: Option<Quantity>| amount.zip(most).is_some_and(|(amount, most)| amount > most);
     let unchanged = |code: Code, rule: &str| code.because(format!("{resource} is left as it is: no size fits {rule}"));
 
     if pod.containers.iter().any(|container| above(container.resources[request], container.resources[limit])) {

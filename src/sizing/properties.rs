@@ -1,5 +1,10 @@
 //! Invariants of sizing, over generated Pods and the constraints that they only just meet.
 
+use crate::model::limit_range::LimitRange;
+use crate::model::placement::Node;
+use crate::model::quota::Quota;
+use crate::model::resources::Amounts;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use proptest::prelude::*;
@@ -25,7 +30,7 @@ struct Case {
     nodes: BTreeMap<String, Node>,
 }
 
-/// On a few lines, where the derived form takes hundreds.
+/// Prints a case on a few lines, where the derived form takes hundreds.
 impl fmt::Debug for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pod, target, range, quota, nodes } = self;
@@ -58,7 +63,7 @@ impl Case {
     }
 }
 
-/// Up to a few cores and gibibytes. Some memory is no whole mebibyte, or even no whole byte.
+/// Generates up to a few cores and gibibytes. Some memory is no whole mebibyte, or even no whole byte.
 fn amounts(fractions: bool) -> impl Strategy<Value = Amounts> {
     let odd = sample::select(if fractions { vec![0, 0, 12_345_000, 400] } else { vec![0, 0, 12_345_000] });
     (option::weighted(0.7, 1..3000_u128), option::weighted(0.7, 1..3000_u64), odd).prop_map(|(cpu, memory, odd)| {
@@ -103,7 +108,7 @@ fn pods() -> impl Strategy<Value = Pod> {
     })
 }
 
-/// Bounds that all of `judged` meet, with the given percentages to spare.
+/// Returns bounds that all of `judged` meet, with the given percentages to spare.
 fn bounds_around(judged: &[Resources], [min, max, ratio]: [Option<u128>; 3]) -> Bounds {
     let every = |field: Field| judged.iter().map(|resources| resources[field]).collect::<Option<Vec<Quantity>>>();
     let ratios = |resource: Resource| {
@@ -138,7 +143,7 @@ fn limit_rules() -> impl Strategy<Value = LimitRules> {
     })
 }
 
-/// Half of them have limit policies.
+/// Generates cases, half of which have limit policies.
 fn cases() -> impl Strategy<Value = Case> {
     (plain_cases(), option::of(collection::vec(limit_rules(), 3))).prop_map(|(mut case, rules)| {
         case.target.limits =
@@ -198,7 +203,10 @@ proptest! {
     #[test]
     fn a_resource_with_no_recommendation_is_never_changed(case in cases()) {
         for (before, after) in case.pod.containers.iter().zip(case.sized().containers) {
-            let wanted = case.target.containers.get(&before.name).filter(|_| before.role != Role::Init).copied().unwrap_or_default();
+            let wanted = match case.target.containers.get(&before.name) {
+                Some(wanted) if before.role != Role::Init => *wanted,
+                _ => Resources::default(),
+            };
             for field in Field::ALL.into_iter().filter(|field| wanted.requests.or(wanted.limits)[field.1].is_none()) {
                 prop_assert_eq!(after.resources[field], before.resources[field]);
             }
@@ -238,7 +246,7 @@ proptest! {
 
     #[test]
     fn a_request_that_misses_its_target_has_a_reason(case in cases()) {
-        let SizedPod { pod, reasons } = size(&case.pod, &case.target, &case.constraints(), None);
+        let SizedPod { pod, reasons, .. } = size(&case.pod, &case.target, &case.constraints(), None);
         for (name, resources) in pod.unwrap().sizes() {
             let wanted = case.target.containers.get(&name).map(|wanted| wanted.requests).unwrap_or_default();
             let explained = reasons.iter().any(|reason| ![Code::ContainerNotFound, Code::InitContainer].contains(&reason.code));

@@ -14,7 +14,7 @@ use crate::model::quantity::Quantity;
 use crate::model::quota::Quota;
 use crate::model::resources::{Field, Resources};
 
-/// The budget for taking Pods like `original` to the target.
+/// Returns the budget for taking Pods like `original` to the target, or `None` if no quota covers them.
 pub fn allot(
     workload: &IndexedWorkload<'_>,
     original: &Pod,
@@ -52,7 +52,7 @@ pub fn allot(
     Some(Budget { pods, per_pod: footprint_under(ceiling), ceiling, hard })
 }
 
-/// What each of `pods` Pods can have of the quota, once everyone else has theirs.
+/// Returns what each of `pods` Pods can have of the quota, once every other workload and Pod has its share.
 fn share(workload: &IndexedWorkload<'_>, quota: &Quota, field: Field, pods: u32) -> Option<Quantity> {
     let hard = quota.hard[field]?;
     let charge = |pod: &Pod| if quota.covers(pod) { pod.footprint().or_zero(field) } else { Quantity::ZERO };
@@ -71,11 +71,11 @@ fn share(workload: &IndexedWorkload<'_>, quota: &Quota, field: Field, pods: u32)
     });
     let claimed: Quantity = claims.chain(workload.stray_pods().map(|pod| charge(&pod.spec))).sum();
     let mut own = charges(workload);
-    // The two views lag each other, so believe the larger.
-    let others = claimed.max(quota.used.or_zero(field) - own.iter().copied().sum());
+    // The index and the quota's status can each lag behind the other, so believe the larger figure.
+    let used_elsewhere = claimed.max(quota.used.or_zero(field) - own.iter().copied().sum());
 
     // A Pod that holds more than an even share keeps it, which leaves less for the rest.
-    let (mut left, mut sharers) = (hard - others, u128::from(pods.max(1)));
+    let (mut left, mut sharers) = (hard - used_elsewhere, u128::from(pods.max(1)));
     own.sort_by_key(|&held| Reverse(held));
     for held in own {
         if sharers > 1 && held > left.scaled(1, sharers) {

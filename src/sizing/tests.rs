@@ -16,10 +16,11 @@ fn sized(objects: &[&str], original: &Pod, target: &Target, running: Option<&Pod
 }
 
 #[track_caller]
-fn assert_sized(SizedPod { pod: result, reasons }: SizedPod, expected: &str, codes: &[Code]) {
+fn assert_sized(SizedPod { pod: result, reasons, quota_headroom }: SizedPod, expected: &str, codes: &[Code]) {
     let show = |pod: Pod| pod.containers.iter().map(|container| container.resources.to_string()).collect::<Vec<_>>();
     let mut given: Vec<Code> = reasons.iter().map(|reason| reason.code).collect();
     given.dedup();
+    assert_eq!(quota_headroom.as_ref(), reasons.iter().rfind(|reason| reason.code == QuotaHeadroom));
     assert_eq!((result.map(show), &given[..]), (Some(show(pod(expected))), codes), "{reasons:#?}");
 }
 
@@ -223,8 +224,10 @@ fn a_best_effort_pod_is_not_moved_into_a_quota() {
 }
 
 #[test]
-fn a_running_pod_keeps_what_it_holds_when_room_runs_out() {
-    let (original, wanted, held) = (pod("a 100m/- -/-"), target("a 2/- -/-"), pod("a 1500m/- -/-"));
+fn a_running_pod_keeps_what_it_holds_when_capacity_runs_out() {
+    let original = pod("a 100m/- -/-");
+    let wanted = target("a 2/- -/-");
+    let held = pod("a 1500m/- -/-");
     let cases = [
         (quota("hard: {cpu: 1}", "cpu: 5"), "a 1500m/- -/-", QuotaHeadroom),
         (quota("hard: {cpu: 5}", "cpu: 4800m"), "a 1700m/- -/-", QuotaHeadroom),
@@ -293,7 +296,7 @@ fn only_nodes_that_the_pod_could_use_count() {
 }
 
 #[test]
-fn daemon_sets_keep_their_room_on_a_node() {
+fn daemon_sets_keep_their_share_of_a_node() {
     let daemon = workload("DaemonSet", "agent", "a 500m/- -/-").to_string();
     check(&[&daemon, &node("only", "cpu: 4", "")], &[("a 1/- -/-", "a 8/- -/-", "a 3500m/- -/-", &[NodeCapacity])]);
 }

@@ -2,14 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Config, HPA, KPA, PREFIX, shortened, value};
+use super::config::{Config, HPA, KPA, shortened, value};
+use crate::formats::kubernetes::knative::PREFIX;
 use crate::model::selector::Labels;
 
-/// Says whether a value is allowed. The error is how to write one.
-type Rule = fn(&str, &Context<'_>) -> Result<(), String>;
+/// Checks an annotation's value. The error says how to write a valid one.
+type Check = fn(&str, &Context<'_>) -> Result<(), String>;
 
-/// Each key, whether it has a camelCase alias, and its rule.
-const RULES: [(&str, bool, Rule); 15] = [
+/// Lists each key, whether it has a camelCase alias, and its check.
+const CHECKS: [(&str, bool, Check); 15] = [
     ("class", false, class),
     ("min-scale", true, min_scale),
     ("max-scale", true, max_scale),
@@ -38,35 +39,38 @@ struct Context<'a> {
     config: &'a Config,
 }
 
-/// One for each key that is to blame, under the spelling that was found.
+/// Returns a problem for each key that is to blame, under the spelling that was found.
 pub fn problems(annotations: &Labels, config: &Config) -> Vec<String> {
     let context = Context { annotations, config };
-    let each = RULES.iter().filter_map(|&(name, has_alias, rule)| {
+    let each = CHECKS.iter().filter_map(|&(name, has_alias, check)| {
         let (key, text) = context.find(name, has_alias)?;
-        Some(format!("{key} is {:?}; {}", shortened(text), rule(text, &context).err()?))
+        Some(format!("{key} is {:?}; {}", shortened(text), check(text, &context).err()?))
     });
     each.collect()
 }
 
-/// Knative passes over these in silence.
+/// Warns of unknown keys, which Knative ignores in silence.
 pub fn unknown_keys(annotations: &Labels) -> impl Iterator<Item = String> {
     annotations.keys().filter_map(|key| {
         let key = shortened(key);
         let name = key.strip_prefix(PREFIX)?;
-        let is_known = RULES.iter().any(|&(known, has_alias, _)| known == name || (has_alias && alias(known) == name));
-        let nearest = RULES.iter().map(|(known, ..)| known).min_by_key(|known| strsim::levenshtein(known, name))?;
+        let is_known = CHECKS.iter().any(|&(known, has_alias, _)| known == name || (has_alias && alias(known) == name));
+        let nearest = CHECKS.iter().map(|(known, ..)| known).min_by_key(|known| strsim::levenshtein(known, name))?;
         (!is_known).then(|| format!("{key} is unknown to Knative and has no effect; the nearest key is {nearest}"))
     })
 }
 
 impl Context<'_> {
-    /// The dashed key wins whenever it is there, and its alias is then not even checked.
+    /// Finds an annotation. The dashed key wins whenever it is there, and its alias is then not even checked.
     fn find(&self, name: &str, has_alias: bool) -> Option<(&String, &String)> {
         let spelled = |name: &str| self.annotations.iter().find(|(key, _)| key.strip_prefix(PREFIX) == Some(name));
-        spelled(name).or_else(|| spelled(&alias(name)).filter(|_| has_alias))
+        match spelled(name) {
+            None if has_alias => spelled(&alias(name)),
+            found => found,
+        }
     }
 
-    /// The least and the most replicas. One that is missing or unreadable is no bound.
+    /// Returns the least and the most replicas. A value that is missing or unreadable is no bound.
     fn bounds(&self) -> (i32, i32) {
         let bound = |name| self.find(name, true).and_then(|(_, text)| count(text).ok()).unwrap_or(0);
         (bound("min-scale"), Some(bound("max-scale")).filter(|&most| most > 0).unwrap_or(i32::MAX))
@@ -97,7 +101,9 @@ fn min_scale(text: &str, context: &Context<'_>) -> Result<(), String> {
 }
 
 fn max_scale(text: &str, context: &Context<'_>) -> Result<(), String> {
-    let (written, (least, most), limit) = (count(text)?, context.bounds(), context.config.max_scale_limit);
+    let written = count(text)?;
+    let (least, most) = context.bounds();
+    let limit = context.config.max_scale_limit;
     ensure(least <= most, format!("write at least the lower bound of {least}"))?;
     ensure(limit == 0 || (1..=limit).contains(&written), format!("write from 1 to the cluster's limit of {limit}"))
 }
@@ -129,7 +135,7 @@ fn algorithm(text: &str, context: &Context<'_>) -> Result<(), String> {
     ensure(is_known || value(context.annotations, "class") != Some(KPA), "write linear or weighted-exponential")
 }
 
-/// `NaN` is outside no range, and so passes. Digits that overflow do not.
+/// Checks a number's range as Knative does: `NaN` passes, and digits that overflow do not.
 fn number(text: &str, range: RangeInclusive<f64>, words: &str) -> Result<(), String> {
     let read =
         text.parse::<f64>().ok().filter(|number| number.is_finite() || !text.contains(|c: char| c.is_ascii_digit()));
@@ -141,10 +147,11 @@ fn whole_seconds(text: &str, least: u32) -> Result<(), String> {
     ensure(nanoseconds(text).is_some_and(is_allowed), format!("write a duration from {least}s to 1h, in whole seconds"))
 }
 
-/// Stricter than snug's own durations: no days, spaces or ISO 8601.
+/// Parses a Go duration. This is stricter than snug's own durations: no days, spaces or ISO 8601.
 fn nanoseconds(text: &str) -> Option<f64> {
     let is_digit = |c: char| c.is_ascii_digit() || c == '.';
-    let (mut rest, mut sum) = (text.strip_prefix(['+', '-']).unwrap_or(text), None);
+    let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let mut sum = None;
     if rest == "0" {
         return Some(0.0);
     }
@@ -169,7 +176,7 @@ fn nanoseconds(text: &str) -> Option<f64> {
 mod tests {
     use super::*;
 
-    /// The keys to blame, of annotations written as `key=value key=value`.
+    /// Returns the keys to blame among annotations written as `key=value key=value`.
     fn blamed(written: &str, data: &str) -> String {
         let pairs = written.split(' ').filter_map(|pair| pair.split_once('='));
         let annotations = pairs.map(|(key, value)| (format!("{PREFIX}{key}"), value.into())).collect();

@@ -21,27 +21,28 @@ pub fn is_experiment(entry: &Value) -> bool {
     entry["kubernetes_objects"].is_array()
 }
 
-/// The entry itself, or those inside a bulk job's message.
+/// Returns the entry itself if it is an experiment, and any experiments inside a bulk job's message.
 pub fn experiments(entry: &Value) -> Vec<&Value> {
     let bulk = members(&entry["experiments"])
         .flat_map(|(_, experiment)| members(&experiment["apis"]["recommendations"]["response"]));
     bulk.map(|(_, experiment)| experiment).chain([entry]).filter(|entry| is_experiment(entry)).collect()
 }
 
-/// The items of a list, or of a map with their keys. Kruize writes most collections both ways.
+/// Lists the items of a list, or of a map with their keys. Kruize writes most collections both ways.
 fn members(value: &Value) -> impl Iterator<Item = (Option<&str>, &Value)> {
     let items = value.as_array().into_iter().flatten().map(|item| (None, item));
     items.chain(value.as_object().into_iter().flatten().map(|(key, item)| (Some(key.as_str()), item)))
 }
 
 fn parts(experiment: &Value) -> Result<Vec<Part<'_>>, String> {
-    let (mut parts, cluster) = (Vec::new(), text(&experiment["cluster_name"]).unwrap_or_default());
+    let mut parts = Vec::new();
+    let cluster = text(&experiment["cluster_name"]).unwrap_or_default();
     for (index, (_, object)) in members(&experiment["kubernetes_objects"]).enumerate() {
         let missing = |field: &str| format!("kubernetes_objects[{index}] has no {field}; add it");
         let namespaces = &object["namespaces"];
         let namespace = text(&namespaces["namespace"]).or(text(&object["namespace"])).unwrap_or_default();
         if namespaces.as_object().is_some_and(|fields| !fields.is_empty()) {
-            // listExperiments keys even this by name.
+            // listExperiments nests even the namespace's body under its name.
             let body = namespaces.get(&namespace).filter(|body| body.is_object()).unwrap_or(namespaces);
             let subject = Subject { cluster: cluster.clone(), ..Subject::of_namespace(&namespace) };
             parts.push(Part { subject, container: String::new(), body });
@@ -57,7 +58,7 @@ fn parts(experiment: &Value) -> Result<Vec<Part<'_>>, String> {
     Ok(parts)
 }
 
-/// A format that suits the resource, or with none a percentage.
+/// Reads the unit of a resource, or of a percentage where `resource` is `None`.
 fn unit(format: &Value, resource: Option<Resource>) -> Result<Unit, Flaw> {
     const BINARY: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     const DECIMAL: [&str; 6] = ["KB", "MB", "GB", "TB", "PB", "EB"];

@@ -11,7 +11,7 @@ pub struct KruizeProfile {
     pub queries: Queries,
 }
 
-/// Nothing if the entry is no profile.
+/// Reads a profile, or returns `None` if the entry is something else.
 pub fn read_profile(entry: &Value) -> Option<KruizeProfile> {
     let variables = entry["slo"].get("function_variables").or(entry.get("function_variables"))?;
     let mut queries = Queries::new();

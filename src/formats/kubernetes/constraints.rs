@@ -79,7 +79,7 @@ struct QuotaAmounts {
 }
 
 impl QuotaAmounts {
-    /// Every amount given for the field: `cpu` is another name for `requests.cpu`.
+    /// Lists every amount given for the field, since `cpu` is another name for `requests.cpu`.
     fn all(&self, field: Field) -> impl Iterator<Item = Quantity> {
         let named = Resources {
             requests: Amounts { cpu: self.requests_cpu, memory: self.requests_memory },
@@ -92,7 +92,8 @@ impl QuotaAmounts {
 
 pub fn read_quota(json: &str) -> Result<Quota, String> {
     let Object { metadata, spec, status } = parse::<Object<'_, QuotaPart, QuotaPart>>(json)?;
-    let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+    let spec = spec.unwrap_or_default();
+    let status = status.unwrap_or_default();
     let mut scopes = spec.scope_selector.match_expressions;
     scopes.0.extend(spec.scopes.into_iter().map(|key| Requirement { key, operator: Operator::Exists, values: vec![] }));
     Ok(Quota {
@@ -150,7 +151,8 @@ impl NodeStatus {
 
 pub fn read_node(json: &str) -> Result<Node, String> {
     let Object { metadata, spec, status } = parse::<Object<'_, NodeSpec, NodeStatus>>(json)?;
-    let (NodeSpec { unschedulable, mut taints }, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+    let NodeSpec { unschedulable, mut taints } = spec.unwrap_or_default();
+    let status = status.unwrap_or_default();
     if unschedulable {
         taints.push(Taint { key: Taint::CORDONED.into(), value: String::new(), effect: "NoSchedule".into() });
     }

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::knative;
 use super::scalers::TargetRef;
-use super::workload::{ARGO_REVISION, Count, LabelSelector, RollingUpdate, Template};
+use super::workload_parts::{ARGO_REVISION, Count, LabelSelector, RollingUpdate, Template};
 use super::{Metadata, Object, Text, parse};
-use crate::formats::knative;
 use crate::model::updates::Updates;
 use crate::model::workload::{Workload, WorkloadKind};
 
@@ -64,7 +64,7 @@ pub fn read<'a>(kind: &WorkloadKind, json: &'a str) -> Result<(Metadata<'a>, Wor
     let workload = match kind {
         WorkloadKind::Rollout => read_rollout(json, &metadata, template)?,
         WorkloadKind::Service => read_service(&metadata, &template?),
-        // Its fields may mean anything, so those that do not read like a Deployment's are passed over.
+        // A custom kind's fields may mean anything, so those that do not read like a Deployment's are ignored.
         _ => {
             let replicas = parse::<Object<'_, Replicated>>(json).ok().and_then(|object| object.spec?.replicas);
             let workload = template.unwrap_or_default().workload(kind, &metadata);
@@ -80,7 +80,8 @@ fn read_rollout(
     template: Result<Template<'_>, String>,
 ) -> Result<Workload, String> {
     let Object { spec, status, .. } = parse::<Object<'_, RolloutSpec<'_>, RolloutStatus<'_>>>(json)?;
-    let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+    let spec = spec.unwrap_or_default();
+    let status = status.unwrap_or_default();
     // Beside a `workloadRef`, Argo stores a template whose containers are null.
     let template = if spec.workload_ref.is_some() { Template::default() } else { template? };
     let replicas = spec.replicas.map_or(1, |count| count.0);
@@ -91,7 +92,7 @@ fn read_rollout(
     let under_way = status.observed_generation.0.parse().is_ok_and(|observed: i64| observed < metadata.generation)
         || status.current_pod_hash != status.stable_hash
         || status.updated_replicas < status.replicas
-        || spec.restart_at > status.restarted_at;
+        || spec.restart_at.is_some_and(|asked| status.restarted_at.is_none_or(|done| asked > done));
     Ok(Workload {
         template_from: spec.workload_ref.map(|reference| reference.workload()),
         updates: Updates {
@@ -106,7 +107,7 @@ fn read_rollout(
         replicas,
         surge: if is_doubled { replicas } else { surge },
         // After an abort the stable Pods stay, though their revision is not the latest.
-        revision: metadata.annotation(ARGO_REVISION).filter(|_| !status.abort).map(String::from),
+        revision: if status.abort { None } else { metadata.annotation(ARGO_REVISION).map(String::from) },
         ..template.workload(&WorkloadKind::Rollout, metadata)
     })
 }

@@ -1,4 +1,4 @@
-//! Tells a container's language from the names of its program, its image or its variables.
+//! Infers a container's language from the names of its program, its image or its variables.
 
 use crate::model::launch::Language::{self, *};
 
@@ -37,20 +37,21 @@ const VARIABLE_PREFIXES: [(Language, &[&str]); 7] = [
     (Php, &["PHP_"]),
 ];
 
-/// Of a program's path, with any version at its end.
-pub fn of_program(path: &str) -> Option<Language> {
+/// Infers the language from a program's path, ignoring any version at its end.
+pub fn from_program(path: &str) -> Option<Language> {
     let name = path.rsplit('/').next()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     PROGRAMS_AND_IMAGES.iter().find(|(_, names)| names.contains(&name)).map(|&(language, _)| language)
 }
 
-/// `node-exporter` is no Node.js, so only the words that can mean nothing else count as parts of a name.
-pub fn of_image(image: &str) -> Option<Language> {
+/// Infers the language from an image's name. `node-exporter` is no Node.js, so only unambiguous words count as parts of
+/// a name.
+pub fn from_image(image: &str) -> Option<Language> {
     let name = image.split('@').next()?.rsplit('/').next()?;
-    let mut parts = name.split([':', '-', '_']).filter_map(of_program);
-    of_program(name.split(':').next()?).or_else(|| parts.find(|language| matches!(language, Java | Python | Php)))
+    let mut parts = name.split([':', '-', '_']).filter_map(from_program);
+    from_program(name.split(':').next()?).or_else(|| parts.find(|language| matches!(language, Java | Python | Php)))
 }
 
-pub fn of_variable(name: &str) -> Option<Language> {
+pub fn from_variable(name: &str) -> Option<Language> {
     let mut all = VARIABLE_PREFIXES.iter();
     all.find(|(_, prefixes)| prefixes.iter().any(|prefix| name.starts_with(prefix))).map(|&(language, _)| language)
 }

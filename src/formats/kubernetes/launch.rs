@@ -2,20 +2,17 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-
-use super::pod::ContainerSpec;
-use super::{Text, language};
-use crate::formats::jvm::{self, OptionReader, STRONGEST};
+use crate::formats::jvm::{OptionReader, STRONGEST, self};
 use crate::model::launch::{Barrier, Language, Launch};
+use super::language;
+use super::container::{ContainerSpec, Variable};
 
-/// In rising order. The command line comes after them.
+/// The variables that a JVM reads before its command line, in rising order of precedence.
 const WEAKER: [&str; 2] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"];
-/// They run the rest of their arguments as they are.
+/// Programs that run the rest of their arguments unchanged.
 const PASS_THROUGH: [&str; 6] = ["exec", "env", "tini", "dumb-init", "catatonit", "--"];
 const SHELLS: [&str; 4] = ["sh", "bash", "ash", "dash"];
-/// Each is followed by a value, which is no main class.
+/// Options that are followed by a value, which must not be taken for the main class.
 const TAKE_A_VALUE: [&str; 8] = [
     "-cp",
     "-classpath",
@@ -26,33 +23,17 @@ const TAKE_A_VALUE: [&str; 8] = [
     "--upgrade-module-path",
     "--enable-native-access",
 ];
-/// More than this in one place is not read.
+/// The most words that are read from one command line or variable.
 const MAX_WORDS: usize = 512;
 const MAX_EXPANSION_BYTES: usize = 1024;
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Variable<'a> {
-    #[serde(borrow)]
-    pub name: Text<'a>,
-    pub value: Text<'a>,
-    value_from: Option<IgnoredAny>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct VariableSource<'a> {
-    #[serde(borrow)]
-    prefix: Text<'a>,
-}
 
 impl ContainerSpec<'_> {
     pub(super) fn launch(&self) -> Launch {
         let words = self.words();
         let variables = || self.env.iter().flatten();
-        let named = || variables().filter_map(|variable| language::of_variable(&variable.name.0));
-        let language = (words.iter().take(4).find_map(|word| language::of_program(word)))
-            .or_else(|| language::of_image(&self.image.0))
+        let named = || variables().filter_map(|variable| language::from_variable(&variable.name.0));
+        let language = (words.iter().take(4).find_map(|word| language::from_program(word)))
+            .or_else(|| language::from_image(&self.image.0))
             .or_else(|| named().min_by_key(|&language| language != Language::Java));
         let barrier = match self.variable(STRONGEST) {
             Some((_, variable)) => variable.value_from.is_some().then_some(Barrier::ValueFrom),
@@ -74,11 +55,6 @@ impl ContainerSpec<'_> {
         }
     }
 
-    /// The last of that name wins. It comes with its index.
-    pub fn variable(&self, name: &str) -> Option<(usize, &Variable<'_>)> {
-        self.env.as_ref()?.iter().enumerate().rfind(|(_, variable)| variable.name.0 == name)
-    }
-
     fn may_import(&self, name: &str) -> bool {
         self.env_from.iter().flatten().any(|source| name.starts_with(source.prefix.0.as_ref()))
     }
@@ -87,21 +63,21 @@ impl ContainerSpec<'_> {
         self.command.iter().chain(&self.args).flatten().map(|word| word.0.as_ref())
     }
 
-    /// The program and its arguments, with a shell's one command in the shell's place.
+    /// Returns the program and its arguments. A shell that runs one plain command is replaced by that command.
     fn words(&self) -> Vec<&str> {
         let words: Vec<&str> = self.arguments().skip_while(is_pass_through).take(MAX_WORDS).collect();
         match words[..] {
             [shell, flag, script, ..]
                 if SHELLS.contains(&file_name(shell)) && flag.starts_with('-') && flag.ends_with('c') =>
             {
-                let shell = Some(shell).filter(|_| !is_one_plain_command(script));
+                let shell = if is_one_plain_command(script) { None } else { Some(shell) };
                 shell.into_iter().chain(split(script).skip_while(is_pass_through)).take(MAX_WORDS).collect()
             }
             _ => words,
         }
     }
 
-    /// `texts` are all that could hold an option.
+    /// Reads the JVM's options. `texts` are all the arguments and values that could hold one.
     fn options(&self, words: &[&str], texts: &[&str], strongest: &str) -> OptionReader {
         let mut read = OptionReader::default();
         let all = texts.iter().flat_map(|text| split(text));
@@ -110,7 +86,7 @@ impl ContainerSpec<'_> {
             .filter(|word| word.contains('$'))
             .take(MAX_WORDS)
             .map(|word| jvm::largest_in(&self.expanded(word)));
-        read.flags.glimpsed = all.map(jvm::largest_in).chain(expanded).max().flatten();
+        read.flags.largest_mentioned = all.map(jvm::largest_in).chain(expanded).max().flatten();
         let take_variable = |read: &mut OptionReader, name: &str| match self.variable(name) {
             Some((_, Variable { value_from: Some(_), .. })) => read.hide(&format!("{name}, from valueFrom,")),
             Some(_) if name == STRONGEST => self.take_words(read, split(strongest)),
@@ -129,7 +105,8 @@ impl ContainerSpec<'_> {
         read
     }
 
-    /// They count towards the memory that is kept, and never as a baseline.
+    /// Reads the options that a script may pass to the JVM. These count towards the memory that is kept, and never as a
+    /// baseline.
     fn take_what_a_script_may_pass(&self, read: &mut OptionReader, words: &[&str]) {
         let certain = read.count;
         let is_for_scripts =
@@ -137,13 +114,14 @@ impl ContainerSpec<'_> {
         let variables = self.env.iter().flatten().filter(|variable| is_for_scripts(&variable.name.0));
         let passed = variables.flat_map(|variable| split(&variable.value.0)).chain(words.iter().copied());
         self.take_words(read, passed.filter(|word| word.starts_with("-X")));
-        match words.first().filter(|_| self.command.is_some()) {
-            Some(program) => read.hide(&format!("the script {program:.60}")),
-            // Whoever sets the heap in the JVM's own variables has an image that leaves it to them.
-            None if certain > 0
-                && certain == read.count
-                && read.flags.glimpsed <= read.flags.xmx.max(read.flags.xms) => {}
-            None => read.hide("the image's entrypoint"),
+        // Whoever sets the heap in the JVM's own variables has an image that leaves the heap to them.
+        // `None` is less than any size in the last comparison.
+        let is_set_in_jvm_variables =
+            certain > 0 && certain == read.count && read.flags.largest_mentioned <= read.flags.xmx.max(read.flags.xms);
+        match words.first() {
+            Some(program) if self.command.is_some() => read.hide(&format!("the script {program:.60}")),
+            _ if is_set_in_jvm_variables => {}
+            _ => read.hide("the image's entrypoint"),
         }
     }
 
@@ -156,7 +134,7 @@ impl ContainerSpec<'_> {
         }
     }
 
-    /// With its first `$(NAME)` filled in, as the kubelet would, or `${NAME}`, as a shell would.
+    /// Fills in the word's first `$(NAME)`, as the kubelet would, or `${NAME}`, as a shell would.
     fn expanded<'w>(&self, word: &'w str) -> Cow<'w, str> {
         let by_kubelet = word.split_once("$(").and_then(|(before, rest)| Some((before, rest.split_once(')')?)));
         let by_shell = || {
@@ -190,7 +168,7 @@ fn split(text: &str) -> impl Iterator<Item = &str> + Clone {
     text.split_whitespace().map(|word| word.trim_matches(['"', '\'', '\\'])).filter(|word| !word.is_empty())
 }
 
-/// What follows the class, the jar or the module is the application's.
+/// Returns the options before the main class, the jar or the module. Whatever follows is the application's.
 fn before_main_class<'w>(words: &[&'w str]) -> impl Iterator<Item = &'w str> {
     let is_value =
         |before: &str| TAKE_A_VALUE.contains(&before) || (before.starts_with("--add-") && !before.contains('='));
@@ -204,9 +182,9 @@ fn before_main_class<'w>(words: &[&'w str]) -> impl Iterator<Item = &'w str> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::fixtures::{quantity, yaml};
     use crate::model::resources::Resource;
+    use super::*;
 
     fn launch(fields: &str) -> Launch {
         let json = yaml::<serde_json::Value>(&format!("{{name: app, {fields}}}")).to_string();
@@ -232,7 +210,7 @@ mod tests {
         }
     }
 
-    /// Under a limit of 1Gi: the baseline, with `?` for what is unknown, and the greatest heap that can be seen.
+    /// Each case gives, under a limit of 1Gi, the baseline (`?` for unknown) and the largest heap that can be seen.
     #[test]
     fn the_heap_is_read_in_the_jvms_order_of_precedence() {
         let tool = "{name: JAVA_TOOL_OPTIONS, value: -Xms10m -Xmx100m}";
@@ -273,7 +251,8 @@ mod tests {
             ("image: tomcat".into(), "? ? ?"),
         ];
         for (fields, expected) in cases {
-            let (flags, limit) = (launch(&fields).flags.unwrap(), Some(quantity("1Gi")));
+            let flags = launch(&fields).flags.unwrap();
+            let limit = Some(quantity("1Gi"));
             let seen =
                 flags.baseline(limit).map(Result::ok).into_iter().chain([flags.heap(limit).map(|heap| heap.xmx)]);
             let shown: Vec<String> =

@@ -32,14 +32,14 @@ fn read(json: &str) -> Metadata {
     serde_json::from_str::<Object>(json).unwrap_or_default().metadata
 }
 
-/// When a top-level field, such as `spec`, was last written.
+/// Returns when a top-level field, such as `spec`, was last written.
 pub fn last_written(json: &str, field: &str) -> Option<Timestamp> {
     let Metadata { creation_timestamp, managed_fields } = read(json);
     let writers = managed_fields.iter().filter(|entry| entry.fields_v1.get(format!("f:{field}")).is_some());
     writers.filter_map(|entry| entry.time).chain(creation_timestamp).max()
 }
 
-/// Who owns each CPU and memory amount in a workload's template.
+/// Lists the managers of each CPU and memory amount in a workload's template.
 pub fn ownership(json: &str) -> Vec<Ownership> {
     let mut all = Vec::new();
     for Entry { manager, fields_v1, .. } in read(json).managed_fields {

@@ -4,9 +4,11 @@
 //! through them, so a field from a newer Kubernetes cannot be lost.
 
 pub mod constraints;
+mod container;
 mod controllers;
+pub(super) mod knative;
 mod language;
-pub mod launch;
+mod launch;
 pub mod managed_fields;
 pub mod pod;
 pub mod pod_metrics;
@@ -15,6 +17,7 @@ pub mod running;
 pub mod scalers;
 pub mod summary;
 pub mod workload;
+mod workload_parts;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -129,7 +132,7 @@ pub struct Metadata<'a> {
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<IgnoredAny>,
     pub labels: TextMap<'a>,
-    /// Unset when the object has no such map, which a patch must then add.
+    /// The annotations, unset when the object has no such map, which a patch must then add.
     pub annotations: Option<TextMap<'a>>,
     owner_references: Vec<OwnerReference<'a>>,
 }
@@ -162,7 +165,8 @@ impl Metadata<'_> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true)).map(OwnerReference::identity)
     }
 
-    /// Some operators keep what they make as they want it without calling themselves its controller.
+    /// Returns the object's controller, or else a custom resource that owns it. Some operators reconcile what they
+    /// create without marking themselves as its controller.
     pub fn parent_cr(&self) -> Option<OwnerRef> {
         let custom = || self.owner_references.iter().find(|owner| group_of(&owner.api_version.0).contains('.'));
         self.controller().or_else(|| custom().map(OwnerReference::identity))

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::launch::{Variable, VariableSource};
-use super::resource_list::ResourceList;
-use super::{Text, TextMap};
 use crate::model::placement::{AffinityTerm, Placement, Toleration};
-use crate::model::pod::{Container, OtherResource, Pod, Role};
-use crate::model::quota::ScopeTraits;
-use crate::model::resources::{Resource, Resources, Side};
+use crate::model::pod::{Container, OtherResource, Pod, Role, ScopeTraits};
+use crate::model::resources::{Resource, Side};
 use crate::model::selector::{Requirement, Selector};
+use super::{Text, TextMap};
+pub use super::container::ContainerSpec;
+use super::container::Requirements;
+use super::resource_list::ResourceList;
 
-/// `Volumes` is read only where it is needed, which admission is not.
+/// A Pod's spec. `Volumes` is a type parameter so that admission, which has no use for them, can skip them.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSpec<'a, Volumes = IgnoredAny> {
@@ -35,40 +35,6 @@ pub struct PodSpec<'a, Volumes = IgnoredAny> {
     active_deadline_seconds: Option<IgnoredAny>,
     os: Option<Os<'a>>,
     pub volumes: Option<Volumes>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ContainerSpec<'a> {
-    /// Knative names those that have none.
-    #[serde(borrow, default)]
-    name: Text<'a>,
-    pub resources: Option<Requirements>,
-    restart_policy: Option<Text<'a>>,
-    #[serde(default)]
-    resize_policy: Vec<ResizePolicy<'a>>,
-    #[serde(default)]
-    pub(super) image: Text<'a>,
-    pub(super) command: Option<Vec<Text<'a>>>,
-    pub(super) args: Option<Vec<Text<'a>>>,
-    pub env: Option<Vec<Variable<'a>>>,
-    pub(super) env_from: Option<Vec<VariableSource<'a>>>,
-}
-
-/// Each map may be absent, and a patch has to know which are.
-#[derive(Debug, Default, Deserialize)]
-#[serde(expecting = "a map with requests and limits")]
-pub struct Requirements {
-    requests: Option<ResourceList>,
-    limits: Option<ResourceList>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ResizePolicy<'a> {
-    #[serde(borrow)]
-    resource_name: Text<'a>,
-    restart_policy: Text<'a>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -180,19 +146,6 @@ impl ContainerSpec<'_> {
             other: other.collect(),
             launch: self.launch(),
         }
-    }
-}
-
-impl Requirements {
-    pub fn side(&self, side: Side) -> Option<&ResourceList> {
-        match side {
-            Side::Request => self.requests.as_ref(),
-            Side::Limit => self.limits.as_ref(),
-        }
-    }
-
-    pub fn to_resources(&self) -> Resources {
-        Resources::from_fn(|field| self.side(field.0)?.amounts[field.1])
     }
 }
 

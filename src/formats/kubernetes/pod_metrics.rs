@@ -32,7 +32,7 @@ struct ContainerMetrics {
     usage: HashMap<String, String>,
 }
 
-/// By namespace and name. One that cannot be read is left out.
+/// Reads each Pod's metrics, by namespace and name. A Pod whose metrics cannot be read is left out.
 pub fn read_pod_metrics(json: &str) -> Result<HashMap<(String, String), PodReadings>, String> {
     let pods = parse::<List<'_>>(json)?.items.into_iter().filter_map(|item| {
         let PodMetrics { metadata, timestamp: at, window, containers } = serde_json::from_str(item.get()).ok()?;

@@ -15,7 +15,7 @@ pub struct ResourceList {
 }
 
 impl ResourceList {
-    /// Extended resources with an amount above zero, such as `nvidia.com/gpu`.
+    /// Lists the extended resources with an amount above zero, such as `nvidia.com/gpu`.
     pub fn devices(&self) -> impl Iterator<Item = String> {
         self.other.iter().filter(|(name, amount)| name.contains('/') && amount != "0").map(|(name, _)| name.clone())
     }

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::pod::{PodSpec, Requirements};
+use super::container::Requirements;
+use super::pod::PodSpec;
 use super::resource_list::ResourceList;
 use super::{Object, parse};
 use crate::model::running::{ContainerStatus, Kill, Progress, RunningPod};
@@ -73,7 +74,8 @@ struct Run {
 /// Reads a Pod, keeping the annotations under `prefix`. A finished Pod gives nothing, unless it failed by an OOM kill.
 pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> {
     let Object { metadata, spec, status } = parse::<Object<'_, PodSpec<'_>, PodStatus>>(json)?;
-    let (spec, status) = (spec.ok_or("spec is missing")?, status.unwrap_or_default());
+    let spec = spec.ok_or("spec is missing")?;
+    let status = status.unwrap_or_default();
     let entries = status.init_container_statuses.iter().chain(&status.container_statuses);
     let statuses: Vec<ContainerStatus> = entries.map(|entry| entry.to_status(&metadata.uid.0)).collect();
     let failed = status.phase == "Failed";
@@ -117,14 +119,17 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
     }))
 }
 
-/// The UID of a Pod that failed because it was preempted, and when that was.
+/// Returns the UID of a Pod that failed because it was preempted, and when that was.
 pub fn read_preemption(json: &str) -> Option<(String, Timestamp)> {
     let Object { metadata, status, .. } = parse::<Object<'_, IgnoredAny, PodStatus>>(json).ok()?;
     let status = status.filter(|status| status.phase == "Failed")?;
     let by_scheduler = |c: &PodCondition| c.r#type == "DisruptionTarget" && c.reason == "PreemptionByScheduler";
     let preempted = status.reason == "Preempting" || status.conditions.iter().any(by_scheduler);
+    if !preempted {
+        return None;
+    }
     let times = status.conditions.iter().filter_map(|condition| condition.last_transition_time);
-    Some(((&metadata.uid).into(), times.chain(metadata.creation_timestamp).max().filter(|_| preempted)?))
+    Some(((&metadata.uid).into(), times.chain(metadata.creation_timestamp).max()?))
 }
 
 impl PodStatus {
@@ -147,7 +152,7 @@ impl PodStatus {
 impl StatusEntry {
     fn to_status(&self, pod_uid: &str) -> ContainerStatus {
         let ended = || [&self.last_state, &self.state].into_iter().filter_map(|state| state.terminated.as_ref());
-        // Exit code 137 alone is any SIGKILL.
+        // Only the reason identifies an OOM kill, because any SIGKILL gives exit code 137.
         let is_kill = |run: &&Run| run.reason == "OOMKilled";
         let kills = ended().filter(is_kill).map(|run| {
             let whole = format!("{pod_uid}/{}/{}/{}", self.name, run.container_id, run.finished_at.unwrap_or_default());

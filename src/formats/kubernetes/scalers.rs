@@ -1,10 +1,10 @@
-//! HorizontalPodAutoscalers, ScaledObjects and VerticalPodAutoscalers. One that has no bearing on snug gives nothing.
+//! HorizontalPodAutoscalers, ScaledObjects and VerticalPodAutoscalers.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::resource_list::ResourceList;
-use super::workload::Count;
+use super::workload_parts::Count;
 use super::{Object, Text, TextMap, parse};
 use crate::model::resources::{Amounts, Resource, Resources};
 use crate::model::scaler::{Scaler, ScalerKind, UtilizationMetric, Vpa};
@@ -19,7 +19,7 @@ struct Spec<'a> {
     #[serde(alias = "scaleTargetRef")]
     target_ref: TargetRef,
     metrics: Vec<Metric>,
-    /// In autoscaling/v1.
+    /// The CPU target, as autoscaling/v1 writes it.
     #[serde(rename = "targetCPUUtilizationPercentage")]
     cpu_percent: Option<Count>,
     #[serde(borrow)]
@@ -49,7 +49,7 @@ struct ResourceMetric {
     name: String,
     container: Option<String>,
     target: MetricTarget,
-    /// In autoscaling/v2beta1.
+    /// The target, as autoscaling/v2beta1 writes it.
     #[serde(rename = "targetAverageUtilization")]
     percent: Option<Count>,
 }
@@ -120,7 +120,7 @@ struct ContainerRecommendation {
     target: ResourceList,
 }
 
-/// Keeps the annotation named `record`.
+/// Reads a scaler, keeping the annotation named `record`. Returns `None` for a scaler that has no bearing on snug.
 pub fn read_scaler(kind: ScalerKind, json: &str, record: &str) -> Result<Option<Scaler>, String> {
     let Object { metadata, spec, .. } = parse::<Object<'_, Spec<'_>>>(json)?;
     let spec = spec.unwrap_or_default();
@@ -141,7 +141,7 @@ pub fn read_scaler(kind: ScalerKind, json: &str, record: &str) -> Result<Option<
     Ok(Some(scaler).filter(|scaler| !scaler.metrics.is_empty() || scaler.record.is_some()))
 }
 
-/// Where a scaler has a signal's target, as a JSON pointer, and how it is written there.
+/// Returns the JSON pointer to a metric's target in its scaler, and the target as it is written there.
 pub fn target_field(kind: ScalerKind, utilization: &UtilizationMetric) -> (String, Value) {
     let UtilizationMetric { index, percent, container, .. } = utilization;
     let source = if container.is_some() { "containerResource" } else { "resource" };
@@ -151,11 +151,12 @@ pub fn target_field(kind: ScalerKind, utilization: &UtilizationMetric) -> (Strin
     }
 }
 
-/// A status that cannot be read counts as none, because an active one must still be kept clear of.
+/// Reads a VPA. An unreadable status counts as none, because snug must still keep clear of an active VPA.
 pub fn read_vpa(json: &str) -> Result<Vpa, String> {
     let Object { metadata, spec, .. } = parse::<Object<'_, Spec<'_>>>(json)?;
     let status = parse::<Object<'_, Spec<'_>, VpaStatus>>(json).ok().and_then(|object| object.status);
-    let (spec, VpaStatus { recommendation, conditions }) = (spec.unwrap_or_default(), status.unwrap_or_default());
+    let spec = spec.unwrap_or_default();
+    let VpaStatus { recommendation, conditions } = status.unwrap_or_default();
     let doubt = conditions.into_iter().find_map(|VpaCondition { r#type, status }| {
         let is_true = status == "True" || status == true;
         let is_bad = if is_true {
@@ -173,7 +174,8 @@ pub fn read_vpa(json: &str) -> Result<Vpa, String> {
                     && resource.step() <= amount
                     && amount.as_f64() <= resource.most()
             };
-            let requests = Amounts::from_fn(|resource| target.amounts[resource].filter(|_| is_usable(resource)));
+            let requests =
+                Amounts::from_fn(|resource| if is_usable(resource) { target.amounts[resource] } else { None });
             (!requests.is_empty()).then(|| (container_name, Resources { requests, ..Resources::default() }))
         },
     );

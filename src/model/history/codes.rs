@@ -1,29 +1,30 @@
-//! A run of codes, in one byte each while they lie within a factor of twelve. They are most of snug's memory.
+//! A vector of value codes that takes one byte for each, while the values lie within a factor of twelve. These vectors
+//! are most of snug's memory.
 
 use std::borrow::Cow;
 use std::iter::repeat_n;
 use std::ops::Range;
 
-use super::series::{Code, MISSING, ZERO};
+use super::scale::{MISSING, ValueCode, ZERO};
 
-/// Doubling would waste up to half of the room.
+/// The spare capacity that a vector grows by. Doubling it instead would waste up to half of the memory.
 const SPARE: usize = 12;
 
 #[derive(Clone, Debug)]
 pub enum Codes {
     /// [`MISSING`] and [`ZERO`] are themselves, and any other code is `offset` more than its byte.
     Narrow {
-        offset: Code,
+        offset: ValueCode,
         bytes: Vec<u8>,
     },
-    Wide(Vec<Code>),
+    Wide(Vec<ValueCode>),
 }
 
-fn widen(byte: u8, offset: Code) -> Code {
-    Code::from(byte) + if Code::from(byte) > ZERO { offset } else { 0 }
+fn widen(byte: u8, offset: ValueCode) -> ValueCode {
+    ValueCode::from(byte) + if ValueCode::from(byte) > ZERO { offset } else { 0 }
 }
 
-fn narrow(code: Code, offset: Code) -> Option<u8> {
+fn narrow(code: ValueCode, offset: ValueCode) -> Option<u8> {
     let byte = if code > ZERO { code.checked_sub(offset).filter(|&byte| byte > ZERO)? } else { code };
     byte.try_into().ok()
 }
@@ -40,30 +41,30 @@ impl Codes {
         self.len() == 0
     }
 
-    /// How many are not missing.
+    /// Counts the codes that are not [`MISSING`].
     pub fn filled(&self) -> usize {
         match self {
-            Self::Narrow { bytes, .. } => bytes.iter().filter(|&&byte| Code::from(byte) != MISSING).count(),
+            Self::Narrow { bytes, .. } => bytes.iter().filter(|&&byte| ValueCode::from(byte) != MISSING).count(),
             Self::Wide(codes) => codes.iter().filter(|&&code| code != MISSING).count(),
         }
     }
 
-    pub fn get(&self, index: usize) -> Option<Code> {
+    pub fn get(&self, index: usize) -> Option<ValueCode> {
         match self {
             Self::Narrow { offset, bytes } => bytes.get(index).map(|&byte| widen(byte, *offset)),
             Self::Wide(codes) => codes.get(index).copied(),
         }
     }
 
-    pub fn all(&self) -> Cow<'_, [Code]> {
+    pub fn all(&self) -> Cow<'_, [ValueCode]> {
         match self {
             Self::Narrow { offset, bytes } => bytes.iter().map(|&byte| widen(byte, *offset)).collect(),
             Self::Wide(codes) => codes.into(),
         }
     }
 
-    /// Past the end, it does nothing.
-    pub fn set(&mut self, index: usize, code: Code) {
+    /// Replaces the code at `index`. An index past the end is ignored.
+    pub fn set(&mut self, index: usize, code: ValueCode) {
         match self {
             _ if index >= self.len() => {}
             Self::Wide(codes) => codes[index] = code,
@@ -76,7 +77,7 @@ impl Codes {
         }
     }
 
-    /// Adds missing ones at each end.
+    /// Adds [`MISSING`] codes at each end.
     pub fn pad(&mut self, before: usize, after: usize) {
         fn pad<T: Copy + Default>(all: &mut Vec<T>, before: usize, after: usize) {
             if all.len() + before + after > all.capacity() {
@@ -103,11 +104,11 @@ impl Codes {
     }
 }
 
-impl From<Vec<Code>> for Codes {
-    /// They are centred, to leave room both ways.
-    fn from(codes: Vec<Code>) -> Self {
-        let others = || codes.iter().copied().filter(|&code| code > ZERO);
-        let middle = others().min().unwrap_or(0).midpoint(others().max().unwrap_or(0));
+impl From<Vec<ValueCode>> for Codes {
+    /// Centres the codes in a byte's range, so that later values can be either higher or lower.
+    fn from(codes: Vec<ValueCode>) -> Self {
+        let nonzero = || codes.iter().copied().filter(|&code| code > ZERO);
+        let middle = nonzero().min().unwrap_or(0).midpoint(nonzero().max().unwrap_or(0));
         let offset = middle.saturating_sub(128);
         let mut bytes = Vec::with_capacity(codes.len() + SPARE);
         bytes.extend(codes.iter().map_while(|&code| narrow(code, offset)));
@@ -148,11 +149,13 @@ mod tests {
             least in prop_oneof![0..4_u16, 0..4000_u16],
             edits in prop::collection::vec((0..3_usize, 0..2_usize, 0..8_usize, 0..280_u16), 0..30),
         ) {
-            let (mut codes, mut plain) = (Codes::default(), Vec::new());
+            let mut codes = Codes::default();
+            let mut plain = Vec::new();
             for (padding, dropped, index, rise) in edits {
                 codes.pad(padding / 2, padding % 2 + 1);
                 plain = [vec![MISSING; padding / 2], plain, vec![MISSING; padding % 2 + 1]].concat();
-                let (index, code) = (index % plain.len(), if rise < 20 { rise % 2 } else { least + rise - 20 });
+                let index = index % plain.len();
+                let code = if rise < 20 { rise % 2 } else { least + rise - 20 };
                 codes.set(index, code);
                 plain[index] = code;
                 codes.keep(dropped..plain.len());

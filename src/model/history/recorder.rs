@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::series::{MISSING, code_of};
-use super::{ContainerHistory, History, RETENTION, Span, Track};
+use super::container::{ContainerHistory, History, Span};
+use super::scale::{MISSING, code_of};
+use super::track::{RETENTION, Track};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resource;
 use crate::model::time::earlier_by;
@@ -27,7 +28,7 @@ pub struct Sample {
     pub jvm: JvmSample,
 }
 
-/// In bytes.
+/// What a JVM reports of its memory, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct JvmSample {
     pub heap_used: Option<f64>,
@@ -39,15 +40,15 @@ pub struct JvmSample {
 pub struct Recorder {
     pub history: History,
     open: BTreeMap<Arc<str>, OpenSlot>,
-    /// While another source goes over the past, the containers that it has reached.
+    /// Set while a new source replays the past: the containers whose history it has already replaced.
     replaced: Option<BTreeSet<Arc<str>>>,
 }
 
-/// A mean can fall as well as rise, so its parts are kept until its slot is over.
+/// The CPU slot that is still being filled. A mean can fall as well as rise, so its parts are kept until the slot ends.
 #[derive(Debug, Default)]
 struct OpenSlot {
     slot: i64,
-    /// Core-seconds, and seconds.
+    /// The core-seconds that each Pod has used, and the seconds over which they were measured.
     pods: HashMap<Arc<str>, (f64, f64)>,
 }
 
@@ -56,12 +57,12 @@ impl Recorder {
         Self { history, ..Self::default() }
     }
 
-    /// Each container's next sample replaces all that was known from its time on.
+    /// Makes each container's next sample replace all that was known from that sample's time on.
     pub fn start_over(&mut self) {
         (self.open, self.replaced) = (BTreeMap::new(), Some(BTreeSet::new()));
     }
 
-    /// Takes samples in order of time. Returns whether any was usable.
+    /// Records samples, which must come in order of time. Returns whether any was usable.
     pub fn record(&mut self, samples: impl IntoIterator<Item = Sample>) -> bool {
         let mut is_changed = false;
         for sample in samples.into_iter().filter_map(Sample::plausible) {
@@ -79,19 +80,22 @@ impl Recorder {
             }
             is_changed = true;
         }
-        for (container, open) in self.open.iter().filter(|_| is_changed) {
+        if !is_changed {
+            return false;
+        }
+        for (container, open) in &self.open {
             if let Some(history) = self.history.get_mut(container.as_ref()) {
                 open.write(history);
             }
         }
-        is_changed
+        true
     }
 
     pub fn record_pressure(&mut self, at: Timestamp, stall: f64) {
         self.history.values_mut().for_each(|history| history.raise(Track::Pressure, at, Some(stall)));
     }
 
-    /// Takes each container's request, limit and recommended request.
+    /// Records each container's request, limit and recommended request.
     pub fn record_sizes(&mut self, at: Timestamp, sizes: impl Fn(&str, Resource) -> [Option<Quantity>; 3]) {
         for (name, history) in &mut self.history {
             let each = Resource::ALL.into_iter().flat_map(|r| Track::of_sizes(r).into_iter().zip(sizes(name, r)));
@@ -101,8 +105,8 @@ impl Recorder {
         }
     }
 
-    /// Drops what is too old, and what a wrong clock has put in the future. A pause wears nothing away, or the last
-    /// idle minutes before it would end up speaking for the container.
+    /// Drops samples that are too old, or that a wrong clock has put in the future. Age counts from a container's
+    /// newest sample, because otherwise a long pause would leave only the last idle minutes before it.
     pub fn trim(&mut self, now: Timestamp) {
         self.history.retain(|_, history| {
             let newest = history.span.map_or(now, |span| span.until.min(now));
@@ -115,15 +119,18 @@ impl Recorder {
 }
 
 impl Sample {
-    /// Without the values that cannot be true. A container that runs has some memory.
+    /// Drops the values that cannot be true, such as a running container with no memory.
     fn plausible(self) -> Option<Self> {
         let cores = |value: Option<f64>| value.filter(|value| (0.0..=Resource::Cpu.most()).contains(value));
         let bytes = |value: Option<f64>| value.filter(|value| (1.0..=Resource::Memory.most()).contains(value));
-        let (cpu, cpu_peak, throttle) = (cores(self.cpu), cores(self.cpu_peak), cores(self.throttle));
-        let (memory, memory_low) = (bytes(self.memory), bytes(self.memory_low));
-        // More heap than memory is another container's, relayed by a sidecar.
-        let JvmSample { heap_used, heap_live, non_heap } =
-            Some(self.jvm).filter(|jvm| jvm.heap_used <= memory).unwrap_or_default();
+        let cpu = cores(self.cpu);
+        let cpu_peak = cores(self.cpu_peak);
+        let throttle = cores(self.throttle);
+        let memory = bytes(self.memory);
+        let memory_low = bytes(self.memory_low);
+        // A heap that is larger than the container's memory belongs to another container, and was relayed by a sidecar.
+        let is_own_heap = self.jvm.heap_used.is_none_or(|heap| memory.is_some_and(|memory| heap <= memory));
+        let JvmSample { heap_used, heap_live, non_heap } = if is_own_heap { self.jvm } else { JvmSample::default() };
         let jvm = JvmSample { heap_used: bytes(heap_used), heap_live: bytes(heap_live), non_heap: bytes(non_heap) };
         cpu.or(memory).map(|_| Self { cpu, cpu_peak, throttle, memory, memory_low, jvm, ..self })
     }
@@ -152,7 +159,7 @@ impl ContainerHistory {
 
     fn raise(&mut self, track: Track, end: Timestamp, value: Option<f64>) {
         if let Some(value) = value {
-            // A limit may be made of it, and must not be below what was used.
+            // Memory rounds up, because a limit may be derived from it and must not be below what was used.
             let is_memory = matches!(track, Track::Memory | Track::StartupMemory);
             let high = code_of(value, if is_memory { f64::ceil } else { f64::round });
             self.update(track, track.slot(end), |code| code.max(high));
@@ -163,7 +170,8 @@ impl ContainerHistory {
 impl OpenSlot {
     fn add(&mut self, sample: Sample, history: &mut ContainerHistory) {
         let Some(cores) = sample.cpu else { return };
-        let (slot, seconds) = (Track::Cpu.slot(sample.end), sample.length.as_secs_f64().max(1.0));
+        let slot = Track::Cpu.slot(sample.end);
+        let seconds = sample.length.as_secs_f64().max(1.0);
         if slot != self.slot {
             self.write(history);
             *self = Self { slot, pods: HashMap::new() };

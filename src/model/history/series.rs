@@ -1,30 +1,9 @@
-//! One value for each slot of time, to within a percent.
+//! A series holds one value for each slot of time, to within a percent.
 
+use super::scale::{MISSING, ValueCode, value_of};
 use std::ops::RangeInclusive;
 
 use super::codes::Codes;
-
-/// A value on a scale whose steps are 1% apart. Codes sort as their values do.
-pub type Code = u16;
-
-pub const MISSING: Code = 0;
-pub const ZERO: Code = 1;
-/// Of 10^15.
-pub const HIGHEST: Code = 4631;
-const LEAST: f64 = 1e-5;
-const STEP: f64 = 1.01;
-
-pub fn code_of(value: f64, round: fn(f64) -> f64) -> Code {
-    if value < LEAST { ZERO } else { (round((value / LEAST).log(STEP)) as Code).saturating_add(ZERO + 1).min(HIGHEST) }
-}
-
-pub fn value_of(code: Code) -> Option<f64> {
-    match code {
-        MISSING => None,
-        ZERO => Some(0.0),
-        _ => Some(LEAST * STEP.powi((code - ZERO - 1).into())),
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Series {
@@ -42,8 +21,8 @@ impl Series {
         value_of(self.codes.get(usize::try_from(slot - self.first).ok()?)?)
     }
 
-    /// Changes a slot, unless making room for it would take the series past `most` slots into the past.
-    pub fn update(&mut self, slot: i64, most: i64, change: impl FnOnce(Code) -> Code) {
+    /// Changes a slot, unless it lies `most` slots or more before the newest one.
+    pub fn update(&mut self, slot: i64, most: i64, change: impl FnOnce(ValueCode) -> ValueCode) {
         if slot > self.last() {
             self.keep(slot - most + 1..=slot);
         }
@@ -59,7 +38,7 @@ impl Series {
         self.codes.set(index, change(self.codes.get(index).unwrap_or(MISSING)));
     }
 
-    /// Drops the other slots, and any gap that this leaves at either end.
+    /// Keeps only these slots, and drops any gap that this leaves at either end.
     pub fn keep(&mut self, slots: RangeInclusive<i64>) {
         let is_kept =
             |&index: &usize| self.codes.get(index) != Some(MISSING) && slots.contains(&(self.first + index as i64));

@@ -1,6 +1,8 @@
+use crate::model::workload::WorkloadKind;
+use jiff::SignedDuration;
 use proptest::prelude::*;
 
-use super::series::{code_of, value_of};
+use super::scale::{code_of, value_of};
 use super::*;
 use crate::fixtures::{NOW, later, sample, seeded};
 
@@ -10,7 +12,7 @@ fn recorded(samples: impl IntoIterator<Item = Sample>) -> Recorder {
     recorder
 }
 
-/// To two significant digits.
+/// Returns a track's value at a time, to two significant digits.
 fn at(recorder: &Recorder, track: Track, time: &str) -> Option<f64> {
     recorder.history.get("app")?.get(track, later(time)).map(|value| format!("{value:.1e}").parse().unwrap())
 }

@@ -1,14 +1,14 @@
 //! The slice of an NVIDIA card that covers a container's use of it.
 
-/// The share of the card's memory, and the sevenths of its compute.
+/// Each slice's share of the card's memory, and its sevenths of the card's compute.
 const SLICES: [(f64, u8); 6] = [(0.125, 1), (0.25, 1), (0.25, 2), (0.5, 3), (0.5, 4), (1.0, 7)];
 
-/// The gigabytes in the name of each slice. The last is the whole card.
+/// A card, as the gigabytes in the name of each of its slices. The last slice is the whole card.
 #[derive(Clone, Copy)]
 pub struct Card([u8; 6]);
 
 impl Card {
-    pub fn of(model: &str) -> Option<Self> {
+    pub fn from_model(model: &str) -> Option<Self> {
         let model = model.to_uppercase();
         let has = |part: &str| model.contains(part);
         Some(Self(match (has("A100"), has("H100")) {
@@ -21,7 +21,7 @@ impl Card {
         }))
     }
 
-    /// Nothing for a use so small that it is the driver's own.
+    /// Converts bytes to a percentage of the card's memory. A use so small that it is the driver's own gives `None`.
     pub fn percent_of_memory(self, bytes: f64) -> Option<f64> {
         let mebibytes = bytes / 1_048_576.0;
         (mebibytes > 100.0).then(|| 100.0 * mebibytes / (1024.0 * f64::from(self.0[5])))

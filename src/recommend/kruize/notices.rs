@@ -1,5 +1,6 @@
 //! Kruize's notification codes.
 
+use crate::settings::recommendation_policy::{Model, Term};
 use std::collections::BTreeSet;
 
 use crate::model::intervals::Flaw;
@@ -101,7 +102,7 @@ impl Notice {
         }
     }
 
-    /// Whether it says why a number is missing, or may be off.
+    /// Whether the notice says why a number is missing, or may be off.
     pub fn is_caveat(self) -> bool {
         use Notice::*;
         (self.severity() == "error" && !matches!(self, NoPods | PodCountUnknown))
@@ -117,7 +118,23 @@ impl Notice {
             )
     }
 
-    pub(super) fn of_flaw(resource: Resource, flaw: Flaw) -> Self {
+    pub(super) fn term_available(term: Term) -> Self {
+        match term {
+            Term::Short => Self::ShortTermAvailable,
+            Term::Medium => Self::MediumTermAvailable,
+            Term::Long => Self::LongTermAvailable,
+        }
+    }
+
+    pub(super) fn model_available(model: &Model) -> Self {
+        match model.name.as_str() {
+            "cost" => Self::CostAvailable,
+            "performance" => Self::PerformanceAvailable,
+            _ => Self::CustomModelAvailable,
+        }
+    }
+
+    pub(super) fn for_flaw(resource: Resource, flaw: Flaw) -> Self {
         use Notice::*;
         let [cpu, memory] = match flaw {
             Flaw::AmountMissing => [CpuAmountMissing, MemoryAmountMissing],

@@ -10,10 +10,10 @@ use crate::model::resources::{ByResource, Field, Resource, Resources};
 
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// Oldest first.
+    /// A point for each interval, oldest first.
     pub(super) points: Vec<Point>,
     pub current: Figures,
-    /// Why a part of that is missing.
+    /// Why any part of `current` is missing.
     pub(super) notices: Notices,
     pub memory_unit: Unit,
     pub(super) accelerator: Option<String>,
@@ -26,7 +26,7 @@ pub(super) struct Point {
     /// What one Pod needed.
     pub need: ByResource<Option<Result<f64, Flaw>>>,
     pub memory_swing: f64,
-    /// How many ran, and the usage that tells.
+    /// How many Pods ran, and the resource whose usage they were counted from.
     pub pods: Option<(f64, Resource)>,
     pub accelerator_core: Option<f64>,
     pub accelerator_memory: Option<f64>,
@@ -34,13 +34,13 @@ pub(super) struct Point {
 }
 
 impl Record {
-    pub fn of_intervals(measured: &Measured, is_namespace: bool) -> Self {
+    pub fn from_intervals(measured: &Measured, is_namespace: bool) -> Self {
         let mut notices = Notices::new();
         let current = Figures::from_fn(|field| {
             current(measured.intervals.last()?, field, is_namespace).map_err(|notice| notices.insert(notice)).ok()
         });
         Self {
-            points: measured.intervals.iter().map(|interval| Point::of(interval, is_namespace)).collect(),
+            points: measured.intervals.iter().map(|interval| Point::from_interval(interval, is_namespace)).collect(),
             current,
             notices,
             memory_unit: measured.memory_unit.unwrap_or(Unit::BYTES),
@@ -48,14 +48,16 @@ impl Record {
         }
     }
 
-    /// In quarters of an hour. One that is partly covered counts for the time that is.
-    pub fn of_history(history: &ContainerHistory, current: Resources) -> Self {
-        let (track, mut points) = (Track::CpuPeak, Vec::new());
+    /// Reduces stored history to quarters of an hour. A quarter that is partly covered counts only for the time that is
+    /// covered.
+    pub fn from_history(history: &ContainerHistory, current: Resources) -> Self {
+        let track = Track::CpuPeak;
+        let mut points = Vec::new();
         if let Some(span) = history.span {
             let last = track.slot(span.until);
             let ends = ((last - track.slots_in(RETENTION)).max(track.slot(span.from))..=last)
                 .map(|slot| (slot + 1) * track.seconds());
-            points.extend(ends.filter_map(|end| Point::of_quarter(history, end, span.until)));
+            points.extend(ends.filter_map(|end| Point::from_quarter(history, end, span.until)));
         }
         let notices = Field::ALL.into_iter().filter(|&field| current[field].is_none()).map(Notice::unset).collect();
         Self { points, current: current.into(), notices, memory_unit: Unit::BYTES, accelerator: None }
@@ -76,14 +78,14 @@ fn current(newest: &Interval, field: Field, is_namespace: bool) -> Result<f64, N
         }
     };
     let amount = amount.and_then(|amount| if amount > 0.0 { Ok(amount) } else { Err(Flaw::AmountInvalid) });
-    amount.map_err(|flaw| Notice::of_flaw(field.1, flaw))
+    amount.map_err(|flaw| Notice::for_flaw(field.1, flaw))
 }
 
 impl Point {
-    fn of(interval: &Interval, is_namespace: bool) -> Self {
+    fn from_interval(interval: &Interval, is_namespace: bool) -> Self {
         let [cpu, memory] = [Metric::CpuUsage, Metric::MemoryUsage].map(|metric| interval.stats(metric));
         let pods = cpu.pods().map(|pods| (pods, Resource::Cpu)).or(memory.pods().map(|pods| (pods, Resource::Memory)));
-        let pods = pods.filter(|_| !is_namespace);
+        let pods = if is_namespace { None } else { pods };
         let each = |sum: f64| pods.map_or(0.0, |(pods, _)| sum / pods);
         let cpu_need = |usage: Stats| {
             let throttle = interval.stats(Metric::CpuThrottle);
@@ -107,11 +109,12 @@ impl Point {
         }
     }
 
-    fn of_quarter(history: &ContainerHistory, end: i64, newest: Timestamp) -> Option<Self> {
+    fn from_quarter(history: &ContainerHistory, end: i64, newest: Timestamp) -> Option<Self> {
         let step = Track::Memory.seconds();
         let memory = [0, 1, 2].map(|back| history.get(Track::Memory, Timestamp::from_second(end - back * step).ok()?));
         let end = Timestamp::from_second(end).ok()?;
-        let (cpu, peak) = (history.get(Track::CpuPeak, end), memory.into_iter().flatten().reduce(f64::max));
+        let cpu = history.get(Track::CpuPeak, end);
+        let peak = memory.into_iter().flatten().reduce(f64::max);
         cpu.or(peak).map(|_| Self {
             end: end.min(newest),
             length: SignedDuration::from_secs(step * memory.iter().flatten().count().max(1) as i64),

@@ -21,21 +21,22 @@ pub struct Scene {
 }
 
 impl Scene {
-    pub fn of(settings: &str, objects: impl IntoIterator<Item = Value>) -> Self {
+    pub fn new(settings: &str, objects: impl IntoIterator<Item = Value>) -> Self {
         let web = annotated(workload("Deployment", "web", "app 100m/- 100Mi/-"), settings);
         Self { cluster: Cluster::with(objects.into_iter().chain([web])), history: History::new(), failure: None }
     }
 
-    /// It has used this since `NOW`, and the time is that many minutes later.
+    /// Gives the workload this usage since `NOW`, and moves the clock on by `length` minutes.
     fn using(&mut self, length: i64, cpu: f64, memory: f64) -> &mut Self {
         (self.history, self.cluster.now) =
             (history(minutes((1..=length).step_by(5).chain([length]), cpu, memory)), later(&format!("{length}m")));
         self
     }
 
-    /// Evaluates, and writes any Recommendation. Returns that, and the status.
-    pub fn look(&mut self) -> (Option<RecommendationSpec>, RecommenderStatus) {
-        let (now, workload) = (self.cluster.now, self.cluster.index.workload(&deployment_id("web")).unwrap());
+    /// Evaluates and writes any Recommendation. Returns what was written, and the status.
+    pub fn evaluate(&mut self) -> (Option<RecommendationSpec>, RecommenderStatus) {
+        let now = self.cluster.now;
+        let workload = self.cluster.index.workload(&deployment_id("web")).unwrap();
         let resolved = workload.resolve(now);
         let evidence = Evidence {
             history: &self.history,
@@ -53,20 +54,20 @@ impl Scene {
         (spec, evaluation.status.unwrap())
     }
 
-    /// The reason, and whether a Recommendation was written.
+    /// Evaluates, and returns the reason and whether a Recommendation was written.
     fn outcome(&mut self) -> (String, bool) {
-        let (spec, status) = self.look();
+        let (spec, status) = self.evaluate();
         (status.note.reason, spec.is_some())
     }
 
     fn container(&mut self) -> Value {
-        json!(self.look().0.unwrap().containers[0])
+        json!(self.evaluate().0.unwrap().containers[0])
     }
 }
 
 #[test]
 fn a_steady_workload_is_written_when_it_appears_when_it_has_learned_and_when_it_changes() {
-    let mut scene = Scene::of("schedule: '@daily'", []);
+    let mut scene = Scene::new("schedule: '@daily'", []);
     assert_eq!(scene.outcome(), ("NotEnoughData".into(), false));
     let steps = [
         (1, 500.0, "Preliminary", true, "LearningPeriod"),
@@ -83,7 +84,7 @@ fn a_steady_workload_is_written_when_it_appears_when_it_has_learned_and_when_it_
 
 #[test]
 fn a_recommendation_is_renewed_before_its_validity_runs_out() {
-    let mut scene = Scene::of("validity-period: P2D", []);
+    let mut scene = Scene::new("validity-period: P2D", []);
     assert_eq!([10, 1400, 1500].map(|length| scene.using(length, 500.0, 500.0).outcome().1), [true, false, true]);
 }
 
@@ -96,7 +97,7 @@ fn a_named_policy_outranks_goals_and_goals_wait_for_the_learning_period() {
         (format!("{goals}, recommendation-policy: peak"), 60, "peak", ["1000m", "1000Mi"]),
     ];
     for (settings, length, name, expected) in cases {
-        let (spec, status) = Scene::of(&settings, [policy("")]).using(length, 1000.0, 1000.0).look();
+        let (spec, status) = Scene::new(&settings, [policy("")]).using(length, 1000.0, 1000.0).evaluate();
         let requests = spec.unwrap().containers[0].requests.unwrap();
         assert_eq!(status.policy, name);
         for (amount, expected) in [requests.cpu, requests.memory].into_iter().zip(expected.map(quantity)) {
@@ -124,7 +125,7 @@ fn whatever_goes_wrong_the_last_recommendation_stays_and_a_reason_says_why() {
         ),
     ];
     for (mishap, reason) in cases {
-        let mut scene = Scene::of("recommendation-policy: peak", [policy("")]);
+        let mut scene = Scene::new("recommendation-policy: peak", [policy("")]);
         assert!(scene.using(60, 500.0, 500.0).outcome().1);
         mishap(scene.using(90, 900.0, 900.0));
         assert_eq!(scene.outcome(), (reason.into(), false));
@@ -133,7 +134,7 @@ fn whatever_goes_wrong_the_last_recommendation_stays_and_a_reason_says_why() {
 
 #[test]
 fn silence_is_stale_only_while_a_pod_runs() {
-    let mut scene = Scene::of("", [intermediate_owner("ReplicaSet", "web-1", owned_by("Deployment", "web"))]);
+    let mut scene = Scene::new("", [intermediate_owner("ReplicaSet", "web-1", owned_by("Deployment", "web"))]);
     scene.using(60, 500.0, 500.0).cluster.wait("1h");
     assert_eq!(scene.outcome().0, "Preliminary");
     let mut pod = running("p", owned_by("ReplicaSet", "web-1"), "app -/- -/-");
@@ -144,7 +145,7 @@ fn silence_is_stale_only_while_a_pod_runs() {
 
 #[test]
 fn a_startup_policy_fills_startup_and_one_that_is_gone_leaves_the_last_values() {
-    let mut scene = Scene::of("startup-boost.enabled: true, startup-boost.recommendation-policy: peak", [policy("")]);
+    let mut scene = Scene::new("startup-boost.enabled: true, startup-boost.recommendation-policy: peak", [policy("")]);
     let start = minutes(1..=1, 2004.0, 51.0).into_iter().map(|sample| Sample { is_startup: true, ..sample });
     scene.history = history(start.chain(minutes(2..=9, 0.0, 20.0)));
     let container = scene.container();
@@ -160,12 +161,12 @@ fn kruizes_models_work_from_history_and_apply_one_or_report_all() {
         let policy = policy(&format!(
             "strategyType: kruize, strategyPercentile: null, historyWindowDuration: null, kruize: {{{settings}}}"
         ));
-        Scene::of("recommendation-policy: peak", [policy])
+        Scene::new("recommendation-policy: peak", [policy])
     };
-    assert!(kruize("").using(20, 500.0, 500.0).look().1.note.message.contains("120001"));
+    assert!(kruize("").using(20, 500.0, 500.0).evaluate().1.note.message.contains("120001"));
     let container = kruize("").using(60, 500.0, 500.0).container();
     assert!(container["requests"] == container["limits"] && container["requests"]["cpu"] == "499m", "{container}");
-    let (spec, status) = kruize("mode: monitor").using(3 * 1440, 500.0, 500.0).look();
+    let (spec, status) = kruize("mode: monitor").using(3 * 1440, 500.0, 500.0).evaluate();
     let reported: Vec<String> =
         status.reports.iter().map(|report| format!("{} {}", report.model, report.term)).collect();
     assert_eq!(
@@ -182,7 +183,7 @@ fn a_limit_that_follows_the_request_has_room_for_a_start() {
         ("app 1/- 500Mi/2Gi", "containers.memory.optimization-policy: RequestsAndLimits", 495..501),
     ];
     for (template, settings, mebibytes) in cases {
-        let mut scene = Scene::of("", []);
+        let mut scene = Scene::new("", []);
         scene.cluster.apply(annotated(workload("Deployment", "web", template), settings));
         let start = minutes(1..=1, 100.0, 900.0).into_iter().map(|sample| Sample { is_startup: true, ..sample });
         scene.history = history(start.chain(minutes(2..=9, 100.0, 200.0)));
@@ -205,7 +206,7 @@ fn a_vpa_that_doubts_its_own_target_is_not_followed() {
             },
         });
         let follow = json!({"kind": "RecommendationPolicy", "metadata": {"name": "vpa"}, "spec": {"source": "vpa"}});
-        assert_eq!(Scene::of("recommendation-policy: vpa", [vpa, follow]).outcome().0, reason);
+        assert_eq!(Scene::new("recommendation-policy: vpa", [vpa, follow]).outcome().0, reason);
     }
 }
 
@@ -226,9 +227,9 @@ fn the_adaptive_strategy_follows_the_hour_only_where_that_restarts_nothing() {
     ];
     for (settings, container, horizon, schedule) in cases {
         let web = annotated(workload("Deployment", "web", "app 100m/- 100Mi/-"), settings);
-        let mut scene = Scene::of("", []);
+        let mut scene = Scene::new("", []);
         scene.cluster.apply(crate::fixtures::launched(web, &container));
-        let working = scene.using(WEEK, 500.0, 500.0).look().1.workings.remove(0);
+        let working = scene.using(WEEK, 500.0, 500.0).evaluate().1.workings.remove(0);
         assert!(
             working.starts_with(&format!("app: cpu: for the next {horizon},")),
             "{settings} {container}: {working}"
@@ -240,7 +241,7 @@ fn the_adaptive_strategy_follows_the_hour_only_where_that_restarts_nothing() {
 
 #[test]
 fn a_memory_limit_that_follows_an_adaptive_request_has_room_above_the_peak() {
-    let mut scene = Scene::of("", []);
+    let mut scene = Scene::new("", []);
     assert_eq!(scene.using(WEEK, 500.0, 500.0).container()["requests"]["memory"], "519Mi");
     scene.cluster.apply(workload("Deployment", "web", "app 100m/100m 100Mi/100Mi"));
     assert_eq!(scene.container()["requests"]["memory"], "602Mi");

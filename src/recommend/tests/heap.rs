@@ -5,7 +5,7 @@ use crate::model::history::{JvmSample, Sample};
 
 const JAVA: &str = "command: [java, -Xms500m, -Xmx1000m]";
 
-/// For a day: 1050Mi in all and 200Mi of non-heap. The heap in use falls to 150Mi, or in the evening to 400Mi.
+/// Returns a day of 1050Mi in all and 200Mi of non-heap. The heap in use falls to 150Mi, or in the evening to 400Mi.
 fn day(live: Option<f64>) -> Vec<Sample> {
     let with_jvm = |(sample, minute): (Sample, i64)| {
         let used = if minute % 10 == 0 {
@@ -22,13 +22,13 @@ fn day(live: Option<f64>) -> Vec<Sample> {
     minutes((5..=1440).step_by(5), 100.0, 1050.0).into_iter().zip((5..).step_by(5)).map(with_jvm).collect()
 }
 
-/// Xms, Xmx and the memory request in mebibytes, with zero for none; or else the reason.
+/// Returns Xms, Xmx and the memory request in mebibytes, with zero for none, or else the reason.
 fn outcome(samples: Vec<Sample>, launch: &str, settings: &str, spec: &str) -> Result<[f64; 3], String> {
-    let mut scene = Scene::of("", [policy(spec)]);
+    let mut scene = Scene::new("", [policy(spec)]);
     let web = launched(workload("Deployment", "web", "app -/- 2Gi/3Gi"), launch);
     scene.cluster.apply(annotated(annotated(web, "recommendation-policy: peak"), settings));
     (scene.history, scene.cluster.now) = (history(samples), later("24h"));
-    let (spec, status) = scene.look();
+    let (spec, status) = scene.evaluate();
     let app = spec.ok_or(status.note.reason)?.containers.remove(0);
     let amounts = [app.heap.map(|heap| heap.xms), app.heap.map(|heap| heap.xmx), app.requests.unwrap().memory];
     Ok(amounts.map(|amount| amount.unwrap_or_default().as_f64() / MI))

@@ -11,7 +11,7 @@ use crate::settings::recommendation_policy::RecommendationPolicy;
 
 const MI: f64 = 1_048_576.0;
 
-/// The peak of the last day. `spec` is the inside of a YAML map.
+/// Returns a policy that takes the peak of the last day. `spec` is the inside of a YAML map of fields to override.
 fn policy(spec: &str) -> Value {
     let peak =
         "{kind: RecommendationPolicy, metadata: {name: peak}, spec: {strategyType: percentile, evaluationPeriod: 1m,
@@ -19,7 +19,7 @@ fn policy(spec: &str) -> Value {
     merged(yaml(peak), &format!("spec: {{{spec}}}"))
 }
 
-/// A sample for each of these minutes after `NOW`, in millicores and mebibytes.
+/// Makes a sample for each of these minutes after `NOW`, from millicores and mebibytes.
 fn minutes(minutes: impl Iterator<Item = i64>, cpu: f64, memory: f64) -> Vec<Sample> {
     minutes.map(|minute| sample(&format!("{minute}m"), cpu / 1000.0, memory * MI)).collect()
 }

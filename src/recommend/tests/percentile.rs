@@ -12,7 +12,7 @@ fn computed(spec: &str, history: &History, baseline: &str) -> Sizes {
     Results::by_rules(&rules, Track::steady, history, &pod(baseline).sizes()).sizes
 }
 
-/// To within what history and rounding may cost.
+/// Compares sizes, allowing for the precision that stored history and rounding lose.
 #[track_caller]
 fn assert_near(computed: &Sizes, expected: &str) {
     let expected = pod(expected).sizes();
@@ -29,7 +29,8 @@ fn assert_near(computed: &Sizes, expected: &str) {
 fn buffers_bounds_and_floors_come_in_that_order_and_amounts_are_shared() {
     let side = minutes(1..=5, 100.0, 100.0).into_iter().map(|sample| Sample { container: "side".into(), ..sample });
     let history = history(minutes(1..=5, 100.0, 300.0).into_iter().chain(side));
-    let (requested, partly) = ("app 900m/- 1000Mi/-; side 100m/- 1000Mi/-", "app 900m/- 1000Mi/-; side -/- -/-");
+    let requested = "app 900m/- 1000Mi/-; side 100m/- 1000Mi/-";
+    let partly = "app 900m/- 1000Mi/-; side -/- -/-";
     let cases = [
         ("buffer: {cpu: 10%, memory: 50%}", requested, "app 110m/- 450Mi/-; side 110m/- 150Mi/-"),
         ("buffer: {cpu: 1, memory: 200Mi}", requested, "app 1/- 400Mi/-; side 200m/- 200Mi/-"),
@@ -63,7 +64,7 @@ fn each_resource_has_its_own_window_and_one_that_is_mostly_gap_reaches_back() {
 }
 
 #[test]
-fn cpu_pressure_holds_back_part_of_a_cut_and_raises_nothing() {
+fn cpu_pressure_holds_back_part_of_a_decrease_and_raises_nothing() {
     for (at, stall, request, expected) in [
         ("1500m", 30.0, "1", "640m"),
         ("1500m", 80.0, "1", "1"),

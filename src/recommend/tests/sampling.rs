@@ -5,7 +5,7 @@ use crate::model::usage::{CpuReading, Reading};
 use crate::model::workload::WorkloadKind;
 use crate::recommend::sampling::{Owners, for_kind, sample};
 
-/// Of a container that began running at `NOW`.
+/// Samples a container that began running at `NOW`.
 fn sampled(ready_since: Option<&str>, before: Option<Reading>, reading: Reading) -> Option<Sample> {
     let mut pod = running("p", owned_by("Job", "web"), "app -/- -/-");
     pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"] = NOW.to_string().into();

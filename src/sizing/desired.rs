@@ -1,4 +1,4 @@
-//! One container's request and the rule for its limit, before any constraint of the cluster's.
+//! The resources that a container should have by its target, before any constraint of the cluster's.
 
 use super::heap;
 use crate::api::target::Target;
@@ -10,14 +10,14 @@ use crate::model::reason::Code;
 use crate::model::resources::Resource;
 
 #[derive(Clone, Copy)]
-pub struct Aim {
+pub struct DesiredResources {
     pub request: Quantity,
     pub rule: LimitRule,
     /// Whether the user chose the limit policy, which may then change the QoS class.
     pub chosen: bool,
     resource: Resource,
     original_limit: Option<Quantity>,
-    /// From a bump-up or a heap.
+    /// The least limit, which comes from a bump-up or a heap.
     floor_limit: Option<Quantity>,
     min: Option<Quantity>,
     max: Option<Quantity>,
@@ -37,9 +37,9 @@ pub enum LimitRule {
 /// A numerator and a denominator.
 pub type Factor = (u128, u128);
 
-impl Aim {
-    /// Nothing if the target says nothing of this resource.
-    pub fn of(
+impl DesiredResources {
+    /// Returns `None` if the target says nothing of this resource, or the resource cannot be changed.
+    pub fn new(
         pod: &Pod,
         container: &Container,
         target: &Target,
@@ -47,10 +47,13 @@ impl Aim {
         constraints: &Constraints<'_>,
         note: &mut impl FnMut(Code, String),
     ) -> Option<Self> {
-        target.covers(&container.name, resource).then_some(())?;
-        let [wanted, floor] =
+        if !target.covers(&container.name, resource) {
+            return None;
+        }
+        let [targeted, floor] =
             [&target.containers, &target.floors].map(|sizes| sizes.get(&container.name).copied().unwrap_or_default());
-        let (original, original_limit) = (container.resources.requests[resource], container.resources.limits[resource]);
+        let original = container.resources.requests[resource];
+        let original_limit = container.resources.limits[resource];
         if original_limit == Some(Quantity::ZERO) {
             note(
                 Code::ZeroLimit,
@@ -62,8 +65,8 @@ impl Aim {
         let LimitRules { min, max, .. } = rules;
         let policy = rules.policy(resource);
         let guaranteed = policy.implied && pod.pod_level.is_empty() && pod.qos() == Qos::Guaranteed;
-        let recommended = wanted.limits[resource].filter(|_| policy.implied);
-        if guaranteed && recommended.is_some_and(|limit| Some(limit) != wanted.requests[resource]) {
+        let recommended = if policy.implied { targeted.limits[resource] } else { None };
+        if guaranteed && recommended.is_some_and(|limit| Some(limit) != targeted.requests[resource]) {
             note(
                 Code::QoSPreserved,
                 format!("the {resource} limit follows the request, so that the Pod stays Guaranteed"),
@@ -78,29 +81,37 @@ impl Aim {
             (Some(limit), ..) => LimitRule::Exactly(limit),
             (_, LimitKind::RequestsRaiseLimitsIfNeeded, _) => LimitRule::Headroom(ratio),
             // A bump-up alone knows nothing of usage, so it neither adds a limit nor lowers one.
-            (_, LimitKind::RequestsAndLimits, _) if !wanted.has(resource) => LimitRule::Headroom(ratio),
+            (_, LimitKind::RequestsAndLimits, _) if !targeted.has(resource) => LimitRule::Headroom(ratio),
             (_, LimitKind::RequestsAndLimits, _) => LimitRule::Multiple(ratio),
             (_, LimitKind::KeepRatio, Some((limit, request))) if request > Quantity::ZERO => {
                 LimitRule::Multiple((limit.as_milli(), request.as_milli()))
             }
             (_, LimitKind::RequestsOnly | LimitKind::KeepRatio, _) => LimitRule::Keep,
-            (_, LimitKind::RemoveLimits, _) => match original_limit.and_then(|_| demand(pod, resource, constraints)) {
-                Some(demand) => {
-                    note(Code::LimitRequired, format!("the {resource} limit is kept, because {demand} needs one"));
+            (_, LimitKind::RemoveLimits, _) => {
+                if original_limit.is_some()
+                    && let Some(object) = limit_required_by(pod, resource, constraints)
+                {
+                    note(Code::LimitRequired, format!("the {resource} limit is kept, because {object} needs one"));
                     LimitRule::Headroom((1, 1))
+                } else {
+                    LimitRule::Remove
                 }
-                None => LimitRule::Remove,
-            },
+            }
         };
         // Kubernetes itself copies a lone limit to the request.
-        let request = wanted.requests[resource].or(original).or(recommended);
-        let (for_heap, what) =
-            heap::floor(container, target).filter(|_| resource == Resource::Memory).unwrap_or_default();
-        let floor_limit = floor.limits[resource].max(for_heap.limits.memory.filter(|_| rule != LimitRule::Keep));
-        let (floor_request, recommended_request) = (floor.requests[resource].max(for_heap.requests.memory), request);
-        let request = request.max(floor_request).max(floor_limit.filter(|_| guaranteed))?;
+        let recommended_request = targeted.requests[resource].or(original).or(recommended);
+        let (for_heap, what) = match resource {
+            Resource::Memory => heap::floor(container, target).unwrap_or_default(),
+            Resource::Cpu => Default::default(),
+        };
+        let heap_limit = if rule == LimitRule::Keep { None } else { for_heap.limits.memory };
+        let floor_limit = floor.limits[resource].into_iter().chain(heap_limit).max();
+        let guaranteed_floor = if guaranteed { floor_limit } else { None };
+        let least_requests =
+            [recommended_request, floor.requests[resource], for_heap.requests.memory, guaranteed_floor];
+        let request = least_requests.into_iter().flatten().max()?;
         let chosen = !policy.implied;
-        let mut aim = Self {
+        let mut desired = Self {
             request,
             rule,
             chosen,
@@ -110,19 +121,20 @@ impl Aim {
             min: min[resource],
             max: max[resource],
         };
-        let unfloored = recommended_request.and_then(|request| Self { floor_limit: None, ..aim }.limit(request));
-        let binding = for_heap.requests.memory.filter(|&least| recommended_request < Some(least));
+        let unfloored = recommended_request.and_then(|request| Self { floor_limit: None, ..desired }.limit(request));
+        let binding =
+            for_heap.requests.memory.filter(|&least| recommended_request.is_none_or(|request| request < least));
         if let Some(least) =
             binding.or(for_heap.limits.memory.filter(|&least| unfloored.is_some_and(|limit| limit < least)))
         {
             note(Code::JVMHeapFloor, format!("memory stays at {} or more, for {what}", resource.show(least)));
         }
-        aim.keep_request_under_limit(note);
-        aim.keep_what_a_release_raised(container, target, note);
-        Some(aim)
+        desired.keep_request_under_limit(note);
+        desired.keep_what_a_release_raised(container, target, note);
+        Some(desired)
     }
 
-    /// The limit that goes with a request. It may be below it.
+    /// Returns the limit that goes with a request. The result may be below the request.
     pub fn limit(&self, request: Quantity) -> Option<Quantity> {
         let bounded = |limit: Quantity| limit.within(self.min, self.max);
         let times = |(numerator, denominator): Factor| {
@@ -143,7 +155,8 @@ impl Aim {
     }
 
     fn keep_request_under_limit(&mut self, note: &mut impl FnMut(Code, String)) {
-        let (resource, wanted) = (self.resource, self.resource.show(self.request));
+        let resource = self.resource;
+        let targeted = self.resource.show(self.request);
         let (least, most) = match self.rule {
             LimitRule::FollowRequest => (self.min, self.max),
             LimitRule::Exactly(_) => (None, self.max),
@@ -154,7 +167,7 @@ impl Aim {
             let shown = resource.show(capped);
             note(
                 Code::LimitCapsRequest,
-                format!("the {resource} request is {shown} and not {wanted}, to match its limit"),
+                format!("the {resource} request is {shown} and not {targeted}, to match its limit"),
             );
             self.request = capped;
         }
@@ -171,11 +184,12 @@ impl Aim {
         note: &mut impl FnMut(Code, String),
     ) {
         let Some(known) = target.approved_against.get(&container.name) else { return };
-        let mut is_kept = |field, aimed: Option<Quantity>| {
+        let mut is_kept = |field, desired: Option<Quantity>| {
             let asked = container.resources[field];
-            let kept = aimed.is_some() && field.exceeds(asked, known[field]) && field.exceeds(asked, aimed);
+            let kept = desired.is_some() && field.exceeds(asked, known[field]) && field.exceeds(asked, desired);
             if kept {
-                let (asked, known) = (field.show(asked), field.show(known[field]));
+                let asked = field.show(asked);
+                let known = field.show(known[field]);
                 let why = format!("{field} {asked} is kept, because the target was approved against {known}");
                 note(Code::NewRelease, format!("{why}; update the Recommendation to size this release"));
             }
@@ -190,8 +204,8 @@ impl Aim {
     }
 }
 
-/// What would put a removed limit back, or refuse the Pod without it.
-fn demand(pod: &Pod, resource: Resource, constraints: &Constraints<'_>) -> Option<String> {
+/// Names the LimitRange or quota that would put a removed limit back, or refuse the Pod without it.
+fn limit_required_by(pod: &Pod, resource: Resource, constraints: &Constraints<'_>) -> Option<String> {
     let range = constraints.limit_ranges.iter().find(|range| {
         let demands = [range.defaults.limits, range.container.ratio, range.pod.max, range.pod.ratio];
         demands.iter().any(|amounts| amounts[resource].is_some())

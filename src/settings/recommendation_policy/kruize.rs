@@ -1,9 +1,7 @@
 //! Which of Kruize's models and terms are asked for.
 
-use jiff::SignedDuration;
 use strum::VariantArray;
 
-use super::notices::Notice;
 use crate::api::policy::Scalar;
 use crate::api::recommendation_policy::{KruizeMode, KruizeSettings};
 use crate::model::resources::ByResource;
@@ -13,7 +11,7 @@ use crate::settings::values::{self, Read, excerpt};
 pub struct Tuning {
     pub models: Vec<Model>,
     pub terms: Vec<Term>,
-    /// In percent.
+    /// The largest change, in percent, that counts as no change.
     pub threshold: f64,
     pub reports_only: bool,
     pub cluster: Option<String>,
@@ -38,20 +36,10 @@ impl Term {
     pub fn read(text: &str) -> Read<Self> {
         values::one_of(text.trim_end_matches("_term"))
     }
-
-    /// How far back it looks, how much data it needs there, and the notice that it has a result.
-    pub(super) fn traits(self) -> (SignedDuration, SignedDuration, Notice) {
-        let days = |days: i64| SignedDuration::from_hours(24 * days);
-        match self {
-            Self::Short => (days(1), SignedDuration::from_mins(30), Notice::ShortTermAvailable),
-            Self::Medium => (days(7), days(2), Notice::MediumTermAvailable),
-            Self::Long => (days(15), days(8), Notice::LongTermAvailable),
-        }
-    }
 }
 
 impl Tuning {
-    /// A server has the tunables of its own models.
+    /// Checks and compiles the settings. `is_served` means that a Kruize server runs the models, with its own tunables.
     pub fn read(settings: &KruizeSettings, is_served: bool) -> Read<Self> {
         let reports_only = settings.mode == Some(KruizeMode::Monitor);
         let listed = |names: &Option<Vec<String>>| names.clone().filter(|names| !names.is_empty());
@@ -72,10 +60,13 @@ impl Tuning {
         if is_served && (settings.model_tunables.is_some() || settings.threshold.is_some()) {
             return Err("modelTunables and threshold are the server's own; set them in its experiments".into());
         }
-        if let Some(idle) =
+        if let Some(unused) =
             settings.model_tunables.iter().flatten().map(|(name, _)| name).find(|name| !names.contains(name))
         {
-            return Err(format!("modelTunables has {:?}, which is not among the models; add it there", excerpt(idle)));
+            return Err(format!(
+                "modelTunables has {:?}, which is not among the models; add it there",
+                excerpt(unused)
+            ));
         }
         if !is_served && settings.cluster_name.is_some() {
             return Err("clusterName is for the source kruize; remove it".into());
@@ -110,14 +101,6 @@ impl Model {
         let memory = read("memory", &tunables.memory_percentile)?.unwrap_or(100.0);
         let accelerator_percentile = read("accelerator", &tunables.accelerator_percentile)?.unwrap_or(usual);
         Ok(Self { name, percentiles: ByResource { cpu, memory }, accelerator_percentile })
-    }
-
-    pub(super) fn notice(&self) -> Notice {
-        match self.name.as_str() {
-            "cost" => Notice::CostAvailable,
-            "performance" => Notice::PerformanceAvailable,
-            _ => Notice::CustomModelAvailable,
-        }
     }
 }
 

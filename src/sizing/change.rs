@@ -1,6 +1,7 @@
-//! What one container would like of one resource: its aim, within the bounds on one container.
+//! One container's change to one resource, from its original to its desired resources, within the bounds on one
+//! container.
 
-use super::aim::{Aim, LimitRule};
+use super::desired::{DesiredResources, LimitRule};
 use crate::api::target::Target;
 use crate::model::constraints::Constraints;
 use crate::model::limit_range::within_ratio;
@@ -9,28 +10,28 @@ use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Resources};
 
-/// A part of the way from an original amount to a wished one, out of [`WHOLE`].
-pub type Part = u64;
-pub const WHOLE: Part = 1 << 32;
+/// A fraction of the way from an original amount to a desired one, out of [`WHOLE`].
+pub type Fraction = u64;
+pub const WHOLE: Fraction = 1 << 32;
 
 /// How much of each kind of change is granted.
 #[derive(Clone, Copy)]
-pub struct Reach {
-    pub decreases: Part,
-    pub request_increases: Part,
-    pub limit_increases: Part,
+pub struct GrantedFractions {
+    pub decreases: Fraction,
+    pub request_increases: Fraction,
+    pub limit_increases: Fraction,
 }
 
-impl Reach {
+impl GrantedFractions {
     pub const FULL: Self = Self { decreases: WHOLE, request_increases: WHOLE, limit_increases: WHOLE };
 }
 
-pub struct Wish<'a> {
+pub struct DesiredChange<'a> {
     container: usize,
     resource: Resource,
     original: Pair,
-    pub aim: Aim,
-    rules: Vec<Rule<'a>>,
+    pub desired: DesiredResources,
+    bounds: Vec<ContainerBound<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,65 +42,73 @@ struct Pair {
 
 /// A bound on one container, with the LimitRange that sets it.
 #[derive(Clone, Copy)]
-enum Rule<'a> {
+enum ContainerBound<'a> {
     Min(Quantity, &'a str),
     Max(Quantity, &'a str),
     Ratio(Quantity, &'a str),
     PodLimit(Quantity),
 }
 
-/// A wish for each container that the target has something to say about.
-pub fn wishes<'a>(
+/// Returns a change for each container that the target has something to say about.
+pub fn desired_changes<'a>(
     pod: &Pod,
     target: &Target,
     resource: Resource,
     constraints: &Constraints<'a>,
     reasons: &mut Vec<Reason>,
-) -> Vec<Wish<'a>> {
-    let mut wishes = Vec::new();
+) -> Vec<DesiredChange<'a>> {
+    let mut changes = Vec::new();
     for (index, container) in pod.containers.iter().enumerate().filter(|(_, container)| container.role != Role::Init) {
         let mut note =
             |code: Code, message: String| reasons.push(code.because(format!("{}: {message}", container.name)));
-        let Some(aim) = Aim::of(pod, container, target, resource, constraints, &mut note) else { continue };
-        let original = Pair::of(&container.resources, resource);
-        let rules = rules(pod, resource, constraints);
-        let mut wish = Wish { container: index, resource, original, aim, rules };
-        wish.obey_rules(&mut note);
-        wishes.push(wish);
+        let Some(desired) = DesiredResources::new(pod, container, target, resource, constraints, &mut note) else {
+            continue;
+        };
+        let original = Pair::read(&container.resources, resource);
+        let bounds = container_bounds(pod, resource, constraints);
+        let mut change = DesiredChange { container: index, resource, original, desired, bounds };
+        change.settle_within_bounds(&mut note);
+        changes.push(change);
     }
-    wishes
+    changes
 }
 
-/// In the order of applying them: a ratio is met last, within the other bounds.
-fn rules<'a>(pod: &Pod, resource: Resource, constraints: &Constraints<'a>) -> Vec<Rule<'a>> {
+/// Lists the bounds on one container in the order in which they apply: a ratio is met last, within the other bounds.
+fn container_bounds<'a>(pod: &Pod, resource: Resource, constraints: &Constraints<'a>) -> Vec<ContainerBound<'a>> {
     let ranges = || constraints.limit_ranges.iter().map(|&range| (&range.container, range.name.as_str()));
-    let mins = ranges().filter_map(|(bounds, name)| Some(Rule::Min(bounds.min[resource]?, name)));
-    let maxes =
-        ranges().filter_map(|(bounds, name)| Some(Rule::Max(bounds.max[resource]?.round_down(resource.unit()), name)));
-    let pod_limit = pod.pod_level.limits[resource].map(|limit| Rule::PodLimit(limit.round_down(resource.unit())));
-    let ratios = ranges().filter_map(|(bounds, name)| Some(Rule::Ratio(bounds.ratio[resource]?, name)));
+    let mins = ranges().filter_map(|(bounds, name)| Some(ContainerBound::Min(bounds.min[resource]?, name)));
+    let maxes = ranges().filter_map(|(bounds, name)| {
+        Some(ContainerBound::Max(bounds.max[resource]?.round_down(resource.unit()), name))
+    });
+    let pod_limit =
+        pod.pod_level.limits[resource].map(|limit| ContainerBound::PodLimit(limit.round_down(resource.unit())));
+    let ratios = ranges().filter_map(|(bounds, name)| Some(ContainerBound::Ratio(bounds.ratio[resource]?, name)));
     mins.chain(maxes).chain(pod_limit).chain(ratios).collect()
 }
 
-impl Wish<'_> {
-    /// Moves the container as far toward the wish as `reach` allows.
-    pub fn grant(&self, pod: &mut Pod, reach: Reach) {
-        let request =
-            self.toward(self.original.request.unwrap_or_default(), self.aim.request, reach.request_increases, reach);
+impl DesiredChange<'_> {
+    /// Moves the container toward its desired resources, by the granted fractions.
+    pub fn grant(&self, pod: &mut Pod, granted: GrantedFractions) {
+        let request = self.toward(
+            self.original.request.unwrap_or_default(),
+            self.desired.request,
+            granted.request_increases,
+            granted,
+        );
         if request == Quantity::ZERO {
             return self.revoke(pod);
         }
-        let wished = self.rules.iter().fold(self.unbounded(request), |pair, rule| self.apply(rule, pair));
-        let limit = match (self.original.limit, wished.limit) {
-            (Some(from), Some(to)) if self.aim.rule != LimitRule::FollowRequest => {
-                Some(self.toward(from, to, reach.limit_increases, reach))
+        let bounded = self.bounds.iter().fold(self.unbounded(request), |pair, bound| self.apply(bound, pair));
+        let limit = match (self.original.limit, bounded.limit) {
+            (Some(from), Some(to)) if self.desired.rule != LimitRule::FollowRequest => {
+                Some(self.toward(from, to, granted.limit_increases, granted))
             }
             // Part of a new limit would be tighter than anyone asked for.
-            (None, _) if reach.limit_increases < WHOLE => None,
+            (None, _) if granted.limit_increases < WHOLE => None,
             (_, limit) => limit,
         };
-        let granted = Pair { request: Some(request), limit: limit.map(|limit| limit.max(request)) };
-        self.write(pod, self.in_whole_units(self.rules.iter().fold(granted, |pair, rule| self.apply(rule, pair))));
+        let partial = Pair { request: Some(request), limit: limit.map(|limit| limit.max(request)) };
+        self.write(pod, self.in_whole_units(self.bounds.iter().fold(partial, |pair, bound| self.apply(bound, pair))));
     }
 
     pub fn revoke(&self, pod: &mut Pod) {
@@ -112,46 +121,46 @@ impl Wish<'_> {
         }
     }
 
-    /// Settles the request under the rules, and says what each rule changed.
-    fn obey_rules(&mut self, note: &mut impl FnMut(Code, String)) {
-        let mut pair = self.unbounded(self.aim.request);
-        for rule in &self.rules {
-            let bounded = self.apply(rule, pair);
+    /// Brings the desired request within the bounds, and notes what each bound changed.
+    fn settle_within_bounds(&mut self, note: &mut impl FnMut(Code, String)) {
+        let mut pair = self.unbounded(self.desired.request);
+        for bound in &self.bounds {
+            let bounded = self.apply(bound, pair);
             if bounded != pair {
                 let changes = bounded.alone(self.resource).changes_from(&pair.alone(self.resource)).join(" and ");
-                let (code, name) = rule.describe();
+                let (code, name) = bound.describe();
                 note(code, format!("{name} moves the {changes}"));
             }
             pair = bounded;
         }
-        self.aim.request = pair.request.unwrap_or(self.aim.request);
+        self.desired.request = pair.request.unwrap_or(self.desired.request);
     }
 
     fn unbounded(&self, request: Quantity) -> Pair {
-        let limit = self.aim.limit(request);
+        let limit = self.desired.limit(request);
         Pair { request: Some(request), limit: limit.map(|limit| limit.max(request)) }
     }
 
-    /// A point between two amounts, rounded to a step on the side of `from`.
-    fn toward(&self, from: Quantity, to: Quantity, increases: Part, reach: Reach) -> Quantity {
+    /// Returns the granted point between two amounts, rounded to a step on the side of `from`.
+    fn toward(&self, from: Quantity, to: Quantity, increases: Fraction, granted: GrantedFractions) -> Quantity {
         let step = self.resource.step();
-        let part = if to > from { increases } else { reach.decreases };
-        let share = |distance: Quantity| distance.scaled(part.into(), WHOLE.into());
-        match part {
+        let fraction = if to > from { increases } else { granted.decreases };
+        let share = |distance: Quantity| distance.scaled(fraction.into(), WHOLE.into());
+        match fraction {
             WHOLE => to,
             _ if to > from => (from + share(to - from)).round_down(step).max(from),
             _ => (from - share(from - to)).round_up(step).min(from),
         }
     }
 
-    fn apply(&self, rule: &Rule<'_>, pair: Pair) -> Pair {
-        match (*rule, pair) {
-            (Rule::Min(min, _), _) => pair.map(|amount| amount.max(min)),
-            (Rule::Max(max, _) | Rule::PodLimit(max), _) => pair.map(|amount| amount.min(max)),
-            (Rule::Ratio(ratio, _), Pair { request: Some(request), limit: Some(limit) }) => {
+    fn apply(&self, bound: &ContainerBound<'_>, pair: Pair) -> Pair {
+        match (*bound, pair) {
+            (ContainerBound::Min(min, _), _) => pair.map(|amount| amount.max(min)),
+            (ContainerBound::Max(max, _) | ContainerBound::PodLimit(max), _) => pair.map(|amount| amount.min(max)),
+            (ContainerBound::Ratio(ratio, _), Pair { request: Some(request), limit: Some(limit) }) => {
                 self.narrow(request, limit, ratio)
             }
-            (Rule::Ratio(..), _) => pair,
+            (ContainerBound::Ratio(..), _) => pair,
         }
     }
 
@@ -160,7 +169,7 @@ impl Wish<'_> {
     fn narrow(&self, mut request: Quantity, mut limit: Quantity, ratio: Quantity) -> Pair {
         let step = self.resource.step();
         let met = |request, limit| within_ratio(Some(request), Some(limit), ratio);
-        let chosen = match self.aim.rule {
+        let chosen = match self.desired.rule {
             LimitRule::Headroom(_) => self.original.limit.unwrap_or(limit),
             LimitRule::Multiple(_) => request,
             _ => limit,
@@ -180,19 +189,20 @@ impl Wish<'_> {
         Pair { request: Some(request), limit: Some(limit) }
     }
 
-    /// An original amount stays as written, even a fraction of a byte.
+    /// Rounds changed amounts up to whole units. An original amount stays as written, even a fraction of a byte.
     fn in_whole_units(&self, pair: Pair) -> Pair {
         let whole = |amount: Option<Quantity>, original| match amount {
             Some(changed) if amount != original => Some(changed.round_up(self.resource.unit())),
             _ => amount,
         };
         let request = whole(pair.request, self.original.request);
-        Pair { request, limit: pair.limit.and(whole(pair.limit.max(request), self.original.limit)) }
+        let limit = pair.limit.map(|limit| limit.max(request.unwrap_or(limit)));
+        Pair { request, limit: whole(limit, self.original.limit) }
     }
 }
 
 impl Pair {
-    fn of(resources: &Resources, resource: Resource) -> Self {
+    fn read(resources: &Resources, resource: Resource) -> Self {
         Self { request: resources.requests[resource], limit: resources.limits[resource] }
     }
 
@@ -211,7 +221,7 @@ impl Pair {
     }
 }
 
-impl Rule<'_> {
+impl ContainerBound<'_> {
     fn describe(&self) -> (Code, String) {
         match self {
             Self::Min(_, name) => (Code::LimitRange, format!("the minimum in LimitRange {name}")),

@@ -1,0 +1,78 @@
+//! A container's spec.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Text;
+use super::resource_list::ResourceList;
+use crate::model::resources::{Resources, Side};
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerSpec<'a> {
+    /// The name, which is empty where Knative is left to choose one.
+    #[serde(borrow, default)]
+    pub(super) name: Text<'a>,
+    pub resources: Option<Requirements>,
+    pub(super) restart_policy: Option<Text<'a>>,
+    #[serde(default)]
+    pub(super) resize_policy: Vec<ResizePolicy<'a>>,
+    #[serde(default)]
+    pub(super) image: Text<'a>,
+    pub(super) command: Option<Vec<Text<'a>>>,
+    pub(super) args: Option<Vec<Text<'a>>>,
+    pub env: Option<Vec<Variable<'a>>>,
+    pub(super) env_from: Option<Vec<VariableSource<'a>>>,
+}
+
+/// A container's `resources`. Each map may be absent, and a patch has to know which are.
+#[derive(Debug, Default, Deserialize)]
+#[serde(expecting = "a map with requests and limits")]
+pub struct Requirements {
+    requests: Option<ResourceList>,
+    limits: Option<ResourceList>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ResizePolicy<'a> {
+    #[serde(borrow)]
+    pub(super) resource_name: Text<'a>,
+    pub(super) restart_policy: Text<'a>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Variable<'a> {
+    #[serde(borrow)]
+    pub name: Text<'a>,
+    pub value: Text<'a>,
+    pub(super) value_from: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct VariableSource<'a> {
+    #[serde(borrow)]
+    pub(super) prefix: Text<'a>,
+}
+
+impl ContainerSpec<'_> {
+    /// Finds a variable and its index. If several have the name, the last wins.
+    pub fn variable(&self, name: &str) -> Option<(usize, &Variable<'_>)> {
+        self.env.as_ref()?.iter().enumerate().rfind(|(_, variable)| variable.name.0 == name)
+    }
+}
+
+impl Requirements {
+    pub fn side(&self, side: Side) -> Option<&ResourceList> {
+        match side {
+            Side::Request => self.requests.as_ref(),
+            Side::Limit => self.limits.as_ref(),
+        }
+    }
+
+    pub fn to_resources(&self) -> Resources {
+        Resources::from_fn(|field| self.side(field.0)?.amounts[field.1])
+    }
+}
