@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::formats::jvm::{OptionReader, STRONGEST, self};
-use crate::model::launch::{Barrier, Language, Launch};
-use super::language;
 use super::container::{ContainerSpec, Variable};
+use super::language;
+use crate::formats::jvm::{self, OptionReader, STRONGEST};
+use crate::model::launch::{Barrier, Language, Launch};
 
 /// The variables that a JVM reads before its command line, in rising order of precedence.
 const WEAKER: [&str; 2] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"];
@@ -182,9 +182,9 @@ fn before_main_class<'w>(words: &[&'w str]) -> impl Iterator<Item = &'w str> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     use crate::fixtures::{quantity, yaml};
     use crate::model::resources::Resource;
-    use super::*;
 
     fn launch(fields: &str) -> Launch {
         let json = yaml::<serde_json::Value>(&format!("{{name: app, {fields}}}")).to_string();

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+pub use super::container::ContainerSpec;
+use super::container::Requirements;
+use super::resource_list::ResourceList;
+use super::{Text, TextMap};
 use crate::model::placement::{AffinityTerm, Placement, Toleration};
 use crate::model::pod::{Container, OtherResource, Pod, Role, ScopeTraits};
 use crate::model::resources::{Resource, Side};
 use crate::model::selector::{Requirement, Selector};
-use super::{Text, TextMap};
-pub use super::container::ContainerSpec;
-use super::container::Requirements;
-use super::resource_list::ResourceList;
 
 /// A Pod's spec. `Volumes` is a type parameter so that admission, which has no use for them, can skip them.
 #[derive(Debug, Deserialize)]

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::model::updates::{RESTARTED_AT, Updates, self};
-use crate::model::workload::{IntermediateOwner, OwnerRef, Workload, WorkloadKind};
-use super::{Metadata, Object, Text, controllers, knative, managed_fields, parse};
 use super::pod::equalities;
 use super::workload_parts::{ARGO_REVISION, Count, LabelSelector, RollingUpdate, Template};
+use super::{Metadata, Object, Text, controllers, knative, managed_fields, parse};
+use crate::model::updates::{self, RESTARTED_AT, Updates};
+use crate::model::workload::{IntermediateOwner, OwnerRef, Workload, WorkloadKind};
 
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 const DAEMON_SET_REVISION: &str = "deprecated.daemonset.template.generation";

@@ -1,0 +1,63 @@
+//! The queries of the built-in profile.
+
+use std::collections::BTreeMap;
+
+use super::placeholders::{CLUSTER, MINUTES, NAMESPACE};
+use super::variable::Variable;
+
+/// Returns the queries for a standard scrape of kubelets. Where scrapes are further apart than a step, the latest
+/// samples stand in.
+pub fn queries() -> BTreeMap<Variable, String> {
+    let selector =
+        |metric: &str| format!(r#"container_{metric}{{namespace="{NAMESPACE}",container!="",container!="POD"}}"#);
+    let cpu = selector("cpu_usage_seconds_total");
+    let memory = selector("memory_working_set_bytes");
+    let per_pod = [
+        (Variable::Cpu, format!("rate({cpu}[{MINUTES}m]) or (irate({cpu}[11m]) and {cpu})")),
+        (Variable::CpuPeak, format!("max_over_time(irate({cpu}[3m])[{MINUTES}m:1m])")),
+        (Variable::Throttle, format!("rate({}[5m])", selector("cpu_cfs_throttled_seconds_total"))),
+        (Variable::Memory, format!("max_over_time({memory}[{MINUTES}m]) or {memory}")),
+        (Variable::MemoryLow, format!("min_over_time({memory}[{MINUTES}m])")),
+    ];
+    let stalls = |metric: &str, labels: &str| {
+        format!("rate({metric}_pressure_cpu_waiting_seconds_total{{{labels}{CLUSTER}}}[2m])")
+    };
+    let pressure = format!("100 * ({} or {})", stalls("container", r#"id="/","#), stalls("node", ""));
+    // The oldest run in a step decides, so that the peak before a restart is not taken for the start after it.
+    let started = selector("start_time_seconds");
+    let started = format!("min by (pod, container) (min_over_time({started}[{MINUTES}m]) or {started})");
+    let queries = per_pod.map(|(variable, query)| (variable, format!("max by (pod, container) ({query})")));
+    let other_queries = [(Variable::Started, started), (Variable::NodePressure, pressure)];
+    queries.into_iter().chain(other_queries).chain(jvm_queries()).collect()
+}
+
+/// Returns the JVM queries, under the metric names of Micrometer, jmx_exporter old and new, and OpenTelemetry. A JVM
+/// may report through several.
+fn jvm_queries() -> [(Variable, String); 4] {
+    let sum = |metric: &str, label: &str| {
+        format!(r#"sum by (pod, container, job, instance) (jvm_{metric}{{namespace="{NAMESPACE}",{label}}})"#)
+    };
+    let any = |sums: [String; 3]| format!("max by (pod, container) ({})", sums.join(" or "));
+    let of_area = |measure: &str, area: &str, kind: &str| {
+        let name = format!("memory_{measure}_bytes");
+        let area = format!(r#"area="{area}""#);
+        any([
+            sum(&name, &area),
+            sum(&format!("memory_bytes_{measure}"), &area),
+            sum(&name, &format!(r#"jvm_memory_type="{kind}""#)),
+        ])
+    };
+    // A young collection says nothing of what the old generation holds.
+    let old = r#"=~"(?i).*(old|tenured|zheap|shenandoah).*""#;
+    let live = [
+        sum("memory_used_after_last_gc_bytes", &format!("jvm_memory_pool_name{old}")),
+        sum("memory_pool_collection_used_bytes", &format!("pool{old}")),
+        sum("gc_live_data_size_bytes", ""),
+    ];
+    [
+        (Variable::HeapUsed, of_area("used", "heap", "heap")),
+        (Variable::HeapCommitted, of_area("committed", "heap", "heap")),
+        (Variable::HeapLive, any(live)),
+        (Variable::NonHeapCommitted, of_area("committed", "nonheap", "non_heap")),
+    ]
+}

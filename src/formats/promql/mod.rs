@@ -1,0 +1,12 @@
+//! The PromQL that snug sends: profiles' queries for usage, and the guard's queries about one workload.
+
+mod built_in;
+mod grouping;
+mod guard;
+mod placeholders;
+mod profile;
+mod variable;
+
+pub use self::guard::{HEAVY_THROTTLING, about_workload, check_placeholders};
+pub use self::profile::{BUILT_IN, Profile, Queries, Scope};
+pub use self::variable::Variable;

@@ -1,0 +1,39 @@
+//! The measures that a profile has a query for.
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString, strum::VariantArray,
+)]
+pub enum Variable {
+    #[strum(to_string = "cpuUsage.avg")]
+    Cpu,
+    #[strum(to_string = "cpuUsage.max")]
+    CpuPeak,
+    #[strum(to_string = "cpuThrottle.max")]
+    Throttle,
+    #[strum(to_string = "memoryUsage.max")]
+    Memory,
+    #[strum(to_string = "memoryUsage.min")]
+    MemoryLow,
+    #[strum(to_string = "memoryRSS.max")]
+    RssPeak,
+    #[strum(to_string = "memoryRSS.min")]
+    RssLow,
+    #[strum(to_string = "containerStartTime.min")]
+    Started,
+    #[strum(to_string = "jvmHeapUsed.max")]
+    HeapUsed,
+    #[strum(to_string = "jvmHeapCommitted.max")]
+    HeapCommitted,
+    #[strum(to_string = "jvmHeapLive.max")]
+    HeapLive,
+    #[strum(to_string = "jvmNonHeapCommitted.max")]
+    NonHeapCommitted,
+    #[strum(to_string = "nodeCpuPressure.avg")]
+    NodePressure,
+}
+
+impl Variable {
+    pub fn is_of_jvm(self) -> bool {
+        (Self::HeapUsed..=Self::NonHeapCommitted).contains(&self)
+    }
+}
