@@ -10,13 +10,13 @@ use super::small_map::SmallMap;
 /// A container counts as starting for at least this long.
 pub const STARTUP: SignedDuration = SignedDuration::from_mins(1);
 
-/// One Pod's usage, by container name. Memory is the working set.
+/// A Pod's usage, by container name. Memory is the working set.
 pub type PodUsage = SmallMap<Amounts>;
 
 /// Usage by Pod UID. A Pod that is missing is unknown, not idle.
 pub type Usage = HashMap<String, PodUsage>;
 
-/// One Pod's readings, each with its container's name.
+/// A Pod's readings, each with its container's name.
 pub type PodReadings = Vec<(String, Reading)>;
 
 /// A single measurement of a container, timed by its node's clock.

@@ -1,4 +1,4 @@
-//! From usage to a Recommendation.
+//! Computes a Recommendation from usage.
 //!
 //! ```text
 //! assignment ─► RecommendationPolicy ─┐

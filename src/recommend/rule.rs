@@ -1,4 +1,4 @@
-//! From one resource's usage to a request: estimate, buffer, bounds, floor, and then CPU pressure.
+//! Computes a request from one resource's usage: estimate, buffer, bounds, floor, and then CPU pressure.
 
 use crate::settings::recommendation_policy::Estimator;
 pub use crate::settings::recommendation_policy::{Measure, Rule};
@@ -19,7 +19,7 @@ const LEAST_SHARE: f64 = 0.1;
 /// The buffer around a JVM under the adaptive strategy, which has no buffer of its own.
 const JVM_BUFFER: Measure = Measure::Percent(20.0);
 
-/// One container's request of one resource, and each step that led to it.
+/// A container's request of one resource, and each step that led to it.
 pub struct SizedRequest<'a> {
     pub container: &'a String,
     pub amount: Quantity,

@@ -24,7 +24,7 @@ pub enum Schedule {
     Cron(String),
 }
 
-/// One workload's schedule.
+/// The times at which a schedule lets one workload change.
 pub struct Ticks<'a> {
     pub schedule: &'a Schedule,
     pub zone: &'a TimeZone,

@@ -1,5 +1,4 @@
-//! One container's change to one resource, from its original to its desired resources, within the bounds on one
-//! container.
+//! Changes one resource of one container from its original to its desired size, within that container's bounds.
 
 use super::desired::{DesiredResources, LimitRule};
 use crate::api::target::Target;

@@ -7,7 +7,7 @@ use crate::model::resources::Resource;
 /// How long usage is kept. The extra hour makes fifteen whole days even in slots of an hour.
 pub const RETENTION: SignedDuration = SignedDuration::from_hours(15 * 24 + 1);
 
-/// One measure of a container over time. UsageHistory objects store the discriminants, so those must never change.
+/// A measure of a container over time. UsageHistory objects store the discriminants, so those must never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr, strum::VariantArray)]
 #[repr(u8)]
 pub enum Track {
