@@ -85,7 +85,7 @@ pub struct SizingStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<PolicyInEffect>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub answer: Option<Answer>,
+    pub answer: Option<ApplyAnswer>,
     /// The resources that the template's owner asks for, as Kubernetes defaults them, by container.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub baseline: Sizes,
@@ -206,7 +206,7 @@ pub struct Report {
 
 /// The result of `spec.applyRequest`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Answer {
+pub struct ApplyAnswer {
     pub request: String,
     #[serde(flatten)]
     pub note: Note,

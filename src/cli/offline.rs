@@ -117,7 +117,7 @@ impl Offline {
             (CachedObject::AutoscalingPolicy(Some(policy)), _) => {
                 self.check_settings(&Layer { errors: Vec::new(), ..policy.layer.clone() }, place)
             }
-            (_, Kind::Namespace | Kind::Owner(_)) => self.check_settings(&Layer::of_object(&metadata), place),
+            (_, Kind::Namespace | Kind::Owner(_)) => self.check_settings(&Layer::from_object(&metadata), place),
             _ => {}
         }
         let address = ObjectKey { namespace: place.namespace.clone(), name: place.name.clone() };

@@ -13,7 +13,7 @@ use super::{import, misuse};
 use crate::api::recommendation_policy::KruizeMode;
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::kruize::{Term, Tuning};
-use crate::settings::recommendation_policy::{BALANCED, Method, RecommendationPolicy};
+use crate::settings::recommendation_policy::{BALANCED, RecommendationMethod, RecommendationPolicy};
 use crate::tools::import::Imports;
 use crate::tools::views::kruize;
 use crate::tools::views::savings::Savings;
@@ -56,11 +56,11 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     for study in &studies {
         let recipe = recipe(study)?;
         match &recipe.method {
-            Method::Kruize(tuning) if is_report => experiments.push(kruize::experiment(study, tuning)),
+            RecommendationMethod::Kruize(tuning) if is_report => experiments.push(kruize::experiment(study, tuning)),
             _ if is_report => {
                 return Err(misuse(format!("-o kruize needs the strategy kruize, and {} has another", recipe.name)));
             }
-            Method::Kruize(tuning) if tuning.reports_only => {
+            RecommendationMethod::Kruize(tuning) if tuning.reports_only => {
                 return Err(misuse(format!("{} only reports; add -o kruize", recipe.name)));
             }
             method => {
@@ -124,5 +124,5 @@ fn by_flags(
         .iter()
         .zip(&tuning.terms)
         .map(|(model, term)| format!("the {} model over the {term} term", model.name));
-    Ok(RecommendationPolicy::new(&chosen.collect::<String>(), Method::Kruize(tuning)))
+    Ok(RecommendationPolicy::new(&chosen.collect::<String>(), RecommendationMethod::Kruize(tuning)))
 }

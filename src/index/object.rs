@@ -15,7 +15,7 @@ use crate::api::scale_point::OriginalTargets;
 use crate::api::sizing::{SizingSpec, SizingStatus};
 use crate::api::target::Origin;
 use crate::formats::knative;
-use crate::formats::kubernetes::workload::{Reading, read_workload};
+use crate::formats::kubernetes::workload::{WorkloadObject, read_workload};
 use crate::formats::kubernetes::{Object, constraints, managed_fields, parse, running, scalers};
 use crate::formats::promql::Profile;
 use crate::model::guard_signals::GuardSignals;
@@ -134,7 +134,7 @@ impl CachedObject {
                 // One that is being deleted refuses new objects.
                 let enabled =
                     metadata.labels.get(ENABLED_LABEL) == Some("true") && metadata.deletion_timestamp.is_none();
-                Self::Namespace(enabled.then(|| Layer::of_object(&metadata)))
+                Self::Namespace(enabled.then(|| Layer::from_object(&metadata)))
             }
             Kind::LimitRange => Self::LimitRange(Some(Ok(constraints::read_limit_range(json)?))),
             Kind::Quota => Self::Quota(Some(Ok(constraints::read_quota(json)?))),
@@ -215,15 +215,15 @@ impl Owner {
     /// A workload that is being deleted counts as gone, or its Sizing would be made again as fast as it is collected.
     pub fn read(kind: &WorkloadKind, json: &str) -> Result<Option<Self>, String> {
         Ok(Some(match read_workload(kind, json, Originals::KEY)? {
-            (metadata, Reading::Workload(_)) if metadata.deletion_timestamp.is_some() => return Ok(None),
-            (metadata, Reading::Workload(mut workload)) => {
-                let mut layer = Layer::of_object(&metadata);
+            (metadata, WorkloadObject::Workload(_)) if metadata.deletion_timestamp.is_some() => return Ok(None),
+            (metadata, WorkloadObject::Workload(mut workload)) => {
+                let mut layer = Layer::from_object(&metadata);
                 workload.template_keys.retain(|key| Layer::is_setting(key));
                 workload.template_keys.shrink_to_fit();
                 layer.warnings.extend(Layer::misplaced(&workload.template_keys));
                 Self::Workload(Box::new(WorkloadEntry { workload: *workload, layer }))
             }
-            (_, Reading::IntermediateOwner(intermediate_owner)) => Self::IntermediateOwner(intermediate_owner),
+            (_, WorkloadObject::IntermediateOwner(intermediate_owner)) => Self::IntermediateOwner(intermediate_owner),
         }))
     }
 

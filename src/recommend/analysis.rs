@@ -11,7 +11,7 @@ use crate::model::intervals::{Interval, Measured, Metric, Subject};
 use crate::model::limit_policy::LimitRules;
 use crate::model::resources::{Resource, Sizes};
 use crate::model::time::earlier_by;
-use crate::settings::recommendation_policy::Method;
+use crate::settings::recommendation_policy::RecommendationMethod;
 
 pub struct OfflineAnalysis {
     pub subject: Subject,
@@ -26,7 +26,7 @@ pub struct OfflineAnalysis {
 }
 
 impl OfflineAnalysis {
-    pub fn of_intervals(subject: Subject, mut containers: BTreeMap<String, Measured>) -> Self {
+    pub fn from_intervals(subject: Subject, mut containers: BTreeMap<String, Measured>) -> Self {
         let mut recorder = Recorder::default();
         for (name, measured) in &mut containers {
             measured.tidy();
@@ -53,7 +53,7 @@ impl OfflineAnalysis {
         }
     }
 
-    pub fn of_history(subject: Subject, history: History, current: Sizes, pods: u32) -> Self {
+    pub fn from_history(subject: Subject, history: History, current: Sizes, pods: u32) -> Self {
         let record = |(name, &resources): (&String, _)| {
             (name.clone(), Record::from_history(&history.get(name).cloned().unwrap_or_default(), resources))
         };
@@ -71,11 +71,11 @@ impl OfflineAnalysis {
     }
 
     /// Computes the results, or returns `None` for a method that follows another recommender.
-    pub fn results(&self, method: &Method) -> Option<Results> {
+    pub fn results(&self, method: &RecommendationMethod) -> Option<Results> {
         let mut results = match method {
-            Method::Rules(rules) => Results::by_rules(rules, Track::steady, &self.history, &self.current),
-            Method::Kruize(tuning) => Results::by_kruize(tuning, self.records.iter()),
-            Method::KruizeServer(_) | Method::Vpa => return None,
+            RecommendationMethod::Rules(rules) => Results::by_rules(rules, Track::steady, &self.history, &self.current),
+            RecommendationMethod::Kruize(tuning) => Results::by_kruize(tuning, self.records.iter()),
+            RecommendationMethod::KruizeServer(_) | RecommendationMethod::Vpa => return None,
         };
         let policy = LimitRules::default().policy(Resource::Memory);
         results.cover_memory_peaks(&self.history, method, |name| limit_ratio(policy, self.current.get(name)?));

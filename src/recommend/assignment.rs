@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::index::{Index, IndexedWorkload};
 use crate::model::reason::{Code, Reason};
 use crate::settings::Settings;
-use crate::settings::recommendation_policy::{ADAPTIVE, BALANCED, Method, RecommendationPolicy};
+use crate::settings::recommendation_policy::{ADAPTIVE, BALANCED, RecommendationMethod, RecommendationPolicy};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
@@ -37,7 +37,7 @@ impl Assignment {
 
 fn require_percentile(policy: RecommendationPolicy) -> Result<RecommendationPolicy, Reason> {
     match policy.method {
-        Method::Rules(_) if !policy.method.is_adaptive() => Ok(policy),
+        RecommendationMethod::Rules(_) if !policy.method.is_adaptive() => Ok(policy),
         _ => Err(Code::InvalidPolicy.because(format!(
             "RecommendationPolicy {} is used where only the percentile strategy works; name another",
             policy.name

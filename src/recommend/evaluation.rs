@@ -11,7 +11,7 @@ use super::kruize::Record;
 use super::results::{Results, limit_ratio};
 use crate::api::recommendation::{RecommendationSpec, computed_name};
 use crate::api::sizing::RecommenderStatus;
-use crate::formats::kruize::recommendations::Advised;
+use crate::formats::kruize::recommendations::KruizeRecommendation;
 use crate::index::{IndexedWorkload, Recommendation, runtime};
 use crate::model::history::{self, History, Span, Track};
 use crate::model::limit_policy::LimitKind;
@@ -21,7 +21,7 @@ use crate::model::scaler::Vpa;
 use crate::model::small_map::SmallMap;
 use crate::model::time::later_by;
 use crate::settings::recommendation_policy::{HOURLY, WEEKLY};
-use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
+use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
 use crate::settings::{Resolved, Settings};
 
 /// How long a ready Pod may go unmeasured before its usage counts as stale.
@@ -37,7 +37,7 @@ pub struct Evidence<'a> {
     /// The time since which this process has been collecting the workload's usage.
     pub listening_since: Timestamp,
     /// What a Kruize server says of the workload, once it has been asked.
-    pub advised: Option<Result<&'a [Advised], &'a Reason>>,
+    pub kruize: Option<Result<&'a [KruizeRecommendation], &'a Reason>>,
 }
 
 /// The inputs other than usage. A change in one re-evaluates at once, and skips the 1.5% threshold for a write.
@@ -129,8 +129,8 @@ impl Inputs {
             None => self.assignment.steady.as_ref().map_err(Reason::clone),
         };
         let source = match policy.as_ref().map(|policy| &policy.method) {
-            Ok(Method::Vpa) => Some("a VerticalPodAutoscaler"),
-            Ok(Method::KruizeServer(_)) => evidence.advised.map(|_| "Kruize"),
+            Ok(RecommendationMethod::Vpa) => Some("a VerticalPodAutoscaler"),
+            Ok(RecommendationMethod::KruizeServer(_)) => evidence.kruize.map(|_| "Kruize"),
             Ok(_) => evidence.source,
             Err(_) => Some(""),
         };
@@ -185,7 +185,7 @@ impl Inputs {
     /// Computes the startup values. If their policy cannot be used, the last values are kept.
     fn startup_results(&self, workload: &IndexedWorkload<'_>, history: &History) -> Results {
         match &self.assignment.startup {
-            Some(Ok(RecommendationPolicy { method: Method::Rules(rules), .. })) => {
+            Some(Ok(RecommendationPolicy { method: RecommendationMethod::Rules(rules), .. })) => {
                 Results::by_rules(rules, Track::startup, history, &self.baseline)
             }
             Some(_) => Results {
@@ -214,20 +214,20 @@ impl Inputs {
             Ok((compute()?.or_else(lack)?, history::span(history, workload.kind(), baseline.keys())))
         };
         let (mut results, span) = match &policy.method {
-            Method::Rules(rules) => {
+            RecommendationMethod::Rules(rules) => {
                 measured(&|| Results::with_heaps(rules, &policy.heap, &self.jvms, history, baseline))
             }
-            Method::Kruize(tuning) => measured(&|| {
+            RecommendationMethod::Kruize(tuning) => measured(&|| {
                 let each = baseline
                     .iter()
                     .filter_map(|(name, &current)| Some((name, Record::from_history(history.get(name)?, current))));
                 Ok(Results::by_kruize(tuning, each.collect::<Vec<_>>().iter().map(|(name, record)| (*name, record))))
             }),
-            Method::KruizeServer(tuning) => {
-                let advised = evidence.advised.unwrap_or(Ok(&[])).map_err(Reason::clone)?;
-                following_kruize(Results::from_server(tuning, advised, baseline), workload, now)
+            RecommendationMethod::KruizeServer(tuning) => {
+                let kruize = evidence.kruize.unwrap_or(Ok(&[])).map_err(Reason::clone)?;
+                following_kruize(Results::from_server(tuning, kruize, baseline), workload, now)
             }
-            Method::Vpa => following_vpa(workload, now),
+            RecommendationMethod::Vpa => following_vpa(workload, now),
         }?;
         results.cover_memory_peaks(history, &policy.method, |name| self.limit_ratios.get(name).copied());
         Ok((results, span))
@@ -294,7 +294,7 @@ fn stale_since(
     span: Option<Span>,
     now: Timestamp,
 ) -> Option<Timestamp> {
-    if !matches!(policy.method, Method::Rules(_) | Method::Kruize(_)) {
+    if !matches!(policy.method, RecommendationMethod::Rules(_) | RecommendationMethod::Kruize(_)) {
         return None;
     }
     let newest = span?.until;

@@ -8,7 +8,7 @@ use crate::model::history::{ContainerHistory, RETENTION, Track};
 use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Resource;
-use crate::settings::recommendation_policy::{HeapRule, Measure, Rule};
+use crate::settings::recommendation_policy::{HeapRule, Measure, RequestRule};
 
 /// A collector with less than twice its live data spends its time collecting.
 const TIMES_LIVE: f64 = 2.0;
@@ -35,7 +35,7 @@ pub struct SizedJvm {
 /// Sizes a JVM, or returns `None` if it has reported for too little of the window.
 pub fn size_jvm(
     rule: &HeapRule,
-    memory: &Rule,
+    memory: &RequestRule,
     history: &ContainerHistory,
     jvm: &Jvm,
 ) -> Option<Result<SizedJvm, Reason>> {

@@ -8,7 +8,7 @@ use super::heap::{Jvm, size_jvm};
 use super::kruize::{self, Notice, Record, Tuning};
 use super::rule::{self, SizedRequest};
 use crate::api::sizing::Report;
-use crate::formats::kruize::recommendations::{Advised, KruizeAnswer};
+use crate::formats::kruize::recommendations::{KruizeAnswer, KruizeRecommendation};
 use crate::model::heap::Heaps;
 use crate::model::history::scale::value_of;
 use crate::model::history::{History, Span, Track};
@@ -16,7 +16,7 @@ use crate::model::limit_policy::{LimitKind, LimitPolicy, Ratio};
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{ByResource, Resource, Resources, Sizes};
 use crate::model::time::earlier_by;
-use crate::settings::recommendation_policy::{HeapRule, Method, Rule};
+use crate::settings::recommendation_policy::{HeapRule, RecommendationMethod, RequestRule};
 
 #[derive(Debug, Default)]
 pub struct Results {
@@ -31,7 +31,7 @@ pub struct Results {
 
 impl Results {
     pub fn by_rules(
-        rules: &ByResource<Rule>,
+        rules: &ByResource<RequestRule>,
         track: fn(Resource) -> Track,
         history: &History,
         baseline: &Sizes,
@@ -50,7 +50,7 @@ impl Results {
 
     /// Applies the steady rules, deriving each JVM's memory from its heap.
     pub fn with_heaps(
-        rules: &ByResource<Rule>,
+        rules: &ByResource<RequestRule>,
         heap_rule: &HeapRule,
         jvms: &BTreeMap<String, Jvm>,
         history: &History,
@@ -105,7 +105,12 @@ impl Results {
     /// Raises memory so that the limit holds the peaks. Startup usage is kept out of the steady figure, but a limit
     /// below it would kill every new Pod. The adaptive strategy's request is also too close to the peak to serve as a
     /// limit. `ratio` gives a container's limit as a multiple of its request, where the limit follows the request.
-    pub fn cover_memory_peaks(&mut self, history: &History, method: &Method, ratio: impl Fn(&str) -> Option<f64>) {
+    pub fn cover_memory_peaks(
+        &mut self,
+        history: &History,
+        method: &RecommendationMethod,
+        ratio: impl Fn(&str) -> Option<f64>,
+    ) {
         let steady = method.is_adaptive().then_some((Track::Memory, 1.2, "its peak with 20% to spare"));
         for (track, factor, what) in [(Track::StartupMemory, 1.1, "the peak of its starts")].into_iter().chain(steady) {
             for (name, resources) in &mut self.sizes {
@@ -152,32 +157,31 @@ impl Results {
 
     /// Takes the results from a Kruize server, and the span of usage that it had. The newest of several experiments on
     /// one container counts.
-    pub fn from_server(tuning: &Tuning, advised: &[Advised], baseline: &Sizes) -> (Self, Option<Span>) {
+    pub fn from_server(tuning: &Tuning, served: &[KruizeRecommendation], baseline: &Sizes) -> (Self, Option<Span>) {
         let mut results = Self::default();
         let mut span = None::<Span>;
         for container in baseline.keys() {
-            let is_meant = |advised: &&Advised| {
-                advised.container == *container
-                    && tuning.cluster.as_ref().is_none_or(|name| *name == advised.subject.cluster)
+            let is_meant = |other: &&KruizeRecommendation| {
+                other.container == *container
+                    && tuning.cluster.as_ref().is_none_or(|name| *name == other.subject.cluster)
             };
-            let Some(newest) = advised.iter().filter(is_meant).max_by_key(|advised| advised.at) else { continue };
-            if advised.iter().filter(is_meant).any(|other| other.subject.cluster != newest.subject.cluster) {
+            let Some(newest) = served.iter().filter(is_meant).max_by_key(|other| other.at) else { continue };
+            if served.iter().filter(is_meant).any(|other| other.subject.cluster != newest.subject.cluster) {
                 results.caveats.push(format!("{container}: Kruize has it in several clusters; set kruize.clusterName"));
                 continue;
             }
-            let advised = newest;
             for (model, term) in tuning
                 .models
                 .iter()
                 .flat_map(|model| tuning.terms.iter().map(move |term| (&model.name, term.to_string())))
             {
-                match pick(advised, model, &term) {
+                match pick(newest, model, &term) {
                     Ok(answer) => results.add(tuning, container, model, &term, answer),
                     Err(lack) => results.caveats.push(format!("{container}: {lack}")),
                 }
             }
-            let hours = advised.answers.iter().map(|answer| answer.hours).fold(0.0, f64::max).min(1e4);
-            let own = advised
+            let hours = newest.answers.iter().map(|answer| answer.hours).fold(0.0, f64::max).min(1e4);
+            let own = newest
                 .at
                 .map(|until| Span { from: earlier_by(until, SignedDuration::from_mins((hours * 60.0) as i64)), until });
             span = span.into_iter().chain(own).reduce(Span::shared);
@@ -216,18 +220,19 @@ impl Results {
 }
 
 /// Picks the answer for a model and a term. An answer that names no model, or no term, matches any.
-pub fn pick<'a>(advised: &'a Advised, model: &str, term: &str) -> Result<&'a KruizeAnswer, String> {
+pub fn pick<'a>(recommendation: &'a KruizeRecommendation, model: &str, term: &str) -> Result<&'a KruizeAnswer, String> {
     let fits = |has: &Option<String>, wanted: &str| has.as_ref().is_none_or(|has| has == wanted);
-    advised.answers.iter().find(|answer| fits(&answer.model, model) && fits(&answer.term, term)).ok_or_else(|| {
-        let named = advised
-            .answers
-            .iter()
-            .map(|answer| [&answer.model, &answer.term].into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
-        match named.collect::<Vec<_>>().join(", ") {
-            available if available.is_empty() => "Kruize has too little data for it".into(),
-            available => format!("Kruize has no {model} {term} recommendation for it, only {available}"),
-        }
-    })
+    recommendation.answers.iter().find(|answer| fits(&answer.model, model) && fits(&answer.term, term)).ok_or_else(
+        || {
+            let named = recommendation.answers.iter().map(|answer| {
+                [&answer.model, &answer.term].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ")
+            });
+            match named.collect::<Vec<_>>().join(", ") {
+                available if available.is_empty() => "Kruize has too little data for it".into(),
+                available => format!("Kruize has no {model} {term} recommendation for it, only {available}"),
+            }
+        },
+    )
 }
 
 /// Returns the memory limit as a multiple of the request, if the limit is derived from the request.

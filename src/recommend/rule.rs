@@ -1,7 +1,5 @@
 //! Computes a request from one resource's usage: estimate, buffer, bounds, floor, and then CPU pressure.
 
-use crate::settings::recommendation_policy::Estimator;
-pub use crate::settings::recommendation_policy::{Measure, Rule};
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
@@ -12,6 +10,7 @@ use crate::model::history::series::Series;
 use crate::model::history::{ContainerHistory, History, Track};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Resource, Sizes};
+use crate::settings::recommendation_policy::{Estimator, Measure, RequestRule};
 
 /// The least share of a Pod-wide amount that a container gets, so that a bound on the Pod cannot starve a small
 /// sidecar.
@@ -29,7 +28,7 @@ pub struct SizedRequest<'a> {
 /// Computes a request for each container of the baseline that has samples on the track. What a JVM `needs` replaces
 /// its estimate.
 pub fn requests<'a>(
-    rule: &Rule,
+    rule: &RequestRule,
     resource: Resource,
     track: Track,
     history: &History,
@@ -77,7 +76,7 @@ pub fn requests<'a>(
 }
 
 /// Returns the estimate, and a description of it.
-fn estimate(rule: &Rule, resource: Resource, track: Track, series: &Series) -> Option<(f64, String)> {
+fn estimate(rule: &RequestRule, resource: Resource, track: Track, series: &Series) -> Option<(f64, String)> {
     let window = track.slots_in(rule.window);
     let percent = rule.percentile;
     match rule.estimator {
@@ -92,7 +91,7 @@ fn estimate(rule: &Rule, resource: Resource, track: Track, series: &Series) -> O
 
 /// Returns the share of a decrease to hold back, because on a starved node usage is what a container got and not
 /// what it wanted.
-fn share_kept_for_pressure(rule: &Rule, history: &ContainerHistory) -> f64 {
+fn share_kept_for_pressure(rule: &RequestRule, history: &ContainerHistory) -> f64 {
     let Some((stalls, span)) = history.tracks.get(&Track::Pressure).zip(history.span) else { return 0.0 };
     let last = Track::Pressure.slot(span.until);
     let slots = stalls.first.max(last - Track::Pressure.slots_in(rule.window))..=last;

@@ -12,7 +12,7 @@ use crate::model::reason::Code;
 use crate::model::usage::Pressure;
 use crate::model::workload::WorkloadId;
 use crate::recommend::sampling::{for_kind, sample};
-use crate::settings::recommendation_policy::Method;
+use crate::settings::recommendation_policy::RecommendationMethod;
 use crate::usage::embedded::Sweep;
 use crate::usage::kruize;
 use crate::usage::kubelets::SWEEP_EVERY;
@@ -122,6 +122,6 @@ impl Book {
 
     fn follows_kruize_every(&self) -> Option<Duration> {
         let recipe = self.last.as_ref()?.inputs.assignment.steady.as_ref().ok()?;
-        matches!(recipe.method, Method::KruizeServer(_)).then(|| recipe.every.unsigned_abs())
+        matches!(recipe.method, RecommendationMethod::KruizeServer(_)).then(|| recipe.every.unsigned_abs())
     }
 }

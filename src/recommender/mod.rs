@@ -24,7 +24,7 @@ use crate::cluster::call;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Term;
 use crate::cluster::store::Store;
-use crate::formats::kruize::recommendations::Advised;
+use crate::formats::kruize::recommendations::KruizeRecommendation;
 use crate::model::reason::Reason;
 use crate::model::workload::WorkloadId;
 use crate::telemetry::metrics::Metrics;
@@ -42,7 +42,7 @@ pub struct Recommender {
     pub identity: String,
 }
 
-type Answers = BTreeMap<WorkloadId, Vec<Advised>>;
+type Answers = BTreeMap<WorkloadId, Vec<KruizeRecommendation>>;
 
 /// One term as leader. Where both are needed, the store's lock is taken before those here.
 struct Shift<'a> {

@@ -57,7 +57,7 @@ impl Shift<'_> {
                 source: book.source,
                 failure: book.failure(),
                 listening_since: book.opened,
-                advised: advised.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
+                kruize: advised.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
             };
             let evaluation = inputs.evaluate(workload, &evidence, now);
             if evaluation.due.is_some() {

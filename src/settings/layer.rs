@@ -61,7 +61,7 @@ impl Layer {
     }
 
     /// Reads an object's settings. Two of them can also be labels, which an annotation outranks.
-    pub fn of_object(metadata: &Metadata<'_>) -> Self {
+    pub fn from_object(metadata: &Metadata<'_>) -> Self {
         let is_named = |key: &str, wanted: &str| split(key).is_some_and(|(_, name)| name == wanted);
         let counts = |(label, _): &(&str, &str)| {
             let name = [PAUSE, "recommendation-policy"].into_iter().find(|name| is_named(label, name));

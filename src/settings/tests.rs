@@ -188,7 +188,7 @@ fn a_label_names_a_recommendation_policy_unless_an_annotation_does() {
     for (annotations, expected) in [("", "burstable"), ("snug.dev/recommendation-policy: balanced", "balanced")] {
         let json =
             yaml::<serde_json::Value>(&format!("metadata: {{{label}, annotations: {{{annotations}}}}}")).to_string();
-        let layer = Layer::of_object(&parse::<Object<'_>>(&json).unwrap().metadata);
+        let layer = Layer::from_object(&parse::<Object<'_>>(&json).unwrap().metadata);
         assert_eq!(["recommendation-policy", "schedule"].map(|key| layer.value(key)), [Some(expected), None]);
     }
 }

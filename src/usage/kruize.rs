@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use crate::formats::kruize::experiments;
-use crate::formats::kruize::recommendations::{Advised, read_recommendations};
+use crate::formats::kruize::recommendations::{KruizeRecommendation, read_recommendations};
 
 /// Experiments in remote monitoring are listed apart. A server that has only one sort may refuse to list the other.
-pub async fn recommendations(server: &Endpoint) -> Result<Vec<Advised>, String> {
+pub async fn recommendations(server: &Endpoint) -> Result<Vec<KruizeRecommendation>, String> {
     let cannot = |problem| format!("cannot read Kruize at {}: {problem}", server.address);
     let (local, remote) = tokio::try_join!(list(server, ""), list(server, "&rm=true")).map_err(cannot)?;
     match (local, remote) {
@@ -16,7 +16,7 @@ pub async fn recommendations(server: &Endpoint) -> Result<Vec<Advised>, String> 
     }
 }
 
-async fn list(server: &Endpoint, query: &str) -> Result<Option<Vec<Advised>>, String> {
+async fn list(server: &Endpoint, query: &str) -> Result<Option<Vec<KruizeRecommendation>>, String> {
     let path = format!("/listRecommendations?latest=true{query}");
     match server.ask(&path, None).await.map_err(|error| error.to_string())? {
         (200, body) => {

@@ -102,8 +102,12 @@ pub fn history(bytes: &[u8]) {
     let length = SignedDuration::from_secs(15);
     recorder.record([Sample { container: "app".into(), end: NOW, length, cpu: Some(1.0), ..Sample::default() }]);
     recorder.trim(NOW);
-    let study =
-        OfflineAnalysis::of_history(Subject::new("shop", "deployment", "web"), recorder.history, Default::default(), 1);
+    let study = OfflineAnalysis::from_history(
+        Subject::new("shop", "deployment", "web"),
+        recorder.history,
+        Default::default(),
+        1,
+    );
     let preset = RecommendationPolicy::preset(PRESETS[bytes.len() % PRESETS.len()]).unwrap();
     study.results(&preset.method);
 }

@@ -104,7 +104,7 @@ impl Given {
             for measured in containers.values_mut() {
                 measured.accelerator = measured.accelerator.take().or(accelerator.cloned());
             }
-            OfflineAnalysis::of_intervals(subject, containers)
+            OfflineAnalysis::from_intervals(subject, containers)
         });
         each.chain(self.histories.drain(..)).collect()
     }
@@ -134,7 +134,7 @@ fn read_history(entry: &Value) -> Result<OfflineAnalysis, String> {
     let spec = spec.ok_or("spec is missing")?;
     let (history, target_ref) = (spec.open()?, spec.target_ref);
     let current = history.keys().map(|name| (name.clone(), Resources::default())).collect();
-    Ok(OfflineAnalysis::of_history(
+    Ok(OfflineAnalysis::from_history(
         Subject::new(&metadata.namespace.0, &target_ref.kind, &target_ref.name),
         history,
         current,

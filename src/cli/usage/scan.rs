@@ -40,7 +40,7 @@ pub async fn scan(
         studies.extend(ids.iter().filter_map(|id| {
             let (workload, WorkloadRef { kind, name }) = (index.workload(id)?, &id.workload);
             let history = recorders.remove(&id.workload).unwrap_or_default().history;
-            Some(OfflineAnalysis::of_history(
+            Some(OfflineAnalysis::from_history(
                 Subject::new(&id.namespace, kind.name(), name),
                 history,
                 workload.baseline().sizes(),

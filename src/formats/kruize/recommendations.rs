@@ -11,7 +11,7 @@ use crate::model::resources::{Field, Resource};
 
 /// Kruize's newest recommendation for one container, with an answer for each model and term.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Advised {
+pub struct KruizeRecommendation {
     pub subject: Subject,
     pub container: String,
     pub at: Option<Timestamp>,
@@ -30,13 +30,13 @@ pub struct KruizeAnswer {
     pub skipped: Vec<String>,
 }
 
-pub fn read_recommendations(experiment: &Value) -> Result<Vec<Advised>, String> {
+pub fn read_recommendations(experiment: &Value) -> Result<Vec<KruizeRecommendation>, String> {
     let parts = parts(experiment)?.into_iter().filter(|part| !part.body["recommendations"].is_null());
     let each = parts.map(|Part { subject, container, body }| {
         let dated =
             members(&body["recommendations"]["data"]).map(|(key, entry)| (key.and_then(|key| key.parse().ok()), entry));
         let (at, newest) = dated.max_by_key(|(at, _)| *at).unwrap_or((None, &Value::Null));
-        Advised { subject, container, at, answers: answers(newest) }
+        KruizeRecommendation { subject, container, at, answers: answers(newest) }
     });
     Ok(each.collect())
 }

@@ -65,16 +65,20 @@ struct Condition {
 }
 
 /// What an object of a workload kind turns out to be.
-pub enum Reading {
+pub enum WorkloadObject {
     Workload(Box<Workload>),
     IntermediateOwner(IntermediateOwner),
 }
 
 /// Reads an object of a workload kind, keeping the template annotation named `record`.
-pub fn read_workload<'a>(kind: &WorkloadKind, json: &'a str, record: &str) -> Result<(Metadata<'a>, Reading), String> {
+pub fn read_workload<'a>(
+    kind: &WorkloadKind,
+    json: &'a str,
+    record: &str,
+) -> Result<(Metadata<'a>, WorkloadObject), String> {
     if !kind.is_built_in() {
         return controllers::read(kind, json)
-            .map(|(metadata, workload)| (metadata, Reading::Workload(workload.into())));
+            .map(|(metadata, workload)| (metadata, WorkloadObject::Workload(workload.into())));
     }
     let Object { metadata, spec, status } = parse::<Object<'_, Spec<'_>, Status>>(json)?;
     let mut spec = spec.unwrap_or_default();
@@ -110,7 +114,7 @@ pub fn read_workload<'a>(kind: &WorkloadKind, json: &'a str, record: &str) -> Re
         // A failed Job links its Pods' OOM kills to its CronJob.
         let idle = replicas == 0 && status.replicas == 0 && !failed;
         let link = IntermediateOwner { uid: (&metadata.uid).into(), parent, revision, replicas: counted, idle };
-        return Ok((metadata, Reading::IntermediateOwner(link)));
+        return Ok((metadata, WorkloadObject::IntermediateOwner(link)));
     }
 
     let template = spec.template.unwrap_or_default();
@@ -155,7 +159,7 @@ pub fn read_workload<'a>(kind: &WorkloadKind, json: &'a str, record: &str) -> Re
         revision,
         ..workload
     };
-    Ok((metadata, Reading::Workload(Box::new(workload))))
+    Ok((metadata, WorkloadObject::Workload(Box::new(workload))))
 }
 
 /// Returns the owner that replaces this object at each release or run, and so is the workload in its place.

@@ -43,7 +43,7 @@ impl Scene {
             source: Some("it"),
             failure: self.failure.as_ref(),
             listening_since: NOW,
-            advised: None,
+            kruize: None,
         };
         let evaluation = Inputs::new(&workload, &resolved, &self.history, now).evaluate(&workload, &evidence, now);
         let spec = evaluation.writes(&workload, &resolved.settings, false).spec;

@@ -5,10 +5,13 @@ use crate::fixtures::{later, pod, seeded};
 use crate::model::history::{History, Recorder, Sample, Track};
 use crate::model::resources::{Resource, Sizes};
 use crate::recommend::results::Results;
-use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
+use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
 
 fn computed(spec: &str, history: &History, baseline: &str) -> Sizes {
-    let Method::Rules(rules) = RecommendationPolicy::read(&policy(spec).to_string()).unwrap().method else { panic!() };
+    let RecommendationMethod::Rules(rules) = RecommendationPolicy::read(&policy(spec).to_string()).unwrap().method
+    else {
+        panic!()
+    };
     Results::by_rules(&rules, Track::steady, history, &pod(baseline).sizes()).sizes
 }
 

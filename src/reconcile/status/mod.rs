@@ -13,9 +13,9 @@ use crate::api::guard::Guard;
 use crate::api::policy::Fallback;
 use crate::api::reliability::Reliability;
 use crate::api::sizing::{
-    Answer, BOOST_READY, BREAKER_OPEN, BoostStatus, HEAP_BASELINE_READY, KNATIVE_VALID, PodNote, PolicyInEffect, READY,
-    RECOMMENDATION_READY, RECOMMENDER_READY, RUNTIME_DETECTED, RuntimeProfile, SCALE_POINT_PRESERVED, SETTINGS_VALID,
-    SizingStatus, TARGET_APPROVED,
+    ApplyAnswer, BOOST_READY, BREAKER_OPEN, BoostStatus, HEAP_BASELINE_READY, KNATIVE_VALID, PodNote, PolicyInEffect,
+    READY, RECOMMENDATION_READY, RECOMMENDER_READY, RUNTIME_DETECTED, RuntimeProfile, SCALE_POINT_PRESERVED,
+    SETTINGS_VALID, SizingStatus, TARGET_APPROVED,
 };
 use crate::index::{IndexedWorkload, choice, originals, permission, runtime};
 use crate::model::pod::Pod;
@@ -87,7 +87,8 @@ impl Decisions<'_> {
         ];
 
         let (Ok(outcome) | Err(outcome)) = &forecast.approval.outcome;
-        let answer = workload.open_request().map(|request| Answer { request: request.clone(), note: outcome.into() });
+        let answer =
+            workload.open_request().map(|request| ApplyAnswer { request: request.clone(), note: outcome.into() });
         let guards = forecast.guarded.news.iter().filter(|news| !Code::CanaryStarted.is(&news.reason));
         let changes = self
             .change(previous)

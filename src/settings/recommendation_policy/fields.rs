@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::rules::{Adaptive, Estimator, HeapRule, Measure, Rule, WEEKLY};
+use super::rules::{Adaptive, Estimator, HeapRule, Measure, RequestRule, WEEKLY};
 use crate::api::policy::Scalar;
 use crate::api::recommendation_policy::{JvmSettings, RecommendationPolicySpec, Strategy};
 use crate::formats::duration;
@@ -11,7 +11,7 @@ use crate::model::resources::{ByResource, Resource};
 use crate::settings::effective::OptimizationGoal;
 use crate::settings::values::{self, Read, excerpt};
 
-pub fn rule(spec: &RecommendationPolicySpec, resource: Resource) -> Read<Rule> {
+pub fn rule(spec: &RecommendationPolicySpec, resource: Resource) -> Read<RequestRule> {
     type Pair = Option<ByResource<Option<Scalar>>>;
     fn part<T>(name: &str, pair: &Pair, resource: Resource, read: impl Fn(&str) -> Read<T>) -> Read<Option<T>> {
         field(&format!("{name}.{resource}"), &pair.clone().unwrap_or_default()[resource], read)
@@ -31,14 +31,14 @@ pub fn rule(spec: &RecommendationPolicySpec, resource: Resource) -> Read<Rule> {
     let measure = |text: &str| measure(resource, text);
     let start = match spec.strategy_type {
         Some(Strategy::Adaptive) => adaptive_rule(),
-        _ => Rule {
+        _ => RequestRule {
             estimator: Estimator::Percentile,
             percentile: percentile.ok_or_else(|| missing("strategyPercentile", "95"))?,
             window: window.ok_or_else(|| missing("historyWindowDuration", "24h"))?,
             ..adaptive_rule()
         },
     };
-    let rule = Rule {
+    let rule = RequestRule {
         buffer: part("buffer", &spec.buffer, resource, measure)?.flatten(),
         min: part("limits.requestMin", &bounds.request_min, resource, measure)?.flatten(),
         max: part("limits.requestMax", &bounds.request_max, resource, measure)?.flatten(),
@@ -51,9 +51,16 @@ pub fn rule(spec: &RecommendationPolicySpec, resource: Resource) -> Read<Rule> {
     }
 }
 
-pub fn adaptive_rule() -> Rule {
+pub fn adaptive_rule() -> RequestRule {
     let estimator = Estimator::Adaptive(Adaptive { goal: OptimizationGoal::default(), horizon: WEEKLY });
-    Rule { estimator, percentile: 99, window: SignedDuration::from_hours(48), buffer: None, min: None, max: None }
+    RequestRule {
+        estimator,
+        percentile: 99,
+        window: SignedDuration::from_hours(48),
+        buffer: None,
+        min: None,
+        max: None,
+    }
 }
 
 pub fn heap_rule(jvm: &JvmSettings) -> Read<HeapRule> {

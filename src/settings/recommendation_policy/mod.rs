@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 use self::fields::{adaptive_rule, field, heap_rule, rule};
 pub use self::kruize::{Model, Term, Tuning};
-pub use self::rules::{Adaptive, DAILY, Estimator, HOURLY, HeapRule, Measure, Rule, WEEKLY};
+pub use self::rules::{Adaptive, DAILY, Estimator, HOURLY, HeapRule, Measure, RequestRule, WEEKLY};
 use super::effective::OptimizationGoal;
 use super::values::{self, Read};
 use crate::api::recommendation_policy::{RecommendationPolicySpec, RecommendationSource, Strategy};
@@ -24,7 +24,7 @@ pub const PRESETS: [&str; 6] = [ADAPTIVE, BALANCED, "cost-savings", "burstable",
 #[derive(Clone, Debug, PartialEq)]
 pub struct RecommendationPolicy {
     pub name: String,
-    pub method: Method,
+    pub method: RecommendationMethod,
     pub heap: HeapRule,
     pub every: SignedDuration,
     pub metric_profile: Option<String>,
@@ -33,14 +33,14 @@ pub struct RecommendationPolicy {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Method {
-    Rules(Box<ByResource<Rule>>),
+pub enum RecommendationMethod {
+    Rules(Box<ByResource<RequestRule>>),
     Kruize(Tuning),
     KruizeServer(Tuning),
     Vpa,
 }
 
-impl Method {
+impl RecommendationMethod {
     pub fn is_adaptive(&self) -> bool {
         matches!(self, Self::Rules(rules) if rules.cpu.is_adaptive())
     }
@@ -55,8 +55,9 @@ impl RecommendationPolicy {
         let thirty = Resource::ALL.map(|resource| Some(Amount(resource.step().times(30))));
         let (percentiles, hours, buffers, mins, seconds) = match name {
             ADAPTIVE => {
-                let rules = ByResource::from_fn(|resource| Rule { min: mins[resource as usize], ..adaptive_rule() });
-                return Some(Self::new(name, Method::Rules(rules.into())));
+                let rules =
+                    ByResource::from_fn(|resource| RequestRule { min: mins[resource as usize], ..adaptive_rule() });
+                return Some(Self::new(name, RecommendationMethod::Rules(rules.into())));
             }
             BALANCED => ([95, 99], [24, 48], buffers, mins, 60),
             "cost-savings" => ([90, 95], [12, 24], [None; 2], thirty, 60),
@@ -70,9 +71,12 @@ impl RecommendationPolicy {
             let window = SignedDuration::from_hours(hours[index]);
             let estimator = Estimator::Percentile;
             let percentile = percentiles[index];
-            Rule { estimator, percentile, window, buffer: buffers[index], min: mins[index], max: None }
+            RequestRule { estimator, percentile, window, buffer: buffers[index], min: mins[index], max: None }
         });
-        Some(Self { every: SignedDuration::from_secs(seconds), ..Self::new(name, Method::Rules(rules.into())) })
+        Some(Self {
+            every: SignedDuration::from_secs(seconds),
+            ..Self::new(name, RecommendationMethod::Rules(rules.into()))
+        })
     }
 
     /// Returns the rules that VPA or KRR publishes, at their defaults, to compare with in backtests.
@@ -82,7 +86,7 @@ impl RecommendationPolicy {
             "krr" => (Estimator::Percentile, [95, 100], 14, [0.0, 15.0], [10, 100]),
             _ => return None,
         };
-        let rules = ByResource::from_fn(|resource| Rule {
+        let rules = ByResource::from_fn(|resource| RequestRule {
             estimator,
             percentile: percentiles[resource as usize],
             window: SignedDuration::from_hours(days * 24),
@@ -90,13 +94,13 @@ impl RecommendationPolicy {
             min: Some(Measure::Amount(resource.step().times(least[resource as usize]))),
             max: None,
         });
-        Some(Self::new(name, Method::Rules(rules.into())))
+        Some(Self::new(name, RecommendationMethod::Rules(rules.into())))
     }
 
     /// Gives the adaptive strategy the workload's goals and horizon. Other strategies ignore them.
     pub fn with_goals(mut self, goals: ByResource<OptimizationGoal>, horizon: SignedDuration) -> Self {
         for resource in Resource::ALL {
-            if let Method::Rules(rules) = &mut self.method
+            if let RecommendationMethod::Rules(rules) = &mut self.method
                 && rules[resource].is_adaptive()
             {
                 rules[resource].estimator = Estimator::Adaptive(Adaptive { goal: goals[resource], horizon });
@@ -105,9 +109,9 @@ impl RecommendationPolicy {
         self
     }
 
-    pub fn new(name: &str, method: Method) -> Self {
+    pub fn new(name: &str, method: RecommendationMethod) -> Self {
         let every = SignedDuration::from_mins(match method {
-            Method::Kruize(_) | Method::KruizeServer(_) => 15,
+            RecommendationMethod::Kruize(_) | RecommendationMethod::KruizeServer(_) => 15,
             _ if method.is_adaptive() => 5,
             _ => 1,
         });
@@ -120,13 +124,13 @@ impl RecommendationPolicy {
         let mut policy = Self::new(&metadata.name.0, method(&spec)?);
         let period = field("evaluationPeriod", &spec.evaluation_period, |text| values::positive(duration::go(text)?))?;
         policy.every = match policy.method {
-            Method::Rules(_) if !policy.method.is_adaptive() => {
+            RecommendationMethod::Rules(_) if !policy.method.is_adaptive() => {
                 period.ok_or("spec.evaluationPeriod is missing; write a duration such as 1m")?
             }
             _ => period.unwrap_or(policy.every),
         };
         policy.metric_profile = spec.metric_profile.filter(|name| !name.is_empty());
-        if let Method::Rules(rules) = &policy.method {
+        if let RecommendationMethod::Rules(rules) = &policy.method {
             let long = Resource::ALL.into_iter().filter(|&resource| rules[resource].window > RETENTION);
             policy.warnings.extend(long.map(|resource| {
                 format!("spec.historyWindowDuration.{resource} is longer than the 15 days that snug keeps")
@@ -137,7 +141,7 @@ impl RecommendationPolicy {
     }
 }
 
-fn method(spec: &RecommendationPolicySpec) -> Read<Method> {
+fn method(spec: &RecommendationPolicySpec) -> Read<RecommendationMethod> {
     let tuning = |is_served| {
         Tuning::read(&spec.kruize.clone().unwrap_or_default(), is_served)
             .map_err(|problem| format!("spec.kruize.{problem}"))
@@ -147,14 +151,14 @@ fn method(spec: &RecommendationPolicySpec) -> Read<Method> {
         (RecommendationSource::Usage, None) => {
             return Err("spec.strategyType is missing; write adaptive, percentile or kruize".into());
         }
-        (RecommendationSource::Usage, Some(Strategy::Percentile | Strategy::Adaptive)) => {
-            Method::Rules(ByResource { cpu: rule(spec, Resource::Cpu)?, memory: rule(spec, Resource::Memory)? }.into())
-        }
-        (RecommendationSource::Usage, Some(Strategy::Kruize)) => Method::Kruize(tuning(false)?),
-        (RecommendationSource::Kruize, _) => Method::KruizeServer(tuning(true)?),
-        (RecommendationSource::Vpa, _) => Method::Vpa,
+        (RecommendationSource::Usage, Some(Strategy::Percentile | Strategy::Adaptive)) => RecommendationMethod::Rules(
+            ByResource { cpu: rule(spec, Resource::Cpu)?, memory: rule(spec, Resource::Memory)? }.into(),
+        ),
+        (RecommendationSource::Usage, Some(Strategy::Kruize)) => RecommendationMethod::Kruize(tuning(false)?),
+        (RecommendationSource::Kruize, _) => RecommendationMethod::KruizeServer(tuning(true)?),
+        (RecommendationSource::Vpa, _) => RecommendationMethod::Vpa,
     };
-    let has_rules = matches!(method, Method::Rules(_));
+    let has_rules = matches!(method, RecommendationMethod::Rules(_));
     let is_percentile = has_rules && !method.is_adaptive();
     let unused = [
         ("strategyType", spec.strategy_type.is_some() && source != RecommendationSource::Usage),

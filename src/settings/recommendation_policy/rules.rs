@@ -11,7 +11,7 @@ pub const WEEKLY: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// How one resource's request is computed from its usage.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rule {
+pub struct RequestRule {
     pub estimator: Estimator,
     /// The percentile of usage. It and the window also size a JVM, whatever the estimator.
     pub percentile: u32,
@@ -55,7 +55,7 @@ pub struct HeapRule {
     pub xmx: [Option<Measure>; 2],
 }
 
-impl Rule {
+impl RequestRule {
     pub fn is_adaptive(&self) -> bool {
         matches!(self.estimator, Estimator::Adaptive(_))
     }

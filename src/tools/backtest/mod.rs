@@ -23,7 +23,7 @@ use crate::recommend::analysis;
 use crate::recommend::evaluation::{Evidence, Inputs};
 use crate::reconcile::forecast;
 use crate::settings::Layer;
-use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
+use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
 
 const HOUR: i64 = 3600;
 const DEFAULTS: [(&str, &str); 2] = [("snug.dev/auto-deploy", "true"), ("snug.dev/schedule", "0 * * * *")];
@@ -59,10 +59,10 @@ impl Backtest {
         }
         match self.index.cluster.recommendation_policy(strategy).map_err(|reason| reason.message + ", vpa, krr")?.method
         {
-            Method::Kruize(tuning) if tuning.reports_only => {
+            RecommendationMethod::Kruize(tuning) if tuning.reports_only => {
                 Err(format!("{strategy} only reports; set its kruize.mode to auto"))
             }
-            Method::Rules(_) | Method::Kruize(_) => Ok(()),
+            RecommendationMethod::Rules(_) | RecommendationMethod::Kruize(_) => Ok(()),
             _ => Err(format!("{strategy} follows another recommender, whose past results are unknown; name another")),
         }
     }
@@ -153,7 +153,7 @@ impl<'a> Replay<'a> {
         let Some(workload) = self.index.workload(&self.id) else { return Ok(()) };
         let (resolved, history) = (workload.resolve(now), &self.recorder.history);
         let evidence =
-            Evidence { history, source: Some("the input"), failure: None, listening_since: now, advised: None };
+            Evidence { history, source: Some("the input"), failure: None, listening_since: now, kruize: None };
         let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, now);
         let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(()) };
         self.generation += 1;

@@ -7,7 +7,7 @@ use crate::api::metric_profile::MetricProfileSpec;
 use crate::api::recommendation_policy::{KruizeSettings, RecommendationPolicySpec, Strategy};
 use crate::formats::kruize::experiments;
 use crate::formats::kruize::profile::{KruizeProfile, read_profile};
-use crate::formats::kruize::recommendations::{Advised, read_recommendations};
+use crate::formats::kruize::recommendations::{KruizeRecommendation, read_recommendations};
 use crate::formats::kubernetes::parse;
 use crate::formats::manifests::text;
 use crate::formats::promql::{Profile, Variable};
@@ -47,7 +47,7 @@ impl Imports {
         Ok(())
     }
 
-    fn add_advised(&mut self, advised: &Advised, model: Option<&str>, term: Term) {
+    fn add_advised(&mut self, advised: &KruizeRecommendation, model: Option<&str>, term: Term) {
         let term = term.to_string();
         let mut skipped = Vec::new();
         let answer = pick(advised, model.unwrap_or("performance"), &term).or_else(|lack| {

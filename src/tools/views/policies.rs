@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use crate::api::policy::{AutoscalingPolicySpec, Mode, PolicyTarget, Scalar};
 use crate::model::resources::{ByResource, Resource};
-use crate::recommend::rule::{Measure, Rule};
 use crate::settings::policy::Policy;
-use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
+use crate::settings::recommendation_policy::{Measure, RecommendationMethod, RecommendationPolicy, RequestRule};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,11 +74,14 @@ fn in_words(PolicyTarget { kind, name, namespace, label_selector, .. }: &PolicyT
 
 /// The spec of a RecommendationPolicy that does what the preset does.
 pub fn preset_spec(name: &str) -> Option<Value> {
-    let RecommendationPolicy { method: Method::Rules(rules), every, .. } = RecommendationPolicy::preset(name)? else {
+    let RecommendationPolicy { method: RecommendationMethod::Rules(rules), every, .. } =
+        RecommendationPolicy::preset(name)?
+    else {
         return None;
     };
-    let each =
-        |of: &dyn Fn(Resource, Rule) -> Value| json!(ByResource::from_fn(|resource| of(resource, rules[resource])));
+    let each = |of: &dyn Fn(Resource, RequestRule) -> Value| {
+        json!(ByResource::from_fn(|resource| of(resource, rules[resource])))
+    };
     let measure = |resource: Resource, measure| match measure {
         Some(Measure::Percent(percent)) => json!(format!("{percent}%")),
         Some(Measure::Amount(amount)) => json!(resource.show(amount)),
