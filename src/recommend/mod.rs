@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! assignment ─► RecommendationPolicy ─┐
-//!                             History ─┴► rule (percentile, adaptive) or kruize ─► results ─┬► evaluation  in a cluster
-//!                                                                                           └► analysis    offline
+//!                            History ─┴► rule or kruize ─► results ─┬► evaluation   in a cluster
+//!                                                                   └► analysis     from files or a scan
 //! ```
 
 mod adaptive;

@@ -26,8 +26,8 @@ struct Candidate {
     missing_labels: Vec<&'static str>,
 }
 
-/// Changes only clauses with a lowercase `by`. A `BY`, `without` or `on` clause, and an aggregation with no clause, stay
-/// as written: a profile may rely on one of them to join against a total, and more labels would change its series.
+/// Changes only clauses with a lowercase `by`. A `BY`, `without` or `on` clause, and an aggregation with no clause,
+/// stay as written: a profile may rely on one to join against a total, and more labels would change its series.
 pub fn group_by_container(query: &str) -> String {
     let mut candidates = candidates(query);
     // Where the parser cannot read the query, every candidate is taken for a clause.
