@@ -3,7 +3,7 @@
 use super::results::StageResults;
 use super::{changes, conditions, pods};
 use crate::api::policy::Fallback;
-use crate::api::sizing::{Answer, BoostStatus, PolicyInEffect, SizingStatus};
+use crate::api::sizing::{ApplyAnswer, BoostStatus, PolicyInEffect, SizingStatus};
 use crate::index::{choice, permission, runtime};
 use crate::reconcile::pods::{Blocker, Shortfall};
 use crate::settings::FALLBACK_REASONS;
@@ -53,14 +53,14 @@ fn unless_empty<T: Default + PartialEq>(record: T) -> Option<Box<T>> {
 }
 
 /// Answers a request from `snug apply`.
-fn answer(results: &StageResults<'_>) -> Option<Answer> {
+fn answer(results: &StageResults<'_>) -> Option<ApplyAnswer> {
     let request = results.workload.open_request()?.clone();
     let outcome = match (&results.desired.approval.outcome, &results.desired.guarded.awaiting_release_usage) {
         // The answer must not say that a Recommendation is in force when its decrease is not even being tried.
         (Ok(_), Some(withheld)) => withheld,
         (Ok(outcome) | Err(outcome), _) => outcome,
     };
-    Some(Answer { request, note: outcome.into() })
+    Some(ApplyAnswer { request, note: outcome.into() })
 }
 
 fn boosts(results: &StageResults<'_>) -> BoostStatus {

@@ -7,7 +7,6 @@ use crate::index::originals::{self, raises_memory_limit};
 use crate::model::heap::Heap;
 use crate::model::pod::{Container, Pod};
 use crate::model::quantity::Quantity;
-use crate::model::reason::Code;
 use crate::model::resources::{Amounts, Field, Sizes, describe_changes};
 use crate::model::running::RunningPod;
 use crate::reconcile::pods::context::Context;
@@ -70,7 +69,7 @@ fn wanted(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<
             return Err(PodState::MissingContainers(why));
         }
         None if let Some(why) = sized.reasons.pop() => return Err(PodState::Unsizable(why)),
-        _ if let Some(why) = sized.reasons.iter().rfind(|reason| reason.code == Code::QuotaHeadroom) => {
+        _ if let Some(why) = &sized.quota_headroom => {
             return Err(PodState::ShortOfQuota(why.clone()));
         }
         _ => return Err(state_at_right_spec(pod)),
