@@ -12,10 +12,10 @@ pub enum Format {
     Text,
 }
 
-/// `RUST_LOG` sets the level. With no format given, a terminal gets text and anything else JSON.
+/// Starts logging at the level that `RUST_LOG` sets. With no format given, a terminal gets text and anything else JSON.
 pub fn start(format: Option<Format>) {
     let level = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    // kube's own logs can quote a response, and one of those is the certificate Secret.
+    // kube's own logs are dropped, because they can quote a response, and one response is the certificate Secret.
     let level = level.and(filter_fn(|event| !event.target().starts_with("kube")));
     let layer = fmt::layer().with_writer(stderr).with_target(false);
     let layer = match (format, stderr().is_terminal()) {

@@ -127,13 +127,13 @@ impl Metrics {
         }
     }
 
-    /// Only the leader speaks for the cluster.
+    /// Clears the gauges that describe the whole cluster, because only the leader reports them.
     pub fn step_down(&self) {
         [&self.workloads, &self.troubles, &self.cpu, &self.memory].iter().for_each(|gauges| gauges.family.clear());
         [&self.leader, &self.overdue_boosts, &self.probe_failing].iter().for_each(|gauge| _ = gauge.set(0));
     }
 
-    /// In the OpenMetrics text format.
+    /// Renders every metric in the OpenMetrics text format.
     pub fn render(&self) -> String {
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text).unwrap_or_default()
@@ -160,9 +160,9 @@ mod tests {
         for rest in files.iter().flat_map(|text| text.split("snug_").skip(1)) {
             let (name, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_lowercase() && c != '_').unwrap());
             let label = rest.strip_prefix('{').and_then(|rest| rest.split('=').next()).unwrap_or_default();
-            let is_it =
+            let is_match =
                 |line: &str| line.split([' ', '{']).next() == Some(&format!("snug_{name}")) && line.contains(label);
-            assert!(served.lines().any(is_it), "snug_{name} {label}");
+            assert!(served.lines().any(is_match), "snug_{name} {label}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the process says about itself: logs, metrics and probes.
+//! The process's logs, metrics and health probes.
 
 pub mod logs;
 pub mod metrics;

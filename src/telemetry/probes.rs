@@ -10,11 +10,15 @@ use super::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// `waiting_for` lists whatever keeps the process from being ready.
+/// Builds the routes. `waiting_for` lists whatever keeps the process from being ready.
 pub fn routes(metrics: Arc<Metrics>, waiting_for: impl Fn() -> Vec<String> + Clone + Send + Sync + 'static) -> Router {
-    let ready = async move || match waiting_for().join(", ") {
-        nothing if nothing.is_empty() => (StatusCode::OK, "ok\n".into()),
-        missing => (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {missing}\n")),
+    let ready = async move || {
+        let missing = waiting_for().join(", ");
+        if missing.is_empty() {
+            (StatusCode::OK, "ok\n".into())
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {missing}\n"))
+        }
     };
     Router::new()
         .route("/healthz", get(async || "ok\n"))

@@ -1,4 +1,4 @@
-//! Bounds what clients can hold open, in all and from each address, so that a flood from one Pod leaves room for the API server.
+//! Limits open connections, in all and from each address, so that a flood from one Pod cannot shut out the API server.
 
 use std::collections::HashMap;
 use std::future::{Ready, ready};
@@ -16,66 +16,69 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tower::Layer;
 
-/// Longer than the API server's own 90 s, so that it is never sending on a connection as snug closes it.
-const IDLE_DEADLINE: Duration = Duration::from_secs(120);
+/// Exceeds the API server's own 90 s, so that the API server is never sending on a connection as snug closes it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// One address may have a quarter of the connections.
+/// A single address may have one share, which is a quarter of the connections.
 const SHARES: usize = 4;
-/// Past the limit there is one more share, for addresses that hold fewer than this: a kubelet, or the API server.
-const FEW: usize = 2;
+/// Past the limit, one more share is reserved for addresses that hold fewer connections than this, such as a kubelet or
+/// the API server.
+const RESERVE_PER_ADDRESS: usize = 2;
 const MAX_STREAMS: u32 = 8;
 
 #[derive(Clone)]
-pub struct Limit {
-    most: usize,
-    open: Arc<Mutex<Open>>,
+pub struct ConnectionLimit {
+    max: usize,
+    open: Arc<Mutex<OpenConnections>>,
 }
 
 #[derive(Default)]
-struct Open {
+struct OpenConnections {
     total: usize,
     by_peer: HashMap<IpAddr, usize>,
 }
 
-/// Lives in a connection's service, and so exactly as long as the connection.
-pub struct Seat {
+/// Counts one open connection. The slot lives in the connection's service, and so exactly as long as the connection.
+pub struct ConnectionSlot {
     peer: IpAddr,
-    open: Arc<Mutex<Open>>,
+    open: Arc<Mutex<OpenConnections>>,
 }
 
-/// A connection past the limit is closed at once.
-pub fn bounded(listener: TcpListener, most: usize) -> io::Result<Server<SocketAddr, Limit>> {
-    let limit = Limit { most, open: Arc::default() };
-    let mut server = axum_server::from_tcp(listener)?.acceptor(limit).first_request_timeout(IDLE_DEADLINE);
+/// Builds a server that closes at once any connection past the limit.
+pub fn bounded(listener: TcpListener, max: usize) -> io::Result<Server<SocketAddr, ConnectionLimit>> {
+    let limit = ConnectionLimit { max, open: Arc::default() };
+    let mut server = axum_server::from_tcp(listener)?.acceptor(limit).first_request_timeout(IDLE_TIMEOUT);
     server
         .http_builder()
         .http1()
         .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_DEADLINE)
+        .header_read_timeout(IDLE_TIMEOUT)
         .max_buf_size(MAX_HEAD_BYTES);
     server
         .http_builder()
         .http2()
         .timer(TokioTimer::new())
-        .keep_alive_interval(IDLE_DEADLINE)
+        .keep_alive_interval(IDLE_TIMEOUT)
         .max_concurrent_streams(MAX_STREAMS);
     Ok(server)
 }
 
-impl Limit {
-    fn seat(&self, peer: IpAddr) -> Option<Seat> {
+impl ConnectionLimit {
+    fn take_slot(&self, peer: IpAddr) -> Option<ConnectionSlot> {
         let mut open = self.open.lock();
-        let (held, share) = (open.by_peer.get(&peer).copied().unwrap_or(0), self.most / SHARES);
-        if held >= share || open.total >= self.most + if held < FEW { share } else { 0 } {
+        let held = open.by_peer.get(&peer).copied().unwrap_or(0);
+        let share = self.max / SHARES;
+        let reserve = if held < RESERVE_PER_ADDRESS { share } else { 0 };
+        if held >= share || open.total >= self.max + reserve {
             return None;
         }
         open.total += 1;
         *open.by_peer.entry(peer).or_default() += 1;
-        Some(Seat { peer, open: self.open.clone() })
+        Some(ConnectionSlot { peer, open: self.open.clone() })
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         let mut open = self.open.lock();
         open.total -= 1;
@@ -85,17 +88,17 @@ impl Drop for Seat {
     }
 }
 
-impl<S> Accept<TcpStream, S> for Limit {
+impl<S> Accept<TcpStream, S> for ConnectionLimit {
     type Stream = TcpStream;
-    type Service = AddExtension<S, Arc<Seat>>;
+    type Service = AddExtension<S, Arc<ConnectionSlot>>;
     type Future = Ready<io::Result<(TcpStream, Self::Service)>>;
 
     fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
-        let seat = stream
+        let slot = stream
             .set_nodelay(true)
             .and(stream.peer_addr())
-            .and_then(|peer| self.seat(peer.ip()).ok_or_else(|| io::Error::other("too many connections")));
-        ready(seat.map(|seat| (stream, Extension(Arc::new(seat)).layer(service))))
+            .and_then(|peer| self.take_slot(peer.ip()).ok_or_else(|| io::Error::other("too many connections")));
+        ready(slot.map(|slot| (stream, Extension(Arc::new(slot)).layer(service))))
     }
 }
 
@@ -104,9 +107,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_address_has_a_quarter_a_few_seats_are_kept_for_others_and_a_closed_connection_frees_its_seat() {
-        let limit = Limit { most: 16, open: Arc::default() };
-        let flood = |last: u8| (0..9).filter_map(|_| limit.seat([127, 0, 0, last].into())).collect::<Vec<_>>();
+    fn each_address_has_a_quarter_a_reserve_is_kept_for_others_and_a_closed_connection_frees_its_slot() {
+        let limit = ConnectionLimit { max: 16, open: Arc::default() };
+        let flood = |last: u8| (0..9).filter_map(|_| limit.take_slot([127, 0, 0, last].into())).collect::<Vec<_>>();
         let held = [1, 2, 3, 4, 5, 6, 7].map(flood);
         assert_eq!(held.each_ref().map(Vec::len), [4, 4, 4, 4, 2, 2, 0]);
         drop(held);

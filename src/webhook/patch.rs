@@ -15,7 +15,7 @@ use crate::model::pod::Pod;
 use crate::model::resources::{Field, Resource, Resources, Side, Sizes};
 use crate::reconcile::admission::Records;
 
-/// `pod` is `view` as it was read.
+/// Builds the patch that gives a Pod these sizes, heaps and records. `pod` must be what `view` was converted to.
 pub fn narrow(view: &PodView<'_>, pod: &Pod, sizes: &Sizes, heaps: &Heaps, records: Records) -> Patch {
     let lists = [("initContainers", &view.spec.init_containers), ("containers", &view.spec.containers)];
     let places = lists
@@ -25,7 +25,7 @@ pub fn narrow(view: &PodView<'_>, pod: &Pod, sizes: &Sizes, heaps: &Heaps, recor
     for ((list, index, spec), container) in places.zip(&pod.containers) {
         if let Some(wanted) = sizes.get(&container.name).filter(|&wanted| *wanted != container.resources) {
             let path = PointerBuf::from_tokens(["spec", list, &index.to_string(), "resources"]);
-            change(&path, spec, &container.resources, wanted, &mut operations);
+            set_resources(&path, spec, &container.resources, wanted, &mut operations);
         }
         let heap = heaps.get(&container.name).copied();
         if heap != container.launch.given {
@@ -52,7 +52,7 @@ pub fn annotate(view: &PodView<'_>, records: Records) -> Vec<PatchOperation> {
     operations.collect()
 }
 
-fn change(
+fn set_resources(
     path: &PointerBuf,
     spec: &ContainerSpec<'_>,
     current: &Resources,

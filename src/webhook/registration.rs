@@ -8,10 +8,12 @@ use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use super::server::{MUTATE, VALIDATE};
 use crate::api::keys::{ENABLED_LABEL, PROBE, SYSTEM_NAMESPACES};
 
-/// Where the API server can reach this process.
+pub const MUTATE: &str = "/mutate";
+pub const VALIDATE: &str = "/validate";
+
+/// The URL at which the API server can reach this process.
 #[derive(Clone, Debug)]
 pub struct WebhookUrl {
     url: String,
@@ -33,12 +35,12 @@ impl FromStr for WebhookUrl {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Configuration {
+pub enum WebhookKind {
     Mutating,
     Validating,
 }
 
-impl Configuration {
+impl WebhookKind {
     pub const ALL: [Self; 2] = [Self::Mutating, Self::Validating];
 
     pub fn resource(self) -> ApiResource {
@@ -78,8 +80,8 @@ impl Configuration {
             "matchLabels": {ENABLED_LABEL: "true"},
             "matchExpressions": [{"key": NAMESPACE, "operator": "NotIn", "values": excluded}],
         });
-        let (own, probes) =
-            (json!({"matchLabels": {NAMESPACE: own_namespace}}), json!({"matchLabels": {PROBE: "true"}}));
+        let own = json!({"matchLabels": {NAMESPACE: own_namespace}});
+        let probes = json!({"matchLabels": {PROBE: "true"}});
         json!([
             webhook(
                 "pods.snug.dev",
@@ -105,16 +107,15 @@ mod tests {
     use crate::formats::manifests;
 
     #[test]
-    fn it_matches_the_chart_but_for_the_address() {
+    fn the_configurations_match_the_charts_but_for_the_address() {
         let objects = manifests::read(include_bytes!("../../manifests/install.yaml")).unwrap();
-        for configuration in Configuration::ALL {
-            let mut chart =
-                objects.iter().find(|object| object["kind"] == configuration.resource().kind).unwrap().clone();
+        for kind in WebhookKind::ALL {
+            let mut chart = objects.iter().find(|object| object["kind"] == kind.resource().kind).unwrap().clone();
             for webhook in chart["webhooks"].as_array_mut().unwrap() {
                 let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
                 webhook["clientConfig"] = json!({"url": format!("https://127.0.0.1:8443{path}")});
             }
-            let ours = configuration.webhooks(&"https://127.0.0.1:8443".parse().unwrap(), "snug-system");
+            let ours = kind.webhooks(&"https://127.0.0.1:8443".parse().unwrap(), "snug-system");
             assert_eq!(
                 (chart["metadata"]["name"].as_str(), &chart["webhooks"]),
                 (Some(crate::api::keys::WEBHOOK), &ours)

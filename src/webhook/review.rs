@@ -10,7 +10,7 @@ use crate::formats::kubernetes::pod::PodSpec;
 use crate::formats::kubernetes::{Metadata, Text, parse};
 use crate::model::reason::Reason;
 
-/// Two objects of the API server's 3 MiB, and an envelope.
+/// The largest body, which fits two objects at the API server's limit of 3 MiB and the review around them.
 pub const MAX_BYTES: usize = 7 << 20;
 const MAX_DEPTH: usize = 512;
 
@@ -22,11 +22,11 @@ pub enum BadReview {
     TooDeep,
 }
 
-pub struct Request<'a> {
+pub struct MutationRequest<'a> {
     pub uid: Cow<'a, str>,
     pub namespace: Cow<'a, str>,
     pub dry_run: bool,
-    /// `None` for anything but the creation of a Pod.
+    /// The Pod, or why it cannot be read. It is `Ok(None)` for any request but the creation of a Pod.
     pub pod: Result<Option<PodView<'a>>, String>,
 }
 
@@ -38,14 +38,14 @@ pub struct PodView<'a> {
 }
 
 #[derive(Deserialize)]
-struct Review<'a, Object> {
+struct IncomingReview<'a, Object> {
     #[serde(borrow)]
-    request: Envelope<'a, Object>,
+    request: WireRequest<'a, Object>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a, Object> {
+struct WireRequest<'a, Object> {
     #[serde(borrow)]
     uid: Cow<'a, str>,
     #[serde(default)]
@@ -53,7 +53,7 @@ struct Envelope<'a, Object> {
     #[serde(default)]
     operation: Text<'a>,
     #[serde(default)]
-    kind: Kind<'a>,
+    kind: GroupKind<'a>,
     #[serde(default)]
     sub_resource: Text<'a>,
     dry_run: Option<bool>,
@@ -62,44 +62,47 @@ struct Envelope<'a, Object> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Kind<'a> {
+struct GroupKind<'a> {
     #[serde(borrow)]
     group: Text<'a>,
     kind: Text<'a>,
 }
 
-impl<'a, Object> Envelope<'a, Object> {
-    fn open(self, read: impl FnOnce(Object) -> Result<PodView<'a>, String>) -> Request<'a> {
+impl<'a, Object> WireRequest<'a, Object> {
+    fn into_request(self, read: impl FnOnce(Object) -> Result<PodView<'a>, String>) -> MutationRequest<'a> {
         let what = [&self.operation, &self.kind.group, &self.kind.kind, &self.sub_resource].map(|text| text.0.as_ref());
         let pod = match what {
             ["CREATE", "", "Pod", ""] => self.object.ok_or("the review has no object".into()).and_then(read).map(Some),
             _ => Ok(None),
         };
-        Request { uid: self.uid, namespace: self.namespace.0, dry_run: self.dry_run == Some(true), pod }
+        MutationRequest { uid: self.uid, namespace: self.namespace.0, dry_run: self.dry_run == Some(true), pod }
     }
 }
 
-/// One pass for a good Pod. Only a failure pays to find out whether the Pod or the review is at fault.
-pub fn read(body: &[u8]) -> Result<Request<'_>, BadReview> {
+/// Reads a review. A valid one is parsed once. Only after a failure is it parsed again, to find out whether the Pod or the
+/// review is at fault.
+pub fn read(body: &[u8]) -> Result<MutationRequest<'_>, BadReview> {
     let text = str::from_utf8(body).map_err(|error| BadReview::Malformed(error.to_string()))?;
     if is_too_deep(body) {
         return Err(BadReview::TooDeep);
     }
-    if let Ok(Review { request }) = serde_json::from_str::<Review<'_, PodView<'_>>>(text) {
-        return Ok(request.open(Ok));
+    if let Ok(IncomingReview { request }) = serde_json::from_str::<IncomingReview<'_, PodView<'_>>>(text) {
+        return Ok(request.into_request(Ok));
     }
-    let Review { request } = parse::<Review<'_, &RawValue>>(text).map_err(BadReview::Malformed)?;
-    Ok(request.open(|object| parse(object.get())))
+    let IncomingReview { request } = parse::<IncomingReview<'_, &RawValue>>(text).map_err(BadReview::Malformed)?;
+    Ok(request.into_request(|object| parse(object.get())))
 }
 
-/// The parser skips unknown fields at any depth, so it cannot be the one to refuse.
+/// Checks the depth of nesting, which the parser does not limit in the unknown fields that it skips.
 fn is_too_deep(json: &[u8]) -> bool {
-    // Counting in bytes vectorises, and clears nearly every review.
+    // Counting the brackets in `u8` vectorises, and nearly every review has too few of them to be too deep.
     let count = |chunk: &[u8]| usize::from(chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>());
     if json.chunks(128).map(count).sum::<usize>() <= MAX_DEPTH {
         return false;
     }
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut escaped = false;
     json.iter().any(|byte| {
         match byte {
             _ if escaped => escaped = false,
@@ -113,7 +116,7 @@ fn is_too_deep(json: &[u8]) -> bool {
     })
 }
 
-pub struct Answer<'a> {
+pub struct MutationResponse<'a> {
     pub uid: &'a str,
     pub patch: Option<json_patch::Patch>,
     pub reasons: &'a [Reason],
@@ -121,15 +124,15 @@ pub struct Answer<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply<'a> {
+struct OutgoingReview<'a> {
     api_version: &'static str,
     kind: &'static str,
-    response: Response<'a>,
+    response: WireResponse<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Response<'a> {
+struct WireResponse<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -137,15 +140,15 @@ struct Response<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     patch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    audit_annotations: Option<Audit>,
+    audit_annotations: Option<AuditAnnotations>,
 }
 
 #[derive(Serialize)]
-struct Audit {
+struct AuditAnnotations {
     reasons: String,
 }
 
-impl Answer<'_> {
+impl MutationResponse<'_> {
     pub fn encode(&self) -> Vec<u8> {
         let patch = self
             .patch
@@ -153,15 +156,15 @@ impl Answer<'_> {
             .and_then(|patch| serde_json::to_vec(patch).ok())
             .map(|json| BASE64_STANDARD.encode(json));
         let reasons: Vec<String> = self.reasons.iter().map(Reason::to_string).collect();
-        let response = Response {
+        let response = WireResponse {
             uid: self.uid,
             allowed: true,
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
             patch,
-            audit_annotations: (!reasons.is_empty()).then(|| Audit { reasons: reasons.join(". ") }),
+            audit_annotations: (!reasons.is_empty()).then(|| AuditAnnotations { reasons: reasons.join(". ") }),
         };
         // Strings and booleans always serialize.
-        serde_json::to_vec(&Reply { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+        serde_json::to_vec(&OutgoingReview { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
             .unwrap_or_default()
     }
 }

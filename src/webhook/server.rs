@@ -20,44 +20,43 @@ use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::Webhook;
 use super::certificates::Served;
 use super::connections;
+use super::mutation::Webhook;
+use super::registration::{MUTATE, VALIDATE};
 use super::review::{BadReview, MAX_BYTES};
 use super::validation;
 
-pub const MUTATE: &str = "/mutate";
-pub const VALIDATE: &str = "/validate";
-
-/// Few enough that their reads of the store leave gaps for the watches to write in.
+/// Keeps the threads few enough that their reads of the store leave gaps for the watches to write in.
 const MAX_THREADS: usize = 4;
 const MAX_CONNECTIONS: usize = 1024;
-/// Of all the bodies that are being read or answered.
+/// The budget for all the bodies that are being read or answered.
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
-/// This much of each body takes none of that room, so that large ones cannot crowd out the usual review.
+/// The bytes of each body that are not charged to the budget, so that large bodies cannot crowd out the usual review.
 const FREE_BYTES: usize = 32 << 10;
-/// The API server has stopped waiting long before this.
-const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
+/// How long a body may take to arrive, and requests may take at shutdown. The API server stops waiting long before.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Shared {
+struct ServerState {
     webhook: Webhook,
     draining: CancellationToken,
-    room: Semaphore,
+    /// Holds a permit for each byte that is left of [`MAX_BUFFERED_BYTES`].
+    budget: Semaphore,
 }
 
 /// Runs the server on threads of its own, so that a review never waits its turn behind a relist or the leader.
 pub async fn apart(server: impl Future<Output = io::Result<()>> + Send + 'static) -> io::Result<()> {
     let threads = thread::available_parallelism()?.get().min(MAX_THREADS);
     let mut builder = runtime::Builder::new_multi_thread();
-    let (sender, outcome) = oneshot::channel();
+    let (sender, receiver) = oneshot::channel();
     thread::Builder::new().spawn(move || {
         let runtime = builder.worker_threads(threads).thread_name("admission").enable_all().build();
         sender.send(runtime.and_then(|runtime| runtime.block_on(server)))
     })?;
-    outcome.await.map_err(io::Error::other)?
+    receiver.await.map_err(io::Error::other)?
 }
 
-/// Once `draining`, each answer closes its connection, which moves the API server to another
+/// Serves the webhooks. Once `draining` fires, each answer closes its connection, which moves the API server to another
 /// replica. At `stop`, the requests in flight are finished.
 pub async fn serve(
     listener: TcpListener,
@@ -77,37 +76,38 @@ pub async fn serve(
 
     tokio::spawn(async move {
         stop.cancelled().await;
-        handle.graceful_shutdown(Some(REQUEST_DEADLINE));
+        handle.graceful_shutdown(Some(REQUEST_TIMEOUT));
     });
     let routes = Router::new()
         .route(MUTATE, post(mutate))
         .route(VALIDATE, post(validate))
-        .with_state(Arc::new(Shared { webhook, draining, room: Semaphore::new(MAX_BUFFERED_BYTES) }));
+        .with_state(Arc::new(ServerState { webhook, draining, budget: Semaphore::new(MAX_BUFFERED_BYTES) }));
     server.serve(routes.into_make_service()).await
 }
 
 type Refusal = (StatusCode, String);
 
-async fn mutate(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+async fn mutate(State(state): State<Arc<ServerState>>, body: Body) -> Response {
     let answer = async {
-        let ((bytes, _room), began) = (shared.read(body).await?, Instant::now());
-        let review = shared.webhook.review(&bytes).await.map_err(bad_request)?;
-        shared.webhook.metrics.admission_seconds.observe(began.elapsed().as_secs_f64());
+        let (bytes, _permit) = state.read(body).await?;
+        let began = Instant::now();
+        let review = state.webhook.review(&bytes).await.map_err(bad_request)?;
+        state.webhook.metrics.admission_seconds.observe(began.elapsed().as_secs_f64());
         Ok(review)
     };
-    shared.respond(answer.await)
+    state.respond(answer.await)
 }
 
-async fn validate(State(shared): State<Arc<Shared>>, body: Body) -> Response {
-    shared.respond(
-        shared
+async fn validate(State(state): State<Arc<ServerState>>, body: Body) -> Response {
+    state.respond(
+        state
             .read(body)
             .await
-            .and_then(|(bytes, _room)| validation::review(&bytes, &shared.webhook.store).map_err(bad_request)),
+            .and_then(|(bytes, _permit)| validation::review(&bytes, &state.webhook.store).map_err(bad_request)),
     )
 }
 
-impl Shared {
+impl ServerState {
     fn respond(&self, answer: Result<Vec<u8>, Refusal>) -> Response {
         let mut response = match answer {
             Ok(review) => {
@@ -124,29 +124,31 @@ impl Shared {
         response
     }
 
-    /// Takes room as the bytes arrive, so that a client which only announces a large body holds none.
+    /// Reads a body, and charges the budget as the bytes arrive, so that a client which only announces a large body holds
+    /// none of it. Dropping the permit gives the bytes back.
     async fn read(&self, mut body: Body) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut short or larger than {} MiB", MAX_BYTES >> 20));
-        let no_room = |_| (StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are being read".into());
+        let over_budget = |_| (StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are being read".into());
         let whole = async {
-            let (mut bytes, mut room) = (Vec::new(), None::<SemaphorePermit<'_>>);
+            let mut bytes = Vec::new();
+            let mut permit: Option<SemaphorePermit<'_>> = None;
             while bytes.len() as u64 + body.size_hint().lower().min(u32::MAX.into()) <= MAX_BYTES as u64 {
-                let Some(frame) = body.frame().await else { return Ok((bytes, room)) };
+                let Some(frame) = body.frame().await else { return Ok((bytes, permit)) };
                 let data = frame.map_err(|_| too_large())?.into_data().unwrap_or_default();
                 let charged = data.len().saturating_sub(FREE_BYTES.saturating_sub(bytes.len()));
-                let more = self.room.try_acquire_many(charged as u32).map_err(no_room)?;
-                match &mut room {
-                    Some(room) => room.merge(more),
-                    None => room = Some(more),
+                let more = self.budget.try_acquire_many(charged as u32).map_err(over_budget)?;
+                match &mut permit {
+                    Some(permit) => permit.merge(more),
+                    None => permit = Some(more),
                 }
                 bytes.reserve(data.len() + (body.size_hint().lower() as usize).min(FREE_BYTES));
                 bytes.extend_from_slice(&data);
             }
             Err(too_large())
         };
-        let late = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into());
-        timeout(REQUEST_DEADLINE, whole).await.map_err(late)?
+        let timed_out = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into());
+        timeout(REQUEST_TIMEOUT, whole).await.map_err(timed_out)?
     }
 }
 

@@ -15,11 +15,11 @@ use rustls::sign::CertifiedKey;
 use time::OffsetDateTime;
 use x509_parser::prelude::{GeneralName, X509Certificate, parse_x509_certificate};
 
-/// Covers an API server whose clock is behind.
+/// How long before its issue a certificate is valid, for an API server whose clock is behind.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(1);
-const LONGEST_OVERLAP: SignedDuration = SignedDuration::from_hours(1);
+const MAX_OVERLAP: SignedDuration = SignedDuration::from_hours(1);
 
-/// None of these quotes the file, which may be a key.
+/// Why a certificate cannot be used. No message quotes a file, because the file may be a key.
 #[derive(Debug, thiserror::Error)]
 pub enum MaterialError {
     #[error("{0} holds no PEM certificate")]
@@ -52,7 +52,7 @@ pub struct Material {
 }
 
 impl Pems {
-    /// A new CA and a certificate under it. The CA's key is dropped here, so nothing else can ever
+    /// Issues a new CA and a certificate under it. The CA's key is dropped here, so nothing else can ever
     /// be signed with it.
     pub fn issue(names: Vec<String>, now: Timestamp, lifetime: SignedDuration) -> Result<Self, MaterialError> {
         let at = |offset: SignedDuration| {
@@ -62,7 +62,8 @@ impl Pems {
         let params = |names: Vec<String>, common_name: String| -> Result<CertificateParams, rcgen::Error> {
             let mut params = CertificateParams::new(names)?;
             params.distinguished_name.push(DnType::CommonName, common_name);
-            (params.not_before, params.not_after) = (at(-BACKDATING)?, at(lifetime)?);
+            params.not_before = at(-BACKDATING)?;
+            params.not_after = at(lifetime)?;
             Ok(params)
         };
         let mut ca = params(Vec::new(), format!("snug CA {now}"))?;
@@ -87,7 +88,7 @@ impl Pems {
         if !self.ca.is_empty() && certificates(&self.ca).is_empty() {
             return Err(MaterialError::Certificate("ca.crt"));
         }
-        let key = PrivateKeyDer::from_pem_slice(without_mark(&self.key)).map_err(|_| MaterialError::Key)?;
+        let key = PrivateKeyDer::from_pem_slice(without_byte_order_mark(&self.key)).map_err(|_| MaterialError::Key)?;
         let key = CertifiedKey::from_der(chain.clone(), key, &aws_lc_rs::default_provider())
             .map_err(MaterialError::Mismatch)?;
         let (starts, expires) = validity(&leaf);
@@ -96,14 +97,14 @@ impl Pems {
 }
 
 impl Material {
-    /// Two thirds of the way through its life, or through `lifetime` if that is shorter.
+    /// Returns when to renew: two thirds of the way through the certificate's life, or through `lifetime` if that is shorter.
     pub fn renewal(&self, lifetime: SignedDuration) -> Timestamp {
         self.after_issue(self.life().min(lifetime) / 3 * 2)
     }
 
-    /// Until then, other replicas may still be serving the certificate before this one.
+    /// Returns the time until which other replicas may still be serving the previous certificate.
     pub fn overlap_end(&self) -> Timestamp {
-        self.after_issue(LONGEST_OVERLAP.min(self.life() / 3))
+        self.after_issue(MAX_OVERLAP.min(self.life() / 3))
     }
 
     fn life(&self) -> SignedDuration {
@@ -114,7 +115,7 @@ impl Material {
         self.starts.saturating_add(BACKDATING + span).unwrap_or(self.expires)
     }
 
-    /// The caBundle with this CA in it. Others stay while `overlapping`, unless they have expired.
+    /// Returns the caBundle with this CA in it. Other CAs stay while `overlapping`, unless they have expired.
     /// The order is kept, so that replicas with different CAs do not keep rewriting it.
     pub fn bundle(&self, before: &[u8], overlapping: bool, now: Timestamp) -> Vec<u8> {
         let ours = certificates(&self.ca);
@@ -131,12 +132,12 @@ impl Material {
     }
 }
 
-fn without_mark(text: &[u8]) -> &[u8] {
+fn without_byte_order_mark(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(without_mark(pem)).map_while(Result::ok).collect()
+    CertificateDer::pem_slice_iter(without_byte_order_mark(pem)).map_while(Result::ok).collect()
 }
 
 fn x509(der: &[u8]) -> Option<X509Certificate<'_>> {

@@ -1,4 +1,4 @@
-//! Where the certificate comes from: a Secret that snug keeps, or files that someone else does.
+//! Loads the certificate from a Secret that snug maintains, or from files that someone else maintains.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -12,10 +12,9 @@ use kube::core::ObjectMeta;
 use kube::{Api, ResourceExt};
 use tracing::info;
 
-use super::CertificateError;
 use super::material::{Material, MaterialError, Pems};
 use crate::cluster::watch::changes_to;
-use crate::cluster::{call, post_params};
+use crate::cluster::{CallError, call, post_params};
 
 const SECRET: &str = "snug-tls";
 const FORMAT_KEY: &str = "snug.dev/format";
@@ -23,8 +22,16 @@ const FORMAT: &str = "1";
 const FILES: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 
 /// Files are polled, because a Secret volume swaps a symlink where a file watch would not see it.
-const POLL_FILES: Duration = Duration::from_secs(2);
-const RECHECK_SECRET: Duration = Duration::from_secs(600);
+const FILE_POLL_INTERVAL: Duration = Duration::from_secs(2);
+const SECRET_RECHECK_INTERVAL: Duration = Duration::from_secs(600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error(transparent)]
+    Call(#[from] CallError),
+    #[error("{place}: {problem}")]
+    Unusable { place: String, problem: MaterialError },
+}
 
 pub enum Source {
     Issued(Box<Issuer>),
@@ -57,14 +64,18 @@ impl Source {
         }
     }
 
-    pub fn next_look(&self, material: &Material, now: Timestamp) -> Duration {
-        let Self::Issued(issuer) = self else { return POLL_FILES };
+    /// Returns how long the certificate may go without being loaded again.
+    pub fn refresh_interval(&self, material: &Material, now: Timestamp) -> Duration {
+        let Self::Issued(issuer) = self else { return FILE_POLL_INTERVAL };
         let deadlines = [material.overlap_end(), material.renewal(issuer.lifetime)];
-        deadlines.iter().filter_map(|at| at.duration_since(now).try_into().ok()).fold(RECHECK_SECRET, Duration::min)
+        deadlines
+            .iter()
+            .filter_map(|at| at.duration_since(now).try_into().ok())
+            .fold(SECRET_RECHECK_INTERVAL, Duration::min)
     }
 
-    /// Whether another replica may be serving under another CA. Mounted files reach each replica at
-    /// its own time, so with those it is always possible.
+    /// Whether another replica may be serving under another CA. That is always possible with mounted
+    /// files, which reach each replica at a different time.
     pub fn is_overlapping(&self, material: &Material, now: Timestamp) -> bool {
         matches!(self, Self::Directory(_)) || now < material.overlap_end()
     }
@@ -89,11 +100,11 @@ impl Issuer {
         let mut names = vec![self.host.clone()];
         if let Some(secret) = &stored {
             let pems = pems_in(secret);
-            let foreign =
+            let is_foreign =
                 !pems.key.is_empty() && secret.annotations().get(FORMAT_KEY).is_none_or(|format| format != FORMAT);
             match pems.read() {
-                // What another program or a later snug wrote is served, and never overwritten.
-                material if foreign => return material.map_err(unusable),
+                // A certificate that another program or a later snug wrote is served, and never overwritten.
+                material if is_foreign => return material.map_err(unusable),
                 Ok(material)
                     if now < material.renewal(self.lifetime)
                         && material.names.contains(&self.host)
@@ -101,7 +112,7 @@ impl Issuer {
                 {
                     return Ok(material);
                 }
-                // Another process may be answering under one of the other names.
+                // The old names are kept, because another process may be answering under one of them.
                 Ok(material) => names.extend(material.names.into_iter().filter(|name| *name != self.host)),
                 Err(_) => {}
             }
