@@ -3700,14 +3700,14 @@ rules:
   - apiGroups: [snug.dev]
     resources: [autoscalingpolicies, recommendations, sizings]
     verbs: [list, watch]
-  # For a Pod that arrives before its owner's watch event.
+  # The webhook fetches the owner of a Pod that arrives before the owner's watch event.
   - apiGroups: [apps]
     resources: [statefulsets, daemonsets, replicasets]
     verbs: [get]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get]
-  # For the caBundle.
+  # The webhook keeps its CA in the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [snug]
@@ -3721,9 +3721,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes/stats]
     verbs: [get]
+  # A repeated Event is counted by patching the first.
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch]
   - apiGroups: [snug.dev]
     resources: [recommendationpolicies]
     verbs: [list, watch]
@@ -3733,7 +3734,7 @@ rules:
   - apiGroups: [snug.dev]
     resources: [recommendations]
     verbs: [create, patch]
-  # Adopting one that has lost its owner takes delete.
+  # Setting the owner of a UsageHistory that has lost its owner takes the delete verb.
   - apiGroups: [snug.dev]
     resources: [usagehistories]
     verbs: [list, create, patch, delete]
@@ -3750,7 +3751,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # For rollout restarts and PatchImmediateRollout.
+  # The applier patches workloads for rollout restarts and PatchImmediateRollout.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets, replicasets]
     verbs: [get, patch]
@@ -3760,14 +3761,14 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [patch]
-  # To preserve scale points.
+  # The applier moves autoscalers' targets to preserve their scale points.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [patch]
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [patch]
-  # To tell whether a surge Pod could mount the same volumes.
+  # The applier checks whether a surge Pod could mount the same volumes.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch]
@@ -3782,7 +3783,7 @@ rules:
     verbs: [patch]
 ---
 # Source: snug/templates/user-roles.yaml
-# These extend the built-in view, edit and admin roles.
+# These ClusterRoles extend the built-in view, edit and admin roles.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -3809,7 +3810,7 @@ rules:
   - apiGroups: [snug.dev]
     resources: [recommendations]
     verbs: [create, update, patch, delete, deletecollection]
-  # `snug apply` patches a Sizing. Deleting one forgets its target.
+  # `snug apply` patches a Sizing. Deleting a Sizing forgets its target.
   - apiGroups: [snug.dev]
     resources: [sizings]
     verbs: [patch, delete]
@@ -3856,11 +3857,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
-  # For the probe. RBAC cannot limit a create to dry runs.
+  # The applier probes the webhook with a dry-run Pod. RBAC cannot limit a create to dry runs.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create]
-  # To record since when new workloads have had auto-deploy.
+  # The applier records since when new workloads have had auto-deploy.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-defaults]

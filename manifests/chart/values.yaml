@@ -7,10 +7,10 @@ image:
 imagePullSecrets: []
 
 # Renders the release's Namespace, with the restricted Pod Security profile enforced.
-# For `helm template`; with `helm install`, pass --create-namespace instead.
+# Use this with `helm template`; with `helm install`, pass --create-namespace instead.
 createNamespace: false
 
-# Of each Deployment.
+# The number of replicas of each Deployment.
 replicas: 2
 # Gives the webhook, the applier and the recommender each its own Deployment and ServiceAccount.
 splitRoles: false
@@ -29,12 +29,12 @@ settings: {}
 # Skips verifying kubelets' certificates. Without it, snug cannot read usage from self-signed ones.
 kubeletInsecureTLS: false
 
-# With a url, usage comes from here, and not from metrics.k8s.io or the kubelets.
+# Setting a url makes snug read usage from Prometheus, and not from metrics.k8s.io or the kubelets.
 prometheus:
   url: ""
-  # Such as cluster=production, for a server that holds several clusters.
+  # Picks this cluster's series on a server that holds several clusters, such as cluster=production.
   clusterLabel: ""
-  # Such as {X-Scope-OrgID: team}. These show in the Pod's spec.
+  # Extra HTTP headers, such as {X-Scope-OrgID: team}. They show in the Pod's spec.
   headers: {}
   # A Secret in snug's namespace, and which of its keys to use.
   existingSecret: ""
@@ -48,25 +48,25 @@ kruize:
   url: ""
 
 knative:
-  # Where config-autoscaler is.
+  # The namespace of Knative's config-autoscaler ConfigMap.
   namespace: knative-serving
 
-# Other controllers that snug may read, as PLURAL.GROUP, such as clonesets.apps.kruise.io.
+# Custom workload kinds that snug may read, as PLURAL.GROUP, such as clonesets.apps.kruise.io.
 otherKinds: []
 
 monitoring:
-  # These two need the Prometheus Operator's CRDs.
+  # The ServiceMonitor and the alerting rules need the Prometheus Operator's CRDs.
   serviceMonitor: false
   rules: false
-  # A ConfigMap for Grafana's sidecar.
+  # Creates a ConfigMap with the dashboard, for Grafana's sidecar.
   dashboard: false
-  # On all three, for a Prometheus or a Grafana that selects by label, such as {release: kube-prometheus-stack}.
+  # Labels all three objects, for a Prometheus or a Grafana that selects by label, such as {release: kube-prometheus-stack}.
   labels: {}
 
-# error, warn, info or debug.
+# The log level is error, warn, info or debug.
 logLevel: info
 
-# For about 1,000 workloads. Each further 1,000 takes 25m and 60Mi.
+# These amounts suit about 1,000 workloads. Each further 1,000 takes 25m and 60Mi.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}

@@ -37,7 +37,7 @@ pub struct Applier {
 
 impl Applier {
     pub async fn lead(&self, term: &Term) {
-        let events = Events { client: self.client.clone(), instance: self.identity.clone() };
+        let events = Events::new(self.client.clone(), self.identity.clone());
         let writer = Writer { client: &self.client, store: &self.store, metrics: &self.metrics, events, term };
         tokio::join!(
             self.work(&writer),

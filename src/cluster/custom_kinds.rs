@@ -1,49 +1,57 @@
-//! Watches each other controller's kind for as long as something names it.
+//! Watches each custom workload kind for as long as a policy or an object names it.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::raw::Raw;
-use super::watch::{LONGEST_RETRY, Watcher, is_routine};
+use super::watch::{LONGEST_RETRY, Relist, Update, Watcher, list_status, updates};
 use super::{discovery, root_cause};
 use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::model::workload::WorkloadKind;
 
 const MAX_KINDS: usize = 100;
-/// Finding the kinds reads every Recommendation, so a busy cluster must not set the pace.
-const REST: Duration = Duration::from_millis(500);
+/// The least time between two searches for named kinds. A search reads every Recommendation, so a busy cluster must not
+/// start one with each change.
+const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Watcher {
     pub async fn watch_custom_kinds(self) {
-        let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<WorkloadKind, AbortHandle>::new());
+        let mut tasks = JoinSet::new();
+        let mut running = BTreeMap::<WorkloadKind, AbortHandle>::new();
         loop {
-            let (change, wanted) = (self.store.change(), self.wanted());
-            for (kind, task) in running.extract_if(.., |kind, _| !wanted.contains(kind)).collect::<Vec<_>>() {
+            // The wait is set up before the search, so that no change can fall between them.
+            let next_change = self.store.change();
+            let wanted = self.wanted_kinds();
+            for (kind, task) in running.extract_if(.., |kind, _| !wanted.contains(kind)) {
                 task.abort();
-                self.forget(&kind).await;
+                self.remove_all(&Kind::Owner(kind.clone()));
+                self.set_access(&kind, None);
             }
             while tasks.try_join_next().is_some() {}
             for kind in wanted {
-                match running.len() {
-                    _ if running.contains_key(&kind) => {}
-                    MAX_KINDS.. => self.fail(&kind, &format!("snug follows at most {MAX_KINDS} other kinds")),
-                    _ => _ = running.insert(kind.clone(), tasks.spawn(self.clone().keep_following(kind))),
+                if running.contains_key(&kind) {
+                    continue;
+                }
+                if running.len() < MAX_KINDS {
+                    running.insert(kind.clone(), tasks.spawn(self.clone().keep_watching(kind)));
+                } else {
+                    self.mark_unreadable(&kind, &format!("snug follows at most {MAX_KINDS} other kinds"));
                 }
             }
-            sleep(REST).await;
-            change.await;
+            sleep(SEARCH_INTERVAL).await;
+            next_change.await;
         }
     }
 
-    /// One that the store waits for is wanted until it has been tried.
-    fn wanted(&self) -> BTreeSet<WorkloadKind> {
+    /// Lists the kinds to watch: those that are named now, and any whose first list still blocks readiness.
+    fn wanted_kinds(&self) -> BTreeSet<WorkloadKind> {
         let awaited = self.store.unsynced().into_iter().filter_map(|kind| match kind {
             Kind::Owner(kind) if kind.is_custom() => Some(kind),
             _ => None,
@@ -51,28 +59,31 @@ impl Watcher {
         awaited.chain(self.store.index().custom_kinds()).collect()
     }
 
-    async fn keep_following(self, kind: WorkloadKind) {
+    /// Starts again from discovery at a steady interval, because the kind's CRD may be installed, removed or served in
+    /// another version at any time.
+    async fn keep_watching(self, kind: WorkloadKind) {
         loop {
-            if let Err(problem) = self.follow(&kind).await {
-                self.fail(&kind, &problem);
+            if let Err(problem) = self.discover_and_watch(&kind).await {
+                self.mark_unreadable(&kind, &problem);
             }
             sleep(LONGEST_RETRY).await;
         }
     }
 
-    async fn follow(&self, named: &WorkloadKind) -> Result<(), String> {
+    /// Returns an error if the kind cannot be found or listed, and `Ok` if the API server ends its watch with an error.
+    async fn discover_and_watch(&self, named: &WorkloadKind) -> Result<(), String> {
         let resource = discovery::locate(&self.client, named).await?;
         let kind = Kind::Owner(WorkloadKind::named(&resource.api_version, &resource.kind));
-        let mut events = pin!(watcher(Raw::api_with(&self.client, &resource, None), watcher::Config::default()));
-        let mut unmet = HashSet::new();
-        while let Some(event) = events.next().await {
-            if matches!(event, Ok(Event::InitDone)) {
+        let api = Raw::api_with(&self.client, &resource, None);
+        let mut updates = pin!(updates(api, watcher::Config::default(), false));
+        let mut relist = Relist::default();
+        while let Some(update) = updates.next().await {
+            if matches!(update, Ok(Update::ListFinished)) {
                 self.set_access(named, Some(Ok(())));
             }
-            match event {
-                Ok(event) => self.take(&kind, event, &mut unmet).await,
-                Err(error) if is_routine(&error) => {}
-                Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == 403 => {
+            match update {
+                Ok(update) => self.apply(&kind, update, &mut relist).await,
+                Err(error) if list_status(&error) == Some(403) => {
                     let name = format!("{}.{}", resource.plural, resource.group);
                     return Err(format!(
                         "it may not list them; add {} to the chart's otherKinds",
@@ -80,29 +91,24 @@ impl Watcher {
                     ));
                 }
                 Err(watcher::Error::InitialListFailed(error)) => return Err(root_cause(&error)),
-                // What was listed stays in use until a list fails too.
+                // A broken connection says nothing about the kind, so the watch resumes after the back-off.
+                Err(watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error))
+                    if !matches!(error, kube::Error::Api(_)) => {}
+                // The objects that were listed stay in use until a list fails too.
                 Err(_) => break,
             }
         }
         Ok(())
     }
 
-    /// A kind that cannot be read keeps snug from nothing else.
-    fn fail(&self, kind: &WorkloadKind, problem: &str) {
+    /// Records why a kind cannot be read, and stops waiting for its list, so that the kind blocks nothing else.
+    fn mark_unreadable(&self, kind: &WorkloadKind, problem: &str) {
         let access = Err(format!("snug cannot read the kind {kind}: {problem}"));
         if self.store.index().cluster.access.get(kind) != Some(&access) {
             warn!(kind = kind.name(), problem, "cannot read a kind that is named");
             self.set_access(kind, Some(access));
             self.store.mark_synced(&Kind::Owner(kind.clone()));
         }
-    }
-
-    async fn forget(&self, kind: &WorkloadKind) {
-        let mut unmet = HashSet::new();
-        for event in [Event::Init, Event::InitDone] {
-            self.take(&Kind::Owner(kind.clone()), event, &mut unmet).await;
-        }
-        self.set_access(kind, None);
     }
 
     fn set_access(&self, kind: &WorkloadKind, access: Option<Result<(), String>>) {

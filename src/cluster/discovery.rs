@@ -1,4 +1,4 @@
-//! What this cluster can do.
+//! Asks the API server what it serves: in-place resizes, and custom workload kinds.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,28 +16,29 @@ use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::model::resize_support::ResizeSupport;
 use crate::model::workload::WorkloadKind;
 
-/// A cluster can be upgraded under a running snug.
-const REDISCOVER_EVERY: Duration = Duration::from_secs(300);
-const RETRY: Duration = Duration::from_secs(2);
+const REDISCOVERY_INTERVAL: Duration = Duration::from_secs(300);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
+/// Repeats discovery for ever, because a cluster can be upgraded under a running snug.
 pub async fn keep_up(client: Client, store: Arc<Store>) {
     loop {
-        sleep(REDISCOVER_EVERY).await;
+        sleep(REDISCOVERY_INTERVAL).await;
         discover(&client, &store).await;
     }
 }
 
+/// Records in the store whether Pods can be resized, retrying until the API server answers.
 pub async fn discover(client: &Client, store: &Store) {
     loop {
         match resize_support(client).await {
             Ok(support) => return store.record(&ObjectKey::of_cluster(""), CachedObject::Support(support)),
             Err(error) => warn!(error = error.to_string(), "cannot tell whether Pods can be resized"),
         }
-        sleep(RETRY).await;
+        sleep(RETRY_INTERVAL).await;
     }
 }
 
-/// Where the cluster serves a kind, in whichever version it prefers.
+/// Finds the resource that serves a kind, in whichever version the cluster prefers.
 pub async fn locate(client: &Client, kind: &WorkloadKind) -> Result<ApiResource, String> {
     if !kind.is_custom() {
         return Ok(resource_of(&Kind::Owner(kind.clone())));
@@ -45,7 +46,7 @@ pub async fn locate(client: &Client, kind: &WorkloadKind) -> Result<ApiResource,
     let group = call("look up an API group", kube::discovery::group(client, kind.group())).await;
     let mut served = group.map_err(|error| error.to_string())?.resources_by_stability().into_iter();
     let found =
-        served.find(|(resource, abilities)| resource.kind == kind.name() && abilities.scope == Scope::Namespaced);
+        served.find(|(resource, capabilities)| resource.kind == kind.name() && capabilities.scope == Scope::Namespaced);
     found.map(|(resource, _)| resource).ok_or_else(|| format!("{} has no namespaced kind {kind}", kind.group()))
 }
 

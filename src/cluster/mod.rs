@@ -3,11 +3,15 @@
 pub mod custom_kinds;
 pub mod discovery;
 pub mod events;
+#[cfg(test)]
+pub mod fake_api;
 pub mod lease;
 pub mod probe;
 pub mod raw;
 pub mod store;
 pub mod watch;
+#[cfg(test)]
+mod watch_tests;
 
 use std::time::Duration;
 
@@ -15,8 +19,8 @@ use kube::api::{PatchParams, PostParams};
 
 use crate::api::keys::MANAGER;
 
-/// The longest that any one call may take, watches aside.
-const CALL_DEADLINE: Duration = Duration::from_secs(20);
+/// The longest that a call other than a watch may take.
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action}: {cause}")]
@@ -25,7 +29,7 @@ pub struct CallError {
     cause: String,
     /// The HTTP status, if the API server answered.
     pub code: Option<u16>,
-    /// The names that the API server gave its reasons, such as `DisruptionBudget`.
+    /// The API server's names for the causes of the failure, such as `DisruptionBudget`.
     pub causes: Vec<String>,
 }
 
@@ -35,12 +39,12 @@ impl CallError {
         matches!(self.code, Some(404 | 409))
     }
 
-    /// Whether validation, admission or RBAC turned it down.
+    /// Whether validation, admission or RBAC turned the call down.
     pub fn is_refusal(&self) -> bool {
         matches!(self.code, Some(400 | 403 | 422))
     }
 
-    /// Whether RBAC turned it down, and not a quota or an admission policy.
+    /// Whether RBAC turned the call down, rather than a quota or an admission policy.
     pub fn is_forbidden(&self) -> bool {
         self.code == Some(403) && self.cause.contains("is forbidden: User ")
     }
@@ -57,19 +61,19 @@ impl CallError {
 /// Makes one API call, with a deadline and an error that names the step.
 pub async fn call<T>(action: &'static str, request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
     let mut causes = Vec::new();
-    let (cause, code) = match tokio::time::timeout(CALL_DEADLINE, request).await {
-        Ok(Ok(answer)) => return Ok(answer),
+    let (cause, code) = match tokio::time::timeout(CALL_TIMEOUT, request).await {
+        Ok(Ok(response)) => return Ok(response),
         Ok(Err(kube::Error::Api(status))) => {
             causes.extend(status.details.into_iter().flat_map(|details| details.causes).map(|cause| cause.reason));
             (status.message, Some(status.code))
         }
         Ok(Err(error)) => (root_cause(&error), None),
-        Err(_) => (format!("the API server did not answer within {CALL_DEADLINE:?}"), None),
+        Err(_) => (format!("the API server did not answer within {CALL_TIMEOUT:?}"), None),
     };
     Err(CallError { action, cause, code, causes })
 }
 
-/// kube wraps a refused connection in several layers that say little.
+/// Returns the innermost error's message, because kube wraps a refused connection in several layers that say little.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

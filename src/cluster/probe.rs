@@ -11,11 +11,12 @@ use crate::api::keys::PROBE;
 /// Creates a Pod as a dry run in snug's namespace, and looks for the webhook's mark on it.
 pub async fn is_mutating(client: &Client, own_namespace: &str) -> Result<bool, CallError> {
     let api = Api::<Pod>::namespaced(client.clone(), own_namespace);
-    let (params, pod) = (PostParams { dry_run: true, ..post_params() }, probe_pod());
-    Ok(call("create the probe Pod as a dry run", api.create(&params, &pod)).await?.annotations().contains_key(PROBE))
+    let dry_run = PostParams { dry_run: true, ..post_params() };
+    let admitted = call("create the probe Pod as a dry run", api.create(&dry_run, &probe_pod())).await?;
+    Ok(admitted.annotations().contains_key(PROBE))
 }
 
-/// Within the restricted Pod Security profile, and with the amounts that a quota may demand.
+/// Builds a Pod that meets the restricted Pod Security profile, and sets the amounts that a quota may demand.
 fn probe_pod() -> Pod {
     let amounts = json!({"cpu": "10m", "memory": "16Mi"});
     let pod = json!({

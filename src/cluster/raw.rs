@@ -14,7 +14,7 @@ use crate::index::{Kind, ObjectKey};
 
 #[derive(Clone, Debug)]
 pub struct Raw {
-    /// Only the name, the namespace, the resourceVersion and the generation.
+    /// Holds only the name, the namespace, the resourceVersion and the generation.
     metadata: ObjectMeta,
     json: Box<RawValue>,
 }
@@ -24,7 +24,7 @@ impl Raw {
         Self::api_with(client, &resource_of(kind), namespace)
     }
 
-    /// For a kind that the store does not hold.
+    /// Builds the API of a kind that the index does not hold.
     pub fn api_of<K: Resource<DynamicType = ()>>(client: &Client, namespace: Option<&str>) -> Api<Self> {
         Self::api_with(client, &ApiResource::erase::<K>(&()), namespace)
     }
@@ -36,16 +36,16 @@ impl Raw {
         }
     }
 
-    /// Gives every object to `take`, holding one page of them at a time.
+    /// Gives every object to `visit`, holding one page of them at a time.
     pub async fn each(
         api: &Api<Self>,
         action: &'static str,
         mut params: ListParams,
-        mut take: impl FnMut(Self),
+        mut visit: impl FnMut(Self),
     ) -> Result<(), CallError> {
         loop {
             let page = call(action, api.list(&params)).await?;
-            page.items.into_iter().for_each(&mut take);
+            page.items.into_iter().for_each(&mut visit);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(());
@@ -63,7 +63,7 @@ impl Raw {
     }
 }
 
-/// The plural is a guess, which for another controller's kind only discovery can confirm.
+/// Guesses the resource's plural from the kind's name. Only discovery can confirm the guess for a custom kind.
 pub fn resource_of(kind: &Kind) -> ApiResource {
     let (group, version) = kind.api_version().split_once('/').unwrap_or(("", kind.api_version()));
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind.name()))

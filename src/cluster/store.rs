@@ -1,4 +1,4 @@
-//! The facts, shared between the watches that write them and the roles that read them.
+//! The index behind a lock, shared between the watches that write it and the roles that read it.
 //!
 //! The lock is never held across an `await`, and a writer holds it for one object at a time.
 
@@ -13,12 +13,12 @@ pub struct Store {
     index: RwLock<Index>,
     /// Kinds whose first list has not finished.
     unsynced: watch::Sender<Vec<Kind>>,
-    /// Collected only while there is a [`Subscription`].
+    /// Requeues that the subscriber has not taken yet. They are collected only while there is a [`Subscription`].
     requeues: Mutex<Option<HashSet<Requeue>>>,
     changed: Notify,
 }
 
-/// The changes since it was last asked.
+/// Hands one subscriber the requeues that changes to the index cause.
 pub struct Subscription<'a>(&'a Store);
 
 impl Store {
@@ -35,7 +35,8 @@ impl Store {
         self.index.read()
     }
 
-    /// Does not queue behind a writer that is itself waiting for a long read, such as a census.
+    /// Reads the index without queueing behind a writer, which may itself be waiting for a long read such as the fleet
+    /// summary.
     pub fn index_at_once(&self) -> RwLockReadGuard<'_, Index> {
         self.index.read_recursive()
     }
@@ -48,7 +49,8 @@ impl Store {
         self.changed.notify_waiters();
     }
 
-    /// The first lists name other controllers, whose objects the store then waits for too.
+    /// Notes that a kind's first list has finished. The listed objects may name custom workload kinds, so after the last
+    /// list the store waits for those kinds too.
     pub fn mark_synced(&self, kind: &Kind) {
         self.unsynced.send_if_modified(|kinds| {
             let was_awaited = kinds.extract_if(.., |other| other == kind).count() > 0;
@@ -72,7 +74,7 @@ impl Store {
     }
 
     pub async fn synced(&self) {
-        // This fails only if the sender is gone, and `self` holds it.
+        // The wait fails only if the sender is gone, and `self` holds it.
         let _ = self.unsynced.subscribe().wait_for(Vec::is_empty).await;
     }
 
@@ -92,7 +94,7 @@ impl Store {
         self.changed.notified()
     }
 
-    /// Starts with everything, since a new subscriber has seen nothing.
+    /// Subscribes to requeues. The first covers the whole cluster, since a new subscriber has seen nothing.
     pub fn subscribe(&self) -> Subscription<'_> {
         *self.requeues.lock() = Some(HashSet::from([Requeue::Cluster]));
         Subscription(self)
@@ -100,6 +102,7 @@ impl Store {
 }
 
 impl Subscription<'_> {
+    /// Waits for requeues, and returns all that were collected since the last call.
     pub async fn next(&self) -> HashSet<Requeue> {
         self.0
             .until(|| self.0.requeues.lock().as_mut().map(std::mem::take).filter(|requeues| !requeues.is_empty()))

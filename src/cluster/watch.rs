@@ -1,14 +1,18 @@
 //! Keeps the store in step with one kind of object.
 
 use std::collections::HashSet;
+use std::fmt::Debug;
+use std::future::ready;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
+use tokio::time::sleep;
 use tracing::warn;
 
 use super::raw::Raw;
@@ -19,12 +23,13 @@ use crate::formats::knative;
 use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::telemetry::metrics::Metrics;
 
-/// Short, because admission works from stale facts until a watch is back.
-const RETRY: Duration = Duration::from_secs(1);
+/// How often snug looks for another project's CRD that is not installed.
 pub const LONGEST_RETRY: Duration = Duration::from_secs(8);
-
-/// Every kind is listed at once, and their pages are the peak of the webhook's memory.
-const PAGE: u32 = 100;
+/// The number of failures in a row after which a refused list counts as lasting. The back-off spreads them over 6 to 11
+/// seconds.
+const LASTING_FAILURES: u32 = 4;
+/// Keeps pages small, because every kind is listed at once and those pages are the peak of the webhook's memory.
+const PAGE_SIZE: u32 = 100;
 
 #[derive(Clone)]
 pub struct Watcher {
@@ -33,75 +38,110 @@ pub struct Watcher {
     pub metrics: Arc<Metrics>,
     pub own_namespace: String,
     pub knative_namespace: String,
-    /// Keep only what the webhook reads.
+    /// Whether to keep only what the webhook reads of each object.
     pub admission_only: bool,
+}
+
+/// What a watch reports when it has not failed.
+pub(super) enum Update<K> {
+    /// An object of a list that is in progress.
+    Listed(K),
+    ListFinished,
+    Changed(K),
+    Deleted(K),
+    /// The CRD of an optional kind is not installed.
+    NotInstalled,
+}
+
+/// Tracks a list in progress, in order to find the objects that were deleted while the watch was down.
+#[derive(Default)]
+pub(super) struct Relist {
+    /// The objects in the index that the list has not returned so far. It is `None` between lists.
+    unlisted: Option<HashSet<ObjectKey>>,
 }
 
 impl Watcher {
     pub async fn run(self, kind: Kind) {
-        // Waiting here keeps the store from counting as synced too soon.
+        // Discovery comes before the list of Nodes, so that the store is not synced until it knows what can be resized.
         if kind == Kind::Node {
             discovery::discover(&self.client, &self.store).await;
         }
-        let config = watcher::Config::default().page_size(PAGE);
+        let paged = watcher::Config::default().page_size(PAGE_SIZE);
         let (namespace, config) = match kind {
-            Kind::ClusterConfig => (Some(self.own_namespace.as_str()), only(CLUSTER_DEFAULTS)),
-            Kind::KnativeConfig => (Some(self.knative_namespace.as_str()), only(knative::CONFIG_MAP)),
-            Kind::Pod => (None, config.fields("status.phase!=Succeeded")),
-            _ => (None, config),
+            Kind::ClusterConfig => (Some(self.own_namespace.as_str()), only_named(CLUSTER_DEFAULTS)),
+            Kind::KnativeConfig => (Some(self.knative_namespace.as_str()), only_named(knative::CONFIG_MAP)),
+            Kind::Pod => (None, paged.fields("status.phase!=Succeeded")),
+            _ => (None, paged),
         };
-        let mut events = pin!(watcher(Raw::api(&self.client, &kind, namespace), config));
-        let (mut unmet, mut retry) = (HashSet::new(), RETRY);
-        while let Some(event) = events.next().await {
-            if !matches!(event, Err(_) | Ok(Event::Init)) {
-                retry = RETRY;
-            }
-            match event {
-                Ok(event) => self.take(&kind, event, &mut unmet).await,
-                Err(error) if is_routine(&error) => {}
-                Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
-                    if status.code == 404 && kind.is_optional() =>
-                {
-                    self.take(&kind, Event::InitDone, &mut unmet).await;
-                    tokio::time::sleep(LONGEST_RETRY).await;
+        let mut updates = pin!(updates(Raw::api(&self.client, &kind, namespace), config, kind.is_optional()));
+        let mut relist = Relist::default();
+        let mut failures: u32 = 0;
+        while let Some(update) = updates.next().await {
+            match update {
+                Ok(update) => {
+                    failures = 0;
+                    let is_not_installed = matches!(update, Update::NotInstalled);
+                    self.apply(&kind, update, &mut relist).await;
+                    if is_not_installed {
+                        sleep(LONGEST_RETRY).await;
+                    }
                 }
                 Err(error) => {
+                    failures = failures.saturating_add(1);
+                    // A list that failed starts again from its first page.
+                    relist = Relist::default();
                     self.report(&kind, &error);
-                    // No such failure should keep Pods from being sized. A VPA that goes unseen would be fought, though.
-                    let is_lasting = retry == LONGEST_RETRY
-                        && matches!(error, watcher::Error::InitialListFailed(kube::Error::Api(_)));
-                    if is_lasting && kind != Kind::Vpa && (kind.is_optional() || kind == Kind::KnativeConfig) {
+                    if failures >= LASTING_FAILURES && list_status(&error).is_some() && can_start_without(&kind) {
                         self.store.mark_synced(&kind);
                     }
-                    tokio::time::sleep(retry).await;
-                    retry = LONGEST_RETRY.min(retry * 2);
                 }
             }
         }
     }
 
-    /// A relist updates the store in place, then drops what it did not meet.
-    pub(super) async fn take(&self, kind: &Kind, event: Event<Raw>, unmet: &mut HashSet<ObjectKey>) {
-        match event {
-            Event::Init => *unmet = self.store.index().keys(kind).into_iter().collect(),
-            Event::InitApply(object) | Event::Apply(object) => {
-                let key = object.key();
-                // There is one of Knative's ConfigMap, wherever it lives.
+    /// Applies an update to the store. A relist changes the index in place, and at its end removes the objects that it
+    /// did not return.
+    pub(super) async fn apply(&self, kind: &Kind, update: Update<Raw>, relist: &mut Relist) {
+        let indexed = || self.store.index().keys(kind).into_iter().collect();
+        match update {
+            Update::Listed(object) => {
+                let unlisted = relist.unlisted.get_or_insert_with(indexed);
+                // The index keeps Knative's one ConfigMap without its namespace, so the keys would not match.
                 if *kind == Kind::KnativeConfig {
-                    unmet.clear()
+                    unlisted.clear();
                 } else {
-                    _ = unmet.remove(&key)
+                    unlisted.remove(&object.key());
                 }
-                self.store.record(&key, self.read(kind, &key, &object));
-                // In a relist every kind is busy at once, and the Lease would wait behind them all.
-                tokio::task::yield_now().await;
+                self.record(kind, &object).await;
             }
-            Event::Delete(object) => self.store.record(&object.key(), CachedObject::gone(kind)),
-            Event::InitDone => {
-                std::mem::take(unmet).iter().for_each(|key| self.store.record(key, CachedObject::gone(kind)));
-                self.store.mark_synced(kind);
+            Update::ListFinished => self.finish_list(kind, relist.unlisted.take().unwrap_or_else(indexed)),
+            Update::Changed(object) => self.record(kind, &object).await,
+            Update::Deleted(object) => self.store.record(&object.key(), CachedObject::gone(kind)),
+            Update::NotInstalled => {
+                relist.unlisted = None;
+                self.remove_all(kind);
             }
         }
+    }
+
+    /// Removes every object of a kind from the index, as an empty list would.
+    pub(super) fn remove_all(&self, kind: &Kind) {
+        let indexed = self.store.index().keys(kind);
+        self.finish_list(kind, indexed);
+    }
+
+    fn finish_list(&self, kind: &Kind, unlisted: impl IntoIterator<Item = ObjectKey>) {
+        for key in unlisted {
+            self.store.record(&key, CachedObject::gone(kind));
+        }
+        self.store.mark_synced(kind);
+    }
+
+    async fn record(&self, kind: &Kind, object: &Raw) {
+        let key = object.key();
+        self.store.record(&key, self.read(kind, &key, object));
+        // In a relist every kind is busy at once, and the Lease's renewal would wait behind them all.
+        tokio::task::yield_now().await;
     }
 
     fn read(&self, kind: &Kind, key: &ObjectKey, object: &Raw) -> CachedObject {
@@ -118,34 +158,68 @@ impl Watcher {
 
     fn report(&self, kind: &Kind, error: &watcher::Error) {
         self.metrics.watch_errors.count([kind.label()]);
-        match error {
-            watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404 => {
-                warn!(kind = kind.name(), "a CRD is missing; run: snug crds | kubectl apply --server-side -f -");
-            }
-            _ => warn!(kind = kind.name(), error = root_cause(error), "a watch failed, and will be retried"),
+        if list_status(error) == Some(404) {
+            warn!(kind = kind.name(), "a CRD is missing; run: snug crds | kubectl apply --server-side -f -");
+        } else {
+            warn!(kind = kind.name(), error = root_cause(error), "a watch failed, and will be retried");
         }
     }
 }
 
-/// An expired resourceVersion leads to a relist.
+/// Whether the store may count as synced although the API server keeps refusing to list this kind. Another project's
+/// objects should not keep Pods from being sized. VPAs are the exception, because snug would fight one that it cannot see.
+fn can_start_without(kind: &Kind) -> bool {
+    *kind != Kind::Vpa && (kind.is_optional() || *kind == Kind::KnativeConfig)
+}
+
+/// Lists and watches for ever, and pauses after each error with kube's jittered exponential back-off.
+///
+/// The back-off pauses at every `Err` and resets at every `Ok`, so kube's events are sorted first.
+pub(super) fn updates<K>(
+    api: Api<K>,
+    config: watcher::Config,
+    is_optional: bool,
+) -> impl Stream<Item = watcher::Result<Update<K>>> + use<K>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let sort = move |event| match event {
+        // kube sends `Init` before every attempt to list. Passing it on would keep the back-off at its first step.
+        Ok(Event::Init) => None,
+        Ok(Event::InitApply(object)) => Some(Ok(Update::Listed(object))),
+        Ok(Event::InitDone) => Some(Ok(Update::ListFinished)),
+        Ok(Event::Apply(object)) => Some(Ok(Update::Changed(object))),
+        Ok(Event::Delete(object)) => Some(Ok(Update::Deleted(object))),
+        Err(error) if is_routine(&error) => None,
+        Err(error) if is_optional && list_status(&error) == Some(404) => Some(Ok(Update::NotInstalled)),
+        Err(error) => Some(Err(error)),
+    };
+    watcher(api, config).filter_map(move |event| ready(sort(event))).default_backoff()
+}
+
+/// Whether the error only says that the watch's resourceVersion has expired, which kube answers with a relist.
 pub fn is_routine(error: &watcher::Error) -> bool {
     matches!(error, watcher::Error::WatchError(status) if status.code == 410)
 }
 
-fn only(name: &str) -> watcher::Config {
+/// Returns the HTTP status of a list that the API server answered with an error.
+pub(super) fn list_status(error: &watcher::Error) -> Option<u16> {
+    match error {
+        watcher::Error::InitialListFailed(kube::Error::Api(status)) => Some(status.code),
+        _ => None,
+    }
+}
+
+fn only_named(name: &str) -> watcher::Config {
     watcher::Config::default().fields(&format!("metadata.name={name}"))
 }
 
 /// Yields whenever the named object may have changed.
 pub fn changes_to<K>(api: Api<K>, name: &str) -> impl Stream<Item = ()> + use<K>
 where
-    K: Resource + Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    watcher(api, only(name)).filter_map(async |event| match event {
-        Ok(event) => (!matches!(event, Event::Init | Event::InitApply(_))).then_some(()),
-        Err(_) => {
-            tokio::time::sleep(LONGEST_RETRY).await;
-            None
-        }
-    })
+    updates(api, only_named(name), false)
+        .filter(|update| ready(matches!(update, Ok(Update::ListFinished | Update::Changed(_) | Update::Deleted(_)))))
+        .map(drop)
 }

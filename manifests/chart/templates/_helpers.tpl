@@ -1,6 +1,6 @@
 {{/* A cluster has one snug, so object names do not depend on the release. */}}
 
-{{/* The roles of each Deployment, by its name. The webhook's stays the same either way, so that
+{{/* Gives the roles of each Deployment, by its name. The webhook's Deployment keeps its name, so that
      splitting the roles is an ordinary rolling update. */}}
 {{- define "snug.deployments" -}}
 {{- if .Values.splitRoles -}}

@@ -1,7 +1,7 @@
 {{- $labels := merge (include "snug.labels" . | fromYaml) .Values.monitoring.labels }}
 {{- if .Values.monitoring.serviceMonitor }}
 ---
-# Every role's Pods, ready or not. The webhook's Service has neither the port nor all of them.
+# Selects every role's Pods, ready or not. The webhook's Service lacks the metrics port, and selects only some of them.
 apiVersion: v1
 kind: Service
 metadata:

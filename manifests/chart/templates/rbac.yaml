@@ -53,14 +53,14 @@ rules:
     resources: [autoscalingpolicies, recommendations, sizings]
     verbs: [list, watch]
   {{- if has "webhook" $roles }}
-  # For a Pod that arrives before its owner's watch event.
+  # The webhook fetches the owner of a Pod that arrives before the owner's watch event.
   - apiGroups: [apps]
     resources: [statefulsets, daemonsets, replicasets]
     verbs: [get]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get]
-  # For the caBundle.
+  # The webhook keeps its CA in the caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [snug]
@@ -76,9 +76,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes/stats]
     verbs: [get]
+  # A repeated Event is counted by patching the first.
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch]
   {{- end }}
   {{- if has "recommender" $roles }}
   - apiGroups: [snug.dev]
@@ -92,7 +93,7 @@ rules:
   - apiGroups: [snug.dev]
     resources: [recommendations]
     verbs: [create, patch]
-  # Adopting one that has lost its owner takes delete.
+  # Setting the owner of a UsageHistory that has lost its owner takes the delete verb.
   - apiGroups: [snug.dev]
     resources: [usagehistories]
     verbs: [list, create, patch, delete]
@@ -116,7 +117,7 @@ rules:
     resources: [pods]
     verbs: [delete]
   {{- end }}
-  # For rollout restarts and PatchImmediateRollout.
+  # The applier patches workloads for rollout restarts and PatchImmediateRollout.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets, replicasets]
     verbs: [get, patch]
@@ -126,14 +127,14 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [patch]
-  # To preserve scale points.
+  # The applier moves autoscalers' targets to preserve their scale points.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [patch]
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [patch]
-  # To tell whether a surge Pod could mount the same volumes.
+  # The applier checks whether a surge Pod could mount the same volumes.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch]
@@ -180,11 +181,11 @@ rules:
     verbs: [create]
   {{- end }}
   {{- if has "applier" $roles }}
-  # For the probe. RBAC cannot limit a create to dry runs.
+  # The applier probes the webhook with a dry-run Pod. RBAC cannot limit a create to dry runs.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create]
-  # To record since when new workloads have had auto-deploy.
+  # The applier records since when new workloads have had auto-deploy.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [cluster-defaults]

@@ -1,4 +1,4 @@
-# These extend the built-in view, edit and admin roles.
+# These ClusterRoles extend the built-in view, edit and admin roles.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,7 +22,7 @@ rules:
   - apiGroups: [snug.dev]
     resources: [recommendations]
     verbs: [create, update, patch, delete, deletecollection]
-  # `snug apply` patches a Sizing. Deleting one forgets its target.
+  # `snug apply` patches a Sizing. Deleting a Sizing forgets its target.
   - apiGroups: [snug.dev]
     resources: [sizings]
     verbs: [patch, delete]
