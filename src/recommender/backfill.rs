@@ -1,4 +1,4 @@
-//! Brings each book up to date from Prometheus: its whole past at first sight, and after that only what is new.
+//! Brings each workload's history up to date from Prometheus: first its whole past, and after that only what is new.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,12 +8,13 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::Shift;
-use super::state::Book;
+use super::session::LeaderSession;
+use super::usage_state::UsageState;
 use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::api::usage_history::Cursor;
 use crate::formats::promql::Profile;
 use crate::index::Index;
+use crate::model::history::Sample;
 use crate::model::reason::Code;
 use crate::model::time::{earlier_by, stored};
 use crate::model::workload::{WorkloadId, WorkloadRef};
@@ -21,141 +22,168 @@ use crate::recommend::sampling::Owners;
 use crate::usage::prometheus::{Pace, Prometheus};
 
 const SOURCE: &str = "Prometheus";
-const AT_ONCE: usize = 4;
-const REST: Duration = Duration::from_secs(2);
-const RETRY: Duration = Duration::from_secs(10);
-/// Workloads that are further behind are read apart, so that their neighbours' past is not read again.
-const NEARLY_CURRENT: SignedDuration = SignedDuration::from_hours(2);
+const MAX_CONCURRENT_READS: usize = 4;
+/// The pause between two rounds over all workloads.
+const ROUND_INTERVAL: Duration = Duration::from_secs(2);
+/// The pause after a round in which a read failed.
+const RETRY_INTERVAL: Duration = Duration::from_secs(10);
+/// A workload that is this far behind is read apart from the rest, so that the past of the rest is not read again.
+const MAX_PRESENT_LAG: SignedDuration = SignedDuration::from_hours(2);
 /// How late a sample may reach the server and still be read.
-const LATEST: SignedDuration = SignedDuration::from_hours(1);
+const MAX_SAMPLE_DELAY: SignedDuration = SignedDuration::from_hours(1);
+
+/// Which of the two loops reads a workload. There are two so that a long read of the past does not hold up the present.
+#[derive(Clone, Copy, PartialEq)]
+enum Period {
+    Present,
+    Past,
+}
 
 /// Workloads of one namespace that one series of queries serves.
 struct Batch {
     namespace: String,
     profile: Profile,
-    source: String,
-    is_current: bool,
+    /// Identifies the server and the queries. A cursor with another fingerprint does not count.
+    fingerprint: String,
+    period: Period,
     pace: Pace,
-    members: BTreeMap<WorkloadRef, Option<Timestamp>>,
+    /// The time from which each workload is read. `None` means its whole past, and so is earlier than any time.
+    starts: BTreeMap<WorkloadRef, Option<Timestamp>>,
 }
 
-/// The next read for one workload.
-struct Due {
-    from: Option<Timestamp>,
+/// The read that one workload needs next.
+struct DueRead {
+    /// The time to read from, or `None` for the whole past.
+    start: Option<Timestamp>,
     pace: Pace,
-    is_current: bool,
+    period: Period,
 }
 
-impl Book {
-    fn due(&self, source: &str, has_pods: bool, now: Timestamp) -> Option<Due> {
-        let cursor = self.cursor.as_ref().filter(|cursor| cursor.source == source).map(|cursor| cursor.until.0);
-        let newest = self.recorder.history.values().filter_map(|history| history.span).map(|span| span.until).max();
-        let pace = if newest.is_none() && has_pods { Pace::Eager } else { Pace::Settled };
-        let behind = cursor.map_or(SignedDuration::MAX, |cursor| pace.horizon(now).duration_since(cursor));
-        let awaited = newest.filter(|_| has_pods);
-        let from =
-            cursor.map(|cursor| awaited.map_or(cursor, |newest| newest.clamp(earlier_by(cursor, LATEST), cursor)));
-        behind.is_positive().then_some(Due { from, pace, is_current: behind < NEARLY_CURRENT })
-    }
+pub async fn run(session: &LeaderSession<'_>, prometheus: &Prometheus) {
+    tokio::join!(keep_reading(session, prometheus, Period::Present), keep_reading(session, prometheus, Period::Past));
 }
 
-impl Shift<'_> {
-    pub async fn backfill(&self, prometheus: &Prometheus) {
-        tokio::join!(self.keep_reading(prometheus, true), self.keep_reading(prometheus, false));
-    }
-
-    /// The present and the past have a loop each, so that a long read of one holds up none of the other.
-    async fn keep_reading(&self, prometheus: &Prometheus, is_current: bool) {
-        let mut logged = None;
-        loop {
-            let reads =
-                futures::stream::iter(self.batches(prometheus, is_current)).map(|batch| self.read(prometheus, batch));
-            let outcomes: Vec<_> = reads.buffer_unordered(AT_ONCE).collect().await;
-            let error = outcomes.into_iter().find_map(Result::err);
-            if let Some(error) = error.as_ref().filter(|_| error != logged) {
-                warn!(error, "usage is unknown");
-            }
-            sleep(if error.is_some() { RETRY } else { REST }).await;
-            logged = error;
+async fn keep_reading(session: &LeaderSession<'_>, prometheus: &Prometheus, period: Period) {
+    let mut last_error = None;
+    loop {
+        let batches = futures::stream::iter(claim_batches(session, prometheus, period));
+        let reads = batches.map(|batch| read(session, prometheus, batch));
+        let results: Vec<_> = reads.buffer_unordered(MAX_CONCURRENT_READS).collect().await;
+        let error = results.into_iter().find_map(Result::err);
+        if error != last_error
+            && let Some(error) = &error
+        {
+            warn!(error, "usage is unknown");
         }
+        sleep(if error.is_some() { RETRY_INTERVAL } else { ROUND_INTERVAL }).await;
+        last_error = error;
     }
+}
 
-    fn batches(&self, prometheus: &Prometheus, is_current: bool) -> Vec<Batch> {
-        let (mut batches, now) = (BTreeMap::<_, Batch>::new(), Timestamp::now());
-        let mut sources: BTreeMap<String, String> = BTreeMap::new();
-        self.each_book(|workload, book| {
-            // A workload whose policy is missing waits, since that policy may name a profile.
-            let Some(Ok(recipe)) =
-                book.last.as_ref().filter(|_| !book.is_being_read).map(|last| &last.inputs.assignment.steady)
-            else {
-                return;
-            };
-            let name = recipe.metric_profile.as_deref().unwrap_or(DEFAULT_PROFILE).to_owned();
-            let profile = match workload.metric_profile(&name) {
-                Ok(profile) => profile,
-                Err(reason) => return book.report(SOURCE, Some(reason)),
-            };
-            let source = sources.entry(name.clone()).or_insert_with(|| prometheus.fingerprint(profile));
-            let Some(due) = book.due(source, !workload.pods().is_empty(), now) else {
-                return book.report(SOURCE, None);
-            };
-            if due.is_current != is_current {
-                return;
-            }
-            let (namespace, Due { from, pace, .. }) = (workload.namespace_name().to_owned(), due);
-            book.is_being_read = true;
-            let new = || Batch {
-                namespace: namespace.clone(),
-                profile: profile.clone(),
-                source: source.clone(),
-                is_current,
-                pace,
-                members: BTreeMap::new(),
-            };
-            batches
-                .entry((namespace.clone(), name, pace))
-                .or_insert_with(new)
-                .members
-                .insert(book.workload.reference.clone(), from);
-        });
-        batches.into_values().collect()
-    }
-
-    async fn read(&self, prometheus: &Prometheus, batch: Batch) -> Result<(), String> {
-        let id = |workload: &WorkloadRef| WorkloadId { namespace: batch.namespace.clone(), workload: workload.clone() };
-        let owners_in = |index: &Index| Some(Owners::new(index, index.namespace(&batch.namespace)?));
-        let Some(mut owners) = owners_in(&self.recommender.store.index()) else { return Ok(()) };
-        let names: Vec<String> = batch.members.keys().map(|workload| workload.name.clone()).collect();
-        let from = batch.members.values().min().copied().flatten();
-        let mut pages = prometheus.pages(&batch.profile, &batch.namespace, &names, from, batch.pace);
-        let outcome = loop {
-            let (samples, until) = match pages.next().await {
-                Ok(Some(page)) => page,
-                end => break end.map(drop),
-            };
-            let mut sorted = owners.sort(samples);
-            for (workload, &from) in batch.members.iter().filter(|(_, from)| **from < Some(until)) {
-                self.with_book(&id(workload), |_, book| {
-                    if book.cursor.as_ref().is_none_or(|cursor| cursor.source != batch.source) {
-                        book.recorder.start_over();
-                    }
-                    book.record(sorted.remove(workload).into_iter().flatten().filter(|sample| Some(sample.end) > from));
-                    book.cursor = Some(Cursor { source: batch.source.clone(), until: stored(until) });
-                    // Half of a history would give a recommendation for the past.
-                    book.source = book.source.filter(|_| batch.is_current || book.failure().is_some());
-                });
-            }
+/// Groups the workloads whose reads are due in this period, and marks each as being read so that the other loop skips it.
+fn claim_batches(session: &LeaderSession<'_>, prometheus: &Prometheus, period: Period) -> Vec<Batch> {
+    let now = session.now();
+    let mut batches = BTreeMap::<_, Batch>::new();
+    let mut fingerprints = BTreeMap::<String, String>::new();
+    session.for_each_state(|workload, state| {
+        if state.reads.is_in_progress {
+            return;
+        }
+        // A workload whose policy is missing waits, since that policy may name a profile.
+        let Some(policy) = state.policy() else { return };
+        let profile_name = policy.metric_profile.as_deref().unwrap_or(DEFAULT_PROFILE).to_owned();
+        let profile = match workload.metric_profile(&profile_name) {
+            Ok(profile) => profile,
+            Err(reason) => return state.finish_read(SOURCE, Err(reason)),
         };
-        self.recommender.metrics.source_reads.count(["prometheus", if outcome.is_ok() { "read" } else { "failed" }]);
-        for workload in batch.members.keys() {
-            self.with_book(&id(workload), |_, book| {
-                book.is_being_read = false;
-                book.report(SOURCE, outcome.clone().err().map(|error| Code::SourceFailed.because(error)));
-                if !batch.is_current {
-                    book.look_again();
-                }
-            });
+        let fingerprint = fingerprints.entry(profile_name.clone()).or_insert_with(|| prometheus.fingerprint(profile));
+        let Some(due) = due_read(state, fingerprint, !workload.pods().is_empty(), now) else {
+            return state.finish_read(SOURCE, Ok(()));
+        };
+        if due.period != period {
+            return;
         }
-        outcome
+        state.reads.is_in_progress = true;
+        let namespace = workload.namespace_name();
+        let batch = batches.entry((namespace.to_owned(), profile_name, due.pace)).or_insert_with(|| Batch {
+            namespace: namespace.to_owned(),
+            profile: profile.clone(),
+            fingerprint: fingerprint.clone(),
+            period,
+            pace: due.pace,
+            starts: BTreeMap::new(),
+        });
+        batch.starts.insert(state.workload.reference.clone(), due.start);
+    });
+    batches.into_values().collect()
+}
+
+/// Returns the read that a workload needs, or `None` if it is up to date.
+fn due_read(state: &UsageState, fingerprint: &str, has_pods: bool, now: Timestamp) -> Option<DueRead> {
+    let spans = state.recorder.history.values().filter_map(|history| history.span);
+    let newest_sample = spans.map(|span| span.until).max();
+    let pace = if newest_sample.is_none() && has_pods { Pace::Eager } else { Pace::Settled };
+    let Some(cursor) = state.reads.cursor.as_ref().filter(|cursor| cursor.source == fingerprint) else {
+        return Some(DueRead { start: None, pace, period: Period::Past });
+    };
+    let read_until = cursor.until.0;
+    let lag = pace.horizon(now).duration_since(read_until);
+    if !lag.is_positive() {
+        return None;
+    }
+    let start = match newest_sample {
+        // Running Pods have usage, so the time since their newest sample is read again in case samples arrive late.
+        Some(newest) if has_pods => newest.clamp(earlier_by(read_until, MAX_SAMPLE_DELAY), read_until),
+        _ => read_until,
+    };
+    let period = if lag < MAX_PRESENT_LAG { Period::Present } else { Period::Past };
+    Some(DueRead { start: Some(start), pace, period })
+}
+
+async fn read(session: &LeaderSession<'_>, prometheus: &Prometheus, batch: Batch) -> Result<(), String> {
+    let id = |workload: &WorkloadRef| WorkloadId { namespace: batch.namespace.clone(), workload: workload.clone() };
+    let owners_in = |index: &Index| Some(Owners::new(index, index.namespace(&batch.namespace)?));
+    let Some(mut owners) = owners_in(&session.store.index()) else { return Ok(()) };
+    let names: Vec<String> = batch.starts.keys().map(|workload| workload.name.clone()).collect();
+    // `None` sorts first, so one workload that needs its whole past makes the batch read all of it.
+    let earliest_start = batch.starts.values().min().copied().flatten();
+    let mut pages = prometheus.pages(&batch.profile, &batch.namespace, &names, earliest_start, batch.pace);
+    let result = loop {
+        let (samples, until) = match pages.next().await {
+            Ok(Some(page)) => page,
+            Ok(None) => break Ok(()),
+            Err(error) => break Err(error),
+        };
+        let mut by_workload = owners.sort(samples);
+        for (workload, start) in &batch.starts {
+            let is_wanted = |time: Timestamp| start.is_none_or(|start| start < time);
+            if is_wanted(until) {
+                let samples = by_workload.remove(workload).into_iter().flatten().filter(|sample| is_wanted(sample.end));
+                session.with_state(&id(workload), |_, state| record_page(state, &batch, samples, until));
+            }
+        }
+    };
+    session.metrics.source_reads.count(["prometheus", if result.is_ok() { "read" } else { "failed" }]);
+    for workload in batch.starts.keys() {
+        session.with_state(&id(workload), |_, state| {
+            state.reads.is_in_progress = false;
+            state.finish_read(SOURCE, result.clone().map_err(|error| Code::SourceFailed.because(error)));
+            if batch.period == Period::Past {
+                state.request_evaluation();
+            }
+        });
+    }
+    result
+}
+
+fn record_page(state: &mut UsageState, batch: &Batch, samples: impl Iterator<Item = Sample>, until: Timestamp) {
+    if state.reads.cursor.as_ref().is_none_or(|cursor| cursor.source != batch.fingerprint) {
+        state.recorder.start_over();
+    }
+    state.record(samples);
+    state.reads.cursor = Some(Cursor { source: batch.fingerprint.clone(), until: stored(until) });
+    // Evaluations wait until the whole past is read, because half of a history would give a recommendation for the past.
+    if batch.period == Period::Past && state.reads.failure().is_none() {
+        state.reads.source = None;
     }
 }

@@ -1,4 +1,4 @@
-//! Loads each history from its UsageHistory, and saves it there hourly and at shutdown.
+//! Loads each workload's history from its UsageHistory, and saves it there hourly and at shutdown.
 
 use std::time::Duration;
 
@@ -9,11 +9,12 @@ use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use super::Shift;
-use super::state::Book;
+use super::session::LeaderSession;
+use super::usage_state::UsageState;
 use crate::api::sizing::sizing_name;
 use crate::api::usage_history::{UsageHistory, UsageHistorySpec, VERSION, restore, store};
 use crate::api::{TargetRef, owned_by};
+use crate::cluster::events::Events;
 use crate::cluster::raw::Raw;
 use crate::cluster::{CallError, patch_params};
 use crate::formats::kubernetes::{Object, parse};
@@ -23,135 +24,159 @@ use crate::model::reason::Code;
 use crate::model::time::{later_by, stored};
 use crate::model::workload::{OwnerRef, WorkloadId};
 
-const EVERY: SignedDuration = SignedDuration::from_hours(1);
-const RETRY: SignedDuration = SignedDuration::from_mins(2);
-const REST: Duration = Duration::from_secs(10);
-/// Within a Pod's 30 seconds of grace.
-const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(20);
+const LOAD_RETRY_INTERVAL: Duration = Duration::from_secs(5);
+const SAVE_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
+const SAVE_RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(2);
+/// How often to check which saves are due.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+/// How long the saves at shutdown may take, which must fit within a Pod's 30 seconds of grace.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_CONCURRENT_SAVES: usize = 2;
+const MAX_CONCURRENT_SAVES_AT_SHUTDOWN: usize = 16;
+const PAGE_SIZE: u32 = 100;
 
-/// The part that every version has.
+/// The fields that every version of a UsageHistory's spec has.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Head {
+struct SpecHeader {
     target_ref: TargetRef,
     #[serde(default)]
     version: i64,
 }
 
-impl Shift<'_> {
-    /// Nothing may be collected until this works, or a short history would be saved over a long one.
-    pub async fn load(&self) {
-        while let Err(error) = self.load_pages().await {
-            warn!(
-                error = error.to_string(),
-                "cannot load usage; if the CRD is missing, run: snug crds | kubectl apply --server-side -f -"
-            );
-            sleep(REST / 2).await;
-        }
-    }
+/// A stored UsageHistory that could not be used.
+struct UnusableHistory {
+    namespace: String,
+    workload: OwnerRef,
+    problem: String,
+}
 
-    async fn load_pages(&self) -> Result<(), CallError> {
-        let (api, mut problems) = (Raw::api_of::<UsageHistory>(&self.recommender.client, None), Vec::new());
-        let open = |object: Raw| problems.extend(self.open(&object).map(|problem| (object.key().namespace, problem)));
-        Raw::each(&api, "list UsageHistories", ListParams::default().limit(100), open).await?;
-        for (namespace, (workload, problem)) in problems {
-            self.recommender.metrics.unreadable_objects.count(["UsageHistory"]);
-            self.events().publish(&namespace, &workload, &Event::warning(Code::HistoryCorrupt.because(problem))).await;
-        }
-        Ok(())
-    }
-
-    /// Returns what is wrong with it. One that an earlier workload of the same name left is passed over.
-    fn open(&self, object: &Raw) -> Option<(OwnerRef, String)> {
-        let Object { metadata, spec: head, .. } = parse::<Object<'_, Head>>(object.json()).ok()?;
-        let (head, name) = (head?, &metadata.name.0);
-        let id = WorkloadId { namespace: object.key().namespace, workload: (&head.target_ref).into() };
-        let workload = self.recommender.store.index().workload(&id)?.object.identity.clone();
-        if *name != sizing_name(&id.workload) || metadata.controller().is_some_and(|owner| owner != workload) {
-            return None;
-        }
-        let mut book = Book::new(&workload);
-        book.is_foreign = head.version > VERSION;
-        let problem = match book.is_foreign {
-            true => Some(format!(
-                "UsageHistory {name} is of version {}; it is left as it is, and new usage is not saved",
-                head.version
-            )),
-            false => {
-                book.restore(object.json()).err().map(|problem| format!("UsageHistory {name} is rebuilt: {problem}"))
-            }
-        };
-        self.books.lock().insert(id, book);
-        Some((workload, problem?))
-    }
-
-    pub async fn checkpoint(&self) {
-        loop {
-            sleep(REST).await;
-            // The first waits for the past to be read and for steady usage, or it would hold little for an hour.
-            let has_usage = |book: &Book| book.recorder.history.values().any(|history| history.span.is_some());
-            let is_due = |book: &Book| book.next_save.map_or_else(|| has_usage(book), has_come);
-            self.save(|book| book.source.is_some() && is_due(book), 2).await;
-        }
-    }
-
-    pub async fn save_all(&self) {
-        if timeout(SHUTDOWN_DEADLINE, self.save(|_| true, 16)).await.is_err() {
-            warn!("some usage of the last hour was not saved in time");
-        }
-    }
-
-    async fn save(&self, is_due: impl Fn(&Book) -> bool, at_once: usize) {
-        let due: Vec<WorkloadId> = {
-            let books = self.books.lock();
-            let changed = books
-                .iter()
-                .filter(|(_, book)| book.revision != book.saved_revision && !book.is_foreign && is_due(book));
-            changed.map(|(id, _)| id.clone()).collect()
-        };
-        futures::stream::iter(due).for_each_concurrent(at_once, |id| self.save_one(id)).await;
-    }
-
-    async fn save_one(&self, id: WorkloadId) {
-        let now = Timestamp::now();
-        let copy = |book: &mut Book| {
-            (book.workload.clone(), book.revision, book.cursor.clone(), book.recorder.history.clone())
-        };
-        let Some((workload, revision, cursor, history)) = self.with_book(&id, |_, book| copy(book)) else { return };
-        let name = sizing_name(&id.workload);
-        let spec = UsageHistorySpec {
-            target_ref: (&id.workload).into(),
-            version: VERSION,
-            saved_at: stored(now),
-            cursor,
-            containers: store(&history),
-        };
-        let mut object = UsageHistory::new(&name, spec);
-        object.metadata.owner_references = owned_by(&workload);
-        let api = Raw::api_of::<UsageHistory>(&self.recommender.client, Some(&id.namespace));
-        let is_saved = self
-            .write("write a UsageHistory", &id, api.patch(&name, &patch_params().force(), &Patch::Apply(object)))
-            .await;
-        self.recommender.metrics.checkpoints.count([if is_saved { "saved" } else { "failed" }]);
-        self.with_book(&id, |_, book| {
-            book.saved_revision = if is_saved { revision } else { book.saved_revision };
-            book.next_save = Some(later_by(now, if is_saved { EVERY } else { RETRY }));
-        });
+/// Loads every stored history, retrying until the list succeeds. Nothing may be collected before then, or a short history
+/// would be saved over a long one.
+pub async fn load(session: &LeaderSession<'_>, events: &Events) {
+    while let Err(error) = try_load(session, events).await {
+        warn!(
+            error = error.to_string(),
+            "cannot load usage; if the CRD is missing, run: snug crds | kubectl apply --server-side -f -"
+        );
+        sleep(LOAD_RETRY_INTERVAL).await;
     }
 }
 
-/// One that is too far off was set before the clock went back.
-fn has_come(due: Timestamp) -> bool {
-    let now = Timestamp::now();
-    due <= now || due > later_by(now, EVERY)
+async fn try_load(session: &LeaderSession<'_>, events: &Events) -> Result<(), CallError> {
+    let api = Raw::api_of::<UsageHistory>(session.client, None);
+    let mut unusable = Vec::new();
+    let visit = |object: Raw| unusable.extend(load_one(session, &object).err());
+    Raw::each(&api, "list UsageHistories", ListParams::default().limit(PAGE_SIZE), visit).await?;
+    for UnusableHistory { namespace, workload, problem } in unusable {
+        session.metrics.unreadable_objects.count(["UsageHistory"]);
+        events.publish(&namespace, &workload, &Event::warning(Code::HistoryCorrupt.because(problem))).await;
+    }
+    Ok(())
 }
 
-impl Book {
-    fn restore(&mut self, json: &str) -> Result<(), String> {
-        let spec = parse::<Object<'_, UsageHistorySpec>>(json)?.spec.ok_or("it has no spec")?;
-        self.recorder = Recorder::new(restore(&spec.containers)?);
-        self.cursor = spec.cursor.filter(|cursor| cursor.until.0 <= self.opened);
-        self.next_save = Some(later_by(spec.saved_at.0.min(self.opened), EVERY));
-        Ok(())
+/// Creates a workload's state from its UsageHistory. The state starts empty if the stored history is unusable.
+fn load_one(session: &LeaderSession<'_>, object: &Raw) -> Result<(), UnusableHistory> {
+    let Some((id, workload, version)) = identify(session, object) else { return Ok(()) };
+    let name = sizing_name(&id.workload);
+    let mut state = UsageState::new(&workload, session.now());
+    let result = if version > VERSION {
+        state.checkpoint.is_from_later_release = true;
+        Err(format!("UsageHistory {name} is of version {version}; it is left as it is, and new usage is not saved"))
+    } else {
+        restore_into(&mut state, object.json()).map_err(|problem| format!("UsageHistory {name} is rebuilt: {problem}"))
+    };
+    session.states.lock().insert(id.clone(), state);
+    result.map_err(|problem| UnusableHistory { namespace: id.namespace, workload, problem })
+}
+
+/// Finds the workload that a UsageHistory belongs to, and the version of its encoding. Returns `None` if the object does
+/// not have the name that snug would give it, or if its workload is gone or was replaced by another of the same name.
+fn identify(session: &LeaderSession<'_>, object: &Raw) -> Option<(WorkloadId, OwnerRef, i64)> {
+    let Object { metadata, spec, .. } = parse::<Object<'_, SpecHeader>>(object.json()).ok()?;
+    let SpecHeader { target_ref, version } = spec?;
+    let id = WorkloadId { namespace: object.key().namespace, workload: (&target_ref).into() };
+    let workload = session.store.index().workload(&id)?.object.identity.clone();
+    if metadata.name.0 != sizing_name(&id.workload) || metadata.controller().is_some_and(|owner| owner != workload) {
+        return None;
     }
+    Some((id, workload, version))
+}
+
+fn restore_into(state: &mut UsageState, json: &str) -> Result<(), String> {
+    let spec = parse::<Object<'_, UsageHistorySpec>>(json)?.spec.ok_or("it has no spec")?;
+    state.recorder = Recorder::new(restore(&spec.containers)?);
+    // Stored times that lie in the future come from a wrong clock, and must not put off reading or saving.
+    state.reads.cursor = spec.cursor.filter(|cursor| cursor.until.0 <= state.tracked_since);
+    state.checkpoint.next_save = Some(later_by(spec.saved_at.0.min(state.tracked_since), SAVE_INTERVAL));
+    Ok(())
+}
+
+/// Saves each changed history when it is due.
+pub async fn run(session: &LeaderSession<'_>) {
+    loop {
+        sleep(CHECK_INTERVAL).await;
+        let now = session.now();
+        save_changed(session, |state| is_due(state, now), MAX_CONCURRENT_SAVES).await;
+    }
+}
+
+/// Saves every changed history, due or not, for as long as a shutdown allows.
+pub async fn save_all(session: &LeaderSession<'_>) {
+    if timeout(SHUTDOWN_TIMEOUT, save_changed(session, |_| true, MAX_CONCURRENT_SAVES_AT_SHUTDOWN)).await.is_err() {
+        warn!("some usage of the last hour was not saved in time");
+    }
+}
+
+/// Whether a periodic save is due. Saves wait until the past has been read, and the first also waits for steady usage.
+/// Otherwise the stored history would hold very little for an hour.
+fn is_due(state: &UsageState, now: Timestamp) -> bool {
+    if state.reads.source.is_none() {
+        return false;
+    }
+    match state.checkpoint.next_save {
+        // A time that is more than one interval away was set before the clock went back.
+        Some(due) => due <= now || due > later_by(now, SAVE_INTERVAL),
+        None => state.recorder.history.values().any(|history| history.span.is_some()),
+    }
+}
+
+async fn save_changed(session: &LeaderSession<'_>, is_wanted: impl Fn(&UsageState) -> bool, concurrency: usize) {
+    let needs_save = |state: &UsageState| {
+        let checkpoint = &state.checkpoint;
+        checkpoint.revision != checkpoint.saved_revision && !checkpoint.is_from_later_release && is_wanted(state)
+    };
+    let ids: Vec<WorkloadId> =
+        session.states.lock().iter().filter(|(_, state)| needs_save(state)).map(|(id, _)| id.clone()).collect();
+    futures::stream::iter(ids).for_each_concurrent(concurrency, |id| save(session, id)).await;
+}
+
+async fn save(session: &LeaderSession<'_>, id: WorkloadId) {
+    let now = session.now();
+    // The history is copied out, so that no lock is held while it is compressed.
+    let copy = session.with_state(&id, |_, state| {
+        (state.workload.clone(), state.checkpoint.revision, state.reads.cursor.clone(), state.recorder.history.clone())
+    });
+    let Some((workload, revision, cursor, history)) = copy else { return };
+    let name = sizing_name(&id.workload);
+    let spec = UsageHistorySpec {
+        target_ref: (&id.workload).into(),
+        version: VERSION,
+        saved_at: stored(now),
+        cursor,
+        containers: store(&history),
+    };
+    let mut object = UsageHistory::new(&name, spec);
+    object.metadata.owner_references = owned_by(&workload);
+    let api = Raw::api_of::<UsageHistory>(session.client, Some(&id.namespace));
+    let is_saved = session
+        .write("write a UsageHistory", &id, api.patch(&name, &patch_params().force(), &Patch::Apply(object)))
+        .await;
+    session.metrics.checkpoints.count([if is_saved { "saved" } else { "failed" }]);
+    session.with_state(&id, |_, state| {
+        if is_saved {
+            state.checkpoint.saved_revision = revision;
+        }
+        state.checkpoint.next_save = Some(later_by(now, if is_saved { SAVE_INTERVAL } else { SAVE_RETRY_INTERVAL }));
+    });
 }

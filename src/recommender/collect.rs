@@ -1,127 +1,92 @@
-//! Polls for what is true now: containers' usage, nodes' pressure, and a Kruize server's recommendations.
+//! Polls for what is true now: containers' usage, nodes' pressure and the sizes in force.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::state::Book;
-use super::{Answers, Shift};
+use super::session::LeaderSession;
+use super::usage_state::UsageState;
 use crate::index::IndexedWorkload;
 use crate::model::reason::Code;
 use crate::model::usage::Pressure;
-use crate::model::workload::WorkloadId;
 use crate::recommend::sampling::{for_kind, sample};
-use crate::settings::recommendation_policy::Method;
 use crate::usage::embedded::Sweep;
-use crate::usage::kruize;
-use crate::usage::kubelets::SWEEP_EVERY;
+use crate::usage::kubelets::{Kubelets, SWEEP_INTERVAL};
 
-const IDLE: Duration = Duration::from_secs(2);
-const RETRY: Duration = Duration::from_secs(15);
+/// How often to check for a first workload while there is none to measure.
+const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 
-impl Shift<'_> {
-    pub async fn collect(&self) {
-        let recommender = self.recommender;
-        loop {
-            if self.measured().is_empty() {
-                sleep(IDLE).await;
-                continue;
-            }
-            let addresses = recommender.store.index().watched_kubelets();
-            let take = async {
-                let sweep = Sweep::take(&recommender.client, &recommender.kubelets, addresses).await;
-                self.each_book(|index, book| book.take(index, &sweep));
-            };
-            tokio::join!(take, sleep(SWEEP_EVERY));
+/// Reads usage from metrics.k8s.io or the kubelets, for a snug that has no Prometheus.
+pub async fn poll_usage(session: &LeaderSession<'_>, kubelets: &Kubelets) {
+    loop {
+        if session.measured().is_empty() {
+            sleep(IDLE_INTERVAL).await;
+            continue;
         }
-    }
-
-    /// What no source of usage reports: nodes' pressure, and the sizes in force.
-    pub async fn note_circumstances(&self) {
-        loop {
-            self.each_book(|workload, book| {
-                let (now, pods) = (Timestamp::now(), workload.pods());
-                for node in pods.iter().filter_map(|own| own.pod.node.as_ref()) {
-                    if let Some(Pressure::High { stall, .. }) = workload.nodes().recent_pressure(node, now) {
-                        book.recorder.record_pressure(now, *stall);
-                    }
-                }
-                if let Some(status) = workload.status().filter(|_| !pods.is_empty()) {
-                    book.recorder.record_sizes(now, |container, resource| status.sizes_of(container, resource));
-                }
-            });
-            sleep(SWEEP_EVERY).await;
-        }
-    }
-
-    /// As often as the keenest policy that follows it evaluates.
-    pub async fn poll_kruize(&self) {
-        let Some(server) = &self.recommender.kruize else {
-            *self.advised.lock() =
-                Some(Err(Code::SourceFailed.because("snug was started without --kruize-url; add it")));
-            return;
+        let addresses = session.store.index().watched_kubelets();
+        let collect = async {
+            let sweep = Sweep::read(session.client, kubelets, addresses).await;
+            session.for_each_state(|workload, state| record_sweep(workload, state, &sweep, session.now()));
         };
-        let mut polled: Option<tokio::time::Instant> = None;
-        loop {
-            sleep(IDLE).await;
-            let Some(every) = self.books.lock().values().filter_map(Book::follows_kruize_every).min() else { continue };
-            let every = if matches!(*self.advised.lock(), Some(Err(_))) { every.min(RETRY) } else { every };
-            if polled.is_some_and(|polled| polled.elapsed() < every) {
-                continue;
-            }
-            let answer = kruize::recommendations(server).await;
-            self.recommender.metrics.source_reads.count(["kruize", if answer.is_ok() { "read" } else { "failed" }]);
-            let sorted = answer.map_err(|error| Code::SourceFailed.because(error)).map(|all| {
-                let mut sorted = Answers::new();
-                for (workload, advised) in
-                    all.into_iter().filter_map(|advised| Some((advised.subject.workload()?, advised)))
-                {
-                    sorted
-                        .entry(WorkloadId { namespace: advised.subject.namespace.clone(), workload })
-                        .or_default()
-                        .push(advised);
-                }
-                sorted
-            });
-            (*self.advised.lock(), polled) = (Some(sorted), Some(tokio::time::Instant::now()));
-            self.books
-                .lock()
-                .values_mut()
-                .filter(|book| book.follows_kruize_every().is_some())
-                .for_each(Book::look_again);
-        }
+        tokio::join!(collect, sleep(SWEEP_INTERVAL));
     }
 }
 
-impl Book {
-    /// It has failed only if none of the workload's Pods could be read.
-    fn take(&mut self, workload: &IndexedWorkload<'_>, sweep: &Sweep) {
-        let (now, pods, template) = (Timestamp::now(), workload.pods(), workload.template());
-        self.readings.retain(|uid, _| pods.iter().any(|own| own.pod.uid == *uid));
-        let (mut samples, mut error, mut is_read) = (Vec::new(), None, false);
-        for pod in pods.iter().map(|own| own.pod) {
-            let read = sweep.of(workload.namespace_name(), pod);
-            error = read.err().or(error);
-            let Ok(Some(readings)) = read else { continue };
-            is_read = true;
-            let known = self.readings.entry(pod.uid.clone()).or_default();
-            for (name, reading) in
-                readings.iter().filter(|(name, _)| template.long_running().any(|container| container.name == *name))
+/// Records what no source of usage reports: the pressure on each workload's nodes, and the sizes in force.
+pub async fn poll_pressure_and_sizes(session: &LeaderSession<'_>) {
+    loop {
+        session.for_each_state(|workload, state| {
+            let now = session.now();
+            let pods = workload.pods();
+            for node in pods.iter().filter_map(|own| own.pod.node.as_ref()) {
+                if let Some(Pressure::High { stall, .. }) = workload.nodes().recent_pressure(node, now) {
+                    state.recorder.record_pressure(now, *stall);
+                }
+            }
+            if !pods.is_empty()
+                && let Some(status) = workload.status()
             {
-                let before = known.insert(name.clone(), *reading);
-                samples.extend(
-                    sample(pod, name, reading, before.as_ref(), now).map(|sample| for_kind(workload.kind(), sample)),
-                );
+                state.recorder.record_sizes(now, |container, resource| status.sizes_of(container, resource));
+            }
+        });
+        sleep(SWEEP_INTERVAL).await;
+    }
+}
+
+/// Adds one sweep's readings to a workload's history. The read counts as failed only if none of its Pods could be read.
+fn record_sweep(workload: &IndexedWorkload<'_>, state: &mut UsageState, sweep: &Sweep, now: Timestamp) {
+    let pods = workload.pods();
+    let template = workload.template();
+    state.reads.last_readings.retain(|uid, _| pods.iter().any(|own| own.pod.uid == *uid));
+    let mut samples = Vec::new();
+    let mut last_error = None;
+    let mut has_read_a_pod = false;
+    for pod in pods.iter().map(|own| own.pod) {
+        let readings = match sweep.readings(workload.namespace_name(), pod) {
+            Ok(Some(readings)) => readings,
+            Ok(None) => continue,
+            Err(error) => {
+                last_error = Some(error);
+                continue;
+            }
+        };
+        has_read_a_pod = true;
+        let last_readings = state.reads.last_readings.entry(pod.uid.clone()).or_default();
+        for (name, reading) in readings {
+            if template.long_running().any(|container| container.name == *name) {
+                let before = last_readings.insert(name.clone(), *reading);
+                let sample = sample(pod, name, reading, before.as_ref(), now);
+                samples.extend(sample.map(|sample| for_kind(workload.kind(), sample)));
             }
         }
-        self.record(samples);
-        self.cursor = None;
-        self.report(sweep.source(), error.filter(|_| !is_read).map(|why| Code::SourceFailed.because(why)));
     }
-
-    fn follows_kruize_every(&self) -> Option<Duration> {
-        let recipe = self.last.as_ref()?.inputs.assignment.steady.as_ref().ok()?;
-        matches!(recipe.method, Method::KruizeServer(_)).then(|| recipe.every.unsigned_abs())
-    }
+    state.record(samples);
+    // The history now holds usage from another source, so Prometheus would have to be read from the start.
+    state.reads.cursor = None;
+    let result = match last_error {
+        Some(error) if !has_read_a_pod => Err(Code::SourceFailed.because(error)),
+        _ => Ok(()),
+    };
+    state.finish_read(sweep.source(), result);
 }

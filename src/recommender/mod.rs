@@ -1,32 +1,32 @@
-//! The recommender: while it leads, it keeps each workload's usage and, from that, its Recommendation.
+//! The recommender. While it leads, it collects each workload's usage and computes a Recommendation from it.
+//!
+//! The loops of one [`LeaderSession`] run side by side, and meet in each workload's `UsageState`:
 //!
 //! ```text
-//! collect │ backfill ─► Book ─┬► publish       Recommendation, and the Sizing's status.recommender
-//!                             └► checkpoints   UsageHistory, for the next leader
+//! collect or backfill ─► UsageState ─┬► publish       Recommendation, and the Sizing's status.recommender
+//!                                    └► checkpoints   UsageHistory, for the next leader
 //! ```
 
 mod backfill;
 mod checkpoints;
 mod collect;
+mod kruize;
 mod publish;
-mod state;
+mod session;
+#[cfg(test)]
+mod tests;
+mod usage_state;
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::Client;
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 
-use self::state::Book;
-use crate::cluster::call;
+use self::session::LeaderSession;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Term;
 use crate::cluster::store::Store;
-use crate::formats::kruize::recommendations::Advised;
-use crate::model::reason::Reason;
-use crate::model::workload::WorkloadId;
 use crate::telemetry::metrics::Metrics;
 use crate::usage::endpoint::Endpoint;
 use crate::usage::kubelets::Kubelets;
@@ -42,61 +42,32 @@ pub struct Recommender {
     pub identity: String,
 }
 
-type Answers = BTreeMap<WorkloadId, Vec<Advised>>;
-
-/// One term as leader. Where both are needed, the store's lock is taken before those here.
-struct Shift<'a> {
-    recommender: &'a Recommender,
-    term: &'a Term,
-    books: Mutex<HashMap<WorkloadId, Book>>,
-    /// The Kruize server's last answer.
-    advised: Mutex<Option<Result<Answers, Reason>>>,
-}
-
 impl Recommender {
-    /// After `stop`, it saves what it has before it returns.
+    /// Runs the recommender's loops until `stop`, and then saves the usage that is not saved yet.
     pub async fn lead(self: Arc<Self>, term: Arc<Term>, stop: CancellationToken) {
-        let shift = Shift { recommender: &self, term: &term, books: Mutex::default(), advised: Mutex::default() };
+        self.lead_with_clock(&term, &stop, Timestamp::now).await;
+    }
+
+    async fn lead_with_clock(&self, term: &Term, stop: &CancellationToken, clock: fn() -> Timestamp) {
+        let session = LeaderSession::new(&self.client, &self.store, &self.metrics, term, clock);
         let work = async {
-            shift.load().await;
-            shift.open_books();
-            let usage = async {
+            checkpoints::load(&session, &Events::new(self.client.clone(), self.identity.clone())).await;
+            session.sync_states();
+            let read_usage = async {
                 match &self.prometheus {
-                    Some(prometheus) => shift.backfill(prometheus).await,
-                    None => shift.collect().await,
+                    Some(prometheus) => backfill::run(&session, prometheus).await,
+                    None => collect::poll_usage(&session, &self.kubelets).await,
                 }
             };
-            tokio::join!(usage, shift.note_circumstances(), shift.poll_kruize(), shift.publish(), shift.checkpoint());
+            tokio::join!(
+                read_usage,
+                collect::poll_pressure_and_sizes(&session),
+                kruize::run(&session, self.kruize.as_ref()),
+                publish::run(&session),
+                checkpoints::run(&session),
+            );
         };
         stop.run_until_cancelled(work).await;
-        shift.save_all().await;
-    }
-}
-
-impl Shift<'_> {
-    fn events(&self) -> Events {
-        Events { client: self.recommender.client.clone(), instance: self.recommender.identity.clone() }
-    }
-
-    /// Returns whether it was written.
-    async fn write<T>(
-        &self,
-        action: &'static str,
-        id: &WorkloadId,
-        request: impl Future<Output = kube::Result<T>>,
-    ) -> bool {
-        if !self.term.is_current() {
-            return false;
-        }
-        let outcome = call(action, request).await;
-        if let Some(error) = outcome.as_ref().err().filter(|error| !error.is_race()) {
-            warn!(
-                namespace = id.namespace,
-                subject = id.workload.to_string(),
-                error = error.to_string(),
-                "a write failed"
-            );
-        }
-        outcome.is_ok()
+        checkpoints::save_all(&session).await;
     }
 }

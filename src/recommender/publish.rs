@@ -8,8 +8,8 @@ use kube::api::Patch;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::Shift;
-use super::state::{Book, Look};
+use super::session::LeaderSession;
+use super::usage_state::{LastEvaluation, UsageState};
 use crate::api::owned_by;
 use crate::api::recommendation::{Recommendation, computed_name};
 use crate::api::sizing::sizing_name;
@@ -18,71 +18,101 @@ use crate::cluster::raw::Raw;
 use crate::index::{IndexedWorkload, Kind};
 use crate::model::time::later_by;
 use crate::model::workload::{OwnerRef, WorkloadId};
-use crate::recommend::evaluation::{Evidence, Inputs};
+use crate::recommend::evaluation::{Evaluation, Evidence, Inputs};
 use crate::recommend::writes::Writes;
 
-const REST: Duration = Duration::from_secs(2);
-const RETRY: SignedDuration = SignedDuration::from_secs(20);
-const AT_ONCE: usize = 4;
+/// The pause between two rounds over all workloads.
+const ROUND_INTERVAL: Duration = Duration::from_secs(2);
+/// How long a workload's writes are held back after one has failed.
+const RETRY_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
+const MAX_CONCURRENT_WRITES: usize = 4;
 
-impl Shift<'_> {
-    pub async fn publish(&self) {
-        loop {
-            self.open_books();
-            futures::stream::iter(self.measured()).for_each_concurrent(AT_ONCE, |id| self.visit(id)).await;
-            sleep(REST).await;
+pub async fn run(session: &LeaderSession<'_>) {
+    loop {
+        session.sync_states();
+        let workloads = futures::stream::iter(session.measured());
+        workloads.for_each_concurrent(MAX_CONCURRENT_WRITES, |id| publish(session, id)).await;
+        sleep(ROUND_INTERVAL).await;
+    }
+}
+
+async fn publish(session: &LeaderSession<'_>, id: WorkloadId) {
+    let decided =
+        session.with_state(&id, |workload, state| (state.workload.clone(), decide(session, &id, workload, state)));
+    if let Some((owner, Some(writes))) = decided
+        && !send(session, &id, &owner, writes).await
+    {
+        session.with_state(&id, |_, state| state.retry_publish_at = Some(later_by(session.now(), RETRY_INTERVAL)));
+    }
+    // A round with nothing to write would otherwise never yield.
+    tokio::task::consume_budget().await;
+}
+
+/// Evaluates a workload if that is due, and returns what differs from the cluster. Returns `None` while a failed write
+/// waits for its retry.
+fn decide(
+    session: &LeaderSession<'_>,
+    id: &WorkloadId,
+    workload: &IndexedWorkload<'_>,
+    state: &mut UsageState,
+) -> Option<Writes> {
+    let now = session.now();
+    let resolved = workload.resolve(now);
+    let inputs = Inputs::new(workload, &resolved, &state.recorder.history, now);
+    let last = state.last_evaluation.as_ref();
+    let inputs_changed = last.is_some_and(|last| last.inputs != inputs);
+    let is_due = last.and_then(|last| last.evaluation.due).is_none_or(|due| due <= now);
+    if inputs_changed || is_due {
+        state.recorder.trim(now);
+        let evaluation = evaluate(session, id, workload, state, &inputs, now);
+        state.last_evaluation = Some(LastEvaluation { inputs, evaluation, is_exact: inputs_changed });
+    }
+    if state.retry_publish_at.is_some_and(|retry_at| now < retry_at) {
+        return None;
+    }
+    let last = state.last_evaluation.as_ref()?;
+    Some(last.evaluation.writes(workload, &resolved.settings, last.is_exact))
+}
+
+fn evaluate(
+    session: &LeaderSession<'_>,
+    id: &WorkloadId,
+    workload: &IndexedWorkload<'_>,
+    state: &UsageState,
+    inputs: &Inputs,
+    now: Timestamp,
+) -> Evaluation {
+    let kruize_results = session.kruize_results.lock();
+    let evidence = Evidence {
+        history: &state.recorder.history,
+        source: state.reads.source,
+        failure: state.reads.failure(),
+        listening_since: state.tracked_since,
+        advised: kruize_results.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
+    };
+    let evaluation = inputs.evaluate(workload, &evidence, now);
+    // Only an evaluation that has a result sets a time for the next.
+    if evaluation.due.is_some() {
+        session.metrics.evaluations.inc();
+    }
+    evaluation
+}
+
+/// Writes the Recommendation and then the Sizing's status, and returns whether every write succeeded.
+async fn send(session: &LeaderSession<'_>, id: &WorkloadId, owner: &OwnerRef, Writes { spec, status }: Writes) -> bool {
+    let api = |kind| Raw::api(session.client, &kind, Some(&id.namespace));
+    if let Some(spec) = spec {
+        let name = computed_name(&id.workload);
+        let mut recommendation = Recommendation::new(&name, spec);
+        recommendation.metadata.owner_references = owned_by(owner);
+        let params = patch_params().force();
+        let patch = Patch::Apply(recommendation);
+        if !session.write("write a Recommendation", id, api(Kind::Recommendation).patch(&name, &params, &patch)).await {
+            return false;
         }
     }
-
-    async fn visit(&self, id: WorkloadId) {
-        let decided = self.with_book(&id, |index, book| Some((book.workload.clone(), self.decide(&id, index, book)?)));
-        if let Some((workload, writes)) = decided.flatten()
-            && !self.carry_out(&id, &workload, writes).await
-        {
-            self.with_book(&id, |_, book| book.retry_at = Some(later_by(Timestamp::now(), RETRY)));
-        }
-        tokio::task::consume_budget().await;
-    }
-
-    fn decide(&self, id: &WorkloadId, workload: &IndexedWorkload<'_>, book: &mut Book) -> Option<Writes> {
-        let now = Timestamp::now();
-        let resolved = workload.resolve(now);
-        let inputs = Inputs::new(workload, &resolved, &book.recorder.history, now);
-        let is_changed = book.last.as_ref().is_some_and(|last| last.inputs != inputs);
-        if is_changed || book.last.as_ref().is_none_or(|last| last.evaluation.due.is_none_or(|due| due <= now)) {
-            book.recorder.trim(now);
-            let advised = self.advised.lock();
-            let evidence = Evidence {
-                history: &book.recorder.history,
-                source: book.source,
-                failure: book.failure(),
-                listening_since: book.opened,
-                advised: advised.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
-            };
-            let evaluation = inputs.evaluate(workload, &evidence, now);
-            if evaluation.due.is_some() {
-                self.recommender.metrics.evaluations.inc();
-            }
-            book.last = Some(Look { inputs, evaluation, is_exact: is_changed });
-        }
-        let last = book.last.as_ref().filter(|_| book.retry_at.is_none_or(|at| at <= now))?;
-        Some(last.evaluation.writes(workload, &resolved.settings, last.is_exact))
-    }
-
-    async fn carry_out(&self, id: &WorkloadId, workload: &OwnerRef, Writes { spec, status }: Writes) -> bool {
-        let api = |kind| Raw::api(&self.recommender.client, &kind, Some(&id.namespace));
-        if let Some(spec) = spec {
-            let name = computed_name(&id.workload);
-            let mut recommendation = Recommendation::new(&name, spec);
-            recommendation.metadata.owner_references = owned_by(workload);
-            let (params, patch) = (patch_params().force(), Patch::Apply(recommendation));
-            if !self.write("write a Recommendation", id, api(Kind::Recommendation).patch(&name, &params, &patch)).await
-            {
-                return false;
-            }
-        }
-        let Some(status) = status else { return true };
-        let (name, patch) = (sizing_name(&id.workload), Patch::Merge(json!({"status": {"recommender": status}})));
-        self.write("update a Sizing", id, api(Kind::Sizing).patch_status(&name, &patch_params(), &patch)).await
-    }
+    let Some(status) = status else { return true };
+    let name = sizing_name(&id.workload);
+    let patch = Patch::Merge(json!({"status": {"recommender": status}}));
+    session.write("update a Sizing", id, api(Kind::Sizing).patch_status(&name, &patch_params(), &patch)).await
 }

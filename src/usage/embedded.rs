@@ -1,4 +1,4 @@
-//! Usage with nothing else installed: from metrics.k8s.io where the cluster has it, else from the kubelets.
+//! Reads usage where there is no Prometheus: from metrics.k8s.io where the cluster has it, else from the kubelets.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,15 +12,16 @@ use crate::formats::kubernetes::pod_metrics::read_pod_metrics;
 use crate::model::running::RunningPod;
 use crate::model::usage::{PodReadings, Summary};
 
+/// One reading of all running Pods.
 pub enum Sweep {
-    /// By namespace and name.
+    /// Holds each Pod's readings by namespace and name.
     MetricsApi(HashMap<(String, String), PodReadings>),
-    /// By node, and then by Pod UID.
+    /// Holds each Pod's readings by node, and then by Pod UID.
     Kubelets(HashMap<String, Result<HashMap<String, PodReadings>, String>>),
 }
 
 impl Sweep {
-    pub async fn take(client: &Client, kubelets: &Kubelets, addresses: BTreeMap<String, String>) -> Self {
+    pub async fn read(client: &Client, kubelets: &Kubelets, addresses: BTreeMap<String, String>) -> Self {
         if let Some(pods) = from_metrics_api(client).await {
             return Self::MetricsApi(pods);
         }
@@ -39,8 +40,8 @@ impl Sweep {
         }
     }
 
-    /// An error is the reason that its node could not be read.
-    pub fn of(&self, namespace: &str, pod: &RunningPod) -> Result<Option<&PodReadings>, &String> {
+    /// Returns a Pod's readings if there are any, or the reason that its node could not be read.
+    pub fn readings(&self, namespace: &str, pod: &RunningPod) -> Result<Option<&PodReadings>, &String> {
         match self {
             Self::MetricsApi(pods) => Ok(pods.get(&(namespace.into(), pod.name.clone()))),
             Self::Kubelets(nodes) => match pod.node.as_ref().and_then(|node| nodes.get(node)) {
@@ -51,7 +52,8 @@ impl Sweep {
     }
 }
 
-/// A server that has no Pods at all cannot read its kubelets, and snug may do better.
+/// Returns `None` if metrics.k8s.io fails or lists no Pods at all. An empty list means that the metrics server cannot read
+/// the kubelets, which snug may still be able to do.
 async fn from_metrics_api(client: &Client) -> Option<HashMap<(String, String), PodReadings>> {
     let request = Request::get("/apis/metrics.k8s.io/v1beta1/pods").body(Vec::new()).ok()?;
     let json = call("list PodMetrics", client.request_text(request)).await.ok()?;

@@ -16,8 +16,8 @@ use crate::index::{CachedObject, ObjectKey};
 use crate::model::guard_signals::{Flags, GuardQuery, GuardSignals};
 use crate::model::workload::WorkloadId;
 
-const EVERY: Duration = Duration::from_secs(15);
-const AT_ONCE: usize = 4;
+const POLL_INTERVAL: Duration = Duration::from_secs(15);
+const MAX_CONCURRENT_QUERIES: usize = 4;
 
 pub struct SignalWatch<'a> {
     pub store: &'a Store,
@@ -27,14 +27,14 @@ pub struct SignalWatch<'a> {
 impl SignalWatch<'_> {
     pub async fn run(&self) {
         loop {
-            tokio::join!(self.sweep(), sleep(EVERY));
+            tokio::join!(self.sweep(), sleep(POLL_INTERVAL));
         }
     }
 
     async fn sweep(&self) {
         let mut running = FuturesUnordered::new();
-        for (id, guard_query) in self.open_inquiries() {
-            if running.len() >= AT_ONCE {
+        for (id, guard_query) in self.open_queries() {
+            if running.len() >= MAX_CONCURRENT_QUERIES {
                 running.next().await;
             }
             running.push(self.refresh(id, guard_query));
@@ -42,17 +42,17 @@ impl SignalWatch<'_> {
         running.count().await;
     }
 
-    /// Forgets the answers to any others.
-    fn open_inquiries(&self) -> BTreeMap<WorkloadId, GuardQuery> {
+    /// Lists the guard's open queries, and removes the signals of workloads that no longer have one.
+    fn open_queries(&self) -> BTreeMap<WorkloadId, GuardQuery> {
         let open: BTreeMap<_, _> = self
             .store
             .index()
             .workloads()
             .filter_map(|workload| Some((workload.id(), workload.guard_query()?)))
             .collect();
-        let over: Vec<_> =
+        let finished: Vec<_> =
             self.store.index().cluster.signals.keys().filter(|id| !open.contains_key(id)).cloned().collect();
-        over.into_iter().for_each(|id| self.record(id, None));
+        finished.into_iter().for_each(|id| self.record(id, None));
         open
     }
 
@@ -63,6 +63,7 @@ impl SignalWatch<'_> {
     async fn refresh(&self, id: WorkloadId, guard_query: GuardQuery) {
         let known = self.store.index().cluster.signals.get(&id).filter(|known| known.query == guard_query).cloned();
         let known = known.map(|known| known.answer);
+        // The flags from before the decrease cannot change, so they are read only once.
         let before = match &known {
             Some(Ok([before, _])) => Ok(before.clone()),
             _ => self.flags(&id, &guard_query, Some(guard_query.since)).await,
@@ -71,26 +72,27 @@ impl SignalWatch<'_> {
             Ok(before) => self.flags(&id, &guard_query, None).await.map(|now| [before, now]),
             Err(error) => Err(error),
         };
-        // The first error stands, since the ports and ids in each would be a write apiece.
+        // The first error is kept. Later ones differ in their ports and request ids, and each would cause a status write.
         let answer = answer.map_err(|error| known.and_then(Result::err).unwrap_or(error));
         self.record(id, Some(GuardSignals { query: guard_query, answer }));
     }
 
-    async fn ask(&self, id: &WorkloadId, query: Option<&str>, at: Option<Timestamp>) -> Result<Vec<Series>, String> {
+    async fn query(&self, id: &WorkloadId, query: Option<&str>, at: Option<Timestamp>) -> Result<Vec<Series>, String> {
         let Some(query) = query else { return Ok(Vec::new()) };
         let prometheus = self.prometheus.ok_or("snug has no --prometheus-url")?;
-        prometheus.about(id, query, at).await.map_err(|error| format!("Prometheus failed: {error}"))
+        prometheus.query_workload(id, query, at).await.map_err(|error| format!("Prometheus failed: {error}"))
     }
 
     async fn flags(&self, id: &WorkloadId, guard_query: &GuardQuery, at: Option<Timestamp>) -> Result<Flags, String> {
         let label = |series: &Series, name: &str| series.labels.get(name).cloned().unwrap_or_default();
-        let throttled = self.ask(id, guard_query.about_throttling.then_some(HEAVY_THROTTLING), at).await?;
-        let alarmed = self.ask(id, guard_query.condition.as_deref(), at).await?;
-        // `web-api`'s Pods start as `web`'s do.
+        let throttled = self.query(id, guard_query.about_throttling.then_some(HEAVY_THROTTLING), at).await?;
+        let alarmed = self.query(id, guard_query.condition.as_deref(), at).await?;
+        // Queries match Pods by the start of their names, so those for `web` also return the Pods of `web-api`.
         let index = self.store.index();
-        let others = index.workload(id).into_iter().flat_map(|index| index.neighbours().collect::<Vec<_>>());
-        let others: Vec<&String> = others.flat_map(|other| other.pods()).map(|own| &own.pod.name).collect();
-        let is_own = |series: &&Series| !others.contains(&&label(series, "pod"));
+        let neighbours = index.workload(id).into_iter().flat_map(|workload| workload.neighbours().collect::<Vec<_>>());
+        let neighbour_pods: Vec<&String> =
+            neighbours.flat_map(|neighbour| neighbour.pods()).map(|own| &own.pod.name).collect();
+        let is_own = |series: &&Series| !neighbour_pods.contains(&&label(series, "pod"));
         Ok(Flags {
             throttled: throttled.iter().filter(is_own).map(|s| (label(s, "pod"), label(s, "container"))).collect(),
             alarmed: alarmed.iter().filter(is_own).map(|series| label(series, "pod")).collect(),

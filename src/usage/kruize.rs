@@ -6,7 +6,8 @@ use super::endpoint::Endpoint;
 use crate::formats::kruize::experiments;
 use crate::formats::kruize::recommendations::{Advised, read_recommendations};
 
-/// Experiments in remote monitoring are listed apart. A server that has only one sort may refuse to list the other.
+/// Lists the recommendations of local and of remote monitoring, which Kruize serves apart. A server that has only one
+/// sort may refuse to list the other.
 pub async fn recommendations(server: &Endpoint) -> Result<Vec<Advised>, String> {
     let cannot = |problem| format!("cannot read Kruize at {}: {problem}", server.address);
     let (local, remote) = tokio::try_join!(list(server, ""), list(server, "&rm=true")).map_err(cannot)?;
@@ -16,9 +17,10 @@ pub async fn recommendations(server: &Endpoint) -> Result<Vec<Advised>, String> 
     }
 }
 
+/// Returns `None` if the server refuses this list.
 async fn list(server: &Endpoint, query: &str) -> Result<Option<Vec<Advised>>, String> {
     let path = format!("/listRecommendations?latest=true{query}");
-    match server.ask(&path, None).await.map_err(|error| error.to_string())? {
+    match server.request(&path, None).await.map_err(|error| error.to_string())? {
         (200, body) => {
             let entries: Vec<Value> =
                 serde_json::from_slice(&body).map_err(|_| "its answer is no list of experiments")?;

@@ -17,41 +17,51 @@ use crate::formats::kubernetes::summary::read_summary;
 use crate::model::usage::{Summary, Usage};
 use crate::telemetry::metrics::Metrics;
 
-/// About as often as a kubelet measures.
-pub const SWEEP_EVERY: Duration = Duration::from_secs(15);
-const DEADLINE: Duration = Duration::from_secs(3);
-const AT_ONCE: usize = 64;
+/// How often all kubelets are read, which is about as often as a kubelet measures.
+pub const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a summary is reused.
+const SUMMARY_TTL: Duration = Duration::from_secs(1);
+/// How long [`Kubelets::usage`] skips a kubelet that did not answer.
+const DOWN_TTL: Duration = Duration::from_secs(30);
+/// The least time between two log lines about one kubelet.
+const LOG_INTERVAL: Duration = Duration::from_hours(1);
+/// How often [`Kubelets::usage`] tries a kubelet. One dropped connection must not lift the check on memory in use.
+const ATTEMPTS: usize = 2;
+const MAX_CONCURRENT_READS: usize = 64;
 
 pub struct Kubelets {
     /// The cluster's CA and credentials.
     config: Config,
     metrics: Arc<Metrics>,
-    /// By address, so that workloads on one node share a request.
+    /// Recent summaries by address, so that workloads on one node share a request.
     recent: Cache<String, Arc<Summary>>,
-    /// So that one that is down is not waited for at every pass.
+    /// The kubelets that did not answer, so that reconciles do not each wait for them.
     down: Cache<String, ()>,
-    /// So that it is not logged at every sweep.
+    /// The kubelets whose failure has been logged, so that sweeps do not each log it again.
     logged: Cache<String, ()>,
 }
 
 impl Kubelets {
     pub fn new(mut config: Config, insecure_tls: bool, metrics: Arc<Metrics>) -> Self {
-        (config.accept_invalid_certs, config.tls_server_name) = (insecure_tls, None);
+        config.accept_invalid_certs = insecure_tls;
+        config.tls_server_name = None;
         if insecure_tls {
-            // Or every read would load the system's authorities, only to ignore them.
+            // An empty list keeps each read from loading the system's authorities, only to ignore them.
             config.root_cert.get_or_insert_default();
         }
-        let recent = Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(1)).build();
-        let [down, logged] = [30, 3600]
-            .map(|seconds| Cache::builder().max_capacity(10_000).time_to_live(Duration::from_secs(seconds)).build());
-        Self { config, metrics, recent, down, logged }
+        let recent = Cache::builder().max_capacity(1000).time_to_live(SUMMARY_TTL).build();
+        let addresses = |ttl| Cache::builder().max_capacity(10_000).time_to_live(ttl).build();
+        Self { config, metrics, recent, down: addresses(DOWN_TTL), logged: addresses(LOG_INTERVAL) }
     }
 
-    /// The Pods of a kubelet that does not answer are left out.
+    /// Reads the usage of all Pods on these kubelets. The Pods of a kubelet that does not answer are left out.
     pub async fn usage(&self, addresses: Vec<String>) -> Usage {
         let read = |address: String| async move {
-            // One dropped connection must not lift the check on memory in use.
-            for _ in (0..2).take_while(|_| !self.down.contains_key(&address)) {
+            for _ in 0..ATTEMPTS {
+                if self.down.contains_key(&address) {
+                    break;
+                }
                 if let Ok(summary) = self.summary(&address).await {
                     return Some(summary);
                 }
@@ -59,21 +69,21 @@ impl Kubelets {
             self.down.get_with(address, async {}).await;
             None
         };
-        let reads = futures::stream::iter(addresses).map(read).buffer_unordered(AT_ONCE);
+        let reads = futures::stream::iter(addresses).map(read).buffer_unordered(MAX_CONCURRENT_READS);
         reads.collect::<Vec<_>>().await.into_iter().flatten().flat_map(|summary| summary.pods).collect()
     }
 
-    /// Gives each node's summary to `take` as it arrives, so that a slow one delays no other.
+    /// Gives each node's summary to `visit` as it arrives, so that a slow kubelet delays no other.
     pub async fn sweep(
         &self,
         addresses: BTreeMap<String, String>,
-        take: impl Fn(&str, Result<Summary, String>) + Sync,
+        visit: impl Fn(&str, Result<Summary, String>) + Sync,
     ) {
         let read = |(node, address): (String, String)| {
-            let take = &take;
-            async move { take(&node, self.summary(&address).await) }
+            let visit = &visit;
+            async move { visit(&node, self.summary(&address).await) }
         };
-        futures::stream::iter(addresses).for_each_concurrent(AT_ONCE, read).await;
+        futures::stream::iter(addresses).for_each_concurrent(MAX_CONCURRENT_READS, read).await;
     }
 
     async fn summary(&self, address: &str) -> Result<Summary, String> {
@@ -82,13 +92,14 @@ impl Kubelets {
     }
 
     async fn read(&self, address: &str) -> Result<Arc<Summary>, String> {
-        let read =
-            timeout(DEADLINE, self.fetch(address)).await.unwrap_or_else(|_| Err("it did not answer in time".into()));
+        let read = timeout(READ_TIMEOUT, self.fetch(address))
+            .await
+            .unwrap_or_else(|_| Err("it did not answer in time".into()));
         self.metrics.kubelet_reads.count([if read.is_ok() { "read" } else { "failed" }]);
-        let recommendation = |error: &String| {
+        let hint = |error: &String| {
             if error.contains("certificate") { "; a self-signed kubelet needs --kubelet-insecure-tls" } else { "" }
         };
-        let read = read.map_err(|error| format!("{error}{}", recommendation(&error)));
+        let read = read.map_err(|error| format!("{error}{}", hint(&error)));
         match &read {
             Ok(_) => self.down.invalidate(address).await,
             Err(error) => {

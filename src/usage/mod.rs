@@ -1,4 +1,4 @@
-//! Where usage and other recommenders' results come from.
+//! Readers of usage, node pressure, the guard's signals and a Kruize server's recommendations.
 
 pub mod embedded;
 pub mod endpoint;

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 use tracing::debug;
 
-use super::kubelets::{Kubelets, SWEEP_EVERY};
+use super::kubelets::{Kubelets, SWEEP_INTERVAL};
 use super::prometheus::Prometheus;
 use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::cluster::store::Store;
@@ -18,6 +19,9 @@ use crate::index::{CachedObject, ObjectKey};
 use crate::model::resources::{Amounts, Resource};
 use crate::model::usage::{Stall, Summary, Usage};
 
+/// How often to check for a first kubelet while there is none to read.
+const IDLE_INTERVAL: Duration = Duration::from_secs(3);
+
 pub struct PressureWatch {
     pub store: Arc<Store>,
     pub kubelets: Arc<Kubelets>,
@@ -25,13 +29,13 @@ pub struct PressureWatch {
 }
 
 impl PressureWatch {
-    /// Each sweep goes by Prometheus's answer of the one before, and so never waits for it.
+    /// Sweeps the kubelets for ever. A sweep uses what Prometheus said during the sweep before, so it never waits for it.
     pub async fn run(self) {
         let mut stalls = HashMap::new();
         loop {
             let kubelets = self.store.index().watched_kubelets();
-            let rest = if kubelets.is_empty() { SWEEP_EVERY / 5 } else { SWEEP_EVERY };
-            (stalls, ..) = tokio::join!(self.stalls(&kubelets), self.sweep(&kubelets, &stalls), sleep(rest));
+            let interval = if kubelets.is_empty() { IDLE_INTERVAL } else { SWEEP_INTERVAL };
+            (stalls, ..) = tokio::join!(self.stalls(&kubelets), self.sweep(&kubelets, &stalls), sleep(interval));
         }
     }
 
@@ -48,20 +52,21 @@ impl PressureWatch {
                 CachedObject::Pressure(summary.pressure(threshold, Timestamp::now())),
             );
         };
+        // Prometheus also supplies the usage of a node that is under pressure and whose kubelet cannot be read.
         let unread = Mutex::new(Vec::new());
-        let take = |node: &str, summary: Result<Summary, String>| match summary {
+        let visit = |node: &str, summary: Result<Summary, String>| match summary {
             Err(_) if stalls.get(node).is_some_and(|&stall| stall >= threshold.into()) => {
                 unread.lock().push(node.to_owned())
             }
             summary => record(node, summary.unwrap_or_default()),
         };
-        self.kubelets.sweep(kubelets.clone(), take).await;
+        self.kubelets.sweep(kubelets.clone(), visit).await;
         for node in unread.into_inner() {
             record(&node, Summary { pods: self.usage_on(&node).await, ..Summary::default() });
         }
     }
 
-    /// Exporters name a node in different labels, or by its address.
+    /// Reads each node's CPU stall from Prometheus. Exporters name a node in different labels, or by its address.
     async fn stalls(&self, kubelets: &BTreeMap<String, String>) -> HashMap<String, f64> {
         let host = |address: &String| address.rsplit_once(':').map_or(address.as_str(), |(host, _)| host).to_owned();
         let nodes: HashMap<String, &String> =
@@ -77,6 +82,7 @@ impl PressureWatch {
         each.collect()
     }
 
+    /// Reads from Prometheus the CPU usage of the workloads' Pods on one node.
     async fn usage_on(&self, node: &str) -> Usage {
         let mut uids: BTreeMap<String, HashMap<String, String>> = BTreeMap::new();
         for workload in self.store.index().workloads() {
@@ -99,7 +105,7 @@ impl PressureWatch {
         usage
     }
 
-    /// The recommender reports a Prometheus that fails. Here that is only unknown pressure.
+    /// Reads a variable's latest values. A failure only leaves the pressure unknown, since the recommender reports it.
     async fn latest(&self, variable: Variable, namespace: &str) -> Vec<Series> {
         let profile = self.store.index().cluster.metric_profile(DEFAULT_PROFILE).cloned();
         let (Some(prometheus), Ok(profile)) = (&self.prometheus, profile) else { return Vec::new() };

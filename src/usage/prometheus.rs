@@ -5,27 +5,28 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
-use super::endpoint::{DEADLINE, Endpoint};
+use super::endpoint::{Endpoint, REQUEST_TIMEOUT};
 use crate::formats::prometheus::{QueryError, Series, read_reply, samples};
 use crate::formats::promql::{Profile, Scope, Variable, about_workload};
 use crate::model::history::{RETENTION, Sample};
 use crate::model::workload::WorkloadId;
 
-/// The steps that history keeps.
-const COARSE: i64 = 300;
-const FINE: i64 = 60;
-/// Far below the 11,000 that servers allow, because each series has this many.
-const POINTS: i64 = 576;
-const FEWEST_POINTS: i64 = 6;
-/// With more workloads than this, a query asks for the whole namespace.
-const MOST_NAMED: usize = 20;
+/// The two steps that history keeps, in seconds.
+const COARSE_STEP: i64 = 300;
+const FINE_STEP: i64 = 60;
+/// The most points in a page. It is far below the 11,000 that servers allow, because each series has this many.
+const MAX_POINTS: i64 = 576;
+const MIN_POINTS: i64 = 6;
+/// A query for more workloads than this asks for the whole namespace.
+const MAX_NAMED_WORKLOADS: usize = 20;
 
 pub struct Prometheus {
     endpoint: Endpoint,
     /// The label and value that pick this cluster's series.
     cluster: Option<(String, String)>,
-    /// For namespaces whose reads have been too slow, how many points to ask for.
-    cautious: Mutex<HashMap<String, i64>>,
+    /// How many points to ask for in each namespace whose reads have been too slow.
+    reduced_points: Mutex<HashMap<String, i64>>,
+    clock: fn() -> Timestamp,
 }
 
 /// One namespace's samples from some time until now.
@@ -33,38 +34,39 @@ pub struct Pages<'a> {
     prometheus: &'a Prometheus,
     profile: &'a Profile,
     scope: Scope<'a>,
-    /// All up to here has been returned.
+    /// The Unix second up to which samples have been returned.
     cursor: i64,
     end: i64,
     pace: Pace,
     points: i64,
-    /// Lowered once the server has refused a page as too large.
-    most_points: i64,
+    /// The limit on `points`, which falls when the server refuses a page as too large.
+    max_points: i64,
 }
 
 /// How near the present to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
-    /// Whole slots, once every scrape of them has arrived. A rate over less is apt to come out low.
+    /// Reads whole five-minute slots, once all their scrapes have arrived. A rate over less time tends to come out low.
     Settled,
-    /// The last ten minutes one by one, for a workload that has nothing yet.
+    /// Reads the last ten minutes one by one, for a workload that has no usage yet.
     Eager,
 }
 
 impl Pace {
-    /// The time up to which there is something to read.
+    /// Returns the time up to which there is something to read.
     pub fn horizon(self, now: Timestamp) -> Timestamp {
-        let (lag, step) = if self == Self::Eager { (30, FINE) } else { (60, COARSE) };
+        let (lag, step) = if self == Self::Eager { (30, FINE_STEP) } else { (60, COARSE_STEP) };
         Timestamp::from_second((now.as_second() - lag) / step * step).unwrap_or(now)
     }
 
-    /// The step, and the last point.
+    /// Returns the step and the last point of the page after `cursor`. Fine steps lead up to a slot's edge, coarse steps
+    /// cover the past, and fine steps cover what is left.
     fn next_span(self, cursor: i64, end: i64, points: i64) -> (i64, i64) {
-        let past = (end - if self == Self::Eager { 600 } else { 0 }) / COARSE * COARSE;
-        let (step, last) = match (cursor < past, cursor % COARSE == 0) {
-            (true, true) => (COARSE, past),
-            (true, false) => (FINE, (cursor / COARSE + 1) * COARSE),
-            (false, _) => (FINE, end),
+        let past = (end - if self == Self::Eager { 600 } else { 0 }) / COARSE_STEP * COARSE_STEP;
+        let (step, last) = match (cursor < past, cursor % COARSE_STEP == 0) {
+            (true, true) => (COARSE_STEP, past),
+            (true, false) => (FINE_STEP, (cursor / COARSE_STEP + 1) * COARSE_STEP),
+            (false, _) => (FINE_STEP, end),
         };
         (step, last.min(cursor + step * points))
     }
@@ -72,17 +74,21 @@ impl Pace {
 
 impl Prometheus {
     pub fn new(endpoint: Endpoint, cluster: Option<(String, String)>) -> Self {
-        Self { endpoint, cluster, cautious: Mutex::default() }
+        Self::with_clock(endpoint, cluster, Timestamp::now)
     }
 
-    /// Differs whenever the same time could give other samples.
+    pub fn with_clock(endpoint: Endpoint, cluster: Option<(String, String)>, clock: fn() -> Timestamp) -> Self {
+        Self { endpoint, cluster, reduced_points: Mutex::default(), clock }
+    }
+
+    /// Hashes the server and the queries. The hash differs whenever the same time could give other samples.
     pub fn fingerprint(&self, profile: &Profile) -> String {
         let queries = [Variable::Cpu, Variable::Memory].map(|variable| profile.0.get(&variable));
         let identity = serde_json::to_vec(&(&self.endpoint.address, &self.cluster, queries)).unwrap_or_default();
         format!("{:08x}", crc32fast::hash(&identity))
     }
 
-    /// With no `from`, as far back as history goes.
+    /// Starts a read of a namespace's usage at `from`, or as far back as history goes if that is `None`.
     pub fn pages<'a>(
         &'a self,
         profile: &'a Profile,
@@ -91,11 +97,11 @@ impl Prometheus {
         from: Option<Timestamp>,
         pace: Pace,
     ) -> Pages<'a> {
-        let workloads = if workloads.len() > MOST_NAMED { &[] } else { workloads };
-        let now = Timestamp::now();
-        let oldest = (now.as_second() - RETENTION.as_secs()) / COARSE * COARSE;
-        let cursor = from.map_or(oldest, |from| from.as_second().max(oldest) / FINE * FINE);
-        let points = self.cautious.lock().get(namespace).copied().unwrap_or(POINTS);
+        let workloads = if workloads.len() > MAX_NAMED_WORKLOADS { &[] } else { workloads };
+        let now = (self.clock)();
+        let oldest = (now.as_second() - RETENTION.as_secs()) / COARSE_STEP * COARSE_STEP;
+        let cursor = from.map_or(oldest, |from| from.as_second().max(oldest) / FINE_STEP * FINE_STEP);
+        let points = self.reduced_points.lock().get(namespace).copied().unwrap_or(MAX_POINTS);
         let scope = Scope { namespace, workloads, cluster: self.cluster.as_ref(), minutes: 0 };
         Pages {
             prometheus: self,
@@ -105,11 +111,11 @@ impl Prometheus {
             end: pace.horizon(now).as_second(),
             pace,
             points,
-            most_points: POINTS,
+            max_points: MAX_POINTS,
         }
     }
 
-    /// The latest value of each series.
+    /// Reads the latest value of each series.
     pub async fn latest(
         &self,
         profile: &Profile,
@@ -120,8 +126,13 @@ impl Prometheus {
         self.query("query", &[("query", &profile.query(variable, scope))]).await
     }
 
-    /// The series of a query about one workload, now or at some time.
-    pub async fn about(&self, id: &WorkloadId, query: &str, at: Option<Timestamp>) -> Result<Vec<Series>, QueryError> {
+    /// Runs a query about one workload, at the given time or else now.
+    pub async fn query_workload(
+        &self,
+        id: &WorkloadId,
+        query: &str,
+        at: Option<Timestamp>,
+    ) -> Result<Vec<Series>, QueryError> {
         let query = about_workload(query, &id.namespace, &id.workload.name, self.cluster.as_ref());
         let time = at.map(|at| at.as_second().to_string());
         let mut form = vec![("query", query.as_str())];
@@ -130,34 +141,35 @@ impl Prometheus {
     }
 
     async fn query(&self, route: &str, form: &[(&str, &str)]) -> Result<Vec<Series>, QueryError> {
-        // The server gives up first, and so says that the query was too much. Thanos would answer in part.
-        let timeout = format!("{}s", DEADLINE.as_secs() - 5);
+        // The server's timeout is shorter than snug's, so that the server gives up first and says why. Partial responses
+        // are turned off, because Thanos would otherwise give them.
+        let timeout = format!("{}s", REQUEST_TIMEOUT.as_secs() - 5);
         let form = [form, &[("timeout", &timeout), ("partial_response", "false")]].concat();
-        let (status, body) = self.endpoint.ask(&format!("/api/v1/{route}"), Some(&form)).await?;
+        let (status, body) = self.endpoint.request(&format!("/api/v1/{route}"), Some(&form)).await?;
         read_reply(status, &body)
     }
 }
 
 impl Pages<'_> {
-    /// The next samples, and the time that they reach.
+    /// Reads the next page, and returns its samples and the time that they reach.
     pub async fn next(&mut self) -> Result<Option<(Vec<Sample>, Timestamp)>, String> {
         while self.cursor < self.end {
             let (step, until) = self.pace.next_span(self.cursor, self.end, self.points);
             match self.read(step, until).await {
                 Ok(samples) => {
                     if until - self.cursor == step * self.points {
-                        self.resize((self.points + self.points / 4).min(self.most_points));
+                        self.set_page_size((self.points + self.points / 4).min(self.max_points));
                     }
                     self.cursor = until;
                     return Ok(Some((samples, Timestamp::from_second(until).unwrap_or_default())));
                 }
                 Err(QueryError::TooMuch(_)) if until - self.cursor > step => {
-                    self.most_points = (until - self.cursor) / step / 2;
-                    self.points = self.most_points;
+                    self.max_points = (until - self.cursor) / step / 2;
+                    self.points = self.max_points;
                 }
                 Err(error) => {
                     if matches!(error, QueryError::Slow(_)) {
-                        self.resize((self.points / 2).max(FEWEST_POINTS));
+                        self.set_page_size((self.points / 2).max(MIN_POINTS));
                     }
                     return Err(format!("cannot read Prometheus at {}: {error}", self.prometheus.endpoint.address));
                 }
@@ -166,18 +178,23 @@ impl Pages<'_> {
         Ok(None)
     }
 
-    /// Pages shrink when the server is slow, and grow with each full one that it answers. The next read starts there.
-    fn resize(&mut self, points: i64) {
+    /// Sets the size of the next page, and remembers it for the namespace's next read. Pages shrink when the server is slow,
+    /// and grow with each full one that it answers.
+    fn set_page_size(&mut self, points: i64) {
         self.points = points;
-        let mut cautious = self.prometheus.cautious.lock();
-        cautious.remove(self.scope.namespace);
-        cautious.extend((points < POINTS).then(|| (self.scope.namespace.into(), points.max(FEWEST_POINTS))));
+        let mut reduced_points = self.prometheus.reduced_points.lock();
+        if points < MAX_POINTS {
+            reduced_points.insert(self.scope.namespace.into(), points.max(MIN_POINTS));
+        } else {
+            reduced_points.remove(self.scope.namespace);
+        }
     }
 
     async fn read(&self, step: i64, until: i64) -> Result<Vec<Sample>, QueryError> {
         let [start, end, seconds] = [self.cursor + step, until, step].map(|number| number.to_string());
         let mut answers = Vec::new();
         for variable in self.profile.of_containers().collect::<Vec<_>>() {
+            // A namespace that reports no heap has no JVM, so the other JVM queries are skipped.
             if variable.is_of_jvm()
                 && answers
                     .last()
@@ -190,7 +207,7 @@ impl Pages<'_> {
             let mut answer = self.prometheus.query("query_range", &form).await?;
             answer.iter_mut().for_each(|series| series.points.retain(|(at, _)| (self.cursor + 1..=until).contains(at)));
             answers.push((variable, answer));
-            // With neither CPU nor memory, the rest would describe nothing.
+            // The other variables are of no use for a page that has neither CPU nor memory.
             if variable == Variable::Memory && answers.iter().all(|(_, answer)| answer.is_empty()) {
                 break;
             }
@@ -213,14 +230,14 @@ mod tests {
         let endpoint = Endpoint::new(&format!("http://{}", listener.local_addr().unwrap()), Default::default());
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(empty)).into_future());
         let prometheus = Prometheus::new(endpoint.unwrap(), None);
-        prometheus.cautious.lock().insert("shop".into(), FEWEST_POINTS);
+        prometheus.reduced_points.lock().insert("shop".into(), MIN_POINTS);
 
-        let (mut pages, mut count) =
-            (prometheus.pages(&crate::formats::promql::BUILT_IN, "shop", &[], None, Pace::Settled), 0);
+        let mut pages = prometheus.pages(&crate::formats::promql::BUILT_IN, "shop", &[], None, Pace::Settled);
+        let mut count = 0;
         while pages.next().await.unwrap().is_some() {
             count += 1;
         }
-        assert!((20..40).contains(&count) && prometheus.cautious.lock().is_empty(), "{count} pages");
+        assert!((20..40).contains(&count) && prometheus.reduced_points.lock().is_empty(), "{count} pages");
     }
 
     proptest! {
@@ -228,7 +245,8 @@ mod tests {
 
         #[test]
         fn spans_cover_the_time_once_in_whole_steps(from in 0..30_000_i64, until in 30_000..30_100_i64, points in 1..600_i64) {
-            let (mut cursor, end) = (from * FINE, until * FINE);
+            let mut cursor = from * FINE_STEP;
+            let end = until * FINE_STEP;
             while cursor < end {
                 let (step, next) = [Pace::Eager, Pace::Settled][from as usize % 2].next_span(cursor, end, points);
                 prop_assert!(next > cursor && next <= end && next % step == 0 && cursor % step == 0 && next - cursor <= step * points);
