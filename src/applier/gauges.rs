@@ -35,7 +35,7 @@ fn publish(summary: &FleetSummary, metrics: &Metrics) {
         metrics.workloads.set(standing.into(), summary.standings.iter().filter(|&one| one == standing).count() as f64);
     }
     for trouble in Problem::VARIANTS {
-        metrics.troubles.set(trouble.into(), summary.troubles.iter().filter(|&one| one == trouble).count() as f64);
+        metrics.problems.set(trouble.into(), summary.troubles.iter().filter(|&one| one == trouble).count() as f64);
     }
     let Footprint { baseline, requested, recommended } = summary.footprint;
     for (stage, amounts) in [("baseline", baseline), ("requested", requested), ("recommended", recommended)] {

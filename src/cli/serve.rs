@@ -35,7 +35,7 @@ use crate::telemetry::{logs, probes};
 use crate::usage::endpoint::{Access, Endpoint};
 use crate::usage::kubelets::Kubelets;
 use crate::usage::prometheus::Prometheus;
-use crate::webhook::certificates::{Issuer, Keeper, Served, Source};
+use crate::webhook::certificates::{CertificateRotator, CertificateSource, Issuer, ServedCertificate};
 use crate::webhook::registration::WebhookUrl;
 use crate::webhook::{Webhook, connections, server};
 
@@ -175,7 +175,7 @@ impl Process {
         };
         let mut background: JoinSet<_> = kinds.into_iter().map(|kind| watcher.clone().run(kind).map(Ok)).collect();
         background.spawn(watcher.watch_custom_kinds().map(Ok));
-        background.spawn(discovery::keep_up(client.clone(), store.clone()).map(Ok));
+        background.spawn(discovery::rediscover(client.clone(), store.clone()).map(Ok));
         Self {
             client,
             namespace: namespace.into(),
@@ -188,14 +188,14 @@ impl Process {
         }
     }
 
-    async fn start_webhook(&mut self, args: &Args) -> anyhow::Result<Arc<Served>> {
+    async fn start_webhook(&mut self, args: &Args) -> anyhow::Result<Arc<ServedCertificate>> {
         let listener = bind(args.listen, "--listen")?;
         if args.webhook_url.is_some() {
             self.create_namespace().await?;
         }
         let source = match &args.cert_dir {
-            Some(directory) => Source::Directory(directory.clone()),
-            None => Source::Issued(Box::new(Issuer {
+            Some(directory) => CertificateSource::Directory(directory.clone()),
+            None => CertificateSource::Issued(Box::new(Issuer {
                 secrets: Api::namespaced(self.client.clone(), &self.namespace),
                 host: args
                     .webhook_url
@@ -204,8 +204,8 @@ impl Process {
                 lifetime: args.cert_lifetime,
             })),
         };
-        let served = Arc::<Served>::default();
-        let keeper = Keeper {
+        let served = Arc::<ServedCertificate>::default();
+        let keeper = CertificateRotator {
             source,
             client: self.client.clone(),
             url: args.webhook_url.clone(),
@@ -216,7 +216,7 @@ impl Process {
         self.background.spawn(keeper.run().map(Ok));
         let webhook = Webhook::new(self.client.clone(), self.store.clone(), self.metrics.clone());
         let serving = server::serve(listener, webhook, served.clone(), self.draining.clone(), self.stop.clone());
-        self.roles.spawn(server::apart(serving).err_into());
+        self.roles.spawn(server::on_own_threads(serving).err_into());
         Ok(served)
     }
 
@@ -273,7 +273,7 @@ impl Process {
         self.roles.spawn(leader.run(self.draining.clone()).map(Ok));
     }
 
-    fn start_probes(&mut self, address: SocketAddr, certificate: Option<Arc<Served>>) -> anyhow::Result<()> {
+    fn start_probes(&mut self, address: SocketAddr, certificate: Option<Arc<ServedCertificate>>) -> anyhow::Result<()> {
         let (store, draining) = (self.store.clone(), self.draining.clone());
         let routes = probes::routes(self.metrics.clone(), move || {
             let lists = store.unsynced().into_iter().map(|kind| format!("the list of {}s", kind.name()));

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::raw::Raw;
-use super::watch::{LONGEST_RETRY, Relist, Update, Watcher, list_status, updates};
+use super::watch::{CRD_POLL_INTERVAL, Relist, Update, Watcher, list_status, updates};
 use super::{discovery, root_cause};
 use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::model::workload::WorkloadKind;
@@ -66,7 +66,7 @@ impl Watcher {
             if let Err(problem) = self.discover_and_watch(&kind).await {
                 self.mark_unreadable(&kind, &problem);
             }
-            sleep(LONGEST_RETRY).await;
+            sleep(CRD_POLL_INTERVAL).await;
         }
     }
 

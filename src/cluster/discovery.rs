@@ -20,7 +20,7 @@ const REDISCOVERY_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Repeats discovery for ever, because a cluster can be upgraded under a running snug.
-pub async fn keep_up(client: Client, store: Arc<Store>) {
+pub async fn rediscover(client: Client, store: Arc<Store>) {
     loop {
         sleep(REDISCOVERY_INTERVAL).await;
         discover(&client, &store).await;

@@ -24,7 +24,7 @@ use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::telemetry::metrics::Metrics;
 
 /// How often snug looks for another project's CRD that is not installed.
-pub const LONGEST_RETRY: Duration = Duration::from_secs(8);
+pub const CRD_POLL_INTERVAL: Duration = Duration::from_secs(8);
 /// The number of failures in a row after which a refused list counts as lasting. The back-off spreads them over 6 to 11
 /// seconds.
 const LASTING_FAILURES: u32 = 4;
@@ -83,7 +83,7 @@ impl Watcher {
                     let is_not_installed = matches!(update, Update::NotInstalled);
                     self.apply(&kind, update, &mut relist).await;
                     if is_not_installed {
-                        sleep(LONGEST_RETRY).await;
+                        sleep(CRD_POLL_INTERVAL).await;
                     }
                 }
                 Err(error) => {

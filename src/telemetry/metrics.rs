@@ -30,7 +30,7 @@ pub struct Metrics {
     pub watch_errors: Counters<1>,
     pub unreadable_objects: Counters<1>,
     pub workloads: Gauges,
-    pub troubles: Gauges,
+    pub problems: Gauges,
     pub cpu: Gauges,
     pub memory: Gauges,
     pub overdue_boosts: Gauge,
@@ -113,7 +113,7 @@ impl Metrics {
             watch_errors: Counters::register(r, "watch_errors", ["kind"], "Failed lists and watches"),
             unreadable_objects: Counters::register(r, "unreadable_objects", ["kind"], "Objects that could not be read"),
             workloads: Gauges::register(r, "workloads", "state", "Workloads in labelled namespaces"),
-            troubles: Gauges::register(r, "workloads_in_trouble", "trouble", "Workloads that need a person"),
+            problems: Gauges::register(r, "workloads_in_trouble", "trouble", "Workloads that need a person"),
             cpu: Gauges::register(r, "cpu_requests_cores", "stage", "CPU requests over all replicas"),
             memory: Gauges::register(r, "memory_requests_bytes", "stage", "Memory requests over all replicas"),
             overdue_boosts: register(r, "boosts_overdue", "Pods whose boost should have ended", Gauge::default()),
@@ -129,7 +129,7 @@ impl Metrics {
 
     /// Clears the gauges that describe the whole cluster, because only the leader reports them.
     pub fn step_down(&self) {
-        [&self.workloads, &self.troubles, &self.cpu, &self.memory].iter().for_each(|gauges| gauges.family.clear());
+        [&self.workloads, &self.problems, &self.cpu, &self.memory].iter().for_each(|gauges| gauges.family.clear());
         [&self.leader, &self.overdue_boosts, &self.probe_failing].iter().for_each(|gauge| _ = gauge.set(0));
     }
 
@@ -148,7 +148,7 @@ mod tests {
     fn every_metric_that_an_alert_or_the_dashboard_uses_exists_with_its_labels() {
         // A family shows only once it has a series.
         let m = Metrics::new();
-        [&m.workloads, &m.troubles, &m.cpu, &m.memory].iter().for_each(|gauges| gauges.set("", 0.0));
+        [&m.workloads, &m.problems, &m.cpu, &m.memory].iter().for_each(|gauges| gauges.set("", 0.0));
         let counters =
             [&m.reconciles, &m.resizes, &m.disruptions, &m.boosts, &m.incidents, &m.kubelet_reads, &m.watch_errors];
         counters.iter().for_each(|counters| counters.count([""]));

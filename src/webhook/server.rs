@@ -20,7 +20,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::certificates::Served;
+use super::certificates::ServedCertificate;
 use super::connections;
 use super::mutation::Webhook;
 use super::registration::{MUTATE, VALIDATE};
@@ -45,7 +45,7 @@ struct ServerState {
 }
 
 /// Runs the server on threads of its own, so that a review never waits its turn behind a relist or the leader.
-pub async fn apart(server: impl Future<Output = io::Result<()>> + Send + 'static) -> io::Result<()> {
+pub async fn on_own_threads(server: impl Future<Output = io::Result<()>> + Send + 'static) -> io::Result<()> {
     let threads = thread::available_parallelism()?.get().min(MAX_THREADS);
     let mut builder = runtime::Builder::new_multi_thread();
     let (sender, receiver) = oneshot::channel();
@@ -61,7 +61,7 @@ pub async fn apart(server: impl Future<Output = io::Result<()>> + Send + 'static
 pub async fn serve(
     listener: TcpListener,
     webhook: Webhook,
-    certificate: Arc<Served>,
+    certificate: Arc<ServedCertificate>,
     draining: CancellationToken,
     stop: CancellationToken,
 ) -> io::Result<()> {

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::sizings::NOT_INSTALLED;
 use crate::cluster::raw::Raw;
 use crate::cluster::root_cause;
-use crate::cluster::watch::{LONGEST_RETRY, is_routine};
+use crate::cluster::watch::{CRD_POLL_INTERVAL, is_routine};
 use crate::index::ObjectKey;
 
 pub struct Mirror<T>(watch::Receiver<Reflection<T>>);
@@ -34,7 +34,7 @@ impl<T: Send + Sync + 'static> Mirror<T> {
             while !sender.is_closed() {
                 let failure = follow(api.clone(), read, &sender).await;
                 sender.send_modify(|reflection| reflection.failure = failure);
-                sleep(LONGEST_RETRY).await;
+                sleep(CRD_POLL_INTERVAL).await;
             }
         });
         Self(receiver)

@@ -6,6 +6,6 @@ mod rotator;
 mod served;
 mod source;
 
-pub use self::rotator::Keeper;
-pub use self::served::Served;
-pub use self::source::{Issuer, Source};
+pub use self::rotator::CertificateRotator;
+pub use self::served::ServedCertificate;
+pub use self::source::{CertificateSource, Issuer};

@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::material::Material;
-use super::served::Served;
-use super::source::{CertificateError, Source};
+use super::served::ServedCertificate;
+use super::source::{CertificateError, CertificateSource};
 use crate::api::keys::WEBHOOK;
 use crate::cluster::watch::changes_to;
 use crate::cluster::{CallError, call, post_params};
@@ -31,13 +31,13 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// How soon to retry after another replica has won a write.
 const CONFLICT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Keeper {
-    pub source: Source,
+pub struct CertificateRotator {
+    pub source: CertificateSource,
     pub client: Client,
     /// The URL to register, for a snug that runs outside the cluster.
     pub url: Option<WebhookUrl>,
     pub own_namespace: String,
-    pub served: Arc<Served>,
+    pub served: Arc<ServedCertificate>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -50,7 +50,7 @@ struct RotationState {
     written: Vec<WebhookKind>,
 }
 
-impl Keeper {
+impl CertificateRotator {
     pub async fn run(self) {
         let [mutating, validating] = WebhookKind::ALL.map(|kind| changes_to(kind.api(&self.client), WEBHOOK));
         let mut changes = pin!(select(select(mutating, validating), self.source.changes()));

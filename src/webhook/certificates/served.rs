@@ -8,9 +8,9 @@ use rustls::sign::CertifiedKey;
 
 /// The certificate that new connections get.
 #[derive(Debug, Default)]
-pub struct Served(ArcSwapOption<CertifiedKey>);
+pub struct ServedCertificate(ArcSwapOption<CertifiedKey>);
 
-impl Served {
+impl ServedCertificate {
     pub(super) fn replace(&self, key: Arc<CertifiedKey>) {
         self.0.store(Some(key));
     }
@@ -20,7 +20,7 @@ impl Served {
     }
 }
 
-impl ResolvesServerCert for Served {
+impl ResolvesServerCert for ServedCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.0.load_full()
     }

@@ -33,7 +33,7 @@ pub enum CertificateError {
     Unusable { place: String, problem: MaterialError },
 }
 
-pub enum Source {
+pub enum CertificateSource {
     Issued(Box<Issuer>),
     Directory(PathBuf),
 }
@@ -45,7 +45,7 @@ pub struct Issuer {
     pub lifetime: SignedDuration,
 }
 
-impl Source {
+impl CertificateSource {
     pub async fn load(&self, now: Timestamp) -> Result<Material, CertificateError> {
         match self {
             Self::Issued(issuer) => issuer.load(now).await,
