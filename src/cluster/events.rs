@@ -20,8 +20,8 @@ use crate::model::workload::OwnerRef;
 
 /// The API server refuses a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
-/// The longest workload name that leaves room, within an Event's 253 bytes, for the dot and the 16 hex digits of the time
-/// that [`Recorder`] appends to it.
+/// The longest workload name that leaves room, within an Event's 253 bytes, for the dot and the 16 hex digits of the
+/// time that [`Recorder`] appends to it.
 const MAX_RECORDED_NAME_BYTES: usize = 253 - 17;
 /// How long after its last repeat an Event can be repeated again, which is the same as in [`Recorder`].
 const SERIES_TIMEOUT: Duration = Duration::from_mins(6);
@@ -56,7 +56,8 @@ impl Events {
         Self { client, instance, recorders: recorders.build() }
     }
 
-    /// Logs an Event, and attaches it to the workload. A failure is only logged, since a lost Event is no reason to stop.
+    /// Logs an Event, and attaches it to the workload. A failure is only logged, since a lost Event is no reason to
+    /// stop.
     pub async fn publish(&self, namespace: &str, workload: &OwnerRef, Event { warning, reason, message }: &Event) {
         let OwnerRef { reference, uid } = workload;
         if *warning {
@@ -98,7 +99,8 @@ impl Events {
         };
         if let Some(recorder) = self.recorders.get(&key).await {
             match recorder.publish(event, regarding).await {
-                // A repeat patches the first Event. If that Event is gone, or RBAC forbids the patch, a new series starts.
+                // A repeat patches the first Event. If that Event is gone, or RBAC forbids the patch, a new series
+                // starts.
                 Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => {}
                 result => return result,
             }
@@ -110,7 +112,8 @@ impl Events {
         Ok(())
     }
 
-    /// Creates an Event for a workload whose name is too long for [`Recorder`]. Repeats of such an Event are not folded.
+    /// Creates an Event for a workload whose name is too long for [`Recorder`]. Repeats of such an Event are not
+    /// folded.
     async fn create_with_generated_name(
         &self,
         namespace: &str,

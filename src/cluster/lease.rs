@@ -58,7 +58,8 @@ struct ObservedLease {
 }
 
 impl Election {
-    /// Runs `work` whenever this process holds the Lease. The work must end after `stop`, and the Lease is then handed over.
+    /// Runs `work` whenever this process holds the Lease. The work must end after `stop`, and the Lease is then handed
+    /// over.
     pub async fn lead<F: Future<Output = ()>>(
         &self,
         metrics: &Metrics,

@@ -49,8 +49,8 @@ impl Store {
         self.changed.notify_waiters();
     }
 
-    /// Notes that a kind's first list has finished. The listed objects may name custom workload kinds, so after the last
-    /// list the store waits for those kinds too.
+    /// Notes that a kind's first list has finished. The listed objects may name custom workload kinds, so after the
+    /// last list the store waits for those kinds too.
     pub fn mark_synced(&self, kind: &Kind) {
         self.unsynced.send_if_modified(|kinds| {
             let was_awaited = kinds.extract_if(.., |other| other == kind).count() > 0;

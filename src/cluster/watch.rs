@@ -167,7 +167,8 @@ impl Watcher {
 }
 
 /// Whether the store may count as synced although the API server keeps refusing to list this kind. Another project's
-/// objects should not keep Pods from being sized. VPAs are the exception, because snug would fight one that it cannot see.
+/// objects should not keep Pods from being sized. VPAs are the exception, because snug would fight one that it cannot
+/// see.
 fn can_start_without(kind: &Kind) -> bool {
     *kind != Kind::Vpa && (kind.is_optional() || *kind == Kind::KnativeConfig)
 }

@@ -80,7 +80,8 @@ async fn keep_reading(session: &LeaderSession<'_>, prometheus: &Prometheus, peri
     }
 }
 
-/// Groups the workloads whose reads are due in this period, and marks each as being read so that the other loop skips it.
+/// Groups the workloads whose reads are due in this period, and marks each as being read so that the other loop skips
+/// it.
 fn claim_batches(session: &LeaderSession<'_>, prometheus: &Prometheus, period: Period) -> Vec<Batch> {
     let now = session.now();
     let mut batches = BTreeMap::<_, Batch>::new();
@@ -182,7 +183,8 @@ fn record_page(state: &mut UsageState, batch: &Batch, samples: impl Iterator<Ite
     }
     state.record(samples);
     state.reads.cursor = Some(Cursor { source: batch.fingerprint.clone(), until: stored(until) });
-    // Evaluations wait until the whole past is read, because half of a history would give a recommendation for the past.
+    // Evaluations wait until the whole past is read, because half of a history would give a recommendation for the
+    // past.
     if batch.period == Period::Past && state.reads.failure().is_none() {
         state.reads.source = None;
     }

@@ -51,8 +51,8 @@ struct UnusableHistory {
     problem: String,
 }
 
-/// Loads every stored history, retrying until the list succeeds. Nothing may be collected before then, or a short history
-/// would be saved over a long one.
+/// Loads every stored history, retrying until the list succeeds. Nothing may be collected before then, or a short
+/// history would be saved over a long one.
 pub async fn load(session: &LeaderSession<'_>, events: &Events) {
     while let Err(error) = try_load(session, events).await {
         warn!(
@@ -90,8 +90,9 @@ fn load_one(session: &LeaderSession<'_>, object: &Raw) -> Result<(), UnusableHis
     result.map_err(|problem| UnusableHistory { namespace: id.namespace, workload, problem })
 }
 
-/// Finds the workload that a UsageHistory belongs to, and the version of its encoding. Returns `None` if the object does
-/// not have the name that snug would give it, or if its workload is gone or was replaced by another of the same name.
+/// Finds the workload that a UsageHistory belongs to, and the version of its encoding. Returns `None` if the object
+/// does not have the name that snug would give it, or if its workload is gone or was replaced by another of the same
+/// name.
 fn identify(session: &LeaderSession<'_>, object: &Raw) -> Option<(WorkloadId, OwnerRef, i64)> {
     let Object { metadata, spec, .. } = parse::<Object<'_, SpecHeader>>(object.json()).ok()?;
     let SpecHeader { target_ref, version } = spec?;

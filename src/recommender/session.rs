@@ -20,7 +20,8 @@ use crate::telemetry::metrics::Metrics;
 /// A Kruize server's recommendations, by workload.
 pub type KruizeResults = BTreeMap<WorkloadId, Vec<Advised>>;
 
-/// One term as leader. Code that needs the store's lock and one of these takes the store's first.
+/// The recommender's state for one term as leader. Code that needs the store's lock and a lock here takes the store's
+/// first.
 pub struct LeaderSession<'a> {
     pub client: &'a Client,
     pub store: &'a Store,
@@ -47,8 +48,8 @@ impl<'a> LeaderSession<'a> {
         (self.clock)()
     }
 
-    /// Adds a state for each newly measured workload, and drops those of deleted workloads. A state lasts as long as its
-    /// workload, even while the namespace is not labelled.
+    /// Adds a state for each newly measured workload, and drops those of deleted workloads. A state lasts as long as
+    /// its workload, even while the namespace is not labelled.
     pub fn sync_states(&self) {
         let index = self.store.index();
         let mut states = self.states.lock();
@@ -71,8 +72,8 @@ impl<'a> LeaderSession<'a> {
         }
     }
 
-    /// Visits one workload and its state. Returns `None` if either is gone, or if the state belongs to an earlier workload
-    /// of the same name.
+    /// Visits one workload and its state. Returns `None` if either is gone, or if the state belongs to an earlier
+    /// workload of the same name.
     pub fn with_state<T>(
         &self,
         id: &WorkloadId,

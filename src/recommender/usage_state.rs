@@ -30,8 +30,8 @@ pub struct UsageState {
 /// How far the reading of a workload's usage has come.
 #[derive(Default)]
 pub struct ReadState {
-    /// The name of the source of usage. It is `None`, which holds back evaluations, until the source has been read up to
-    /// the present or has failed.
+    /// The name of the source of usage. It is `None`, which holds back evaluations, until the source has been read up
+    /// to the present or has failed.
     pub source: Option<&'static str>,
     /// How far Prometheus has been read.
     pub cursor: Option<Cursor>,

@@ -12,7 +12,7 @@ use crate::formats::kubernetes::pod_metrics::read_pod_metrics;
 use crate::model::running::RunningPod;
 use crate::model::usage::{PodReadings, Summary};
 
-/// One reading of all running Pods.
+/// The readings of all running Pods at one time.
 pub enum Sweep {
     /// Holds each Pod's readings by namespace and name.
     MetricsApi(HashMap<(String, String), PodReadings>),
@@ -52,8 +52,8 @@ impl Sweep {
     }
 }
 
-/// Returns `None` if metrics.k8s.io fails or lists no Pods at all. An empty list means that the metrics server cannot read
-/// the kubelets, which snug may still be able to do.
+/// Returns `None` if metrics.k8s.io fails or lists no Pods at all. An empty list means that the metrics server cannot
+/// read the kubelets, which snug may still be able to do.
 async fn from_metrics_api(client: &Client) -> Option<HashMap<(String, String), PodReadings>> {
     let request = Request::get("/apis/metrics.k8s.io/v1beta1/pods").body(Vec::new()).ok()?;
     let json = call("list PodMetrics", client.request_text(request)).await.ok()?;

@@ -76,7 +76,8 @@ impl Endpoint {
         Self { address: address.into(), client, credentials: Credentials::None }
     }
 
-    /// Sends a GET, or a POST if there is a form, and returns the status and the body. No HTTP status counts as an error.
+    /// Sends a GET, or a POST if there is a form, and returns the status and the body. No HTTP status counts as an
+    /// error.
     pub async fn request(&self, path: &str, form: Option<&[(&str, &str)]>) -> Result<(u16, Bytes), QueryError> {
         let failed = |error: &(dyn std::error::Error + 'static)| QueryError::Failed(root_cause(error));
         let mut request = match form {

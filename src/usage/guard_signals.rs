@@ -72,7 +72,8 @@ impl SignalWatch<'_> {
             Ok(before) => self.flags(&id, &guard_query, None).await.map(|now| [before, now]),
             Err(error) => Err(error),
         };
-        // The first error is kept. Later ones differ in their ports and request ids, and each would cause a status write.
+        // The first error is kept. Later ones differ in their ports and request ids, and each would cause a status
+        // write.
         let answer = answer.map_err(|error| known.and_then(Result::err).unwrap_or(error));
         self.record(id, Some(GuardSignals { query: guard_query, answer }));
     }

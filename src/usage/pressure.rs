@@ -29,7 +29,8 @@ pub struct PressureWatch {
 }
 
 impl PressureWatch {
-    /// Sweeps the kubelets for ever. A sweep uses what Prometheus said during the sweep before, so it never waits for it.
+    /// Sweeps the kubelets for ever. A sweep uses what Prometheus said during the sweep before, so it never waits for
+    /// it.
     pub async fn run(self) {
         let mut stalls = HashMap::new();
         loop {

@@ -29,7 +29,7 @@ pub struct Prometheus {
     clock: fn() -> Timestamp,
 }
 
-/// One namespace's samples from some time until now.
+/// Reads one namespace's samples from some time until now, a page at a time.
 pub struct Pages<'a> {
     prometheus: &'a Prometheus,
     profile: &'a Profile,
@@ -59,8 +59,8 @@ impl Pace {
         Timestamp::from_second((now.as_second() - lag) / step * step).unwrap_or(now)
     }
 
-    /// Returns the step and the last point of the page after `cursor`. Fine steps lead up to a slot's edge, coarse steps
-    /// cover the past, and fine steps cover what is left.
+    /// Returns the step and the last point of the page after `cursor`. Fine steps lead up to a slot's edge, coarse
+    /// steps cover the past, and fine steps cover what is left.
     fn next_span(self, cursor: i64, end: i64, points: i64) -> (i64, i64) {
         let past = (end - if self == Self::Eager { 600 } else { 0 }) / COARSE_STEP * COARSE_STEP;
         let (step, last) = match (cursor < past, cursor % COARSE_STEP == 0) {
@@ -141,8 +141,8 @@ impl Prometheus {
     }
 
     async fn query(&self, route: &str, form: &[(&str, &str)]) -> Result<Vec<Series>, QueryError> {
-        // The server's timeout is shorter than snug's, so that the server gives up first and says why. Partial responses
-        // are turned off, because Thanos would otherwise give them.
+        // The server's timeout is shorter than snug's, so that the server gives up first and says why. Partial
+        // responses are turned off, because Thanos would otherwise give them.
         let timeout = format!("{}s", REQUEST_TIMEOUT.as_secs() - 5);
         let form = [form, &[("timeout", &timeout), ("partial_response", "false")]].concat();
         let (status, body) = self.endpoint.request(&format!("/api/v1/{route}"), Some(&form)).await?;
@@ -178,8 +178,8 @@ impl Pages<'_> {
         Ok(None)
     }
 
-    /// Sets the size of the next page, and remembers it for the namespace's next read. Pages shrink when the server is slow,
-    /// and grow with each full one that it answers.
+    /// Sets the size of the next page, and remembers it for the namespace's next read. Pages shrink when the server is
+    /// slow, and grow with each full one that it answers.
     fn set_page_size(&mut self, points: i64) {
         self.points = points;
         let mut reduced_points = self.prometheus.reduced_points.lock();

@@ -79,8 +79,8 @@ impl<'a, Object> WireRequest<'a, Object> {
     }
 }
 
-/// Reads a review. A valid one is parsed once. Only after a failure is it parsed again, to find out whether the Pod or the
-/// review is at fault.
+/// Reads a review. A valid one is parsed once. Only after a failure is it parsed again, to find out whether the Pod or
+/// the review is at fault.
 pub fn read(body: &[u8]) -> Result<MutationRequest<'_>, BadReview> {
     let text = str::from_utf8(body).map_err(|error| BadReview::Malformed(error.to_string()))?;
     if is_too_deep(body) {

@@ -124,8 +124,8 @@ impl ServerState {
         response
     }
 
-    /// Reads a body, and charges the budget as the bytes arrive, so that a client which only announces a large body holds
-    /// none of it. Dropping the permit gives the bytes back.
+    /// Reads a body, and charges the budget as the bytes arrive, so that a client which only announces a large body
+    /// holds none of it. Dropping the permit gives the bytes back.
     async fn read(&self, mut body: Body) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut short or larger than {} MiB", MAX_BYTES >> 20));

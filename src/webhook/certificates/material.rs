@@ -97,7 +97,8 @@ impl Pems {
 }
 
 impl Material {
-    /// Returns when to renew: two thirds of the way through the certificate's life, or through `lifetime` if that is shorter.
+    /// Returns when to renew: two thirds of the way through the certificate's life, or through `lifetime` if that is
+    /// shorter.
     pub fn renewal(&self, lifetime: SignedDuration) -> Timestamp {
         self.after_issue(self.life().min(lifetime) / 3 * 2)
     }

@@ -1,5 +1,5 @@
-//! The webhook's TLS certificate. `source` loads or issues it, `rotator` makes the API server trust it, and `served` hands
-//! it to the TLS server.
+//! The webhook's TLS certificate. `source` loads or issues it, `rotator` makes the API server trust it, and `served`
+//! hands it to the TLS server.
 
 mod material;
 mod rotator;

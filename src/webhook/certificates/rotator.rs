@@ -71,11 +71,11 @@ impl CertificateRotator {
         }
     }
 
-    /// Loads the certificate, publishes its CA, and serves it once it is trusted. Returns how long to wait before the next
-    /// refresh.
+    /// Loads the certificate, publishes its CA, and serves it once it is trusted. Returns how long to wait before the
+    /// next refresh.
     async fn refresh(&self, state: &mut RotationState) -> Result<Duration, CertificateError> {
-        // The configurations are read before the source. If they hold a CA that is new to this replica, the source then has
-        // that CA too, and it is not removed as stale.
+        // The configurations are read before the source. If they hold a CA that is new to this replica, the source then
+        // has that CA too, and it is not removed as stale.
         let read = async |kind: WebhookKind| {
             call("read a webhook configuration", kind.api(&self.client).get_opt(WEBHOOK)).await
         };
