@@ -147,6 +147,7 @@ async fn a_relist_that_fails_halfway_removes_nothing_and_vouches_for_nothing() {
     api.close_watches();
     api.delete("deployments", "a");
     wait("0.5s").await;
+    assert_eq!(api.requests(|request| request.params.contains_key("continue")).len(), 1);
     assert_eq!(indexed(&watcher, &DEPLOYMENTS), ["a", "b"]);
     api.stop_intercepting();
     wait("2s").await;
