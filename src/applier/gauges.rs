@@ -37,7 +37,7 @@ fn publish(summary: &FleetSummary, metrics: &Metrics) {
         metrics.workloads.set(phase.into(), summary.phases.iter().filter(|&one| one == phase).count() as f64);
     }
     for problem in Problem::VARIANTS {
-        metrics.troubles.set(problem.into(), summary.problems.iter().filter(|&one| one == problem).count() as f64);
+        metrics.problems.set(problem.into(), summary.problems.iter().filter(|&one| one == problem).count() as f64);
     }
     let Footprint { baseline, requested, recommended } = summary.footprint;
     for (stage, amounts) in [("baseline", baseline), ("requested", requested), ("recommended", recommended)] {

@@ -48,7 +48,7 @@ pub struct Applier {
 impl Applier {
     pub async fn lead(&self, term: &Term) {
         let Self { client, store, metrics, kubelets, own_namespace, identity } = self;
-        let events = Events { client: client.clone(), instance: identity.clone() };
+        let events = Events::new(client.clone(), identity.clone());
         let backend = Kubernetes { client, store, metrics, kubelets, own_namespace, events, term };
         tokio::join!(
             self.work(&backend),

@@ -30,7 +30,7 @@ pub struct Metrics {
     pub watch_errors: Counters<1>,
     pub unreadable_objects: Counters<1>,
     pub workloads: Gauges,
-    pub troubles: Gauges,
+    pub problems: Gauges,
     pub cpu: Gauges,
     pub memory: Gauges,
     pub overdue_boosts: Gauge,
@@ -113,7 +113,7 @@ impl Metrics {
             watch_errors: Counters::register(r, "watch_errors", ["kind"], "Failed lists and watches"),
             unreadable_objects: Counters::register(r, "unreadable_objects", ["kind"], "Objects that could not be read"),
             workloads: Gauges::register(r, "workloads", "state", "Workloads in labelled namespaces"),
-            troubles: Gauges::register(r, "workloads_in_trouble", "trouble", "Workloads that need a person"),
+            problems: Gauges::register(r, "workloads_in_trouble", "trouble", "Workloads that need a person"),
             cpu: Gauges::register(r, "cpu_requests_cores", "stage", "CPU requests over all replicas"),
             memory: Gauges::register(r, "memory_requests_bytes", "stage", "Memory requests over all replicas"),
             overdue_boosts: register(r, "boosts_overdue", "Pods whose boost should have ended", Gauge::default()),
@@ -127,13 +127,13 @@ impl Metrics {
         }
     }
 
-    /// Only the leader speaks for the cluster.
+    /// Clears the gauges that describe the whole cluster, because only the leader reports them.
     pub fn step_down(&self) {
-        [&self.workloads, &self.troubles, &self.cpu, &self.memory].iter().for_each(|gauges| gauges.family.clear());
+        [&self.workloads, &self.problems, &self.cpu, &self.memory].iter().for_each(|gauges| gauges.family.clear());
         [&self.leader, &self.overdue_boosts, &self.probe_failing].iter().for_each(|gauge| _ = gauge.set(0));
     }
 
-    /// In the OpenMetrics text format.
+    /// Renders every metric in the OpenMetrics text format.
     pub fn render(&self) -> String {
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text).unwrap_or_default()
@@ -148,7 +148,7 @@ mod tests {
     fn every_metric_that_an_alert_or_the_dashboard_uses_exists_with_its_labels() {
         // A family shows only once it has a series.
         let m = Metrics::new();
-        [&m.workloads, &m.troubles, &m.cpu, &m.memory].iter().for_each(|gauges| gauges.set("", 0.0));
+        [&m.workloads, &m.problems, &m.cpu, &m.memory].iter().for_each(|gauges| gauges.set("", 0.0));
         let counters =
             [&m.reconciles, &m.resizes, &m.disruptions, &m.boosts, &m.incidents, &m.kubelet_reads, &m.watch_errors];
         counters.iter().for_each(|counters| counters.count([""]));
@@ -160,9 +160,9 @@ mod tests {
         for rest in files.iter().flat_map(|text| text.split("snug_").skip(1)) {
             let (name, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_lowercase() && c != '_').unwrap());
             let label = rest.strip_prefix('{').and_then(|rest| rest.split('=').next()).unwrap_or_default();
-            let is_it =
+            let is_match =
                 |line: &str| line.split([' ', '{']).next() == Some(&format!("snug_{name}")) && line.contains(label);
-            assert!(served.lines().any(is_it), "snug_{name} {label}");
+            assert!(served.lines().any(is_match), "snug_{name} {label}");
         }
     }
 }
