@@ -8,7 +8,7 @@ use anyhow::ensure;
 use jiff::SignedDuration;
 
 use super::connection::Connection;
-use super::misuse;
+use super::misuse::misuse;
 use super::output::{Output, Progress, complain, print, print_view};
 use super::prices::PriceFlags;
 use super::sources::PrometheusFlags;

@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use super::connection::Connection;
+use super::listen::{address, bind};
 use super::output::print;
 use super::prices::PriceFlags;
-use super::serve::{address, bind};
-use crate::tools::console::Console;
+use crate::tools::console::{Console, routes};
 use crate::tools::inspect::fleet::Fleet;
 use crate::tools::views::fleet::Prices;
 
@@ -29,7 +29,7 @@ pub async fn run(Args { listen, prices, currency }: Args, connection: &Connectio
     let console = Console { fleet: Fleet::watch(&inspector), inspector, cluster: connection.name(), prices, currency };
     print(&format!("The console is at http://{}. Press Ctrl-C to stop it.\n", listener.local_addr()?))?;
     tokio::select! {
-        served = axum::serve(listener, console.routes()) => served?,
+        served = axum::serve(listener, routes(console)) => served?,
         signal = tokio::signal::ctrl_c() => signal?,
     }
     Ok(ExitCode::SUCCESS)

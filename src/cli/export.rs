@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
-use super::misuse;
+use super::misuse::misuse;
 use super::output::{Output, complain, print, print_objects, yaml};
 use crate::formats::manifests;
 use crate::index::Requeue;
 use crate::model::workload::{WorkloadId, WorkloadRef};
 use crate::tools::export::{Export, Stage};
 use crate::tools::inspect::sizings::target;
-use crate::tools::inspect::snapshot;
+use crate::tools::inspect::snapshot::{self, Snapshot};
 use crate::tools::views::export::{csv, experiment, json_patch, merge_patch};
 use crate::tools::views::findings::Severity;
 
@@ -59,7 +59,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     }
     let inspector = connection.inspector(false).await?;
     inspector.reach().await?;
-    let mut snapshot = inspector.snapshot(inspector.scope.as_deref(), snapshot::for_deciding).await?;
+    let mut snapshot = Snapshot::take(&inspector, inspector.scope.as_deref(), snapshot::is_read_by_applier).await?;
     snapshot.warning().iter().for_each(|warning| complain(Severity::Warning, warning));
 
     let stage = if args.sizes == Sizes::Approved { Stage::Approved } else { Stage::Recommended };

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::connection::Connection;
+use super::input;
+use super::misuse::misuse;
 use super::output::{Output, complain, print_objects};
-use super::{input, misuse};
 use crate::recommend::kruize::Term;
 use crate::tools::import::Imports;
 use crate::tools::views::findings::Severity;

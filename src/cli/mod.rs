@@ -4,11 +4,14 @@ mod act;
 mod backtest;
 mod connection;
 mod console;
+mod doctor;
 mod explain;
 mod export;
 mod import;
 mod input;
 mod leader;
+mod listen;
+mod misuse;
 mod offline;
 mod output;
 mod plan;
@@ -26,8 +29,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connection::Connection;
+use self::misuse::{Misuse, misuse};
 use self::output::Output;
-use crate::tools::doctor;
 use crate::tools::inspect::requests;
 use crate::tools::requests::Request;
 use crate::tools::views::findings::Severity;
@@ -111,7 +114,7 @@ enum Command {
     },
     /// Print a page of docs/reference
     #[command(hide = true)]
-    Reference { page: reference::Page },
+    Reference { page: reference::ReferencePage },
 }
 
 pub fn run() -> ExitCode {
@@ -137,10 +140,10 @@ pub fn run() -> ExitCode {
         Command::Restore(ref args) => act(Request::Restore { replace: args.replace }, &args.common),
         Command::Status(args) => block_on(status::run(&args, &connection, output)),
         Command::Console(args) => block_on(console::run(args, &connection)),
-        Command::Doctor => block_on(examine(&connection, output)),
+        Command::Doctor => block_on(doctor::run(&connection, output)),
         Command::Mcp => block_on(async { crate::tools::mcp::serve(connection.inspector(true).await?).await.map(done) }),
         Command::Completion { shell } => output::print(&completion(shell)).map(done),
-        Command::Reference { page } => output::print(&page.render()).map(done),
+        Command::Reference { page } => output::print(&page.render(Cli::command())).map(done),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(Severity::Error, &format!("{error:#}"));
@@ -148,29 +151,11 @@ pub fn run() -> ExitCode {
     })
 }
 
-async fn examine(connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
-    let mut inspector = connection.inspector(true).await?;
-    // Naming snug's own namespace, as for `serve`, asks about all that it sizes.
-    inspector.scope.take_if(|scope| *scope == inspector.home);
-    let checkup = doctor::examine(&inspector).await?;
-    output::print_view(output, &checkup)?;
-    Ok(if checkup.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
 /// Into memory, because the generator panics on a closed pipe.
 fn completion(shell: clap_complete::Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "snug", &mut script);
     String::from_utf8_lossy(&script).into()
-}
-
-/// Bad usage that clap cannot tell.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Misuse(String);
-
-fn misuse(message: impl Into<String>) -> anyhow::Error {
-    Misuse(message.into()).into()
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use anyhow::{anyhow, ensure};
 
 use super::connection::Connection;
+use super::import;
+use super::misuse::misuse;
 use super::output::{Output, Progress, fitted, print};
 use super::sources::PrometheusFlags;
 use super::usage::{Given, scan};
-use super::{import, misuse};
 use crate::api::recommendation_policy::KruizeMode;
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::kruize::{Term, Tuning};

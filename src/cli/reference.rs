@@ -1,25 +1,24 @@
 //! The pages of `docs/reference`, which `make generate` writes from the code.
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use serde_json::{Value, json};
 
-use super::Cli;
 use crate::settings::{KEYS, meaning};
 
 /// A status has more levels than anyone reads.
 const STATUS_DEPTH: usize = 1;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Page {
+pub enum ReferencePage {
     Cli,
     Crds,
     Settings,
 }
 
-impl Page {
-    pub fn render(self) -> String {
+impl ReferencePage {
+    pub fn render(self, cli: Command) -> String {
         let (title, body) = match self {
-            Self::Cli => ("Command line reference", commands()),
+            Self::Cli => ("Command line reference", commands(cli)),
             Self::Crds => ("CRD reference", crds()),
             Self::Settings => ("Settings reference", settings()),
         };
@@ -48,8 +47,7 @@ fn settings() -> String {
     format!("\n{preface}\n{}", table(["Key", "Default", "Meaning"], rows))
 }
 
-fn commands() -> String {
-    let mut cli = Cli::command();
+fn commands(mut cli: Command) -> String {
     cli.build();
     let flags = |command: &Command, is_global: bool| {
         let own =

@@ -1,12 +1,12 @@
 //! `snug serve`: starts the watches and the roles, and stops them in order.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use futures::{FutureExt, TryFutureExt};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Namespace;
@@ -19,7 +19,8 @@ use tracing::info;
 
 use super::connection::{Connection, connect, dns_label};
 use super::leader::Leader;
-use super::misuse;
+use super::listen::{address, bind};
+use super::misuse::misuse;
 use super::sources::PrometheusFlags;
 use crate::api::keys::{APPLIER, DEFAULT_NAMESPACE, MANAGER, RECOMMENDER, WEBHOOK};
 use crate::applier::Applier;
@@ -285,19 +286,6 @@ impl Process {
         self.background.spawn(server.serve(routes.into_make_service()).err_into());
         Ok(())
     }
-}
-
-pub fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    let listener =
-        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}; free it, or change {flag}"))?;
-    listener.set_nonblocking(true)?;
-    info!(flag, address = listener.local_addr()?.to_string(), "listening");
-    Ok(listener)
-}
-
-pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let full = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost", "127.0.0.1") };
-    full.parse().map_err(|_| "write it like 127.0.0.1:8443, [::]:8443 or :8443")
 }
 
 fn lifetime(text: &str) -> Result<SignedDuration, &'static str> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use axum::http::{HeaderName, HeaderValue};
 
-use super::misuse;
+use super::misuse::misuse;
 use crate::usage::endpoint::{Access, Credentials, Endpoint};
 use crate::usage::prometheus::Prometheus;
 

@@ -13,6 +13,7 @@ use crate::model::intervals::Subject;
 use crate::model::workload::WorkloadRef;
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::sampling::Owners;
+use crate::tools::inspect::snapshot::Snapshot;
 use crate::tools::views::findings::Severity;
 use crate::usage::prometheus::{Pace, Prometheus};
 
@@ -53,7 +54,7 @@ pub async fn scan(
 
 async fn list(connection: &Connection) -> anyhow::Result<Index> {
     let inspector = connection.inspector(false).await?;
-    let snapshot = inspector.snapshot(inspector.scope.as_deref(), |kind| *kind == Kind::LimitRange).await?;
+    let snapshot = Snapshot::take(&inspector, inspector.scope.as_deref(), |kind| *kind == Kind::LimitRange).await?;
     snapshot.warning().iter().for_each(|warning| complain(Severity::Warning, warning));
     Ok(snapshot.index)
 }

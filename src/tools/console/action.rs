@@ -8,14 +8,17 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::errors::no_such_page;
 use super::layout::{Page, WORKLOADS};
-use super::workload::{Place, field_headings};
-use super::{Console, Shared, no_such_page, parts};
+use super::parts;
+use super::state::{Console, ConsoleState};
+use super::workload_path::WorkloadPath;
 use crate::api::sizing::SizingStatus;
 use crate::model::reason::Code;
 use crate::model::resources::Field;
 use crate::model::workload::WorkloadId;
-use crate::tools::inspect::{requests, snapshot};
+use crate::tools::inspect::requests;
+use crate::tools::inspect::snapshot::{self, Snapshot};
 use crate::tools::preview;
 use crate::tools::requests::{Request, Verdict};
 use crate::tools::views::pods::sentence;
@@ -31,7 +34,7 @@ pub enum Action {
 }
 
 #[derive(Deserialize)]
-pub struct Named {
+pub struct ActionPath {
     action: String,
 }
 
@@ -79,15 +82,19 @@ impl Action {
     }
 }
 
-pub async fn preview(console: Shared, Path(place): Path<Place>, Path(named): Path<Named>) -> Response {
+pub async fn preview(
+    console: ConsoleState,
+    Path(place): Path<WorkloadPath>,
+    Path(named): Path<ActionPath>,
+) -> Response {
     let shown = async { show(&console, &place.sizing(&console).await?.id(), named.action()?).await };
     console.respond(shown.await.map(|(page, _)| page))
 }
 
 pub async fn confirm(
-    console: Shared,
-    Path(place): Path<Place>,
-    Path(named): Path<Named>,
+    console: ConsoleState,
+    Path(place): Path<WorkloadPath>,
+    Path(named): Path<ActionPath>,
     Form(form): Form<Confirmation>,
 ) -> Response {
     let outcome = async {
@@ -108,7 +115,7 @@ pub async fn confirm(
     outcome.await.unwrap_or_else(|error| console.respond(Err(error)))
 }
 
-impl Named {
+impl ActionPath {
     fn action(&self) -> anyhow::Result<Action> {
         self.action.parse().map_err(|_| no_such_page())
     }
@@ -116,7 +123,7 @@ impl Named {
 
 /// With a fingerprint of the recommendation that it goes by.
 async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Result<(Page, u32)> {
-    let snapshot = console.inspector.snapshot(Some(&id.namespace), snapshot::for_deciding).await?;
+    let snapshot = Snapshot::take(&console.inspector, Some(&id.namespace), snapshot::is_read_by_applier).await?;
     let (warnings, request) = (snapshot.warning().into_iter().collect(), action.request());
     let before = snapshot.index.workload(id).and_then(|workload| workload.status().cloned());
     let after = preview::preview(snapshot.index, id, &request, Timestamp::now());
@@ -141,7 +148,7 @@ async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Res
             }
         }
     };
-    Ok((Page { title, ..Page::of_tab(WORKLOADS, warnings, body) }, fingerprint))
+    Ok((Page { title, ..Page::in_tab(WORKLOADS, warnings, body) }, fingerprint))
 }
 
 fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
@@ -159,7 +166,7 @@ fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
     let (soaking, notes): (Vec<_>, Vec<_>) = after.reasons.iter().partition(|note| Code::Soaking.is(&note.reason));
     html! {
         h3 { "New Pods" }
-        (parts::table(html! { th { "Container" } (field_headings()) }, rows))
+        (parts::table(html! { th { "Container" } (parts::field_headings()) }, rows))
         h3 { "Running Pods" }
         ul.lines {
             @if pods.off_target.is_empty() { li { "None changes at once." } }

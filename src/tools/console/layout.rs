@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::Console;
+use super::parts;
 
 pub const OVERVIEW: (&str, &str) = ("/", "Overview");
 pub const WORKLOADS: (&str, &str) = ("/workloads", "Workloads");
@@ -23,12 +23,13 @@ impl Page {
         Self { title: title.into(), tab: None, warnings: Vec::new(), is_live: false, body }
     }
 
-    pub fn of_tab(tab: (&'static str, &'static str), warnings: Vec<String>, body: Markup) -> Self {
+    pub fn in_tab(tab: (&'static str, &'static str), warnings: Vec<String>, body: Markup) -> Self {
         Self { tab: Some(tab), warnings, ..Self::new(tab.1, body) }
     }
 }
 
-pub fn render(console: &Console, page: Page) -> Markup {
+/// `scope` is the one namespace that the console shows, or `None` for all.
+pub fn render(page: Page, cluster: &str, scope: Option<&str>) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -49,11 +50,11 @@ pub fn render(console: &Console, page: Page) -> Markup {
                             a href=(tab.0) aria-current=[(page.tab == Some(tab)).then_some("page")] { (tab.1) }
                         }
                     }
-                    span.place { (console.cluster) " · " (console.inspector.scope.as_deref().unwrap_or("all namespaces")) }
+                    span.place { (cluster) " · " (scope.unwrap_or("all namespaces")) }
                     button #theme type="button" aria-label="Switch between light and dark" title="Light or dark" { "◐" }
                 }
                 main #main data-live[page.is_live] {
-                    @for warning in &page.warnings { p.notice.warn role="status" { (super::parts::capitalized(warning)) } }
+                    @for warning in &page.warnings { p.notice.warn role="status" { (parts::capitalized(warning)) } }
                     (page.body)
                 }
                 footer { "snug " (env!("CARGO_PKG_VERSION")) " · Times are in UTC." }

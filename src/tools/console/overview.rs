@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use strum::VariantArray;
 
+use super::chart;
 use super::layout::{OVERVIEW, Page};
 use super::parts::{self, grouped};
-use super::{Console, Shared, chart};
+use super::state::{Console, ConsoleState};
 use crate::model::resources::{ByResource, Resource};
 use crate::reconcile::fleet_summary::Phase;
 use crate::tools::inspect::fleet::Survey;
@@ -17,9 +18,9 @@ use crate::tools::views::text::roughly;
 const DAYS: i64 = 14;
 const LISTED: usize = 5;
 
-pub async fn page(console: Shared) -> Response {
+pub async fn page(console: ConsoleState) -> Response {
     console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
-        Page::of_tab(OVERVIEW, warnings, if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows) })
+        Page::in_tab(OVERVIEW, warnings, if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows) })
     }))
 }
 

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::Console;
 use crate::model::resources::{ByResource, Resource};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Phase, Problem};
@@ -99,17 +98,6 @@ pub fn table(head: Markup, rows: Markup) -> Markup {
     html! { div.scroll { table { thead { tr { (head) } } tbody { (rows) } } } }
 }
 
-impl Console {
-    /// For a month. Nothing without prices.
-    pub(super) fn money(&self, amounts: ByResource<f64>) -> Option<String> {
-        let cost = self.prices.monthly(amounts)?.round();
-        Some(format!("{}{}{}", if cost < 0.0 { "-" } else { "" }, self.currency, grouped(cost.abs() as u64)))
-    }
-
-    pub(super) fn saving(&self, amounts: ByResource<f64>) -> Markup {
-        match self.money(amounts) {
-            Some(money) => html! { strong { (money) } span.sub { (both(amounts)) } },
-            None => html! { (both(amounts)) },
-        }
-    }
+pub fn field_headings() -> Markup {
+    html! { @for label in ["CPU request", "Memory request", "CPU limit", "Memory limit"] { th.num { (label) } } }
 }

@@ -4,11 +4,12 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::layout::{POLICIES, Page};
-use super::{Shared, parts};
+use super::parts;
+use super::state::ConsoleState;
 use crate::api::policy::Mode;
 use crate::tools::views::policies::{PolicyOutline, Window};
 
-pub async fn page(console: Shared) -> Response {
+pub async fn page(console: ConsoleState) -> Response {
     console.respond(console.inspector.policies().await.map_err(Into::into).map(|all| {
         let recommendation = html! {
             p { "Annotations are enough to size a workload. An AutoscalingPolicy gives many their settings, and says when they may change." }
@@ -21,7 +22,7 @@ pub async fn page(console: Shared) -> Response {
                 @for (outline, _) in &all { (card(outline)) }
             }
         };
-        Page::of_tab(POLICIES, Vec::new(), body)
+        Page::in_tab(POLICIES, Vec::new(), body)
     }))
 }
 

@@ -7,17 +7,17 @@ use axum::extract::{Path, Query};
 use axum::response::Response;
 use jiff::Timestamp;
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use super::action::Action;
 use super::layout::{Page, WORKLOADS};
-use super::{Console, Shared, chart, no_such_page, parts};
-use crate::api::sizing::{Sizing, SizingStatus};
+use super::state::{Console, ConsoleState};
+use super::workload_path::WorkloadPath;
+use super::{chart, parts};
+use crate::api::sizing::SizingStatus;
 use crate::model::history::History;
 use crate::model::resources::{Field, Resource};
-use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
-use crate::model::{is_dns_label, is_object_name};
 use crate::reconcile::fleet_summary::Phase;
+use crate::tools::inspect::pods::list_pods;
 use crate::tools::views::explanation::{Explanation, Setting, Stages};
 use crate::tools::views::fleet::Row;
 use crate::tools::views::pods::PodState;
@@ -28,38 +28,19 @@ use crate::tools::views::timeline::Timeline;
 const RANGES: [(&str, i64); 5] = [("1h", 1), ("6h", 6), ("1d", 24), ("7d", 7 * 24), ("15d", 15 * 24)];
 const MAX_PODS: usize = 200;
 
-#[derive(Deserialize)]
-pub struct Place {
-    namespace: String,
-    kind: String,
-    name: String,
-}
-
-impl Place {
-    /// A Sizing's name has the kind in lowercase, so that is all that has to be known of it.
-    pub async fn sizing(self, console: &Console) -> anyhow::Result<Sizing> {
-        let Self { namespace, kind, name } = self;
-        if !is_dns_label(&namespace) || !is_object_name(&kind) || !is_object_name(&name) {
-            return Err(no_such_page());
-        }
-        let known = WorkloadKind::KNOWN.into_iter().find(|known| known.lowercase() == kind);
-        let workload = WorkloadRef { kind: known.unwrap_or_else(|| WorkloadKind::named("", &kind)), name };
-        console.inspector.sizing(&WorkloadId { namespace, workload }).await
-    }
-}
-
 pub async fn page(
-    console: Shared,
-    Path(place): Path<Place>,
+    console: ConsoleState,
+    Path(place): Path<WorkloadPath>,
     Query(query): Query<BTreeMap<String, String>>,
 ) -> Response {
     console.respond(build(&console, place, query.get("range")).await)
 }
 
-async fn build(console: &Console, place: Place, range: Option<&String>) -> anyhow::Result<Page> {
+async fn build(console: &Console, place: WorkloadPath, range: Option<&String>) -> anyhow::Result<Page> {
     let (sizing, now) = (place.sizing(console).await?, Timestamp::now());
     let (row, status) = (Row::of(&sizing, None, now), sizing.status.clone().unwrap_or_default());
-    let (pods, history) = tokio::join!(console.inspector.pods(&row.id, &status), console.inspector.history(&row.id));
+    let (pods, history) =
+        tokio::join!(list_pods(&console.inspector, &row.id, &status), console.inspector.history(&row.id));
     let warnings = history.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect();
     let (history, saved) = history.ok().flatten().unzip();
     let (history, explanation) = (history.unwrap_or_default(), Explanation::from(sizing));
@@ -92,7 +73,7 @@ async fn build(console: &Console, place: Place, range: Option<&String>) -> anyho
     };
     let is_live =
         row.standing == Phase::Changing || status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
-    Ok(Page { title: row.id.workload.to_string(), is_live, ..Page::of_tab(WORKLOADS, warnings, body) })
+    Ok(Page { title: row.id.workload.to_string(), is_live, ..Page::in_tab(WORKLOADS, warnings, body) })
 }
 
 fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Explanation) -> Markup {
@@ -143,13 +124,9 @@ fn container(stages: &Stages, status: &SizingStatus, history: &History, period: 
                     (chart::timeline(name, &Timeline::of(status, history.get(name).unwrap_or(&blank), name, resource, period.clone())))
                 }
             }
-            (parts::table(html! { th { "Stage" } (field_headings()) }, rows))
+            (parts::table(html! { th { "Stage" } (parts::field_headings()) }, rows))
         }
     }
-}
-
-pub fn field_headings() -> Markup {
-    html! { @for label in ["CPU request", "Memory request", "CPU limit", "Memory limit"] { th.num { (label) } } }
 }
 
 fn reasons(explanation: &Explanation) -> Markup {

@@ -8,7 +8,8 @@ use maud::{Markup, html};
 use strum::VariantArray;
 
 use super::layout::{Page, WORKLOADS};
-use super::{Console, Shared, parts};
+use super::parts;
+use super::state::{Console, ConsoleState};
 use crate::model::resources::Resource;
 use crate::reconcile::fleet_summary::Phase;
 use crate::tools::inspect::fleet::Survey;
@@ -18,9 +19,9 @@ use crate::tools::views::text::roughly;
 const PER_PAGE: usize = 50;
 
 /// A page's query string. A value that means nothing counts as none.
-struct Asked(BTreeMap<String, String>);
+struct ListQuery(BTreeMap<String, String>);
 
-impl Asked {
+impl ListQuery {
     fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
@@ -41,17 +42,17 @@ impl Asked {
     }
 }
 
-pub async fn page(console: Shared, Query(query): Query<BTreeMap<String, String>>) -> Response {
+pub async fn page(console: ConsoleState, Query(query): Query<BTreeMap<String, String>>) -> Response {
     console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
-        Page::of_tab(
+        Page::in_tab(
             WORKLOADS,
             warnings,
-            if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows, &Asked(query)) },
+            if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows, &ListQuery(query)) },
         )
     }))
 }
 
-fn body(console: &Console, rows: &[Row], asked: &Asked) -> Markup {
+fn body(console: &Console, rows: &[Row], asked: &ListQuery) -> Markup {
     let filter = asked.filter();
     let picked = filter.pick(rows, console.prices);
     let pages = picked.len().div_ceil(PER_PAGE).max(1);
@@ -87,7 +88,7 @@ fn body(console: &Console, rows: &[Row], asked: &Asked) -> Markup {
     }
 }
 
-fn form(rows: &[Row], asked: &Asked) -> Markup {
+fn form(rows: &[Row], asked: &ListQuery) -> Markup {
     let namespaces: BTreeSet<&str> =
         rows.iter().map(|row| row.id.namespace.as_str()).chain(asked.get("namespace")).collect();
     let policies: BTreeSet<&str> =

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use x509_parser::pem::Pem;
 
-use super::{Outcome, REINSTALL};
+use super::check::{CheckResult, REINSTALL};
 use crate::cluster::call;
 use crate::tools::inspect::{Inspector, registration};
 use crate::tools::views::checkup::Diagnosis;
@@ -15,7 +15,7 @@ use crate::tools::views::checkup::Health::{Failed, Ok as Passed};
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
-pub async fn check(inspector @ Inspector { client, home, .. }: &Inspector) -> Outcome {
+pub async fn check(inspector @ Inspector { client, home, .. }: &Inspector) -> CheckResult {
     let entries = registration(client).await?.and_then(|found| found.webhooks).unwrap_or_default();
     let bundle = entries.into_iter().next().and_then(|entry| entry.client_config.ca_bundle).unwrap_or_default();
     // The newest CA is added last. A certificate of a public one needs none.

@@ -8,7 +8,7 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Outcome, REINSTALL, some_of};
+use super::check::{CheckResult, REINSTALL, first_few};
 use crate::api::keys::{APPLIER, CLUSTER_DEFAULTS, RECOMMENDER};
 use crate::cluster::{CallError, call, discovery, probe};
 use crate::tools::inspect::{Inspector, registration};
@@ -17,7 +17,7 @@ use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Warning};
 /// Longer than a leader takes between renewals.
 const RENEWAL: Duration = Duration::from_secs(5);
 
-pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> Outcome {
+pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> CheckResult {
     const FIX: &str = "snug crds | kubectl apply --server-side --force-conflicts -f -";
     let served = inspector.kinds().await?;
     let (mut missing, mut outdated) = (Vec::new(), Vec::new());
@@ -36,9 +36,9 @@ pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> Outcome {
     Ok(match (&missing[..], &outdated[..]) {
         ([], []) => Passed.because("every CRD is installed"),
         ([], _) => {
-            Failed.because(format!("these lack fields that this release writes: {}", some_of(&outdated))).fix(FIX)
+            Failed.because(format!("these lack fields that this release writes: {}", first_few(&outdated))).fix(FIX)
         }
-        _ => Failed.because(format!("these are missing: {}", some_of(&missing))).fix(FIX),
+        _ => Failed.because(format!("these are missing: {}", first_few(&missing))).fix(FIX),
     })
 }
 
@@ -50,7 +50,7 @@ fn lacks_a_field(stored: &Value, ours: &Value) -> bool {
     inner.any(|(stored, ours)| ours.is_object() && (stored.is_null() || lacks_a_field(stored, ours)))
 }
 
-pub async fn webhook(Inspector { client, home, .. }: &Inspector) -> Outcome {
+pub async fn webhook(Inspector { client, home, .. }: &Inspector) -> CheckResult {
     let entries = registration(client).await?.and_then(|found| found.webhooks).unwrap_or_default();
     if entries.iter().all(|entry| entry.name != "pods.snug.dev") {
         return Ok(Failed.because("no MutatingWebhookConfiguration snug sends it Pods").fix(REINSTALL));
@@ -68,7 +68,7 @@ pub async fn webhook(Inspector { client, home, .. }: &Inspector) -> Outcome {
 }
 
 /// Watches for a renewal, since this machine's clock may differ from the leader's.
-pub async fn leader(inspector @ Inspector { client, home, .. }: &Inspector) -> Outcome {
+pub async fn leader(inspector @ Inspector { client, home, .. }: &Inspector) -> CheckResult {
     let api = Api::<Lease>::namespaced(client.clone(), home);
     let is_split = inspector.deployments().await.unwrap_or_default().iter().any(|one| one.name_any() == RECOMMENDER);
     let mut holders = Vec::new();
@@ -93,7 +93,7 @@ pub async fn leader(inspector @ Inspector { client, home, .. }: &Inspector) -> O
     Ok(Passed.because(holders.join(", and ")))
 }
 
-pub async fn resize(inspector: &Inspector) -> Outcome {
+pub async fn resize(inspector: &Inspector) -> CheckResult {
     let support = discovery::resize_support(&inspector.client).await?;
     Ok(match support.can_resize() {
         true => Passed.because(format!("Kubernetes 1.{} resizes Pods in place", support.minor)),
@@ -103,7 +103,7 @@ pub async fn resize(inspector: &Inspector) -> Outcome {
     })
 }
 
-pub async fn settings(inspector @ Inspector { home, .. }: &Inspector) -> Outcome {
+pub async fn settings(inspector @ Inspector { home, .. }: &Inspector) -> CheckResult {
     let config = inspector.config().await?;
     let fix = format!("correct the chart's values, or ConfigMap {CLUSTER_DEFAULTS} in {home}");
     Ok(match (config.defaults.problems().next(), config.defaults.warnings.first()) {

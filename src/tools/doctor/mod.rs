@@ -1,6 +1,7 @@
 //! `snug doctor`: one check for each thing that snug needs of a cluster.
 
 mod certificate;
+mod check;
 mod install;
 mod permissions;
 mod workloads;
@@ -8,10 +9,6 @@ mod workloads;
 use super::inspect::{Inspector, sizings};
 use super::views::checkup::{Check, Checkup, Diagnosis, Health};
 use crate::cluster::CallError;
-
-type Outcome = Result<Diagnosis, CallError>;
-
-const REINSTALL: &str = "run helm upgrade --install with this release's chart, or apply its install.yaml";
 
 pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
     inspector.reach().await?;
@@ -55,11 +52,4 @@ fn unanswered(error: CallError) -> Diagnosis {
         true => Health::Skipped.because(format!("you may not {}", error.action())),
         false => Health::Failed.because(error.to_string()).fix("check the API server, and try again"),
     }
-}
-
-/// The first few, and how many more there are.
-fn some_of(all: &[String]) -> String {
-    const SHOWN: usize = 5;
-    let more = if all.len() > SHOWN { format!(" and {} more", all.len() - SHOWN) } else { String::new() };
-    all[..all.len().min(SHOWN)].join(", ") + &more
 }

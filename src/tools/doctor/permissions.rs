@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
 
-use super::{Outcome, REINSTALL, some_of};
+use super::check::{CheckResult, REINSTALL, first_few};
 use crate::cluster::{CallError, call, post_params};
 use crate::tools::inspect::Inspector;
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Skipped};
@@ -43,7 +43,7 @@ const NEEDS: [(&str, &str, &str, &str); 21] = [
     ("recommender", "list", "snug.dev", "usagehistories"),
 ];
 
-pub async fn check(inspector @ Inspector { home, .. }: &Inspector) -> Outcome {
+pub async fn check(inspector @ Inspector { home, .. }: &Inspector) -> CheckResult {
     let pods = inspector.deployments().await?.into_iter().filter_map(|deployment| deployment.spec.template.spec);
     let (mut accounts, mut lacking) = (Vec::new(), Vec::new());
     for pod in pods {
@@ -57,7 +57,7 @@ pub async fn check(inspector @ Inspector { home, .. }: &Inspector) -> Outcome {
     Ok(match (&accounts[..], &lacking[..]) {
         ([], _) => Skipped.because(format!("{home} has no Deployment of snug, and so no ServiceAccount to check")),
         (_, []) => Passed.because(format!("snug may do all that it needs, as {}", accounts.join(", "))),
-        _ => Failed.because(some_of(&lacking)).fix(REINSTALL),
+        _ => Failed.because(first_few(&lacking)).fix(REINSTALL),
     })
 }
 

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
-use super::{Outcome, some_of};
+use super::check::{CheckResult, first_few};
 use crate::api::keys::{ENABLED_LABEL, SYSTEM_NAMESPACES};
 use crate::api::sizing::Sizing;
 use crate::cluster::call;
@@ -17,7 +17,7 @@ use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Skipped, Warnin
 /// Right-sizers whose annotations snug reads too, so that both would act on the same workloads.
 const RIVALS: [&str; 2] = ["stormforge", "cloudpilot"];
 
-pub async fn namespaces(Inspector { client, home, scope }: &Inspector) -> Outcome {
+pub async fn namespaces(Inspector { client, home, scope }: &Inspector) -> CheckResult {
     let api = Api::<Namespace>::all(client.clone());
     let all = match scope {
         Some(name) => Vec::from_iter(call("read the namespace", api.get_opt(name)).await?),
@@ -38,9 +38,9 @@ pub async fn namespaces(Inspector { client, home, scope }: &Inspector) -> Outcom
         format!("kubectl label --overwrite namespace {} {ENABLED_LABEL}=true", scope.as_deref().unwrap_or("NAME"));
     Ok(match (&enabled[..], &ignored[..]) {
         ([], []) => Failed.because("no namespace here has opted in").fix(fix),
-        (_, []) => Passed.because(format!("opted in: {}", some_of(&enabled))),
+        (_, []) => Passed.because(format!("opted in: {}", first_few(&enabled))),
         _ => (if enabled.is_empty() { Failed } else { Warning })
-            .because(format!("the label has no effect on {}", some_of(&ignored)))
+            .because(format!("the label has no effect on {}", first_few(&ignored)))
             .fix(fix),
     })
 }

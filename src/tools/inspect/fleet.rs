@@ -6,8 +6,9 @@ use anyhow::anyhow;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 
+use super::inspector::Inspector;
 use super::reflector::Mirror;
-use super::{Inspector, sizings};
+use super::sizings;
 use crate::api::keys::APPLIER;
 use crate::api::sizing::Sizing;
 use crate::api::usage_history::UsageHistory;

@@ -9,7 +9,8 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Inspector, sizings};
+use super::inspector::Inspector;
+use super::sizings;
 use crate::api::keys::{PREFIX, SETTING_PREFIXES};
 use crate::api::sizing::{Sizing, sizing_name};
 use crate::cluster::raw::Raw;

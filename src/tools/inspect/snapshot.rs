@@ -5,7 +5,7 @@ use futures::future::join_all;
 use kube::Api;
 use kube::api::ListParams;
 
-use super::Inspector;
+use super::inspector::Inspector;
 use super::sizings::NOT_INSTALLED;
 use crate::cluster::raw::Raw;
 use crate::cluster::{CallError, call, discovery};
@@ -27,23 +27,21 @@ impl Snapshot {
         let names = self.unread.iter().map(|kind| kind.name().to_owned()).reduce(|a, b| format!("{a}, {b}"))?;
         Some(format!("you may not read these, which snug also goes by: {names}"))
     }
-}
 
-impl Inspector {
     /// Workloads, and the other kinds that are wanted, in a namespace or with none in all.
-    pub async fn snapshot(
-        &self,
+    pub async fn take(
+        inspector: &Inspector,
         namespace: Option<&str>,
         is_wanted: impl Fn(&Kind) -> bool,
-    ) -> anyhow::Result<Snapshot> {
+    ) -> anyhow::Result<Self> {
         let is_listed =
             |kind: &Kind| (matches!(kind, Kind::Owner(_)) || is_wanted(kind)) && *kind != Kind::KnativeConfig;
         let kinds: Vec<Kind> = Kind::all().filter(is_listed).collect();
-        let lists = join_all(kinds.iter().map(|kind| self.list(kind, namespace))).await;
-        let (mut index, mut unread) = (Index::new(&self.home), Vec::new());
+        let lists = join_all(kinds.iter().map(|kind| list_kind(inspector, kind, namespace))).await;
+        let (mut index, mut unread) = (Index::new(&inspector.home), Vec::new());
         for (kind, listed) in kinds.into_iter().zip(lists) {
             match listed {
-                Ok(all) => all.into_iter().for_each(|(address, cached)| _ = index.record(&address, cached)),
+                Ok(all) => all.into_iter().for_each(|(key, cached)| _ = index.record(&key, cached)),
                 // RBAC answers before the API server says whether it has the kind at all.
                 Err(error) if kind.is_optional() && matches!(error.code, Some(403 | 404)) => {}
                 Err(error) if error.code == Some(404) => bail!(NOT_INSTALLED),
@@ -57,42 +55,43 @@ impl Inspector {
             }
         }
         if unread.contains(&Kind::Namespace) {
-            for address in index.keys(&Kind::Sizing) {
-                index.record(&ObjectKey::of_cluster(&address.namespace), CachedObject::Namespace(Some(Layer::EMPTY)));
+            for key in index.keys(&Kind::Sizing) {
+                index.record(&ObjectKey::of_cluster(&key.namespace), CachedObject::Namespace(Some(Layer::EMPTY)));
             }
         }
-        self.add_other_kinds(&mut index, namespace).await;
+        add_custom_kinds(inspector, &mut index, namespace).await;
         if [Kind::Namespace, Kind::AutoscalingPolicy, Kind::ClusterConfig].iter().any(|kind| unread.contains(kind)) {
             inherit_from_sizings(&mut index);
         }
         if is_wanted(&Kind::Node) {
-            index.cluster.support = discovery::resize_support(&self.client).await?;
+            index.cluster.support = discovery::resize_support(&inspector.client).await?;
         }
-        Ok(Snapshot { index, unread })
+        Ok(Self { index, unread })
     }
+}
 
-    async fn add_other_kinds(&self, index: &mut Index, namespace: Option<&str>) {
-        for other in index.custom_kinds() {
-            let Ok(resource) = discovery::locate(&self.client, &other).await else { continue };
-            let (api, kind) = (Raw::api_with(&self.client, &resource, namespace), Kind::Owner(other));
-            for (address, cached) in list(&api, &kind).await.unwrap_or_default() {
-                index.record(&address, cached);
-            }
+async fn add_custom_kinds(inspector: &Inspector, index: &mut Index, namespace: Option<&str>) {
+    for custom in index.custom_kinds() {
+        let Ok(resource) = discovery::locate(&inspector.client, &custom).await else { continue };
+        let (api, kind) = (Raw::api_with(&inspector.client, &resource, namespace), Kind::Owner(custom));
+        for (key, cached) in list(&api, &kind).await.unwrap_or_default() {
+            index.record(&key, cached);
         }
     }
+}
 
-    /// Someone who may not list namespaces may often get their own.
-    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> Listed {
-        let api = |namespace| Raw::api(&self.client, kind, namespace);
-        let one = match (kind, namespace) {
-            (Kind::ClusterConfig, _) => {
-                return Ok(vec![(ObjectKey::of_cluster(""), CachedObject::ClusterConfig(self.config().await?))]);
-            }
-            (Kind::Namespace, Some(name)) => call("read the namespace", api(None).get_opt(name)).await?,
-            _ => return list(&api(namespace.filter(|_| kind.has_namespace())), kind).await,
-        };
-        Ok(one.iter().map(|object| read(kind, object)).collect())
-    }
+/// Someone who may not list namespaces may often get their own.
+async fn list_kind(inspector: &Inspector, kind: &Kind, namespace: Option<&str>) -> Listed {
+    let api = |namespace| Raw::api(&inspector.client, kind, namespace);
+    let one = match (kind, namespace) {
+        (Kind::ClusterConfig, _) => {
+            return Ok(vec![(ObjectKey::of_cluster(""), CachedObject::ClusterConfig(inspector.config().await?))]);
+        }
+        (Kind::Namespace, Some(name)) => call("read the namespace", api(None).get_opt(name)).await?,
+        _ if kind.has_namespace() => return list(&api(namespace), kind).await,
+        _ => return list(&api(None), kind).await,
+    };
+    Ok(one.iter().map(|object| read(kind, object)).collect())
 }
 
 async fn list(api: &Api<Raw>, kind: &Kind) -> Listed {
@@ -109,6 +108,6 @@ fn read(kind: &Kind, object: &Raw) -> (ObjectKey, CachedObject) {
 }
 
 /// All that the applier decides by.
-pub fn for_deciding(kind: &Kind) -> bool {
+pub fn is_read_by_applier(kind: &Kind) -> bool {
     *kind != Kind::MetricProfile
 }

@@ -9,10 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::paging::Paging;
-use super::{Answer, Server};
+use super::session::ToolOutput;
 use crate::index::Kind;
 use crate::settings::cluster::ClusterSettings;
 use crate::settings::recommendation_policy::{PRESETS, RecommendationPolicy};
+use crate::tools::inspect::Inspector;
 use crate::tools::views::policies::{PolicyOutline, preset_spec};
 
 #[derive(JsonSchema)]
@@ -31,83 +32,77 @@ pub struct Listing {
     paging: Paging,
 }
 
-impl Server {
-    pub(super) async fn configuration(&self) -> anyhow::Result<Answer> {
-        let inspector = &self.inspector;
-        let (config, deployments, is_installed) =
-            tokio::join!(inspector.config(), inspector.deployments(), inspector.kinds());
-        let mut data = json!({
-            "allowWorkloadAutoscaler": true,
-            "enableWorkloadActivity": true,
-            "workloadAutoscalerInstalled": !is_installed?.is_empty(),
-        });
-        let mut warnings = Vec::new();
-        match config {
-            Ok(config) => {
-                json_patch::merge(&mut data, &switches(&config.settings));
-                let defaults = config.defaults.entries.iter().map(|entry| (entry.key, entry.value.as_str()));
-                data["clusterDefaults"] = defaults.collect();
-                warnings.extend(config.defaults.problems());
-            }
-            Err(error) => warnings.push(error.to_string()),
+pub async fn configuration(inspector: &Inspector) -> anyhow::Result<ToolOutput> {
+    let (config, deployments, is_installed) =
+        tokio::join!(inspector.config(), inspector.deployments(), inspector.kinds());
+    let mut data = json!({
+        "allowWorkloadAutoscaler": true,
+        "enableWorkloadActivity": true,
+        "workloadAutoscalerInstalled": !is_installed?.is_empty(),
+    });
+    let mut warnings = Vec::new();
+    match config {
+        Ok(config) => {
+            json_patch::merge(&mut data, &switches(&config.settings));
+            let defaults = config.defaults.entries.iter().map(|entry| (entry.key, entry.value.as_str()));
+            data["clusterDefaults"] = defaults.collect();
+            warnings.extend(config.defaults.problems());
         }
-        let version = deployments.iter().flatten().find_map(|one| one.labels().get("app.kubernetes.io/version"));
-        data["workloadAutoscalerVersion"] = version.map_or("", String::as_str).into();
-        warnings
-            .extend(version.is_none().then(|| "the version is unknown: no Deployment of snug could be read".into()));
-        Ok(Answer { data: json!({"configuration": data}), warnings })
+        Err(error) => warnings.push(error.to_string()),
     }
+    let version = deployments.iter().flatten().find_map(|one| one.labels().get("app.kubernetes.io/version"));
+    data["workloadAutoscalerVersion"] = version.map_or("", String::as_str).into();
+    warnings.extend(version.is_none().then(|| "the version is unknown: no Deployment of snug could be read".into()));
+    Ok(ToolOutput { data: json!({"configuration": data}), warnings })
+}
 
-    /// By name. An object takes the place of a preset.
-    async fn recommendation_policies(&self) -> anyhow::Result<(BTreeMap<String, Value>, Vec<String>)> {
-        let presets =
-            PRESETS.map(|name| (name.into(), json!({"name": name, "builtIn": true, "spec": preset_spec(name)})));
-        let (objects, warnings) = match self.inspector.objects(&Kind::RecommendationPolicy).await {
-            Err(error) if error.is_forbidden() => (Vec::new(), vec![format!("only presets are given: {error}")]),
-            listed => (listed?, Vec::new()),
-        };
-        let written = objects.iter().filter_map(|object| {
-            let (name, problem) =
-                (object["metadata"]["name"].as_str()?, RecommendationPolicy::read(&object.to_string()).err());
-            Some((
-                name.into(),
-                json!({"name": name, "builtIn": false, "spec": object["spec"], "problems": Vec::from_iter(problem)}),
-            ))
-        });
-        Ok((presets.into_iter().chain(written).collect(), warnings))
-    }
+/// By name. An object takes the place of a preset.
+async fn recommendation_policies(inspector: &Inspector) -> anyhow::Result<(BTreeMap<String, Value>, Vec<String>)> {
+    let presets = PRESETS.map(|name| (name.into(), json!({"name": name, "builtIn": true, "spec": preset_spec(name)})));
+    let (objects, warnings) = match inspector.objects(&Kind::RecommendationPolicy).await {
+        Err(error) if error.is_forbidden() => (Vec::new(), vec![format!("only presets are given: {error}")]),
+        listed => (listed?, Vec::new()),
+    };
+    let written = objects.iter().filter_map(|object| {
+        let (name, problem) =
+            (object["metadata"]["name"].as_str()?, RecommendationPolicy::read(&object.to_string()).err());
+        Some((
+            name.into(),
+            json!({"name": name, "builtIn": false, "spec": object["spec"], "problems": Vec::from_iter(problem)}),
+        ))
+    });
+    Ok((presets.into_iter().chain(written).collect(), warnings))
+}
 
-    pub(super) async fn list_recommendation_policies(&self, listing: Listing) -> anyhow::Result<Answer> {
-        let (all, warnings) = self.recommendation_policies().await?;
-        let summaries = all.into_iter().map(|(name, one)| {
+pub async fn list_recommendation_policies(inspector: &Inspector, listing: Listing) -> anyhow::Result<ToolOutput> {
+    let (all, warnings) = recommendation_policies(inspector).await?;
+    let summaries = all.into_iter().map(|(name, one)| {
             let spec = &one["spec"];
             (name, json!({"name": one["name"], "builtIn": one["builtIn"], "source": spec["source"], "strategyType": spec["strategyType"]}))
         });
-        Ok(Answer { data: listing.page("recipes", summaries)?, warnings })
-    }
+    Ok(ToolOutput { data: listing.page("recipes", summaries)?, warnings })
+}
 
-    pub(super) async fn recipe(&self, Named { name }: Named) -> anyhow::Result<Answer> {
-        let (mut all, warnings) = self.recommendation_policies().await?;
-        let data =
-            all.remove(&name).with_context(|| format!("there is no {name:.100?}; see list_recommendation_policies"))?;
-        Ok(Answer { data, warnings })
-    }
+pub async fn get_recommendation_policy(inspector: &Inspector, Named { name }: Named) -> anyhow::Result<ToolOutput> {
+    let (mut all, warnings) = recommendation_policies(inspector).await?;
+    let data =
+        all.remove(&name).with_context(|| format!("there is no {name:.100?}; see list_recommendation_policies"))?;
+    Ok(ToolOutput { data, warnings })
+}
 
-    pub(super) async fn list_policies(&self, listing: Listing) -> anyhow::Result<Answer> {
-        let all =
-            self.inspector.policies().await?.into_iter().map(|(outline, _)| (outline.name.clone(), summary(&outline)));
-        Ok(listing.page("policies", all)?.into())
-    }
+pub async fn list_autoscaling_policies(inspector: &Inspector, listing: Listing) -> anyhow::Result<ToolOutput> {
+    let all = inspector.policies().await?.into_iter().map(|(outline, _)| (outline.name.clone(), summary(&outline)));
+    Ok(listing.page("policies", all)?.into())
+}
 
-    pub(super) async fn policy(&self, Named { name }: Named) -> anyhow::Result<Answer> {
-        let found = self.inspector.policies().await?.into_iter().find(|(outline, _)| outline.name == name);
-        let (outline, mut object) =
-            found.with_context(|| format!("there is no {name:.100?}; see list_autoscaling_policies"))?;
-        let is_behind = object["status"]["observedGeneration"] != object["metadata"]["generation"];
-        let mut data = summary(&outline);
-        (data["spec"], data["status"]) = (object["spec"].take(), object["status"].take());
-        Ok(Answer { data, warnings: Vec::from_iter(is_behind.then(|| "its status is of an earlier spec".into())) })
-    }
+pub async fn get_autoscaling_policy(inspector: &Inspector, Named { name }: Named) -> anyhow::Result<ToolOutput> {
+    let found = inspector.policies().await?.into_iter().find(|(outline, _)| outline.name == name);
+    let (outline, mut object) =
+        found.with_context(|| format!("there is no {name:.100?}; see list_autoscaling_policies"))?;
+    let is_behind = object["status"]["observedGeneration"] != object["metadata"]["generation"];
+    let mut data = summary(&outline);
+    (data["spec"], data["status"]) = (object["spec"].take(), object["status"].take());
+    Ok(ToolOutput { data, warnings: Vec::from_iter(is_behind.then(|| "its status is of an earlier spec".into())) })
 }
 
 impl Listing {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::paging::Paging;
-use super::{Answer, Server};
+use super::session::{Session, ToolOutput};
 use crate::api::policy::Mode;
 use crate::api::sizing::{RECOMMENDATION_READY, Sizing, TARGET_APPROVED};
 use crate::model::history::Track;
@@ -17,6 +17,7 @@ use crate::model::resources::{ByResource, GIB};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::Footprint;
 use crate::settings::{Method, PAUSE, values};
+use crate::tools::inspect::pods::list_pods;
 use crate::tools::inspect::sizings;
 use crate::tools::views::explanation::Explanation;
 use crate::tools::views::fleet::{Filter, Prices, Row, Used};
@@ -71,127 +72,122 @@ enum Metric {
     Pressure,
 }
 
-impl Server {
-    pub(super) async fn list_workloads(&self, Listing { filter, paging }: Listing) -> anyhow::Result<Answer> {
-        let (survey, prices) = (self.fleet.survey().await?, Prices::default());
-        let rows = filter.pick(&survey.rows, prices);
-        let data =
-            paging.page(&filter, &rows, |row| row.rank(filter.sort, prices), |row| summary(row, Scope::Workload))?;
-        let limit = self.inspector.out_of_scope(filter.namespace.as_deref());
-        Ok(Answer { data, warnings: survey.warnings.into_iter().chain(limit).collect() })
+pub async fn list(session: &Session, Listing { filter, paging }: Listing) -> anyhow::Result<ToolOutput> {
+    let (survey, prices) = (session.fleet.survey().await?, Prices::default());
+    let rows = filter.pick(&survey.rows, prices);
+    let data = paging.page(&filter, &rows, |row| row.rank(filter.sort, prices), |row| summary(row, Scope::Workload))?;
+    let limit = session.inspector.out_of_scope(filter.namespace.as_deref());
+    Ok(ToolOutput { data, warnings: survey.warnings.into_iter().chain(limit).collect() })
+}
+
+async fn find(session: &Session, Workload { namespace, kind, name }: Workload) -> anyhow::Result<Sizing> {
+    ensure!(is_dns_label(&namespace), "namespace is {namespace:.100?}; take one from list_workloads");
+    let workload = sizings::target(&format!("{kind}/{name}"));
+    let workload =
+        workload.map_err(|_| anyhow!("there is no {kind:.100?} named {name:.100?}; take both from list_workloads"))?;
+    session.inspector.sizing(&WorkloadId { namespace, workload }).await
+}
+
+pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> anyhow::Result<ToolOutput> {
+    let sizing = find(session, workload).await?;
+    let (id, status) = (sizing.id(), sizing.status.clone().unwrap_or_default());
+    let (pods, history) = tokio::join!(list_pods(&session.inspector, &id, &status), session.inspector.history(&id));
+    let warnings = [pods.as_ref().err(), history.as_ref().err()]
+        .into_iter()
+        .flatten()
+        .map(|error| format!("{error:#}"))
+        .chain(session.fleet.silence().await)
+        .collect();
+    let used = history.ok().flatten().map(|(history, _)| Used::of(&history));
+    let mut row = Row::of(&sizing, used.as_ref(), Timestamp::now());
+    if scope == Scope::Pod {
+        (row.footprint, row.used) = (Footprint::per_pod(&status), used.and_then(|used| used.of_pod(&status)));
     }
 
-    async fn find(&self, Workload { namespace, kind, name }: Workload) -> anyhow::Result<Sizing> {
-        ensure!(is_dns_label(&namespace), "namespace is {namespace:.100?}; take one from list_workloads");
-        let workload = sizings::target(&format!("{kind}/{name}"));
-        let workload = workload
-            .map_err(|_| anyhow!("there is no {kind:.100?} named {name:.100?}; take both from list_workloads"))?;
-        self.inspector.sizing(&WorkloadId { namespace, workload }).await
-    }
+    let is_recommended = status.condition(RECOMMENDATION_READY).is_some_and(|ready| ready.status == "True");
+    let is_updating = status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
+    let ready = pods.as_ref().ok().map(|pods| pods.iter().filter(|pod| pod.ready).count());
+    let is_closed = status.condition_among(TARGET_APPROVED, &[Code::WindowClosed]).is_some();
+    let is_deleting = sizing.metadata.deletion_timestamp.is_some();
+    let explanation = Explanation::from(sizing);
+    let value = |key: &str| explanation.setting(key).map(|setting| setting.value.clone());
+    let is_own = |key: &str| explanation.setting(key).is_some_and(|setting| setting.source == "workload");
+    let is_on = |key: &str| value(key).is_some_and(|value| values::switch(&value) == Ok(true));
+    let limit_policies = ByResource::from_fn(|resource| {
+        let [policy, ratio] = ["optimization-policy", "limits.limit-request-ratio"]
+            .map(|key| value(&format!("containers.{resource}.{key}")));
+        json!({"policy": policy, "ratio": ratio})
+    });
+    let mut data = summary(&row, scope);
+    let details = json!({
+        "scope": scope,
+        "workloadState": ready.map(|ready| if ready >= status.replicas.unwrap_or(0) as usize { "Ready" } else { "NotReady" }),
+        "optimizationState": match () {
+            () if is_deleting => "Deleting",
+            () if is_updating => "Updating",
+            () if is_recommended => "Ready",
+            () => "Recommending",
+        },
+        "optimizedReplicas": status.pods.as_ref().map_or(0, |pods| pods.at_target),
+        "updateMode": match value("apply.method").and_then(|method| values::method(&method).ok()) {
+            _ if is_closed || !is_on("auto-deploy") => Mode::Off,
+            Some(Method::Deferred) => Mode::OnCreate,
+            Some(Method::Recreate | Method::Patch) => Mode::Recreate,
+            _ => Mode::InPlace,
+        }.to_string(),
+        "applyMethod": value("apply.method"),
+        "autoDeploy": is_on("auto-deploy"),
+        "proactiveUpdateDisabled": is_on(PAUSE),
+        "proactiveUpdateDisabledOverriddenByAnnotation": is_own(PAUSE),
+        "recommendationPolicyName": status.recommender.as_ref().map(|of| of.policy.clone()).or(value("recommendation-policy").filter(|name| name != "none")),
+        "recommendationPolicyOverriddenByAnnotation": is_own("recommendation-policy"),
+        "recommendationPolicyOverriddenByConsole": false,
+        "limitPolicies": limit_policies,
+        "workloadRuntimeProfile": status.runtime_profile,
+        "javaInfo": Some(json!({"heapBaselines": status.jvm_heap_baselines})).filter(|_| !status.jvm_heap_baselines.is_empty()),
+        "pods": pods.ok().map(|pods| pods.into_iter().take(100).collect::<Vec<_>>()),
+        "conditions": status.conditions,
+        "explanation": explanation,
+    });
+    details.as_object().into_iter().flatten().for_each(|(key, value)| data[key] = value.clone());
+    Ok(ToolOutput { data, warnings })
+}
 
-    pub(super) async fn detail(&self, Detail { workload, scope }: Detail) -> anyhow::Result<Answer> {
-        let sizing = self.find(workload).await?;
-        let (id, status) = (sizing.id(), sizing.status.clone().unwrap_or_default());
-        let (pods, history) = tokio::join!(self.inspector.pods(&id, &status), self.inspector.history(&id));
-        let warnings = [pods.as_ref().err(), history.as_ref().err()]
-            .into_iter()
-            .flatten()
-            .map(|error| format!("{error:#}"))
-            .chain(self.fleet.silence().await)
-            .collect();
-        let used = history.ok().flatten().map(|(history, _)| Used::of(&history));
-        let mut row = Row::of(&sizing, used.as_ref(), Timestamp::now());
-        if scope == Scope::Pod {
-            (row.footprint, row.used) = (Footprint::per_pod(&status), used.and_then(|used| used.of_pod(&status)));
+pub async fn metrics(session: &Session, Metrics { workload, metric, hours }: Metrics) -> anyhow::Result<ToolOutput> {
+    let hours = hours.unwrap_or(24);
+    ensure!((1..=360).contains(&hours), "hours is {hours}; give 1 to 360, since snug keeps 15 days");
+    let (history, saved) = session.inspector.history(&find(session, workload).await?.id()).await?.unzip();
+    let tracks: &[(&str, Track, &str, f64)] = match metric {
+        Metric::Jvm => &[
+            ("heapUsedPeak", Track::HeapPeak, "GiB", GIB),
+            ("heapUsedLow", Track::HeapLow, "GiB", GIB),
+            ("heapLive", Track::HeapLive, "GiB", GIB),
+            ("nonHeap", Track::NonHeap, "GiB", GIB),
+        ],
+        Metric::Pressure => {
+            &[("nodeCpuPressure", Track::Pressure, "percent", 1.0), ("cpuThrottled", Track::Throttle, "percent", 0.01)]
         }
-
-        let is_recommended = status.condition(RECOMMENDATION_READY).is_some_and(|ready| ready.status == "True");
-        let is_updating = status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
-        let ready = pods.as_ref().ok().map(|pods| pods.iter().filter(|pod| pod.ready).count());
-        let is_closed = status.condition_among(TARGET_APPROVED, &[Code::WindowClosed]).is_some();
-        let is_deleting = sizing.metadata.deletion_timestamp.is_some();
-        let explanation = Explanation::from(sizing);
-        let value = |key: &str| explanation.setting(key).map(|setting| setting.value.clone());
-        let is_own = |key: &str| explanation.setting(key).is_some_and(|setting| setting.source == "workload");
-        let is_on = |key: &str| value(key).is_some_and(|value| values::switch(&value) == Ok(true));
-        let limit_policies = ByResource::from_fn(|resource| {
-            let [policy, ratio] = ["optimization-policy", "limits.limit-request-ratio"]
-                .map(|key| value(&format!("containers.{resource}.{key}")));
-            json!({"policy": policy, "ratio": ratio})
-        });
-        let mut data = summary(&row, scope);
-        let details = json!({
-            "scope": scope,
-            "workloadState": ready.map(|ready| if ready >= status.replicas.unwrap_or(0) as usize { "Ready" } else { "NotReady" }),
-            "optimizationState": match () {
-                () if is_deleting => "Deleting",
-                () if is_updating => "Updating",
-                () if is_recommended => "Ready",
-                () => "Recommending",
-            },
-            "optimizedReplicas": status.pods.as_ref().map_or(0, |pods| pods.at_target),
-            "updateMode": match value("apply.method").and_then(|method| values::method(&method).ok()) {
-                _ if is_closed || !is_on("auto-deploy") => Mode::Off,
-                Some(Method::Deferred) => Mode::OnCreate,
-                Some(Method::Recreate | Method::Patch) => Mode::Recreate,
-                _ => Mode::InPlace,
-            }.to_string(),
-            "applyMethod": value("apply.method"),
-            "autoDeploy": is_on("auto-deploy"),
-            "proactiveUpdateDisabled": is_on(PAUSE),
-            "proactiveUpdateDisabledOverriddenByAnnotation": is_own(PAUSE),
-            "recommendationPolicyName": status.recommender.as_ref().map(|of| of.policy.clone()).or(value("recommendation-policy").filter(|name| name != "none")),
-            "recommendationPolicyOverriddenByAnnotation": is_own("recommendation-policy"),
-            "recommendationPolicyOverriddenByConsole": false,
-            "limitPolicies": limit_policies,
-            "workloadRuntimeProfile": status.runtime_profile,
-            "javaInfo": Some(json!({"heapBaselines": status.jvm_heap_baselines})).filter(|_| !status.jvm_heap_baselines.is_empty()),
-            "pods": pods.ok().map(|pods| pods.into_iter().take(100).collect::<Vec<_>>()),
-            "conditions": status.conditions,
-            "explanation": explanation,
-        });
-        details.as_object().into_iter().flatten().for_each(|(key, value)| data[key] = value.clone());
-        Ok(Answer { data, warnings })
+    };
+    let since = Timestamp::now().as_second() - i64::from(hours) * 3600;
+    let mut series = Vec::new();
+    for ((container, history), (name, track, unit, size)) in
+        history.iter().flatten().flat_map(|one| tracks.iter().map(move |track| (one, track)))
+    {
+        let samples = history.samples(*track).filter(|(at, _)| at + track.seconds() > since);
+        let points: Vec<_> = samples.map(|(at, value)| json!({"time": Timestamp::from_second(at).ok(), "value": (value / size * 1000.0).round() / 1000.0})).collect();
+        let one = json!({"container": container, "name": name, "unit": unit, "stepSeconds": track.seconds(), "points": points});
+        series.extend(Some(one).filter(|_| !points.is_empty()));
     }
-
-    pub(super) async fn metrics(&self, Metrics { workload, metric, hours }: Metrics) -> anyhow::Result<Answer> {
-        let hours = hours.unwrap_or(24);
-        ensure!((1..=360).contains(&hours), "hours is {hours}; give 1 to 360, since snug keeps 15 days");
-        let (history, saved) = self.inspector.history(&self.find(workload).await?.id()).await?.unzip();
-        let tracks: &[(&str, Track, &str, f64)] = match metric {
-            Metric::Jvm => &[
-                ("heapUsedPeak", Track::HeapPeak, "GiB", GIB),
-                ("heapUsedLow", Track::HeapLow, "GiB", GIB),
-                ("heapLive", Track::HeapLive, "GiB", GIB),
-                ("nonHeap", Track::NonHeap, "GiB", GIB),
-            ],
-            Metric::Pressure => &[
-                ("nodeCpuPressure", Track::Pressure, "percent", 1.0),
-                ("cpuThrottled", Track::Throttle, "percent", 0.01),
-            ],
-        };
-        let since = Timestamp::now().as_second() - i64::from(hours) * 3600;
-        let mut series = Vec::new();
-        for ((container, history), (name, track, unit, size)) in
-            history.iter().flatten().flat_map(|one| tracks.iter().map(move |track| (one, track)))
-        {
-            let samples = history.samples(*track).filter(|(at, _)| at + track.seconds() > since);
-            let points: Vec<_> = samples.map(|(at, value)| json!({"time": Timestamp::from_second(at).ok(), "value": (value / size * 1000.0).round() / 1000.0})).collect();
-            let one = json!({"container": container, "name": name, "unit": unit, "stepSeconds": track.seconds(), "points": points});
-            series.extend(Some(one).filter(|_| !points.is_empty()));
-        }
-        let warnings = [
-            (saved.is_none(), "snug has saved no usage of this workload yet"),
-            (metric == Metric::Jvm, "snug does not collect the duration of garbage collections"),
-            (
-                saved.is_some() && series.is_empty(),
-                "no such samples were collected in this period, which does not mean zero",
-            ),
-        ];
-        let warnings =
-            warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()).collect();
-        Ok(Answer { data: json!({"series": series, "savedAt": saved}), warnings })
-    }
+    let warnings = [
+        (saved.is_none(), "snug has saved no usage of this workload yet"),
+        (metric == Metric::Jvm, "snug does not collect the duration of garbage collections"),
+        (
+            saved.is_some() && series.is_empty(),
+            "no such samples were collected in this period, which does not mean zero",
+        ),
+    ];
+    let warnings = warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()).collect();
+    Ok(ToolOutput { data: json!({"series": series, "savedAt": saved}), warnings })
 }
 
 fn summary(row @ Row { footprint, .. }: &Row, scope: Scope) -> Value {

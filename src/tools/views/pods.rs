@@ -20,7 +20,7 @@ pub struct PodState {
 }
 
 /// Those that are not at the target come first.
-pub fn states(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodState> {
+pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodState> {
     let off_target = status.pods.iter().flat_map(|pods| &pods.off_target);
     let notes: Vec<&PodNote> = off_target.chain(status.boost.iter().flat_map(|boost| &boost.pods)).collect();
     let canary = status.guard.as_ref().and_then(|guard| guard.soak.as_ref()?.canary.as_ref());

@@ -1,0 +1,47 @@
+//! What every page of the console is given.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use maud::{Markup, html};
+
+use super::layout::{self, Page};
+use super::{errors, parts};
+use crate::model::resources::ByResource;
+use crate::tools::inspect::Inspector;
+use crate::tools::inspect::fleet::Fleet;
+use crate::tools::views::fleet::Prices;
+
+pub struct Console {
+    pub inspector: Inspector,
+    pub fleet: Fleet,
+    /// What the user knows the cluster as.
+    pub cluster: String,
+    pub prices: Prices,
+    /// Goes before an amount of money.
+    pub currency: String,
+}
+
+pub type ConsoleState = axum::extract::State<Arc<Console>>;
+
+impl Console {
+    pub fn respond(&self, page: anyhow::Result<Page>) -> Response {
+        let (status, page) = page.map_or_else(errors::page, |page| (StatusCode::OK, page));
+        let html = layout::render(page, &self.cluster, self.inspector.scope.as_deref());
+        (status, Html(html.into_string())).into_response()
+    }
+
+    /// For a month. Nothing without prices.
+    pub fn money(&self, amounts: ByResource<f64>) -> Option<String> {
+        let cost = self.prices.monthly(amounts)?.round();
+        Some(format!("{}{}{}", if cost < 0.0 { "-" } else { "" }, self.currency, parts::grouped(cost.abs() as u64)))
+    }
+
+    pub fn saving(&self, amounts: ByResource<f64>) -> Markup {
+        match self.money(amounts) {
+            Some(money) => html! { strong { (money) } span.sub { (parts::both(amounts)) } },
+            None => html! { (parts::both(amounts)) },
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Lists a workload's running Pods.
+
+use anyhow::{Context, ensure};
+
+use super::inspector::Inspector;
+use super::snapshot::Snapshot;
+use crate::api::sizing::SizingStatus;
+use crate::index::Kind;
+use crate::model::workload::WorkloadId;
+use crate::tools::views::pods::{PodState, rows};
+
+pub async fn list_pods(inspector: &Inspector, id: &WorkloadId, status: &SizingStatus) -> anyhow::Result<Vec<PodState>> {
+    let is_wanted = |kind: &Kind| matches!(kind, Kind::Namespace | Kind::Pod | Kind::Sizing | Kind::Recommendation);
+    let snapshot = Snapshot::take(inspector, Some(&id.namespace), is_wanted).await?;
+    ensure!(!snapshot.unread.contains(&Kind::Pod), "you may not list Pods in {}", id.namespace);
+    let workload = snapshot.index.workload(id).context("the workload cannot be read, or has gone")?;
+    Ok(rows(&workload, status))
+}
