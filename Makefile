@@ -7,7 +7,7 @@ REFERENCE := cli crds settings
 GENERATED := manifests/chart/files/crds.yaml manifests/install.yaml $(REFERENCE:%=docs/reference/%.md)
 SCRIPTS := .ci/run certs/generate tests/fuzz/run tests/install tests/run $(wildcard tests/lab/*)
 
-.PHONY: help build demo test conformance simulate faults fuzz bench bench-scale bench-reaction generate lint check
+.PHONY: help build demo quick test conformance simulate faults fuzz bench bench-scale bench-reaction generate lint check
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -17,6 +17,9 @@ build: ## Build snug, unoptimised
 
 demo: build ## Watch a Pod being sized, resized and measured on a throw-away cluster
 	@tests/lab/demo $(SNUG)
+
+quick: lint ## Lint, and run the unit and offline tests: a few minutes, with no cluster
+	@tests/run unit
 
 test: ## Run every tier of tests that this machine can, or those in TIERS
 	@tests/run $(TIERS)
