@@ -11,10 +11,13 @@ use super::output::{Output, print_view};
 use crate::api::sizing::Sizing;
 use crate::formats::duration;
 use crate::model::workload::{WorkloadId, WorkloadRef};
-use crate::tools::inspect::requests::{GLANCE, POLL_EVERY, send};
+use crate::tools::inspect::requests::{POLL_INTERVAL, REFUSAL_TIMEOUT, send};
 use crate::tools::inspect::sizings::{self, target};
-use crate::tools::requests::{Request, Verdict};
-use crate::tools::views::outcomes::{Outcome, Outcomes};
+use crate::tools::requests::{RequestProgress, UserRequest};
+use crate::tools::views::outcomes::{RequestOutcome, RequestOutcomes};
+
+/// A list of every Sizing is costly, so it is read less often than a single Sizing.
+const LIST_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +45,7 @@ pub struct RestoreArgs {
 }
 
 pub async fn run(
-    request: Request,
+    request: UserRequest,
     args: &Args,
     connection: &Connection,
     output: Option<Output>,
@@ -67,32 +70,33 @@ pub async fn run(
     };
     let mut outcomes = Vec::new();
     for id in ids {
-        let verdict = match send(&client, &id, &request).await {
-            Ok(()) => Verdict::Unseen,
+        let progress = match send(&client, &id, &request).await {
+            Ok(()) => RequestProgress::Unseen,
             Err(error) if args.target.is_some() => return Err(error),
-            Err(error) => Verdict::Failed(format!("{error:#}")),
+            Err(error) => RequestProgress::Failed(format!("{error:#}")),
         };
-        outcomes.push(Outcome { id, verdict });
+        outcomes.push(RequestOutcome { id, progress });
     }
 
-    let patience = match (&request, args.wait) {
+    let timeout = match (&request, args.wait) {
         (_, true) => args.timeout.unsigned_abs(),
-        (Request::Apply(_) | Request::Restore { .. }, false) => GLANCE,
+        (UserRequest::Apply(_) | UserRequest::Restore { .. }, false) => REFUSAL_TIMEOUT,
         _ => Duration::ZERO,
     };
-    let deadline = Instant::now() + patience;
-    let is_open = |outcome: &Outcome| outcome.verdict == Verdict::Unseen || (args.wait && !outcome.verdict.is_final());
+    let deadline = Instant::now() + timeout;
+    let is_open = |outcome: &RequestOutcome| {
+        outcome.progress == RequestProgress::Unseen || (args.wait && !outcome.progress.is_final())
+    };
     while outcomes.iter().any(is_open) && Instant::now() < deadline {
-        // A whole list is costly, so it is read less often.
-        sleep(if args.target.is_some() { POLL_EVERY } else { POLL_EVERY * 10 }).await;
+        sleep(if args.target.is_some() { POLL_INTERVAL } else { LIST_POLL_INTERVAL }).await;
         for sizing in sizings::list(&client, namespace, args.target.as_ref()).await? {
             let outcome = outcomes.iter_mut().find(|outcome| outcome.id == sizing.id() && is_open(outcome));
             if let Some((outcome, status)) = outcome.zip(sizing.status.as_ref()) {
-                outcome.verdict = request.verdict(status);
+                outcome.progress = request.progress(status);
             }
         }
     }
-    let outcomes = Outcomes::new(outcomes, args.wait);
+    let outcomes = RequestOutcomes::new(outcomes, args.wait);
     print_view(output, &outcomes)?;
     Ok(if outcomes.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -12,7 +12,7 @@ use super::misuse::misuse;
 use super::output::{Output, Progress, complain, print, print_view};
 use super::prices::PriceFlags;
 use super::sources::PrometheusFlags;
-use super::usage::{Given, scan};
+use super::usage::{UsageInput, scan};
 use crate::formats::duration;
 use crate::index::Index;
 use crate::model::resources::Amounts;
@@ -21,7 +21,7 @@ use crate::settings::recommendation_policy::{ADAPTIVE, BALANCED};
 use crate::tools::backtest::Backtest;
 use crate::tools::backtest::score::Score;
 use crate::tools::backtest::usage_series::UsageSeries;
-use crate::tools::views::backtest::{Comparison, Outcome, series};
+use crate::tools::views::backtest::{Comparison, StrategyScore, requests_csv};
 use crate::tools::views::findings::Severity;
 
 #[derive(clap::Args)]
@@ -55,34 +55,34 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         return Err(misuse("--series prints CSV for one strategy; name one at most, and leave out -o"));
     }
     let (prometheus, mut progress) = (args.prometheus.connect()?, Progress::start());
-    let mut given = Given::read(&args.files, &mut progress)?;
-    let mut tapes = given.tapes();
+    let mut usage = UsageInput::read(&args.files, &mut progress)?;
+    let mut all_series = usage.take_series();
     if let Some(prometheus) = prometheus {
-        let scanned = scan(&prometheus, given.profile(None)?, connection, &mut progress).await?;
-        tapes.extend(scanned.into_iter().map(UsageSeries::of_history));
+        let scanned = scan(&prometheus, usage.profile(None)?, connection, &mut progress).await?;
+        all_series.extend(scanned.into_iter().map(UsageSeries::from_history));
     }
-    tapes.retain(|tape| !tape.rows.is_empty());
+    all_series.retain(|series| !series.rows.is_empty());
     ensure!(
-        !tapes.is_empty(),
+        !all_series.is_empty(),
         "there is no usage of a workload in the input; give CSV, a UsageHistory, or --prometheus-url"
     );
 
-    let (strategies, has_policies) = (strategies(args, &given.index), !given.index.cluster.policies.is_empty());
+    let (strategies, has_policies) = (strategies(args, &usage.index), !usage.index.cluster.policies.is_empty());
     let mut settings: BTreeMap<_, _> = args.set.iter().cloned().collect();
     settings.extend(args.schedule.clone().map(|schedule| ("schedule".into(), schedule)));
-    let mut backtest = Backtest::new(given.index, settings);
+    let mut backtest = Backtest::new(usage.index, settings);
     strategies.iter().try_for_each(|name| backtest.prepare(name)).map_err(misuse)?;
 
     let prices = args.prices.hourly();
-    let mut comparison = Comparison { workloads: tapes.len(), strategies: Vec::new() };
+    let mut comparison = Comparison { workloads: all_series.len(), strategies: Vec::new() };
     for name in &strategies {
         let (mut replays, mut score, mut unselected) = (Vec::new(), Score::default(), 0);
-        for (index, tape) in tapes.iter().enumerate() {
-            progress.tell(&format!("replaying {} under {name}", tape.subject), index, tapes.len());
-            let (is_selected, requests) = backtest.replay(tape, name).map_err(misuse)?;
+        for (index, series) in all_series.iter().enumerate() {
+            progress.report(&format!("replaying {} under {name}", series.subject), index, all_series.len());
+            let (is_selected, requests) = backtest.replay(series, name).map_err(misuse)?;
             unselected += usize::from(has_policies && !is_selected);
-            score.add(tape, &requests, args.warm_up);
-            replays.push((tape, requests));
+            score.add(series, &requests, args.warm_up);
+            replays.push((series, requests));
         }
         if unselected > 0 && comparison.strategies.is_empty() {
             complain(
@@ -93,9 +93,9 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         if args.series {
             let has_any =
                 replays.iter().flat_map(|(_, requests)| requests).any(|requests| *requests != Amounts::default());
-            return print(&series(&replays)?).map(|()| conclude(has_any));
+            return print(&requests_csv(&replays)?).map(|()| conclude(has_any));
         }
-        comparison.strategies.push(Outcome::of(name, score, prices));
+        comparison.strategies.push(StrategyScore::new(name, score, prices));
     }
     print_view(output, &comparison)?;
     Ok(conclude(comparison.strategies.iter().any(|outcome| outcome.cpu_slack.or(outcome.memory_slack).is_some())))
@@ -120,8 +120,10 @@ fn strategies(args: &Args, index: &Index) -> Vec<String> {
         .chain(named)
         .chain(index.cluster.recommendation_policies.keys().map(String::as_str))
         .chain([ADAPTIVE, BALANCED, "vpa", "krr"]);
+    let wanted: Vec<&str> =
+        if args.strategy.is_empty() { defaults.collect() } else { args.strategy.iter().map(String::as_str).collect() };
     let mut names = Vec::new();
-    for name in args.strategy.iter().map(String::as_str).chain(defaults.filter(|_| args.strategy.is_empty())) {
+    for name in wanted {
         if names.iter().all(|known| known != name) {
             names.push(name.to_owned());
         }

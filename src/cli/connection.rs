@@ -39,14 +39,15 @@ impl Connection {
 
     /// The namespace to look in, or none for all.
     pub fn scope<'a>(&'a self, client: &'a Client) -> Option<&'a str> {
-        Some(self.namespace.as_deref().unwrap_or(client.default_namespace())).filter(|_| !self.all_namespaces)
+        if self.all_namespaces { None } else { Some(self.namespace.as_deref().unwrap_or(client.default_namespace())) }
     }
 
     /// For a command that only reads. It looks everywhere with `-A`, or by default if `is_wide`, but someone who may
     /// not do that is shown their context's namespace.
-    pub async fn inspector(&self, is_wide: bool) -> anyhow::Result<Inspector> {
+    pub async fn inspector(&self, defaults_to_all: bool) -> anyhow::Result<Inspector> {
         let client = self.client().await?;
-        let mut scope = self.scope(&client).filter(|_| !is_wide || self.namespace.is_some()).map(String::from);
+        let mut scope =
+            if defaults_to_all && self.namespace.is_none() { None } else { self.scope(&client).map(String::from) };
         if scope.is_none() && !may_list_everywhere(&client).await {
             let own = scope.insert(self.namespace.clone().unwrap_or(client.default_namespace().into()));
             complain(
@@ -70,8 +71,11 @@ impl Connection {
             let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
             Config::from_custom_kubeconfig(file, &options).await
         };
-        let chosen = self.kubeconfig.is_some() || self.context.is_some();
-        let config = from_file.await.or_else(|error| Config::incluster().ok().filter(|_| !chosen).ok_or(error));
+        let is_chosen = self.kubeconfig.is_some() || self.context.is_some();
+        let config = match from_file.await {
+            Err(error) if !is_chosen => Config::incluster().or(Err(error)),
+            config => config,
+        };
         let mut config =
             config.map_err(unusable).context("cannot find a cluster; check --kubeconfig, KUBECONFIG and --context")?;
         // Callers retry from fresh facts, under their own deadlines.

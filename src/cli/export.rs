@@ -14,7 +14,7 @@ use super::output::{Output, complain, print, print_objects, yaml};
 use crate::formats::manifests;
 use crate::index::Requeue;
 use crate::model::workload::{WorkloadId, WorkloadRef};
-use crate::tools::export::{Export, Stage};
+use crate::tools::export::{Export, ExportStage};
 use crate::tools::inspect::sizings::target;
 use crate::tools::inspect::snapshot::{self, Snapshot};
 use crate::tools::views::export::{csv, experiment, json_patch, merge_patch};
@@ -33,7 +33,7 @@ pub struct Args {
     format: Format,
     /// The sizes in force, or those that snug apply would lead to
     #[arg(long, default_value = "approved")]
-    sizes: Sizes,
+    sizes: SizesFlag,
     /// Write a Kustomize Component in this directory, and print nothing
     #[arg(long, value_name = "DIR", conflicts_with = "format")]
     dir: Option<PathBuf>,
@@ -47,7 +47,7 @@ enum Format {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Sizes {
+enum SizesFlag {
     Approved,
     Recommended,
 }
@@ -58,25 +58,24 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         return Err(misuse("-o does not go with --format csv or --dir; leave it out"));
     }
     let inspector = connection.inspector(false).await?;
-    inspector.reach().await?;
+    inspector.check_connection().await?;
     let mut snapshot = Snapshot::take(&inspector, inspector.scope.as_deref(), snapshot::is_read_by_applier).await?;
     snapshot.warning().iter().for_each(|warning| complain(Severity::Warning, warning));
 
-    let stage = if args.sizes == Sizes::Approved { Stage::Approved } else { Stage::Recommended };
+    let stage = if args.sizes == SizesFlag::Approved { ExportStage::Approved } else { ExportStage::Recommended };
     let mut ids = snapshot.index.affected(&Requeue::Cluster);
     ids.retain(|id| args.target.as_ref().is_none_or(|target| target.to_string() == id.workload.to_string()));
     ids.sort_by_cached_key(|id| (id.namespace.clone(), id.workload.to_string()));
     let (mut exports, mut has_failures, now) = (Vec::new(), false, Timestamp::now());
     for id in &ids {
-        let export = Export::of(&mut snapshot.index, id, stage, now);
+        let export = Export::new(&mut snapshot.index, id, stage, now);
         has_failures |= export.is_err();
         exports.extend(export.inspect_err(|why| warn(id, &format!("it is left out: {why}"))).ok().flatten());
     }
     exports.iter().for_each(|export| export.caveats.iter().for_each(|caveat| warn(&export.id, caveat)));
     exports.retain(|export| export.containers().next().is_some());
-    let recommendation =
-        if stage == Stage::Approved { "a target; try --sizes recommended" } else { "a Recommendation" };
-    ensure!(!exports.is_empty(), "no such workload here has {recommendation}, or look elsewhere with -n or -A");
+    let needed = if stage == ExportStage::Approved { "a target; try --sizes recommended" } else { "a Recommendation" };
+    ensure!(!exports.is_empty(), "no such workload here has {needed}, or look elsewhere with -n or -A");
 
     match (format, &args.dir) {
         (Format::Csv, _) => print(&csv(&exports)?)?,
@@ -88,7 +87,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
             write_component(directory, patches, has_failures || args.target.is_some())?
         }
         (Format::Kustomize, None) => {
-            let patches = held(&exports).filter(|(export, holder)| {
+            let patches = with_holders(&exports).filter(|(export, holder)| {
                 let can_merge = holder.kind.is_built_in();
                 if !can_merge {
                     warn(&export.id, "it is left out: its kind takes a JSON Patch, which --dir writes");
@@ -106,7 +105,7 @@ fn warn(id: &WorkloadId, message: &str) {
 }
 
 /// Those whose template is in an object that someone writes.
-fn held(exports: &[Export]) -> impl Iterator<Item = (&Export, &WorkloadRef)> {
+fn with_holders(exports: &[Export]) -> impl Iterator<Item = (&Export, &WorkloadRef)> {
     exports.iter().filter_map(|export| {
         if export.holder.is_none() {
             warn(&export.id, "it is left out: another controller has its template");
@@ -118,10 +117,11 @@ fn held(exports: &[Export]) -> impl Iterator<Item = (&Export, &WorkloadRef)> {
 /// A Component is applied before an overlay sets its namespace, so one is named only where several could be meant.
 fn patches(exports: &[Export], names_namespaces: bool) -> anyhow::Result<Vec<Value>> {
     if names_namespaces {
-        let trap = "with -A, a patch matches only a manifest that names its namespace; if an overlay sets that, use -n";
-        complain(Severity::Warning, trap);
+        let warning =
+            "with -A, a patch matches only a manifest that names its namespace; if an overlay sets that, use -n";
+        complain(Severity::Warning, warning);
     }
-    let patches = held(exports).map(|(export, holder)| {
+    let patches = with_holders(exports).map(|(export, holder)| {
         let patch = if holder.kind.is_built_in() { merge_patch(export, holder) } else { json_patch(export, holder) };
         // Kustomize reads a name as a regular expression.
         let mut target =

@@ -32,7 +32,7 @@ use self::connection::Connection;
 use self::misuse::{Misuse, misuse};
 use self::output::Output;
 use crate::tools::inspect::requests;
-use crate::tools::requests::Request;
+use crate::tools::requests::UserRequest;
 use crate::tools::views::findings::Severity;
 
 macro_rules! examples {
@@ -135,9 +135,9 @@ pub fn run() -> ExitCode {
         Command::Validate(args) => validate::run(&args, &connection, output),
         Command::Explain(args) => block_on(explain::run(&args, &connection, output)),
         Command::Apply(ref args) => act(requests::apply_now(), args),
-        Command::Pause(ref args) => act(Request::Pause, args),
-        Command::Resume(ref args) => act(Request::Resume, args),
-        Command::Restore(ref args) => act(Request::Restore { replace: args.replace }, &args.common),
+        Command::Pause(ref args) => act(UserRequest::Pause, args),
+        Command::Resume(ref args) => act(UserRequest::Resume, args),
+        Command::Restore(ref args) => act(UserRequest::Restore { replace: args.replace }, &args.common),
         Command::Status(args) => block_on(status::run(&args, &connection, output)),
         Command::Console(args) => block_on(console::run(args, &connection)),
         Command::Doctor => block_on(doctor::run(&connection, output)),

@@ -28,7 +28,7 @@ pub struct Files {
     files: Vec<PathBuf>,
 }
 
-pub struct Offline {
+pub struct OfflineCluster {
     pub index: Index,
     /// Objects that could not be read at all, and are missing from the facts.
     pub unreadable: Vec<Finding>,
@@ -41,7 +41,7 @@ pub struct Offline {
     pub places: HashMap<(Kind, ObjectKey), Place>,
 }
 
-impl Offline {
+impl OfflineCluster {
     pub fn read(files: &Files, connection: &Connection) -> anyhow::Result<Self> {
         let mut offline = Self {
             index: Index::new(DEFAULT_NAMESPACE),
@@ -83,10 +83,10 @@ impl Offline {
 
     /// A namespace that the input leaves out counts as opted in.
     fn opt_in(&mut self) {
-        let namespaces: BTreeSet<&String> = self.places.keys().map(|(_, address)| &address.namespace).collect();
-        for address in namespaces.into_iter().filter(|name| !name.is_empty()).map(|name| ObjectKey::of_cluster(name)) {
-            if !self.places.contains_key(&(Kind::Namespace, address.clone())) {
-                self.index.record(&address, CachedObject::Namespace(Some(Layer::EMPTY)));
+        let namespaces: BTreeSet<&String> = self.places.keys().map(|(_, key)| &key.namespace).collect();
+        for key in namespaces.into_iter().filter(|name| !name.is_empty()).map(|name| ObjectKey::of_cluster(name)) {
+            if !self.places.contains_key(&(Kind::Namespace, key.clone())) {
+                self.index.record(&key, CachedObject::Namespace(Some(Layer::EMPTY)));
             }
         }
     }
@@ -120,9 +120,9 @@ impl Offline {
             (_, Kind::Namespace | Kind::Owner(_)) => self.check_settings(&Layer::of_object(&metadata), place),
             _ => {}
         }
-        let address = ObjectKey { namespace: place.namespace.clone(), name: place.name.clone() };
-        self.index.record(&address, cached);
-        if let Some(earlier) = self.places.insert((kind, address), place.clone()) {
+        let key = ObjectKey { namespace: place.namespace.clone(), name: place.name.clone() };
+        self.index.record(&key, cached);
+        if let Some(earlier) = self.places.insert((kind, key), place.clone()) {
             self.objects.add(Severity::Warning, place, [format!("it replaces the one in {}", earlier.file)]);
         }
         Ok(())
@@ -132,24 +132,16 @@ impl Offline {
         let (mut problems, spec) = (Vec::new(), &object["spec"]);
         match cached {
             CachedObject::Recommendation(Some(recommendation)) => {
-                problems.extend(recommendation.sizes.clone().err().into_iter().chain(unknown_fields::<
-                    RecommendationSpec,
-                >(
-                    spec, "a Recommendation"
-                )));
+                problems.extend(recommendation.sizes.clone().err());
+                problems.extend(unknown_fields::<RecommendationSpec>(spec, "a Recommendation"));
                 self.targets.push((
                     WorkloadId { namespace: place.namespace.clone(), workload: recommendation.workload.clone() },
                     place.clone(),
                 ));
             }
             CachedObject::AutoscalingPolicy(Some(policy)) => {
-                problems.extend(
-                    policy
-                        .problems
-                        .iter()
-                        .cloned()
-                        .chain(unknown_fields::<AutoscalingPolicySpec>(spec, "an AutoscalingPolicy")),
-                );
+                problems.clone_from(&policy.problems);
+                problems.extend(unknown_fields::<AutoscalingPolicySpec>(spec, "an AutoscalingPolicy"));
             }
             CachedObject::RecommendationPolicy(_) | CachedObject::MetricProfile(_) => {
                 let (wrong, warnings) = cached.review();
@@ -229,16 +221,16 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
     let (right_name, right_version) = (kind.name(), kind.api_version());
     let same_group = group == group_of(right_version);
     let has_versions = kind.is_optional() || matches!(kind, Kind::Scaler(_));
-    match (name, version) == (right_name, right_version) || (same_group && has_versions) {
-        true if kind == Kind::ClusterConfig && object["metadata"]["name"] == knative::CONFIG_MAP => {
-            Ok(Some(Kind::KnativeConfig))
-        }
-        true => Ok(Some(kind)),
-        false if kind == Kind::Owner(WorkloadKind::Service) => Ok(None),
-        // Other projects reuse these names in groups of their own, which always have a dot.
-        false if group.contains('.') && !same_group && group != "evpa.cloudpilot.ai" => Ok(None),
-        false => Err(format!("there is no {name:?} in apiVersion {version:?}; write {right_name} and {right_version}")),
+    if (name, version) == (right_name, right_version) || (same_group && has_versions) {
+        let is_knative_config = kind == Kind::ClusterConfig && object["metadata"]["name"] == knative::CONFIG_MAP;
+        return Ok(Some(if is_knative_config { Kind::KnativeConfig } else { kind }));
     }
+    // Other projects reuse these names in groups of their own, which always have a dot.
+    let is_another_project = group.contains('.') && !same_group && group != "evpa.cloudpilot.ai";
+    if is_another_project || kind == Kind::Owner(WorkloadKind::Service) {
+        return Ok(None);
+    }
+    Err(format!("there is no {name:?} in apiVersion {version:?}; write {right_name} and {right_version}"))
 }
 
 fn unknown_fields<Spec: DeserializeOwned>(spec: &Value, kind: &str) -> Vec<String> {

@@ -61,7 +61,7 @@ impl Progress {
         Self(Instant::now())
     }
 
-    pub fn tell(&mut self, doing: &str, index: usize, count: usize) {
+    pub fn report(&mut self, doing: &str, index: usize, count: usize) {
         if self.0.elapsed().as_secs() >= 1 {
             self.0 = Instant::now();
             let _ = writeln!(io::stderr(), "[{}/{count}] {}", index + 1, printable(doing));

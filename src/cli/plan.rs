@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 
 use super::connection::Connection;
-use super::offline::{Files, Offline};
+use super::offline::{Files, OfflineCluster};
 use super::output::{Output, complain, print_view};
 use crate::tools::views::findings::Severity;
-use crate::tools::views::plan::Plan;
+use crate::tools::views::plan::OfflinePlan;
 
 pub fn run(files: &Files, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
-    let Offline { index, unreadable, mut objects, targets, .. } = Offline::read(files, connection)?;
+    let OfflineCluster { index, unreadable, mut objects, targets, .. } = OfflineCluster::read(files, connection)?;
     if !unreadable.is_empty() {
         unreadable.iter().for_each(|finding| complain(finding.severity, &finding.to_string()));
         return Ok(ExitCode::FAILURE);
@@ -20,7 +20,7 @@ pub fn run(files: &Files, connection: &Connection, output: Option<Output>) -> an
         let message = format!("it names {} in namespace {}, which is not in the input", id.workload, id.namespace);
         objects.add(Severity::Warning, place, [message]);
     }
-    let plan = Plan::of(index, Timestamp::now());
+    let plan = OfflinePlan::new(index, Timestamp::now());
     print_view(output, &plan)?;
     objects.findings.iter().for_each(|finding| complain(finding.severity, &finding.to_string()));
     plan.problems.iter().for_each(|problem| complain(Severity::Error, problem));

@@ -10,7 +10,7 @@ use super::import;
 use super::misuse::misuse;
 use super::output::{Output, Progress, fitted, print};
 use super::sources::PrometheusFlags;
-use super::usage::{Given, scan};
+use super::usage::{UsageInput, scan};
 use crate::api::recommendation_policy::KruizeMode;
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::kruize::{Term, Tuning};
@@ -42,47 +42,49 @@ pub struct Args {
 
 pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
     let (prometheus, mut progress) = (args.prometheus.connect()?, Progress::start());
-    let mut given = Given::read(&args.files, &mut progress)?;
+    let mut usage = UsageInput::read(&args.files, &mut progress)?;
     let is_report = output == Some(Output::Kruize);
-    let policy = policy(args, &given, is_report)?;
-    let mut studies = given.studies(args.accelerator.as_ref(), &mut progress);
+    let named_policy = named_policy(args, &usage, is_report)?;
+    let mut analyses = usage.take_analyses(args.accelerator.as_ref(), &mut progress);
     if let Some(prometheus) = prometheus {
-        let profile = given.profile(policy.as_ref())?;
-        studies.extend(scan(&prometheus, profile, connection, &mut progress).await?);
+        let profile = usage.profile(named_policy.as_ref())?;
+        analyses.extend(scan(&prometheus, profile, connection, &mut progress).await?);
     }
-    ensure!(!studies.is_empty(), "there is no usage in the input; give CSV, Kruize's results, or --prometheus-url");
+    ensure!(!analyses.is_empty(), "there is no usage in the input; give CSV, Kruize's results, or --prometheus-url");
 
-    let recipe = |study: &OfflineAnalysis| policy.clone().map_or_else(|| by_flags(args, &given, study, is_report), Ok);
     let (mut experiments, mut savings, mut name) = (Vec::new(), Vec::new(), String::new());
-    for study in &studies {
-        let recipe = recipe(study)?;
-        match &recipe.method {
-            Method::Kruize(tuning) if is_report => experiments.push(kruize::experiment(study, tuning)),
+    for analysis in &analyses {
+        let policy = match &named_policy {
+            Some(policy) => policy.clone(),
+            None => policy_from_flags(args, &usage, analysis, is_report)?,
+        };
+        match &policy.method {
+            Method::Kruize(tuning) if is_report => experiments.push(kruize::experiment(analysis, tuning)),
             _ if is_report => {
-                return Err(misuse(format!("-o kruize needs the strategy kruize, and {} has another", recipe.name)));
+                return Err(misuse(format!("-o kruize needs the strategy kruize, and {} has another", policy.name)));
             }
             Method::Kruize(tuning) if tuning.reports_only => {
-                return Err(misuse(format!("{} only reports; add -o kruize", recipe.name)));
+                return Err(misuse(format!("{} only reports; add -o kruize", policy.name)));
             }
             method => {
-                let follows = || misuse(format!("{} follows another recommender; use snug import", recipe.name));
-                savings.push((study, study.results(method).ok_or_else(follows)?));
+                let follows = || misuse(format!("{} follows another recommender; use snug import", policy.name));
+                savings.push((analysis, analysis.results(method).ok_or_else(follows)?));
             }
         }
-        name = recipe.name;
+        name = policy.name;
     }
     let has_results = is_report || savings.iter().any(|(_, results)| !results.sizes.is_empty());
     match output {
         Some(Output::Kruize) => print(&(serde_json::to_string_pretty(&experiments)? + "\n"))?,
-        None => print(&fitted(&Savings { policy: &name, studies: savings }))?,
+        None => print(&fitted(&Savings { policy: &name, analyses: savings }))?,
         Some(_) => {
             let mut objects = Imports::default();
-            for (study, results) in savings {
-                objects.notes.extend(results.caveats.iter().map(|caveat| format!("{}: {caveat}", study.subject)));
+            for (analysis, results) in savings {
+                objects.notes.extend(results.caveats.iter().map(|caveat| format!("{}: {caveat}", analysis.subject)));
                 results
                     .sizes
                     .iter()
-                    .for_each(|(name, &resources)| objects.recommend(&study.subject, name, resources, None));
+                    .for_each(|(name, &resources)| objects.recommend(&analysis.subject, name, resources, None));
             }
             import::print(objects, connection, output)?;
         }
@@ -91,8 +93,8 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
 }
 
 /// Nothing where Kruize's models are asked for by flags, since each experiment may tune its own.
-fn policy(args: &Args, given: &Given, is_report: bool) -> anyhow::Result<Option<RecommendationPolicy>> {
-    let in_files: Vec<&String> = given.index.cluster.recommendation_policies.keys().collect();
+fn named_policy(args: &Args, usage: &UsageInput, is_report: bool) -> anyhow::Result<Option<RecommendationPolicy>> {
+    let in_files: Vec<&String> = usage.index.cluster.recommendation_policies.keys().collect();
     let name = match (&args.policy, &in_files[..]) {
         (Some(name), _) => name,
         _ if !args.model.is_empty() || !args.term.is_empty() => return Ok(None),
@@ -101,17 +103,17 @@ fn policy(args: &Args, given: &Given, is_report: bool) -> anyhow::Result<Option<
         (None, [only]) => only,
         (None, _) => return Err(misuse("the input has several RecommendationPolicies; pick one with --policy")),
     };
-    given.index.cluster.recommendation_policy(name).map(Some).map_err(|reason| misuse(reason.message))
+    usage.index.cluster.recommendation_policy(name).map(Some).map_err(|reason| misuse(reason.message))
 }
 
-fn by_flags(
+fn policy_from_flags(
     args: &Args,
-    given: &Given,
-    study: &OfflineAnalysis,
+    usage: &UsageInput,
+    analysis: &OfflineAnalysis,
     is_report: bool,
 ) -> anyhow::Result<RecommendationPolicy> {
-    let mut settings = given.experiments.get(&study.experiment).cloned().unwrap_or_default();
-    Tuning::read(&settings, false).map_err(|problem| anyhow!("experiment {}: {problem}", study.experiment))?;
+    let mut settings = usage.experiments.get(&analysis.experiment).cloned().unwrap_or_default();
+    Tuning::read(&settings, false).map_err(|problem| anyhow!("experiment {}: {problem}", analysis.experiment))?;
     settings.mode = Some(if is_report { KruizeMode::Monitor } else { KruizeMode::Auto });
     let or_settings =
         |flag: Vec<String>, set: Option<Vec<String>>| Some(flag).filter(|names| !names.is_empty()).or(set);

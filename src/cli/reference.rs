@@ -67,11 +67,15 @@ fn commands(mut cli: Command) -> String {
 
 fn flag(arg: &Arg) -> [String; 3] {
     let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
-    let choices = arg.get_possible_values().into_iter().filter(|_| arg.get_action().takes_values());
-    let choices = choices.map(|choice| code(choice.get_name())).reduce(|a, b| format!("{a}, {b}"));
+    // A switch has possible values and a default too, but nobody writes them.
+    let (choices, default) = if arg.get_action().takes_values() {
+        (arg.get_possible_values(), arg.get_default_values())
+    } else {
+        (Vec::new(), &[][..])
+    };
+    let choices = choices.iter().map(|choice| code(choice.get_name())).reduce(|a, b| format!("{a}, {b}"));
     let help = arg.get_help().map(ToString::to_string).into_iter().chain(choices.map(|all| format!("One of {all}")));
-    let default = arg.get_default_values().iter().filter(|_| arg.get_action().takes_values());
-    let default: String = default.map(|value| value.to_string_lossy()).collect();
+    let default: String = default.iter().map(|value| value.to_string_lossy()).collect();
     [code(&format!("{short}{arg}")), code(&default), help.collect::<Vec<_>>().join(". ")]
 }
 
@@ -92,7 +96,10 @@ fn crds() -> String {
 }
 
 fn add_fields(path: &str, schema: &Value, depth: usize, rows: &mut Vec<[String; 3]>) {
-    for (name, field) in schema["properties"].as_object().into_iter().flatten().filter(|_| depth > 0) {
+    if depth == 0 {
+        return;
+    }
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         let (suffix, inner) = match (&field["items"], &field["additionalProperties"]) {
             (items @ Value::Object(_), _) => ("[]", items),
             (_, values @ Value::Object(_)) => (".*", values),

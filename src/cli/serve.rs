@@ -46,7 +46,7 @@ const MAX_PROBE_CONNECTIONS: usize = 128;
 pub struct Args {
     /// What this process does
     #[arg(long, value_delimiter = ',', default_value = "webhook,applier,recommender")]
-    roles: Vec<Role>,
+    roles: Vec<ServerRole>,
     /// Where to serve /mutate and /validate over HTTPS
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443", value_parser = address)]
     listen: SocketAddr,
@@ -82,13 +82,13 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Role {
+enum ServerRole {
     Webhook,
     Applier,
     Recommender,
 }
 
-impl Role {
+impl ServerRole {
     fn watches(self, kind: &Kind) -> bool {
         match self {
             Self::Webhook => kind.bears_on_admission(),
@@ -98,8 +98,8 @@ impl Role {
     }
 }
 
-fn leads(roles: &[Role]) -> bool {
-    roles.iter().any(|&role| role != Role::Webhook)
+fn leads(roles: &[ServerRole]) -> bool {
+    roles.iter().any(|&role| role != ServerRole::Webhook)
 }
 
 struct Process {
@@ -121,7 +121,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode
     logs::start(args.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
-    let admits = args.roles.contains(&Role::Webhook);
+    let admits = args.roles.contains(&ServerRole::Webhook);
     let kruize = args.kruize_url.as_ref().map(|url| Endpoint::new(url, Access::default())).transpose();
     let (kruize, prometheus) =
         (kruize.map_err(|fix| misuse(format!("--kruize-url: {fix}")))?, args.prometheus.connect()?);
@@ -241,7 +241,7 @@ impl Process {
 
     fn start_leader(
         &mut self,
-        roles: &[Role],
+        roles: &[ServerRole],
         kubelets: Arc<Kubelets>,
         prometheus: Option<Arc<Prometheus>>,
         kruize: Option<Endpoint>,
@@ -250,7 +250,7 @@ impl Process {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.into());
         let identity = format!("{host}_{:08x}", RandomState::new().hash_one(std::process::id()) as u32);
         let (client, store, metrics) = (self.client.clone(), self.store.clone(), self.metrics.clone());
-        let applier = roles.contains(&Role::Applier).then(|| Applier {
+        let applier = roles.contains(&ServerRole::Applier).then(|| Applier {
             client: client.clone(),
             store: store.clone(),
             metrics: metrics.clone(),
@@ -258,7 +258,7 @@ impl Process {
             own_namespace: self.namespace.clone(),
             identity: identity.clone(),
         });
-        let recommender = roles.contains(&Role::Recommender).then(|| Recommender {
+        let recommender = roles.contains(&ServerRole::Recommender).then(|| Recommender {
             client: client.clone(),
             store: store.clone(),
             metrics: metrics.clone(),

@@ -29,7 +29,10 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let unused_recommendations =
         unused(&client, namespace, |workload| target.is_none_or(|target| target == workload)).await?;
     let status = Status { workloads, unused_recommendations };
-    if let Some(target) = target.filter(|_| status.workloads.is_empty() && status.unused_recommendations.is_empty()) {
+    if let Some(target) = target
+        && status.workloads.is_empty()
+        && status.unused_recommendations.is_empty()
+    {
         return Err(sizings::missing(target));
     }
     print_view(output, &status)?;
@@ -48,7 +51,7 @@ async fn unused(
     };
     let unused = listed.iter().filter_map(|object| match CachedObject::read(&Kind::Recommendation, object.json()) {
         Ok(CachedObject::Recommendation(Some(recommendation))) if wanted(&recommendation.workload) => {
-            UnusedRecommendation::of(object.key().namespace, recommendation)
+            UnusedRecommendation::new(object.key().namespace, recommendation)
         }
         _ => None,
     });

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::preview::suppose;
-use super::requests::Request;
+use super::preview::record_request;
+use super::requests::UserRequest;
 use crate::api::target::Target;
 use crate::index::{Index, IndexedWorkload, choice, permission};
 use crate::model::pod::{Container, Pod};
@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::sizing::lasting_size;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum ExportStage {
     /// The target in force.
     Approved,
     /// Where `snug apply` would lead, once every step is taken and the guard is satisfied.
@@ -36,25 +36,25 @@ pub struct Export {
 
 impl Export {
     /// Nothing for a workload that has not reached the stage.
-    pub fn of(index: &mut Index, id: &WorkloadId, stage: Stage, now: Timestamp) -> Result<Option<Self>, String> {
-        if stage == Stage::Recommended {
-            [Request::Resume, Request::Apply("export".into())]
+    pub fn new(index: &mut Index, id: &WorkloadId, stage: ExportStage, now: Timestamp) -> Result<Option<Self>, String> {
+        if stage == ExportStage::Recommended {
+            [UserRequest::Resume, UserRequest::Apply("export".into())]
                 .iter()
-                .for_each(|request| _ = suppose(index, id, request));
+                .for_each(|request| _ = record_request(index, id, request));
         }
         let Some(workload) = index.workload(id) else { return Ok(None) };
         let found = match stage {
-            Stage::Approved => {
+            ExportStage::Approved => {
                 workload.last_target().map(|target| (target.clone(), target.step.as_ref().map(|step| step.at.0)))
             }
-            Stage::Recommended => recommended(&workload, now)?,
+            ExportStage::Recommended => recommended(&workload, now)?,
         };
         let Some((mut target, at)) = found else { return Ok(None) };
         let settings = workload.resolve(now).settings;
         let mut caveats = caveats(&workload, &settings, &target, stage);
         // The applier has seen what this user may not, such as the nodes.
-        let is_in_force = stage == Stage::Approved && permission::suspension(&workload, &settings).is_none();
-        let in_force = workload.status().filter(|_| is_in_force && target.jvm.heaps.is_empty());
+        let is_in_force = stage == ExportStage::Approved && permission::suspension(&workload, &settings).is_none();
+        let in_force = if is_in_force && target.jvm.heaps.is_empty() { workload.status() } else { None };
         // Only the webhook sets a heap. Without it, memory stays above the one that the owner wrote.
         target.jvm.heaps.clear();
         let (baseline, constraints) = (workload.baseline(), workload.constraints().map_err(|doubt| doubt.to_string())?);
@@ -93,10 +93,11 @@ fn recommended(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Option<
     Ok(approval.target.map(|target| (target, recommendation.made)))
 }
 
-fn caveats(workload: &IndexedWorkload<'_>, settings: &Settings, target: &Target, stage: Stage) -> Vec<String> {
-    let is_soaking = stage == Stage::Approved && workload.guard().is_some_and(|guard| guard.soak.is_some());
-    let is_suspended = stage == Stage::Approved && permission::suspension(workload, settings).is_some();
-    let has_harmed = stage == Stage::Recommended && workload.guard().is_some_and(|guard| !guard.back_offs.is_empty());
+fn caveats(workload: &IndexedWorkload<'_>, settings: &Settings, target: &Target, stage: ExportStage) -> Vec<String> {
+    let is_soaking = stage == ExportStage::Approved && workload.guard().is_some_and(|guard| guard.soak.is_some());
+    let is_suspended = stage == ExportStage::Approved && permission::suspension(workload, settings).is_some();
+    let has_harmed =
+        stage == ExportStage::Recommended && workload.guard().is_some_and(|guard| !guard.back_offs.is_empty());
     let all = [
         (!target.jvm.heaps.is_empty(), "its heap is left out, so memory is kept above the heap in its template"),
         (!target.floors.is_empty(), "it includes a bump-up, which in a template never ends"),
@@ -115,14 +116,14 @@ mod tests {
     #[test]
     fn a_recommendation_is_exported_within_its_settings_and_past_its_gates_and_steps() {
         let cases = [
-            ("auto-deploy: 'false'", Stage::Approved, None),
-            ("auto-deploy: 'false'", Stage::Recommended, Some("app 100m/- 2Gi/4Gi")),
-            ("apply.max-percent-decrease: '20'", Stage::Approved, Some("app 800m/- 2Gi/4Gi")),
-            ("apply.max-percent-decrease: '20'", Stage::Recommended, Some("app 100m/- 2Gi/4Gi")),
-            ("apply.max-percent-decrease: '0'", Stage::Recommended, Some("app 1/- 2Gi/4Gi")),
+            ("auto-deploy: 'false'", ExportStage::Approved, None),
+            ("auto-deploy: 'false'", ExportStage::Recommended, Some("app 100m/- 2Gi/4Gi")),
+            ("apply.max-percent-decrease: '20'", ExportStage::Approved, Some("app 800m/- 2Gi/4Gi")),
+            ("apply.max-percent-decrease: '20'", ExportStage::Recommended, Some("app 100m/- 2Gi/4Gi")),
+            ("apply.max-percent-decrease: '0'", ExportStage::Recommended, Some("app 1/- 2Gi/4Gi")),
             (
                 "disable-proactive-update: 'true', update-resources: cpu",
-                Stage::Recommended,
+                ExportStage::Recommended,
                 Some("app 100m/- 1Gi/1536Mi"),
             ),
         ];
@@ -130,7 +131,7 @@ mod tests {
             let web = annotated(workload("Deployment", "web", "app 1/- 1Gi/1536Mi; proxy 1/- -/-"), settings);
             let mut cluster = Cluster::with([web, recommendation("Deployment", "web", "app 100m/- 2Gi/-")]);
             cluster.pass("web");
-            let export = Export::of(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap();
+            let export = Export::new(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap();
             let sizes = export.map(|export| export.containers().map(|c| (c.name.clone(), c.resources)).collect());
             assert_eq!(sizes, expected.map(|sizes| pod(sizes).sizes()), "{settings}");
         }
@@ -141,7 +142,7 @@ mod tests {
         let web = |settings| annotated(workload("Deployment", "web", "app 200m/- 1Gi/-"), settings);
         let recommendation = recommendation("Deployment", "web", "app 125m/- -/-");
         let caveats = |cluster: &mut Cluster, stage| {
-            Export::of(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap().unwrap().caveats.concat()
+            Export::new(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap().unwrap().caveats.concat()
         };
         let hpa = yaml(
             "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web, namespace: shop}, \
@@ -151,13 +152,13 @@ mod tests {
         let settings = "auto-deploy: 'false', hpa.preserve-horizontal-scale-point: 'true'";
         let mut scaled = Cluster::with([web(settings), recommendation.clone(), hpa]);
         scaled.pass("web");
-        assert!(caveats(&mut scaled, Stage::Recommended).ends_with("50% to 80%"));
+        assert!(caveats(&mut scaled, ExportStage::Recommended).ends_with("50% to 80%"));
 
         let mut paused = Cluster::with([web(""), recommendation]);
         paused.pass("web");
-        assert_eq!(caveats(&mut paused, Stage::Approved), "");
-        suppose(&mut paused.index, &deployment_id("web"), &Request::Pause);
-        assert!(caveats(&mut paused, Stage::Approved).contains("its Pods do not get"));
+        assert_eq!(caveats(&mut paused, ExportStage::Approved), "");
+        record_request(&mut paused.index, &deployment_id("web"), &UserRequest::Pause);
+        assert!(caveats(&mut paused, ExportStage::Approved).contains("its Pods do not get"));
     }
 
     #[test]
@@ -167,7 +168,8 @@ mod tests {
         recommendation["spec"]["containers"][0]["heap"] = serde_json::json!({"xms": "128Mi", "xmx": "256Mi"});
         let mut cluster = Cluster::with([web, recommendation]);
         cluster.pass("web");
-        let export = Export::of(&mut cluster.index, &deployment_id("web"), Stage::Approved, NOW).unwrap().unwrap();
+        let export =
+            Export::new(&mut cluster.index, &deployment_id("web"), ExportStage::Approved, NOW).unwrap().unwrap();
         assert_eq!((export.pod.sizes(), export.caveats.len()), (pod("app 1/- 1228Mi/3Gi").sizes(), 1));
     }
 }

@@ -9,4 +9,5 @@ pub mod inspect;
 pub mod mcp;
 pub mod preview;
 pub mod requests;
+pub mod sizing_state;
 pub mod views;

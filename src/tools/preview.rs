@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::requests::Request;
+use super::requests::UserRequest;
 use crate::api::keys::PREFIX;
 use crate::api::sizing::{SizingStatus, sizing_name};
 use crate::index::{CachedObject, Index, ObjectKey, Owner, Requeue, StoredSizing};
@@ -12,8 +12,8 @@ use crate::reconcile::pods::{Clearance, Findings, InputRequest};
 use crate::settings::{Layer, PAUSE, RESTORE};
 
 /// The Sizing after the applier's next pass. Memory in use is taken as unknown, and any disruption as cleared.
-pub fn preview(mut index: Index, id: &WorkloadId, request: &Request, now: Timestamp) -> Option<SizingStatus> {
-    suppose(&mut index, id, request)?;
+pub fn preview(mut index: Index, id: &WorkloadId, request: &UserRequest, now: Timestamp) -> Option<SizingStatus> {
+    record_request(&mut index, id, request)?;
     let mut findings = Findings { now, resizes: usize::MAX, usage: Some(Default::default()), clearances: Vec::new() };
     let mut next = agenda(&index, id, &findings);
     if let Some(InputRequest::Clearance(pod)) = next.question {
@@ -24,7 +24,7 @@ pub fn preview(mut index: Index, id: &WorkloadId, request: &Request, now: Timest
 }
 
 /// Records what the request writes to the cluster.
-pub fn suppose(index: &mut Index, id: &WorkloadId, request: &Request) -> Option<()> {
+pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest) -> Option<()> {
     let (namespace, workload) = (index.namespace(&id.namespace)?, &id.workload);
     let annotated = |pause: &str, restore: &str| {
         let (mut managed, keys) =
@@ -33,13 +33,13 @@ pub fn suppose(index: &mut Index, id: &WorkloadId, request: &Request) -> Option<
         Some((workload.name.clone(), CachedObject::Owner(workload.kind.clone(), Some(Owner::Workload(managed.into())))))
     };
     let (name, cached) = match request {
-        Request::Apply(token) => {
+        UserRequest::Apply(token) => {
             let sizing = StoredSizing { apply_request: Some(token.clone()), ..namespace.sizing(workload)?.clone() };
             (sizing_name(workload), CachedObject::Sizing(Some(sizing)))
         }
-        Request::Pause => annotated("true", "false")?,
-        Request::Resume => annotated("false", "false")?,
-        Request::Restore { replace } => annotated("true", if *replace { "replace" } else { "true" })?,
+        UserRequest::Pause => annotated("true", "false")?,
+        UserRequest::Resume => annotated("false", "false")?,
+        UserRequest::Restore { replace } => annotated("true", if *replace { "replace" } else { "true" })?,
     };
     index.record(&ObjectKey { namespace: id.namespace.clone(), name }, cached);
     Some(())
@@ -82,23 +82,23 @@ mod tests {
     fn a_preview_gives_the_next_pod_and_what_becomes_of_those_that_run() {
         let (large, small) = ("app 1/- 1Gi/-", "app 250m/- 1Gi/-");
         let cases = [
-            ("auto-deploy: 'false'", large, Request::Apply("now".into()), "250m", Some("Resizing")),
+            ("auto-deploy: 'false'", large, UserRequest::Apply("now".into()), "250m", Some("Resizing")),
             (
                 "auto-deploy: 'false', apply.max-percent-decrease: '20'",
                 large,
-                Request::Apply("now".into()),
+                UserRequest::Apply("now".into()),
                 "800m",
                 Some("Resizing"),
             ),
             (
                 "auto-deploy: 'false', apply.method: oncreate",
                 large,
-                Request::Apply("now".into()),
+                UserRequest::Apply("now".into()),
                 "250m",
                 Some("Deferred"),
             ),
-            ("", small, Request::Pause, "1,", None),
-            ("disable-proactive-update: 'true'", large, Request::Resume, "250m", Some("Resizing")),
+            ("", small, UserRequest::Pause, "1,", None),
+            ("disable-proactive-update: 'true'", large, UserRequest::Resume, "250m", Some("Resizing")),
         ];
         for (settings, pod, request, cpu, state) in cases {
             let mut cluster = Cluster::with([
@@ -129,7 +129,7 @@ mod tests {
         cluster.pass("web");
         cluster.index.cluster.policies.clear();
         inherit_from_sizings(&mut cluster.index);
-        let after = preview(cluster.index, &deployment_id("web"), &Request::Apply("now".into()), NOW).unwrap();
+        let after = preview(cluster.index, &deployment_id("web"), &UserRequest::Apply("now".into()), NOW).unwrap();
         assert_eq!(after.next_pod, pod("app 250m/- 1Gi/-").sizes());
     }
 }

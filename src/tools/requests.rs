@@ -1,11 +1,11 @@
 //! What a user can ask for on demand, and how a Sizing shows what came of it.
 
-use crate::api::sizing::{READY, RECOMMENDATION_READY, SizingStatus, TARGET_APPROVED};
-use crate::model::reason::Code;
+use super::sizing_state::{ApprovalState, Readiness, SizingState, condition_note};
+use crate::api::sizing::{READY, SizingStatus, TARGET_APPROVED};
 use crate::settings::RESTORE;
 
 #[derive(Clone, Debug)]
-pub enum Request {
+pub enum UserRequest {
     /// With its `applyRequest`.
     Apply(String),
     Pause,
@@ -16,7 +16,8 @@ pub enum Request {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum RequestProgress {
+    /// The status does not show the request yet.
     Unseen,
     UnderWay(String),
     Done(String),
@@ -25,59 +26,107 @@ pub enum Verdict {
     Failed(String),
 }
 
-impl Verdict {
+impl RequestProgress {
     pub fn is_final(&self) -> bool {
         !matches!(self, Self::Unseen | Self::UnderWay(_))
     }
 }
 
-impl Request {
-    /// Whether a request for every workload includes this one.
+impl UserRequest {
+    /// Whether a request for every workload includes this workload.
     pub fn concerns(&self, status: &SizingStatus) -> bool {
-        let is = |kind: &str, codes: &[Code]| status.condition_among(kind, codes).is_some();
-        let is_paused = is(TARGET_APPROVED, &[Code::Paused, Code::Restoring]);
+        let state = SizingState::from_status(status);
         match self {
-            Self::Apply(_) => is(RECOMMENDATION_READY, &[Code::Selected]) && !is_paused,
+            Self::Apply(_) => state.has_recommendation && !state.is_paused(),
             Self::Pause => true,
-            Self::Resume => is_paused,
+            Self::Resume => state.is_paused(),
             Self::Restore { .. } => !status.changes.is_empty(),
         }
     }
 
-    pub fn verdict(&self, status: &SizingStatus) -> Verdict {
-        use Code::*;
-        let read = |kind: &str| {
-            let condition = status.condition(kind)?;
-            Some((condition.reason.parse::<Code>().ok()?, format!("{}: {}", condition.reason, condition.message)))
+    pub fn progress(&self, status: &SizingStatus) -> RequestProgress {
+        let state = SizingState::from_status(status);
+        let (Some(approval), Some(readiness)) = (state.approval, state.readiness) else {
+            return RequestProgress::Unseen;
         };
-        let Some(((standing, why), (ready, state))) = read(TARGET_APPROVED).zip(read(READY)) else {
-            return Verdict::Unseen;
-        };
-        let is_excluded = matches!(standing, NamespaceNotEnabled | SwitchedOff | ManagedByVPA);
-        // These pass with no one's help, or soon may.
-        let is_under_way =
-            ready.is_progress() || matches!(ready, DisruptionBudget | WebhookUnreachable | ReplacementWouldNotFit);
+        let message = |kind| condition_note(status, kind).map(|note| note.to_string()).unwrap_or_default();
+        let is_excluded = approval == ApprovalState::Excluded;
         match self {
-            Self::Pause if is_excluded || matches!(standing, Paused | Restoring) => Verdict::Done("paused".into()),
-            Self::Resume if !matches!(standing, Paused | Restoring) => Verdict::Done("resumed".into()),
-            Self::Pause | Self::Resume => Verdict::Unseen,
-            Self::Apply(token) => match (status.answer.as_ref().filter(|answer| answer.request == *token), ready) {
-                (None, _) => Verdict::Unseen,
-                (Some(answer), _) if !Code::is_among(&answer.note.reason, &[Approved]) => {
-                    Verdict::Failed(answer.note.to_string())
+            Self::Pause if is_excluded || state.is_paused() => RequestProgress::Done("paused".into()),
+            Self::Resume if !state.is_paused() => RequestProgress::Done("resumed".into()),
+            Self::Pause | Self::Resume => RequestProgress::Unseen,
+            Self::Apply(token) => {
+                let Some(answer) = status.answer.as_ref().filter(|answer| answer.request == *token) else {
+                    return RequestProgress::Unseen;
+                };
+                if !state.was_request_approved {
+                    return RequestProgress::Failed(answer.note.to_string());
                 }
-                (_, AtTarget | Deferred | JobNotDisrupted) => Verdict::Done(state),
-                _ if is_under_way => Verdict::UnderWay(state),
-                _ => Verdict::Stuck(state),
-            },
-            Self::Restore { replace } => match status.settings.get(RESTORE).map(|setting| setting.value == "replace") {
-                _ if is_excluded => Verdict::Failed(why),
-                seen if seen != Some(*replace) || standing != Restoring => Verdict::Unseen,
-                _ if ready == Restored => Verdict::Done(state),
-                _ if is_under_way => Verdict::UnderWay(state),
-                _ if *replace => Verdict::Stuck(state),
-                _ => Verdict::Stuck(format!("{state}; --replace replaces the Pods that cannot be resized")),
-            },
+                match readiness {
+                    Readiness::Settled => RequestProgress::Done(message(READY)),
+                    Readiness::UnderWay => RequestProgress::UnderWay(message(READY)),
+                    _ => RequestProgress::Stuck(message(READY)),
+                }
+            }
+            Self::Restore { .. } if is_excluded => RequestProgress::Failed(message(TARGET_APPROVED)),
+            Self::Restore { replace } => {
+                let stored_replace = status.settings.get(RESTORE).map(|setting| setting.value == "replace");
+                if stored_replace != Some(*replace) || approval != ApprovalState::Restoring {
+                    return RequestProgress::Unseen;
+                }
+                let message = message(READY);
+                match readiness {
+                    Readiness::Restored => RequestProgress::Done(message),
+                    Readiness::UnderWay => RequestProgress::UnderWay(message),
+                    _ if *replace => RequestProgress::Stuck(message),
+                    _ => {
+                        RequestProgress::Stuck(format!("{message}; --replace replaces the Pods that cannot be resized"))
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::NOW;
+
+    #[test]
+    fn a_requests_progress_follows_from_the_stored_reasons() {
+        let apply = || UserRequest::Apply("token".into());
+        let restore = |replace| UserRequest::Restore { replace };
+        let cases = [
+            (apply(), "Approved", "Deferred", "Done"),
+            (apply(), "Approved", "Resizing", "UnderWay"),
+            (apply(), "Approved", "DisruptionBudget", "UnderWay"),
+            (apply(), "Approved", "DoNotDisrupt", "Stuck"),
+            (apply(), "Paused", "Paused", "Failed"),
+            (apply(), "Approved", "FromALaterRelease", "Unseen"),
+            (UserRequest::Apply("another".into()), "Approved", "AtTarget", "Unseen"),
+            (UserRequest::Pause, "ManagedByVPA", "ManagedByVPA", "Done"),
+            (UserRequest::Pause, "Approved", "AtTarget", "Unseen"),
+            (UserRequest::Resume, "Restoring", "Restored", "Unseen"),
+            (UserRequest::Resume, "AutoDeployOff", "AutoDeployOff", "Done"),
+            (restore(false), "Restoring", "Restored", "Done"),
+            (restore(false), "Restoring", "Deferred", "Stuck"),
+            (restore(false), "SwitchedOff", "SwitchedOff", "Failed"),
+            (restore(true), "Restoring", "Restored", "Unseen"),
+        ];
+        for (request, approval, ready, expected) in cases {
+            let conditions = [(TARGET_APPROVED, approval), (READY, ready)].map(|(kind, reason)| {
+                json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": NOW})
+            });
+            let status = json!({
+                "conditions": conditions,
+                "answer": {"request": "token", "reason": approval, "message": ""},
+                "settings": {RESTORE: {"value": "true", "source": "workload"}},
+            });
+            let progress = format!("{:?}", request.progress(&serde_json::from_value(status).unwrap()));
+            assert!(progress.starts_with(expected), "{request:?} {approval} {ready}: {progress}");
         }
     }
 }

@@ -28,7 +28,7 @@ use crate::tools::backtest::usage_series::UsageSeries;
 use crate::tools::import::kruize::settings;
 use crate::tools::views::findings::Severity;
 
-pub struct Given {
+pub struct UsageInput {
     measurements: Measurements,
     histories: Vec<OfflineAnalysis>,
     /// Policies and profiles.
@@ -37,9 +37,9 @@ pub struct Given {
     pub experiments: BTreeMap<String, KruizeSettings>,
 }
 
-impl Given {
+impl UsageInput {
     pub fn read(paths: &[PathBuf], progress: &mut Progress) -> anyhow::Result<Self> {
-        let mut given = Self {
+        let mut usage = Self {
             measurements: Measurements::new(),
             histories: Vec::new(),
             index: Index::new(DEFAULT_NAMESPACE),
@@ -47,16 +47,16 @@ impl Given {
         };
         let files = input::files(paths, &[input::MANIFESTS, &["csv", "gz"]].concat())?;
         for (index, file) in files.iter().enumerate() {
-            progress.tell(&format!("reading {}", input::name_of(file)), index, files.len());
+            progress.report(&format!("reading {}", input::name_of(file)), index, files.len());
             let text = input::text(file)?;
             if is_csv(&text) {
-                read_csv(&text, &stem(file), &mut given.measurements)
+                read_csv(&text, &stem(file), &mut usage.measurements)
                     .map_err(|problem| anyhow!("{}: {problem}", input::name_of(file)))?;
             } else {
-                input::each_entry(file, &text, |entry| given.add(entry))?;
+                input::each_entry(file, &text, |entry| usage.add(entry))?;
             }
         }
-        Ok(given)
+        Ok(usage)
     }
 
     fn add(&mut self, entry: &Value) -> Result<(), String> {
@@ -68,26 +68,19 @@ impl Given {
             self.histories.push(read_history(entry)?);
             return Ok(());
         }
-        let (name, cached) = match (
-            read_profile(entry),
-            [Kind::RecommendationPolicy, Kind::MetricProfile, Kind::AutoscalingPolicy]
-                .into_iter()
-                .find(|kind| entry["kind"] == kind.name()),
-        ) {
-            (Some(read), _) => {
-                let stored =
-                    Profile::read(&read.queries).map(|(profile, _)| StoredProfile { profile, warnings: Vec::new() });
-                (read.name, CachedObject::MetricProfile(Some(stored)))
-            }
-            (_, Some(kind)) => {
-                (text(&entry["metadata"]["name"]).unwrap_or_default(), CachedObject::read(&kind, &entry.to_string())?)
-            }
-            _ if entry["kind"].is_string() => return Ok(()),
-            _ => {
-                return Err(
-                    "it is no usage, policy or profile; give CSV, or Kruize's updateResults or listExperiments".into(),
-                );
-            }
+        let kinds = [Kind::RecommendationPolicy, Kind::MetricProfile, Kind::AutoscalingPolicy];
+        let (name, cached) = if let Some(read) = read_profile(entry) {
+            let stored =
+                Profile::read(&read.queries).map(|(profile, _)| StoredProfile { profile, warnings: Vec::new() });
+            (read.name, CachedObject::MetricProfile(Some(stored)))
+        } else if let Some(kind) = kinds.into_iter().find(|kind| entry["kind"] == kind.name()) {
+            (text(&entry["metadata"]["name"]).unwrap_or_default(), CachedObject::read(&kind, &entry.to_string())?)
+        } else if entry["kind"].is_string() {
+            return Ok(());
+        } else {
+            return Err(
+                "it is no usage, policy or profile; give CSV, or Kruize's updateResults or listExperiments".into()
+            );
         };
         let (problems, warnings) = cached.review();
         warnings.iter().for_each(|warning| complain(Severity::Warning, &format!("{name}: {warning}")));
@@ -95,12 +88,12 @@ impl Given {
         problems.into_iter().next().map_or(Ok(()), Err)
     }
 
-    pub fn studies(&mut self, accelerator: Option<&String>, progress: &mut Progress) -> Vec<OfflineAnalysis> {
+    pub fn take_analyses(&mut self, accelerator: Option<&String>, progress: &mut Progress) -> Vec<OfflineAnalysis> {
         let all = std::mem::take(&mut self.measurements);
         let count = all.len();
         let each = all.into_iter().enumerate().map(|(index, (subject, mut containers))| {
-            progress.tell(&format!("computing {subject}"), index, count);
-            tell_flaws(&subject, &containers);
+            progress.report(&format!("computing {subject}"), index, count);
+            warn_of_flaws(&subject, &containers);
             for measured in containers.values_mut() {
                 measured.accelerator = measured.accelerator.take().or(accelerator.cloned());
             }
@@ -110,17 +103,18 @@ impl Given {
     }
 
     /// A whole namespace has no request to replay.
-    pub fn tapes(&mut self) -> Vec<UsageSeries> {
+    pub fn take_series(&mut self) -> Vec<UsageSeries> {
         let all = std::mem::take(&mut self.measurements).into_iter().filter(|(subject, _)| !subject.is_namespace());
-        let all = all.inspect(|(subject, containers)| tell_flaws(subject, containers));
-        let measured = all.map(|(subject, containers)| UsageSeries::of_intervals(subject, containers));
-        measured.chain(self.histories.drain(..).map(UsageSeries::of_history)).collect()
+        let all = all.inspect(|(subject, containers)| warn_of_flaws(subject, containers));
+        let measured = all.map(|(subject, containers)| UsageSeries::from_intervals(subject, containers));
+        measured.chain(self.histories.drain(..).map(UsageSeries::from_history)).collect()
     }
 
     /// The one that the policy names, or else the only one in the input.
     pub fn profile(&self, policy: Option<&RecommendationPolicy>) -> anyhow::Result<&Profile> {
-        let only = self.index.cluster.profiles.keys().next().filter(|_| self.index.cluster.profiles.len() == 1);
-        let name = policy.and_then(|recipe| recipe.metric_profile.as_ref()).or(only);
+        let profiles = &self.index.cluster.profiles;
+        let only = if profiles.len() == 1 { profiles.keys().next() } else { None };
+        let name = policy.and_then(|policy| policy.metric_profile.as_ref()).or(only);
         self.index
             .cluster
             .metric_profile(name.map_or(DEFAULT_PROFILE, String::as_str))
@@ -142,7 +136,7 @@ fn read_history(entry: &Value) -> Result<OfflineAnalysis, String> {
     ))
 }
 
-fn tell_flaws(subject: &Subject, containers: &BTreeMap<String, Measured>) {
+fn warn_of_flaws(subject: &Subject, containers: &BTreeMap<String, Measured>) {
     for (name, flaws) in containers.iter().filter_map(|(name, measured)| Some((name, flaws(measured)?))) {
         complain(Severity::Warning, &format!("{subject} {name}: {flaws}"));
     }
@@ -155,11 +149,11 @@ fn flaws(measured: &Measured) -> Option<String> {
         .flat_map(|interval| interval.metrics.iter().map(move |(metric, stats)| (interval.end, metric, stats.err())));
     let mut flawed = each.filter_map(|(end, metric, flaw)| Some((end, metric, flaw?)));
     let (end, metric, flaw) = flawed.next()?;
-    let others = Some(flawed.count())
-        .filter(|&count| count > 0)
-        .map(|count| format!(", as are {count} more"))
-        .unwrap_or_default();
-    Some(format!("{metric} at {end} is left out{others}, because {flaw}"))
+    let more = match flawed.count() {
+        0 => String::new(),
+        count => format!(", as are {count} more"),
+    };
+    Some(format!("{metric} at {end} is left out{more}, because {flaw}"))
 }
 
 /// The name for rows that give none.

@@ -3,5 +3,5 @@
 mod files;
 mod scan;
 
-pub use self::files::Given;
+pub use self::files::UsageInput;
 pub use self::scan::scan;

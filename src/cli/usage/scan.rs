@@ -27,18 +27,18 @@ pub async fn scan(
     let ids = index.affected(&Requeue::Cluster);
     ensure!(!ids.is_empty(), "there are no workloads here; name a namespace with -n, or all with -A");
     let namespaces: Vec<_> = ids.chunk_by(|a, b| a.namespace == b.namespace).collect();
-    let mut studies = Vec::new();
+    let mut analyses = Vec::new();
     for (position, ids) in namespaces.iter().enumerate() {
         let Some(namespace) = ids.first().and_then(|id| index.namespace(&id.namespace)) else { continue };
         let (mut owners, mut recorders) = (Owners::new(&index, namespace), BTreeMap::<WorkloadRef, Recorder>::new());
         let mut pages = prometheus.pages(profile, &namespace.name, &[], None, Pace::Eager);
         while let Some((samples, until)) = pages.next().await.map_err(|error| anyhow!(error))? {
-            progress.tell(&format!("namespace {} is read up to {until}", namespace.name), position, namespaces.len());
+            progress.report(&format!("namespace {} is read up to {until}", namespace.name), position, namespaces.len());
             for (workload, samples) in owners.sort(samples) {
                 recorders.entry(workload).or_default().record(samples);
             }
         }
-        studies.extend(ids.iter().filter_map(|id| {
+        analyses.extend(ids.iter().filter_map(|id| {
             let (workload, WorkloadRef { kind, name }) = (index.workload(id)?, &id.workload);
             let history = recorders.remove(&id.workload).unwrap_or_default().history;
             Some(OfflineAnalysis::of_history(
@@ -49,7 +49,7 @@ pub async fn scan(
             ))
         }));
     }
-    Ok(studies)
+    Ok(analyses)
 }
 
 async fn list(connection: &Connection) -> anyhow::Result<Index> {

@@ -68,12 +68,12 @@ impl Backtest {
     }
 
     /// Whether a policy selects the workload, and the requests in force at each row.
-    pub fn replay(&mut self, tape: &UsageSeries, strategy: &str) -> Result<(bool, Vec<Amounts>), String> {
+    pub fn replay(&mut self, series: &UsageSeries, strategy: &str) -> Result<(bool, Vec<Amounts>), String> {
         let mut annotations: BTreeMap<_, _> =
             self.settings.iter().map(|(key, value)| (format!("{PREFIX}{key}"), value.as_str())).collect();
         annotations.insert(format!("{PREFIX}recommendation-policy"), strategy);
-        let mut replay = Replay::new(&mut self.index, tape);
-        let outcome = replay.run(tape, &annotations);
+        let mut replay = Replay::new(&mut self.index, series);
+        let outcome = replay.run(series, &annotations);
         let is_selected = replay.index.workload(&replay.id).is_some_and(|workload| workload.policy().is_some());
         replay.clear();
         Ok((is_selected, outcome?))
@@ -91,20 +91,27 @@ impl<'a> Replay<'a> {
         Self { index, id, recorder: Recorder::default(), generation: 0, requests: BTreeMap::new() }
     }
 
-    fn run(&mut self, tape: &UsageSeries, annotations: &BTreeMap<String, &str>) -> Result<Vec<Amounts>, String> {
+    fn run(&mut self, series: &UsageSeries, annotations: &BTreeMap<String, &str>) -> Result<Vec<Amounts>, String> {
         let (mut seen, mut requests, mut due) = (Sizes::new(), Vec::new(), None);
-        for rows in tape.rows.chunk_by(|a, b| a.interval.end == b.interval.end) {
+        for rows in series.rows.chunk_by(|a, b| a.interval.end == b.interval.end) {
             let Some(end) = rows.first().map(|row| row.interval.end) else { continue };
             // After a gap, only the last of the looks that were due matters.
             let last_hour = on_the_hour(earlier_by(end, SignedDuration::from_secs(1)), 0);
             while let Some(now) = due.filter(|&due| due < end).map(|due| last_hour.max(due)) {
-                due = [Some(on_the_hour(now, 1)), self.look(now)?].into_iter().flatten().filter(|&due| due > now).min();
+                due = [Some(on_the_hour(now, 1)), self.reconcile(now)?]
+                    .into_iter()
+                    .flatten()
+                    .filter(|&due| due > now)
+                    .min();
             }
             due = due.or(Some(on_the_hour(end, 1)));
             for row in rows {
                 requests.push(self.requests.get(&row.container).copied().unwrap_or_default());
                 if !seen.contains_key(&row.container) {
-                    seen.insert(row.container.clone(), tape.baseline.get(&row.container).copied().unwrap_or_default());
+                    seen.insert(
+                        row.container.clone(),
+                        series.baseline.get(&row.container).copied().unwrap_or_default(),
+                    );
                     self.deploy(&seen, annotations, end)?;
                 }
                 self.recorder.record(analysis::samples(&row.container, &row.interval));
@@ -127,18 +134,20 @@ impl<'a> Replay<'a> {
     }
 
     /// What the recommender and then the applier do. Returns when the applier would look again.
-    fn look(&mut self, now: Timestamp) -> Result<Option<Timestamp>, String> {
+    fn reconcile(&mut self, now: Timestamp) -> Result<Option<Timestamp>, String> {
         self.recommend(now)?;
         let Some(workload) = self.index.workload(&self.id) else { return Ok(None) };
         let resolved = workload.resolve(now);
         let forecast = forecast(&workload, &resolved, now);
-        let target = forecast.guarded.target.as_ref().filter(|_| forecast.standing.is_ok());
+        let target = if forecast.standing.is_ok() { forecast.guarded.target.as_ref() } else { None };
         for container in &forecast.pod.containers {
             let (name, has) = (&container.name, self.requests.entry(container.name.clone()).or_default());
             let is_sized =
                 |resource| has[resource].is_some() || target.is_some_and(|target| target.covers(name, resource));
             let wanted =
-                Amounts::from_fn(|resource| container.resources.requests[resource].filter(|_| is_sized(resource)));
+                Amounts::from_fn(
+                    |resource| if is_sized(resource) { container.resources.requests[resource] } else { None },
+                );
             if Resource::ALL.into_iter().any(|r| resolved.settings.drift[r].is_exceeded(has[r], wanted[r])) {
                 *has = wanted;
             }
@@ -166,7 +175,7 @@ impl<'a> Replay<'a> {
 
     fn clear(&mut self) {
         for kind in [Kind::Recommendation, Kind::Sizing, Kind::Owner(self.id.workload.kind.clone())] {
-            self.index.keys(&kind).iter().for_each(|address| _ = self.index.record(address, CachedObject::gone(&kind)));
+            self.index.keys(&kind).iter().for_each(|key| _ = self.index.record(key, CachedObject::gone(&kind)));
         }
     }
 

@@ -36,10 +36,10 @@ struct Day {
 
 impl Score {
     /// `requests` has one entry for each row.
-    pub fn add(&mut self, tape: &UsageSeries, requests: &[Amounts], warm_up: SignedDuration) {
-        let start = tape.rows.first().map(|row| later_by(row.interval.end, warm_up));
+    pub fn add(&mut self, series: &UsageSeries, requests: &[Amounts], warm_up: SignedDuration) {
+        let start = series.rows.first().map(|row| later_by(row.interval.end, warm_up));
         let (mut days, mut before) = (BTreeMap::<_, ByResource<Day>>::new(), BTreeMap::new());
-        for (row, request) in tape.rows.iter().zip(requests) {
+        for (row, request) in series.rows.iter().zip(requests) {
             let earlier = before.insert(&row.container, request).filter(|earlier| !earlier.is_empty());
             let Some(start) = start.filter(|&start| start <= row.interval.end) else { continue };
             self.changes += u64::from(earlier.is_some_and(|earlier| earlier != request));

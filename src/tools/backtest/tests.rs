@@ -14,34 +14,34 @@ const HOUR: usize = 12;
 const DAY: usize = 24 * HOUR;
 
 /// A row each five minutes, of so many tenths of a core and hundreds of mebibytes. `None` is a gap.
-fn tape(levels: impl IntoIterator<Item = Option<f64>>) -> UsageSeries {
+fn series(levels: impl IntoIterator<Item = Option<f64>>) -> UsageSeries {
     let intervals = levels.into_iter().zip(1..).filter_map(|(level, row)| {
         let stats = |unit: f64| Some(Ok(Stats { avg: Some(level? * unit), ..Stats::default() }));
         let metrics = vec![(Metric::CpuUsage, stats(0.1)?), (Metric::MemoryUsage, stats(100.0 * MI)?)];
         Some(Interval { end: NOW + SignedDuration::from_mins(5 * row), metrics, ..Interval::default() })
     });
     let measured = Measured { intervals: intervals.collect(), ..Measured::default() };
-    UsageSeries::of_intervals(Subject::new("", "deployment", "web"), [("app".into(), measured)].into())
+    UsageSeries::from_intervals(Subject::new("", "deployment", "web"), [("app".into(), measured)].into())
 }
 
-fn replay(tape: &UsageSeries, strategy: &str, settings: &[(&str, &str)]) -> Vec<Amounts> {
+fn replay(series: &UsageSeries, strategy: &str, settings: &[(&str, &str)]) -> Vec<Amounts> {
     let mut backtest =
         Backtest::new(Index::new(""), settings.iter().map(|&(key, value)| (key.into(), value.into())).collect());
     backtest.prepare(strategy).unwrap();
-    backtest.replay(tape, strategy).unwrap().1
+    backtest.replay(series, strategy).unwrap().1
 }
 
 /// Days of a shape with 2% of noise, and what a strategy requests for it.
 struct Run {
-    tape: UsageSeries,
+    series: UsageSeries,
     requests: Vec<Amounts>,
 }
 
 impl Run {
-    fn of(days: usize, strategy: &str, settings: &[(&str, &str)], shape: impl Fn(usize) -> Option<f64>) -> Self {
+    fn new(days: usize, strategy: &str, settings: &[(&str, &str)], shape: impl Fn(usize) -> Option<f64>) -> Self {
         let mut random = fastrand::Rng::with_seed(1);
-        let tape = tape((0..days * DAY).map(|row| Some(shape(row)? * (1.0 + 0.02 * random.f64()))));
-        Self { requests: replay(&tape, strategy, settings), tape }
+        let series = series((0..days * DAY).map(|row| Some(shape(row)? * (1.0 + 0.02 * random.f64()))));
+        Self { requests: replay(&series, strategy, settings), series }
     }
 
     /// The request at a row, in the shape's units.
@@ -51,13 +51,13 @@ impl Run {
 
     /// From a row on, how many rows used more than their request.
     fn over(&self, from: usize, resource: Resource) -> usize {
-        let rows = self.tape.rows.iter().zip(&self.requests).skip(from);
+        let rows = self.series.rows.iter().zip(&self.requests).skip(from);
         rows.filter(|(row, request)| row.used()[resource] > request[resource].map(|amount| amount.as_f64())).count()
     }
 
     fn cpu_slack(&self, from_day: i64) -> f64 {
         let mut score = Score::default();
-        score.add(&self.tape, &self.requests, SignedDuration::from_hours(24 * from_day));
+        score.add(&self.series, &self.requests, SignedDuration::from_hours(24 * from_day));
         score.fit.cpu.slack().unwrap()
     }
 }
@@ -68,7 +68,7 @@ fn nightly(row: usize) -> Option<f64> {
 
 #[test]
 fn a_step_up_is_followed_within_the_hour_and_a_step_down_over_hours_for_cpu_and_days_for_memory() {
-    let run = Run::of(7, "adaptive", &[], |row| Some(if (4 * DAY..5 * DAY).contains(&row) { 3.0 } else { 1.0 }));
+    let run = Run::new(7, "adaptive", &[], |row| Some(if (4 * DAY..5 * DAY).contains(&row) { 3.0 } else { 1.0 }));
     for resource in Resource::ALL {
         assert!((3.06..4.0).contains(&run.at(4 * DAY + HOUR, resource)), "{resource}");
         assert!(run.at(5 * DAY + 2 * HOUR, resource) > 2.3, "{resource}");
@@ -78,7 +78,7 @@ fn a_step_up_is_followed_within_the_hour_and_a_step_down_over_hours_for_cpu_and_
 
 #[test]
 fn a_nightly_batch_has_its_cpu_before_it_starts_and_gives_it_back() {
-    let [adaptive, balanced] = ["adaptive", "balanced"].map(|strategy| Run::of(12, strategy, &[], nightly));
+    let [adaptive, balanced] = ["adaptive", "balanced"].map(|strategy| Run::new(12, strategy, &[], nightly));
     assert!(adaptive.at(11 * DAY + 2 * HOUR, Resource::Cpu) > 9.9 && adaptive.at(12 * DAY - 1, Resource::Cpu) < 1.5);
     assert!(adaptive.over(3 * DAY, Resource::Cpu) * 2 < balanced.over(3 * DAY, Resource::Cpu));
     assert_eq!(adaptive.over(DAY, Resource::Memory), 0);
@@ -87,7 +87,7 @@ fn a_nightly_batch_has_its_cpu_before_it_starts_and_gives_it_back() {
 
 #[test]
 fn on_a_daily_schedule_a_size_holds_the_whole_day() {
-    let run = Run::of(6, "adaptive", &[("schedule", "0 12 * * *")], nightly);
+    let run = Run::new(6, "adaptive", &[("schedule", "0 12 * * *")], nightly);
     assert_eq!(Resource::ALL.map(|resource| run.over(2 * DAY, resource)), [0, 0]);
     assert!(run.requests.windows(2).filter(|pair| pair[0] != pair[1]).count() <= 6);
 }
@@ -96,36 +96,36 @@ fn on_a_daily_schedule_a_size_holds_the_whole_day() {
 fn a_weekly_peak_is_expected_the_second_time() {
     let weekly = |row: usize| Some(if (DAY..DAY + 6 * HOUR).contains(&(row % (7 * DAY))) { 4.0 } else { 1.0 });
     for settings in [&[][..], &[("schedule", "0 12 * * *")]] {
-        let run = Run::of(9, "adaptive", settings, weekly);
+        let run = Run::new(9, "adaptive", settings, weekly);
         assert!(Resource::ALL.iter().all(|&resource| run.at(8 * DAY, resource) > 3.9), "{settings:?}");
         assert_eq!(run.over(2 * DAY, Resource::Memory), 0);
     }
-    assert!(Run::of(9, "balanced", &[], weekly).at(8 * DAY, Resource::Memory) < 1.5);
+    assert!(Run::new(9, "balanced", &[], weekly).at(8 * DAY, Resource::Memory) < 1.5);
 }
 
 #[test]
 fn memory_stays_ahead_of_a_leak() {
     for settings in [&[][..], &[("schedule", "0 12 * * *")]] {
-        let run = Run::of(8, "adaptive", settings, |row| Some(1.0 + 0.2 * row as f64 / DAY as f64));
+        let run = Run::new(8, "adaptive", settings, |row| Some(1.0 + 0.2 * row as f64 / DAY as f64));
         assert_eq!(run.over(5 * DAY, Resource::Memory), 0, "{settings:?}");
     }
 }
 
 #[test]
 fn an_idle_workload_rests_at_the_floor_and_one_burst_does_not_blow_it_up() {
-    let idle = Run::of(4, "adaptive", &[], |_| Some(0.001));
+    let idle = Run::new(4, "adaptive", &[], |_| Some(0.001));
     assert!(idle.requests[HOUR..].iter().all(|request| *request == idle.requests[HOUR]));
     assert_eq!(
         Resource::ALL.map(|resource| idle.at(HOUR, resource)).map(|level| (level * 100.0).round()),
         [10.0, 10.0]
     );
-    let bursts = Run::of(4, "adaptive", &[], |row| Some(if row % 61 == 0 { 5.0 } else { 0.001 }));
+    let bursts = Run::new(4, "adaptive", &[], |row| Some(if row % 61 == 0 { 5.0 } else { 0.001 }));
     assert!((2 * DAY..4 * DAY).all(|row| bursts.at(row, Resource::Cpu) < 5.0 * 1.3 * 2.0));
 }
 
 #[test]
 fn a_gap_is_not_taken_for_idleness() {
-    let run = Run::of(14, "adaptive", &[], |row| (!(4 * DAY..13 * DAY).contains(&row)).then_some(2.0));
+    let run = Run::new(14, "adaptive", &[], |row| (!(4 * DAY..13 * DAY).contains(&row)).then_some(2.0));
     for resource in Resource::ALL {
         assert!((4 * DAY..5 * DAY).all(|row| (2.0..2.5).contains(&run.at(row, resource))), "{resource}");
     }
@@ -135,7 +135,7 @@ fn a_gap_is_not_taken_for_idleness() {
 fn a_goal_sets_the_risk() {
     let noise = |row: usize| Some(1.0 + fastrand::Rng::with_seed(row as u64).f64().powi(8));
     let runs = ["Savings", "Balanced", "Reliability"].map(|goal| {
-        Run::of(5, "adaptive", &[("cpu.optimization-goal", goal), ("memory.optimization-goal", goal)], noise)
+        Run::new(5, "adaptive", &[("cpu.optimization-goal", goal), ("memory.optimization-goal", goal)], noise)
     });
     assert!(runs.each_ref().map(|run| run.cpu_slack(3)).is_sorted_by(|a, b| a < b));
     assert!(runs.each_ref().map(|run| run.over(3 * DAY, Resource::Cpu)).is_sorted_by(|a, b| a > b));
@@ -144,14 +144,14 @@ fn a_goal_sets_the_risk() {
 
 #[test]
 fn rows_are_empty_until_the_gates_let_a_value_through_and_steps_apply() {
-    let tape = tape((0..3 * DAY).map(|row| Some(if row < 2 * DAY { 1.0 } else { 10.0 })));
+    let series = series((0..3 * DAY).map(|row| Some(if row < 2 * DAY { 1.0 } else { 10.0 })));
     let first =
-        |settings: &[(&str, &str)]| replay(&tape, "krr", settings).iter().position(|request| !request.is_empty());
+        |settings: &[(&str, &str)]| replay(&series, "krr", settings).iter().position(|request| !request.is_empty());
     assert_eq!(
         [first(&[]), first(&[("learning-period", "P1D")]), first(&[("auto-deploy", "false")])],
         [Some(HOUR), Some(DAY), None]
     );
-    let stepped = replay(&tape, "krr", &[("apply.max-percent-increase", "50")]);
+    let stepped = replay(&series, "krr", &[("apply.max-percent-increase", "50")]);
     let memory = [0, 1, 2].map(|hour| Resource::Memory.show(stepped[2 * DAY + hour * HOUR].memory.unwrap()));
     assert_eq!(memory, ["117Mi", "175Mi", "262Mi"]);
 }
@@ -173,7 +173,7 @@ proptest! {
         let past = levels(from, 0.1, 2.0);
         // Even the row itself has no say in its own request.
         let futures = [(Some(0.1), levels(HOUR, 0.0, 1.0)), (Some(90.0), levels(DAY, 0.7, 50.0))];
-        let [a, b] = futures.map(|(row, rest)| replay(&tape([past.clone(), vec![row], rest].concat()), strategy, &[("schedule", schedule)]));
+        let [a, b] = futures.map(|(row, rest)| replay(&series([past.clone(), vec![row], rest].concat()), strategy, &[("schedule", schedule)]));
         let known = past.iter().flatten().count();
         prop_assert_eq!(&a[..=known], &b[..=known]);
     }

@@ -16,10 +16,10 @@ pub struct UsageSeries {
     pub subject: Subject,
     /// What each container asked for when it first appears.
     pub baseline: Sizes,
-    pub rows: Vec<Row>,
+    pub rows: Vec<UsageRow>,
 }
 
-pub struct Row {
+pub struct UsageRow {
     pub container: String,
     pub interval: Interval,
     /// The hours that it stands for, times its Pods.
@@ -29,17 +29,17 @@ pub struct Row {
 }
 
 impl UsageSeries {
-    pub fn of_intervals(subject: Subject, containers: BTreeMap<String, Measured>) -> Self {
+    pub fn from_intervals(subject: Subject, containers: BTreeMap<String, Measured>) -> Self {
         let (mut baseline, mut rows) = (Sizes::new(), Vec::new());
         for (container, mut measured) in containers {
             measured.intervals.sort_by_key(|interval| interval.end);
-            let mut shortest = Shortest::default();
+            let mut shortest = ShortestGap::default();
             let moments = measured.intervals.chunk_by_mut(|a, b| a.end == b.end).map(|same| shortest.measure(same));
             let moments: Vec<_> = moments.collect();
             measured.tidy();
-            baseline.insert(container.clone(), measured.intervals.first().map(asked_in).unwrap_or_default());
+            baseline.insert(container.clone(), measured.intervals.first().map(resources_in).unwrap_or_default());
             let each = measured.intervals.into_iter().zip(moments);
-            rows.extend(each.map(|(interval, (pod_hours, written))| Row {
+            rows.extend(each.map(|(interval, (pod_hours, written))| UsageRow {
                 container: container.clone(),
                 interval,
                 pod_hours,
@@ -50,7 +50,7 @@ impl UsageSeries {
         Self { subject, baseline, rows }
     }
 
-    pub fn of_history(OfflineAnalysis { subject, history, current, .. }: OfflineAnalysis) -> Self {
+    pub fn from_history(OfflineAnalysis { subject, history, current, .. }: OfflineAnalysis) -> Self {
         let mut rows = Vec::new();
         for (container, history) in history.iter().filter(|(name, _)| current.contains_key(*name)) {
             let samples = [Track::Cpu, Track::Memory].into_iter().flat_map(|track| history.samples(track));
@@ -64,7 +64,7 @@ impl UsageSeries {
                     });
                 let interval = Interval { end, length: Some(SLOT), metrics: metrics.into(), ..Interval::default() };
                 let pod_hours = history.get(Track::Pods, end).map_or(1.0, f64::round) * hours(SLOT);
-                rows.push(Row { container: container.clone(), interval, pod_hours, written: Vec::new() });
+                rows.push(UsageRow { container: container.clone(), interval, pod_hours, written: Vec::new() });
             }
         }
         rows.sort_by_key(|row| row.interval.end);
@@ -72,7 +72,7 @@ impl UsageSeries {
     }
 }
 
-impl Row {
+impl UsageRow {
     /// The mean of CPU, and the peak of memory.
     pub fn used(&self) -> ByResource<Option<f64>> {
         let [cpu, memory] = [Metric::CpuUsage, Metric::MemoryUsage].map(|metric| self.interval.stats(metric));
@@ -82,12 +82,12 @@ impl Row {
 
 /// A row with no start is as long as the shortest gap so far. The usual gap would depend on rows that come later.
 #[derive(Default)]
-struct Shortest {
+struct ShortestGap {
     gap: Option<SignedDuration>,
     last: Option<Timestamp>,
 }
 
-impl Shortest {
+impl ShortestGap {
     /// Takes the rows that end at one time, and returns their Pod-hours and how they were written.
     fn measure(&mut self, same: &mut [Interval]) -> (f64, Vec<(usize, String)>) {
         let (mut length, mut counted, mut named) = (SignedDuration::ZERO, 1.0_f64, BTreeSet::new());
@@ -111,7 +111,7 @@ fn hours(length: SignedDuration) -> f64 {
     length.as_secs_f64() / 3600.0
 }
 
-fn asked_in(interval: &Interval) -> Resources {
+fn resources_in(interval: &Interval) -> Resources {
     let metrics = [Metric::CpuRequest, Metric::MemoryRequest, Metric::CpuLimit, Metric::MemoryLimit];
     let mut figures = Figures::default();
     for (field, metric) in Field::ALL.into_iter().zip(metrics) {

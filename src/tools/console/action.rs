@@ -14,13 +14,13 @@ use super::parts;
 use super::state::{Console, ConsoleState};
 use super::workload_path::WorkloadPath;
 use crate::api::sizing::SizingStatus;
-use crate::model::reason::Code;
 use crate::model::resources::Field;
 use crate::model::workload::WorkloadId;
 use crate::tools::inspect::requests;
 use crate::tools::inspect::snapshot::{self, Snapshot};
 use crate::tools::preview;
-use crate::tools::requests::{Request, Verdict};
+use crate::tools::requests::{RequestProgress, UserRequest};
+use crate::tools::sizing_state::{NoteKind, SizingState};
 use crate::tools::views::pods::sentence;
 use crate::tools::views::text::transition;
 
@@ -45,8 +45,8 @@ pub struct Confirmation {
 }
 
 impl Action {
-    pub fn open_to(status: &SizingStatus) -> impl Iterator<Item = Self> {
-        let is_paused = Request::Resume.concerns(status);
+    pub fn available_for(status: &SizingStatus) -> impl Iterator<Item = Self> {
+        let is_paused = SizingState::from_status(status).is_paused();
         let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();
         all.filter(move |&action| action.request().concerns(status) && !(action == Self::Pause && is_paused))
     }
@@ -59,12 +59,12 @@ impl Action {
         format!("{}/{}", parts::path(id), self.to_string().to_lowercase())
     }
 
-    fn request(self) -> Request {
+    fn request(self) -> UserRequest {
         match self {
             Self::Apply => requests::apply_now(),
-            Self::Pause => Request::Pause,
-            Self::Resume => Request::Resume,
-            Self::Restore => Request::Restore { replace: false },
+            Self::Pause => UserRequest::Pause,
+            Self::Resume => UserRequest::Resume,
+            Self::Restore => UserRequest::Restore { replace: false },
         }
     }
 
@@ -84,21 +84,21 @@ impl Action {
 
 pub async fn preview(
     console: ConsoleState,
-    Path(place): Path<WorkloadPath>,
-    Path(named): Path<ActionPath>,
+    Path(path): Path<WorkloadPath>,
+    Path(action_path): Path<ActionPath>,
 ) -> Response {
-    let shown = async { show(&console, &place.sizing(&console).await?.id(), named.action()?).await };
+    let shown = async { show(&console, &path.sizing(&console).await?.id(), action_path.action()?).await };
     console.respond(shown.await.map(|(page, _)| page))
 }
 
 pub async fn confirm(
     console: ConsoleState,
-    Path(place): Path<WorkloadPath>,
-    Path(named): Path<ActionPath>,
+    Path(path): Path<WorkloadPath>,
+    Path(action_path): Path<ActionPath>,
     Form(form): Form<Confirmation>,
 ) -> Response {
     let outcome = async {
-        let (id, action) = (place.sizing(&console).await?.id(), named.action()?);
+        let (id, action) = (path.sizing(&console).await?.id(), action_path.action()?);
         let (mut page, fingerprint) = show(&console, &id, action).await?;
         if action == Action::Apply && form.seen != fingerprint {
             page.warnings.push(
@@ -106,9 +106,9 @@ pub async fn confirm(
             );
             return Ok(console.respond(Ok(page)));
         }
-        match requests::send_and_glance(&console.inspector, &id, &action.request()).await? {
-            Verdict::Failed(why) => Err(anyhow::anyhow!("snug refused it: {why}")),
-            Verdict::Unseen => Err(anyhow::anyhow!("it is on record, but snug has not taken it up yet")),
+        match requests::send_and_await_applier(&console.inspector, &id, &action.request()).await? {
+            RequestProgress::Failed(why) => Err(anyhow::anyhow!("snug refused it: {why}")),
+            RequestProgress::Unseen => Err(anyhow::anyhow!("it is on record, but snug has not taken it up yet")),
             _ => Ok(Redirect::to(&parts::path(&id)).into_response()),
         }
     };
@@ -140,7 +140,7 @@ async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Res
             h1 { (title) }
             p { (action.meaning()) }
             input type="hidden" name="seen" value=(fingerprint);
-            @let refusal = match request.verdict(&after) { Verdict::Failed(why) => Some(why), _ => None };
+            @let refusal = match request.progress(&after) { RequestProgress::Failed(why) => Some(why), _ => None };
             @if let Some(why) = &refusal { p.notice.bad { strong { "snug would refuse." } " " (why) } } @else { (effects(&before, &after)) }
             div.actions {
                 a.button href=(parts::path(id)) { "Cancel" }
@@ -155,7 +155,9 @@ fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
     // What the guard withholds at first is still where the request leads.
     let withheld = after.guard.iter().flat_map(|guard| &guard.soak).flat_map(|soak| &soak.decreases);
     let mut eventual = after.next_pod.clone();
-    withheld.for_each(|cut| eventual.entry(cut.container.clone()).or_default().copy(cut.resource, &cut.to));
+    withheld.for_each(|decrease| {
+        eventual.entry(decrease.container.clone()).or_default().copy(decrease.resource, &decrease.to)
+    });
     let rows = html! {
         @for (name, then) in &eventual {
             @let now = before.next_pod.get(name).copied().unwrap_or_default();
@@ -163,7 +165,8 @@ fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
         }
     };
     let pods = after.pods.clone().unwrap_or_default();
-    let (soaking, notes): (Vec<_>, Vec<_>) = after.reasons.iter().partition(|note| Code::Soaking.is(&note.reason));
+    let (soaking, notes): (Vec<_>, Vec<_>) =
+        after.reasons.iter().partition(|note| NoteKind::from_note(note) == NoteKind::Soaking);
     html! {
         h3 { "New Pods" }
         (parts::table(html! { th { "Container" } (parts::field_headings()) }, rows))

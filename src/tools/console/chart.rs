@@ -10,7 +10,7 @@ use strum::VariantArray;
 use super::parts;
 use crate::model::resources::Resource;
 use crate::tools::views::text::roughly;
-use crate::tools::views::timeline::{Happening, Level, Marker, Timeline};
+use crate::tools::views::timeline::{Level, Marker, MarkerKind, Timeline};
 
 const WIDTH: f64 = 560.0;
 const HEIGHT: f64 = 220.0;
@@ -30,7 +30,7 @@ struct Scale<'a> {
 }
 
 impl<'a> Scale<'a> {
-    fn of(Timeline { resource, period, usage, sizes: [request, limit, recommended], .. }: &'a Timeline) -> Self {
+    fn new(Timeline { resource, period, usage, sizes: [request, limit, recommended], .. }: &'a Timeline) -> Self {
         let highest = |levels: &[Level]| levels.iter().map(|level| level.value).fold(0.0, f64::max);
         let most =
             [usage, &request.levels, &recommended.levels].map(|levels| highest(levels)).into_iter().fold(0.0, f64::max);
@@ -90,7 +90,7 @@ impl<'a> Scale<'a> {
 }
 
 pub fn timeline(container: &str, timeline @ Timeline { resource, usage, sizes, markers, .. }: &Timeline) -> Markup {
-    let (scale, title) = (Scale::of(timeline), parts::title(*resource));
+    let (scale, title) = (Scale::new(timeline), parts::title(*resource));
     let (line, area) = scale.curve(usage);
     html! {
         figure.chart {
@@ -132,8 +132,8 @@ fn marker(scale: &Scale<'_>, Marker { kind, during, text }: &Marker) -> Markup {
         g class={ "marker " (class_of(*kind)) } role="img" aria-label=(label) {
             title { (label) }
             @match kind {
-                _ if !during.is_empty() => rect x=(x) y=(if *kind == Happening::Throttling { 1 } else { 18 }) width=((scale.x(during.end) - x).max(3.0)) height="4" rx="2" {},
-                Happening::Change => circle cx=(x) cy="12" r="3" {},
+                _ if !during.is_empty() => rect x=(x) y=(if *kind == MarkerKind::Throttling { 1 } else { 18 }) width=((scale.x(during.end) - x).max(3.0)) height="4" rx="2" {},
+                MarkerKind::Change => circle cx=(x) cy="12" r="3" {},
                 _ => {
                     line x1=(x) x2=(x) y1="16" y2=(PLOT_Y.end) {}
                     path d={ "M" (x) " 18l-6-11h12z" } {}
@@ -150,7 +150,7 @@ fn legend(Timeline { resource, sizes, markers, .. }: &Timeline, top: f64) -> Mar
             @for (now, (class, label)) in sizes.iter().zip(SIZES).filter_map(|(size, named)| Some((size.now?, named))) {
                 li class=(class) { (label) " " strong { (resource.show(now)) } @if now.as_f64() > top { " (off the chart)" } }
             }
-            @for kind in Happening::VARIANTS.iter().filter(|&&kind| markers.iter().any(|marker| marker.kind == kind)) {
+            @for kind in MarkerKind::VARIANTS.iter().filter(|&&kind| markers.iter().any(|marker| marker.kind == kind)) {
                 li class={ "dot " (class_of(*kind)) } { (kind) }
             }
         }
@@ -180,12 +180,12 @@ pub fn bar(class: &str, share: f64) -> Markup {
     html! { svg width="100%" height="8" aria-hidden="true" { rect.track width="100%" height="8" rx="4" {} rect class=(class) width={ (tenths(share * 100.0)) "%" } height="8" rx="4" {} } }
 }
 
-fn class_of(kind: Happening) -> &'static str {
+fn class_of(kind: MarkerKind) -> &'static str {
     match kind {
-        Happening::Change => "change",
-        Happening::Kill => "kill",
-        Happening::Pressure => "pressure",
-        Happening::Throttling => "throttling",
+        MarkerKind::Change => "change",
+        MarkerKind::Kill => "kill",
+        MarkerKind::Pressure => "pressure",
+        MarkerKind::Throttling => "throttling",
     }
 }
 

@@ -38,6 +38,6 @@ pub fn routes(console: Console) -> Router {
         .route("/console.js", asset("text/javascript", include_str!("assets/console.js")))
         .route("/logo.svg", asset("image/svg+xml", include_str!("assets/logo.svg")))
         .fallback(async |console: ConsoleState| console.respond(Err(no_such_page())))
-        .layer(from_fn(cross_site::screen))
+        .layer(from_fn(cross_site::check_request))
         .with_state(Arc::new(console))
 }

@@ -11,21 +11,21 @@ use super::parts::{self, grouped};
 use super::state::{Console, ConsoleState};
 use crate::model::resources::{ByResource, Resource};
 use crate::reconcile::fleet_summary::Phase;
-use crate::tools::inspect::fleet::Survey;
-use crate::tools::views::fleet::{Filter, Order, Row, Totals, in_trouble, kills_by_day};
+use crate::tools::inspect::fleet::FleetSnapshot;
+use crate::tools::views::fleet::{Filter, FleetRow, Order, Totals, kills_by_day, with_problems};
 use crate::tools::views::text::roughly;
 
 const DAYS: i64 = 14;
 const LISTED: usize = 5;
 
 pub async fn page(console: ConsoleState) -> Response {
-    console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
+    console.respond(console.fleet.snapshot().await.map(|FleetSnapshot { rows, warnings }| {
         Page::in_tab(OVERVIEW, warnings, if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows) })
     }))
 }
 
-fn body(console: &Console, rows: &[Row]) -> Markup {
-    let (totals, kills) = (Totals::of(rows), kills_by_day(rows, DAYS, Timestamp::now()));
+fn body(console: &Console, rows: &[FleetRow]) -> Markup {
+    let (totals, kills) = (Totals::from_rows(rows), kills_by_day(rows, DAYS, Timestamp::now()));
     let killed: usize = kills.iter().map(|(_, count)| count).sum();
     html! {
         h1 { "Overview" }
@@ -36,11 +36,11 @@ fn body(console: &Console, rows: &[Row]) -> Markup {
                 h2 { "Workloads" }
                 p.figure { (grouped(rows.len() as u64)) }
                 p.states {
-                    @for &standing in Phase::VARIANTS {
-                        @let count = rows.iter().filter(|row| row.standing == standing).count();
+                    @for &phase in Phase::VARIANTS {
+                        @let count = rows.iter().filter(|row| row.phase == phase).count();
                         @if count > 0 {
-                            @let key = <&str>::from(standing);
-                            a class={ "badge " (key) } href=(parts::search([("state", key)])) { (parts::state_name(standing)) " " (grouped(count as u64)) }
+                            @let key = <&str>::from(phase);
+                            a class={ "badge " (key) } href=(parts::search([("state", key)])) { (parts::phase_name(phase)) " " (grouped(count as u64)) }
                         }
                     }
                 }
@@ -98,8 +98,8 @@ fn requests(resource: Resource, Totals { footprint, used, unmeasured, shortfall,
     }
 }
 
-fn attention(console: &Console, rows: &[Row]) -> Markup {
-    let all = in_trouble(rows, console.prices);
+fn attention(console: &Console, rows: &[FleetRow]) -> Markup {
+    let all = with_problems(rows, console.prices);
     html! {
         section.card {
             header {
@@ -108,10 +108,10 @@ fn attention(console: &Console, rows: &[Row]) -> Markup {
             }
             @if all.is_empty() { p.quiet { "Nothing does. No OOM kill in the last day, no invalid setting, and no Pod is stuck." } }
             ul.rows {
-                @for (row, trouble, message) in all.iter().take(LISTED) {
+                @for (row, problem, message) in all.iter().take(LISTED) {
                     li {
                         div.who { (parts::link(&row.id)) }
-                        div.why { span.badge.attention { (parts::trouble_name(*trouble)) } span.sub title=(message) { (message) } }
+                        div.why { span.badge.attention { (parts::problem_name(*problem)) } span.sub title=(message) { (message) } }
                     }
                 }
             }
@@ -119,7 +119,7 @@ fn attention(console: &Console, rows: &[Row]) -> Markup {
     }
 }
 
-fn largest_savings(console: &Console, rows: &[Row]) -> Markup {
+fn largest_savings(console: &Console, rows: &[FleetRow]) -> Markup {
     let mut all = Filter { sort: Order::Savings, ..Filter::default() }.pick(rows, console.prices);
     all.retain(|row| console.prices.weigh(row.footprint.available()) > 0.0);
     html! {

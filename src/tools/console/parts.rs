@@ -24,8 +24,8 @@ pub fn link(id: &WorkloadId) -> Markup {
     html! { a.name href=(path(id)) { (id.workload.name) } span.sub { (id.namespace) " · " (id.workload.kind) } }
 }
 
-pub fn state_name(standing: Phase) -> &'static str {
-    match standing {
+pub fn phase_name(phase: Phase) -> &'static str {
+    match phase {
         Phase::Attention => "Needs attention",
         Phase::Recommended => "Not applied",
         Phase::Changing => "Changing",
@@ -35,12 +35,12 @@ pub fn state_name(standing: Phase) -> &'static str {
     }
 }
 
-pub fn state(standing: Phase) -> Markup {
-    html! { span class={ "badge " (<&str>::from(standing)) } { (state_name(standing)) } }
+pub fn state(phase: Phase) -> Markup {
+    html! { span class={ "badge " (<&str>::from(phase)) } { (phase_name(phase)) } }
 }
 
-pub fn trouble_name(trouble: Problem) -> &'static str {
-    match trouble {
+pub fn problem_name(problem: Problem) -> &'static str {
+    match problem {
         Problem::BreakerOpen => "Breaker open",
         Problem::BumpUpAtCeiling => "Bump-up at its ceiling",
         Problem::OomKilled => "OOM kill",
@@ -80,17 +80,17 @@ pub fn capitalized(message: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-pub fn empty(title: &str, recommendation: Markup) -> Markup {
-    html! { section.card.empty { h1 { (title) } (recommendation) } }
+pub fn empty(title: &str, hint: Markup) -> Markup {
+    html! { section.card.empty { h1 { (title) } (hint) } }
 }
 
 pub fn no_workloads() -> Markup {
-    let recommendation = html! {
+    let hint = html! {
         p { "snug sizes the workloads of namespaces that opt in. They appear here within seconds." }
         pre { "kubectl label namespace NAME snug.dev/enabled=true" }
         p { "If one has opted in already, " code { "snug doctor" } " says what is wrong." }
     };
-    empty("No workloads yet", recommendation)
+    empty("No workloads yet", hint)
 }
 
 /// It scrolls by itself on a narrow screen.

@@ -7,16 +7,16 @@ use super::layout::{POLICIES, Page};
 use super::parts;
 use super::state::ConsoleState;
 use crate::api::policy::Mode;
-use crate::tools::views::policies::{PolicyOutline, Window};
+use crate::tools::views::policies::{PolicyOutline, WindowOutline};
 
 pub async fn page(console: ConsoleState) -> Response {
     console.respond(console.inspector.policies().await.map_err(Into::into).map(|all| {
-        let recommendation = html! {
+        let hint = html! {
             p { "Annotations are enough to size a workload. An AutoscalingPolicy gives many their settings, and says when they may change." }
             pre { "kubectl explain autoscalingpolicy.spec" }
         };
         let body = html! {
-            @if all.is_empty() { (parts::empty("No policies", recommendation)) } @else {
+            @if all.is_empty() { (parts::empty("No policies", hint)) } @else {
                 h1 { "Policies" }
                 p.sub.lead { "Where several select a workload, the first here wins." }
                 @for (outline, _) in &all { (card(outline)) }
@@ -63,7 +63,7 @@ fn card(policy: &PolicyOutline) -> Markup {
     }
 }
 
-fn window(Window { mode, increases_only, from, until }: &Window) -> Markup {
+fn window(WindowOutline { mode, increases_only, from, until }: &WindowOutline) -> Markup {
     html! {
         span.badge.sized[*mode != Mode::Off] { (mode) @if *increases_only { ", increases only" } }
         @if let Some(from) = from { " from " (parts::time(*from)) }

@@ -18,9 +18,9 @@ use crate::model::history::History;
 use crate::model::resources::{Field, Resource};
 use crate::reconcile::fleet_summary::Phase;
 use crate::tools::inspect::pods::list_pods;
-use crate::tools::views::explanation::{Explanation, Setting, Stages};
-use crate::tools::views::fleet::Row;
-use crate::tools::views::pods::PodState;
+use crate::tools::views::explanation::{ContainerStages, Explanation, Setting};
+use crate::tools::views::fleet::FleetRow;
+use crate::tools::views::pods::PodRow;
 use crate::tools::views::text::amount;
 use crate::tools::views::timeline::Timeline;
 
@@ -30,15 +30,15 @@ const MAX_PODS: usize = 200;
 
 pub async fn page(
     console: ConsoleState,
-    Path(place): Path<WorkloadPath>,
+    Path(path): Path<WorkloadPath>,
     Query(query): Query<BTreeMap<String, String>>,
 ) -> Response {
-    console.respond(build(&console, place, query.get("range")).await)
+    console.respond(build(&console, path, query.get("range")).await)
 }
 
-async fn build(console: &Console, place: WorkloadPath, range: Option<&String>) -> anyhow::Result<Page> {
-    let (sizing, now) = (place.sizing(console).await?, Timestamp::now());
-    let (row, status) = (Row::of(&sizing, None, now), sizing.status.clone().unwrap_or_default());
+async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) -> anyhow::Result<Page> {
+    let (sizing, now) = (path.sizing(console).await?, Timestamp::now());
+    let (row, status) = (FleetRow::new(&sizing, None, now), sizing.status.clone().unwrap_or_default());
     let (pods, history) =
         tokio::join!(list_pods(&console.inspector, &row.id, &status), console.inspector.history(&row.id));
     let warnings = history.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect();
@@ -56,7 +56,7 @@ async fn build(console: &Console, place: WorkloadPath, range: Option<&String>) -
     let period = now.as_second() - hours * 3600..now.as_second();
     let body = html! {
         (heading(console, &row, &status, &explanation))
-        @for (trouble, message) in &row.troubles { p.notice.bad { strong { (parts::trouble_name(*trouble)) } " " (message) } }
+        @for (problem, message) in &row.problems { p.notice.bad { strong { (parts::problem_name(*problem)) } " " (message) } }
         div.toolbar {
             span.sub {
                 @if let Some(saved) = saved { "Usage is of the busiest Pod, up to " (parts::time(saved)) ". snug saves it hourly." }
@@ -67,25 +67,24 @@ async fn build(console: &Console, place: WorkloadPath, range: Option<&String>) -
             }
         }
         @for stages in &explanation.containers { (container(stages, &status, &history, &period)) }
-        div.grid.two { (reasons(&explanation)) (past(&explanation)) }
+        div.grid.two { (reasons(&explanation)) (history_card(&explanation)) }
         (pod_list(pods))
         (settings(&explanation.settings))
     };
-    let is_live =
-        row.standing == Phase::Changing || status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
+    let is_live = row.phase == Phase::Changing || status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
     Ok(Page { title: row.id.workload.to_string(), is_live, ..Page::in_tab(WORKLOADS, warnings, body) })
 }
 
-fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Explanation) -> Markup {
+fn heading(console: &Console, row: &FleetRow, status: &SizingStatus, explanation: &Explanation) -> Markup {
     let (id, footprint) = (&row.id, &row.footprint);
     let setting = |key| explanation.setting(key).map_or("", |setting| &setting.value);
     html! {
         div.heading {
             div {
                 p.sub { a href=(parts::search([("namespace", id.namespace.as_str())])) { (id.namespace) } " · " (id.workload.kind) }
-                h1 { (id.workload.name) " " (parts::state(row.standing)) }
+                h1 { (id.workload.name) " " (parts::state(row.phase)) }
             }
-            div.actions { @for action in Action::open_to(status) { (action.button(id)) } }
+            div.actions { @for action in Action::available_for(status) { (action.button(id)) } }
         }
         dl.facts.card {
             @if let Some(replicas) = row.replicas { div { dt { "Replicas" } dd { (replicas) } } }
@@ -98,7 +97,7 @@ fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Ex
                         dt { (label) }
                         dd {
                             (parts::both(amounts))
-                            @if let Some(money) = console.money(amounts).filter(|_| amounts != Default::default()) {
+                            @if amounts != Default::default() && let Some(money) = console.money(amounts) {
                                 span.soft { ", or " (money) " a month" }
                             }
                         }
@@ -109,7 +108,7 @@ fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Ex
     }
 }
 
-fn container(stages: &Stages, status: &SizingStatus, history: &History, period: &Range<i64>) -> Markup {
+fn container(stages: &ContainerStages, status: &SizingStatus, history: &History, period: &Range<i64>) -> Markup {
     let (name, blank) = (&stages.name, Default::default());
     let rows = html! {
         @for (stage, resources) in stages.each() {
@@ -121,7 +120,7 @@ fn container(stages: &Stages, status: &SizingStatus, history: &History, period: 
             header { h2 { "Container " code { (name) } } @if let Some(runtime) = &stages.runtime { span.badge { (runtime) } } }
             div.grid.two {
                 @for resource in Resource::ALL {
-                    (chart::timeline(name, &Timeline::of(status, history.get(name).unwrap_or(&blank), name, resource, period.clone())))
+                    (chart::timeline(name, &Timeline::new(status, history.get(name).unwrap_or(&blank), name, resource, period.clone())))
                 }
             }
             (parts::table(html! { th { "Stage" } (parts::field_headings()) }, rows))
@@ -149,7 +148,7 @@ fn reasons(explanation: &Explanation) -> Markup {
     }
 }
 
-fn past(explanation: &Explanation) -> Markup {
+fn history_card(explanation: &Explanation) -> Markup {
     let all = explanation.history();
     html! {
         section.card {
@@ -160,9 +159,9 @@ fn past(explanation: &Explanation) -> Markup {
     }
 }
 
-fn pod_list(pods: anyhow::Result<Vec<PodState>>) -> Markup {
+fn pod_list(pods: anyhow::Result<Vec<PodRow>>) -> Markup {
     let head = html! { th { "Pod" } th { "State" } th { "Ready" } th.num { "Restarts" } th.num { "CPU request" } th.num { "Memory request" } };
-    let row = |pod: &PodState| {
+    let row = |pod: &PodRow| {
         html! {
             tr {
                 td.tight { (pod.name) span.sub { (pod.node.as_deref().unwrap_or("no node yet")) } }

@@ -12,8 +12,8 @@ use super::parts;
 use super::state::{Console, ConsoleState};
 use crate::model::resources::Resource;
 use crate::reconcile::fleet_summary::Phase;
-use crate::tools::inspect::fleet::Survey;
-use crate::tools::views::fleet::{Filter, Order, Row};
+use crate::tools::inspect::fleet::FleetSnapshot;
+use crate::tools::views::fleet::{Filter, FleetRow, Order};
 use crate::tools::views::text::roughly;
 
 const PER_PAGE: usize = 50;
@@ -42,24 +42,24 @@ impl ListQuery {
     }
 }
 
-pub async fn page(console: ConsoleState, Query(query): Query<BTreeMap<String, String>>) -> Response {
-    console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
+pub async fn page(console: ConsoleState, Query(parameters): Query<BTreeMap<String, String>>) -> Response {
+    console.respond(console.fleet.snapshot().await.map(|FleetSnapshot { rows, warnings }| {
         Page::in_tab(
             WORKLOADS,
             warnings,
-            if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows, &ListQuery(query)) },
+            if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows, &ListQuery(parameters)) },
         )
     }))
 }
 
-fn body(console: &Console, rows: &[Row], asked: &ListQuery) -> Markup {
-    let filter = asked.filter();
+fn body(console: &Console, rows: &[FleetRow], query: &ListQuery) -> Markup {
+    let filter = query.filter();
     let picked = filter.pick(rows, console.prices);
     let pages = picked.len().div_ceil(PER_PAGE).max(1);
-    let page = asked.get("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
+    let page = query.get("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
     let heading = |order: Order, label: &str, is_number: bool| {
         let direction = if matches!(order, Order::Name | Order::State) { "ascending" } else { "descending" };
-        html! { th.num[is_number] aria-sort=[(filter.sort == order).then_some(direction)] { a href=(asked.with("sort", order.into())) { (label) } } }
+        html! { th.num[is_number] aria-sort=[(filter.sort == order).then_some(direction)] { a href=(query.with("sort", order.into())) { (label) } } }
     };
     let head = html! {
         (heading(Order::Name, "Workload", false))
@@ -69,10 +69,11 @@ fn body(console: &Console, rows: &[Row], asked: &ListQuery) -> Markup {
         (heading(Order::Memory, "Memory requested", true))
         (heading(Order::Savings, if console.money(Default::default()).is_some() { "Available a month" } else { "Available" }, true))
     };
-    let shown = html! { @for row in picked.iter().skip((page - 1) * PER_PAGE).take(PER_PAGE) { (line(console, row)) } };
+    let shown =
+        html! { @for row in picked.iter().skip((page - 1) * PER_PAGE).take(PER_PAGE) { (table_row(console, row)) } };
     html! {
         h1 { "Workloads" }
-        (form(rows, asked))
+        (form(rows, query))
         section.card.flush {
             @if picked.is_empty() {
                 p.quiet { "No workload matches. " a href="/workloads" { "Clear the filters" } }
@@ -82,52 +83,52 @@ fn body(console: &Console, rows: &[Row], asked: &ListQuery) -> Markup {
         }
         nav.pages aria-label="Pages" {
             span.sub { (parts::grouped(picked.len() as u64)) " of " (parts::grouped(rows.len() as u64)) " workloads · page " (page) " of " (pages) }
-            @if page > 1 { a.button rel="prev" href=(asked.with("page", &(page - 1).to_string())) { "Previous" } }
-            @if page < pages { a.button rel="next" href=(asked.with("page", &(page + 1).to_string())) { "Next" } }
+            @if page > 1 { a.button rel="prev" href=(query.with("page", &(page - 1).to_string())) { "Previous" } }
+            @if page < pages { a.button rel="next" href=(query.with("page", &(page + 1).to_string())) { "Next" } }
         }
     }
 }
 
-fn form(rows: &[Row], asked: &ListQuery) -> Markup {
+fn form(rows: &[FleetRow], query: &ListQuery) -> Markup {
     let namespaces: BTreeSet<&str> =
-        rows.iter().map(|row| row.id.namespace.as_str()).chain(asked.get("namespace")).collect();
+        rows.iter().map(|row| row.id.namespace.as_str()).chain(query.get("namespace")).collect();
     let policies: BTreeSet<&str> =
-        rows.iter().filter_map(|row| row.policy.as_deref()).chain(asked.get("policy")).collect();
-    let states = Phase::VARIANTS.iter().map(|&standing| (standing.into(), parts::state_name(standing)));
+        rows.iter().filter_map(|row| row.policy.as_deref()).chain(query.get("policy")).collect();
+    let states = Phase::VARIANTS.iter().map(|&phase| (phase.into(), parts::phase_name(phase)));
     let select = |key: &str, all: &str, options: Vec<(&str, &str)>| {
         html! {
             select name=(key) aria-label=(parts::capitalized(key)) {
                 option value="" { (all) }
-                @for (value, label) in options { option value=(value) selected[asked.get(key) == Some(value)] { (label) } }
+                @for (value, label) in options { option value=(value) selected[query.get(key) == Some(value)] { (label) } }
             }
         }
     };
     html! {
         form.filters action="/workloads" role="search" {
-            input #search type="search" name="search" value=[asked.get("search")] placeholder="Search by name, or press /" aria-label="Search";
+            input #search type="search" name="search" value=[query.get("search")] placeholder="Search by name, or press /" aria-label="Search";
             (select("namespace", "All namespaces", namespaces.into_iter().map(|name| (name, name)).collect()))
             (select("state", "Any state", states.collect()))
             @if !policies.is_empty() { (select("policy", "Any policy", policies.into_iter().map(|name| (name, name)).collect())) }
-            @if let Some(sort) = asked.get("sort") { input type="hidden" name="sort" value=(sort); }
+            @if let Some(sort) = query.get("sort") { input type="hidden" name="sort" value=(sort); }
             button.button { "Filter" }
         }
     }
 }
 
-fn line(console: &Console, row: &Row) -> Markup {
+fn table_row(console: &Console, row: &FleetRow) -> Markup {
     let (footprint, is_batch) = (&row.footprint, row.replicas.is_none());
     html! {
         tr {
             td { (parts::link(&row.id)) }
             td {
-                (parts::state(row.standing))
-                span.sub { (row.troubles.first().map_or(row.reason.as_str(), |(trouble, _)| parts::trouble_name(*trouble))) }
+                (parts::state(row.phase))
+                span.sub { (row.problems.first().map_or(row.reason.as_str(), |(problem, _)| parts::problem_name(*problem))) }
             }
             td.num { @if let Some(replicas) = row.replicas { (replicas) } @else { "–" } }
             @for resource in Resource::ALL {
                 td.num {
                     @if is_batch { "–" } @else { (roughly(resource, footprint.requested[resource])) }
-                    @if let Some(used) = row.used.filter(|_| !is_batch) { span.sub { "uses " (roughly(resource, used[resource])) } }
+                    @if !is_batch && let Some(used) = row.used { span.sub { "uses " (roughly(resource, used[resource])) } }
                 }
             }
             td.num { @if footprint.requested == footprint.recommended { "–" } @else { (console.saving(footprint.available())) } }

@@ -13,38 +13,41 @@ use crate::tools::inspect::{Inspector, registration};
 use crate::tools::views::checkup::Diagnosis;
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed};
 
-const NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
+const EXPIRY_WARNING_PERIOD: SignedDuration = SignedDuration::from_hours(14 * 24);
 
-pub async fn check(inspector @ Inspector { client, home, .. }: &Inspector) -> CheckResult {
+pub async fn check(inspector @ Inspector { client, own_namespace, .. }: &Inspector) -> CheckResult {
     let entries = registration(client).await?.and_then(|found| found.webhooks).unwrap_or_default();
     let bundle = entries.into_iter().next().and_then(|entry| entry.client_config.ca_bundle).unwrap_or_default();
     // The newest CA is added last. A certificate of a public one needs none.
-    let authority = lives(&bundle.0).last();
+    let authority = validity_periods(&bundle.0).last();
     let pods = inspector.deployments().await.unwrap_or_default().into_iter().filter_map(|one| one.spec.template.spec);
     let mut volumes = pods.flat_map(|pod| pod.volumes.unwrap_or_default()).filter(|volume| volume.name == "tls");
     let Some(name) = volumes.find_map(|volume| volume.secret?.secret_name) else {
         let fix = format!(
-            "see in snug's log why it is not renewed, or delete Secret snug-tls in {home}; renew any --cert-dir yourself"
+            "see in snug's log why it is not renewed, or delete Secret snug-tls in {own_namespace}; renew any --cert-dir yourself"
         );
         let none = || {
             Failed
                 .because("the webhook's caBundle has no certificate")
                 .fix(format!("start snug, which writes one. If that fails, {REINSTALL}"))
         };
-        return Ok(authority.map_or_else(none, |life| judge(life, Timestamp::now(), &fix)));
+        return Ok(authority.map_or_else(none, |period| diagnose(period, Timestamp::now(), &fix)));
     };
     let secret =
-        call("read the certificate's Secret", Api::<Secret>::namespaced(client.clone(), home).get_opt(&name)).await?;
+        call("read the certificate's Secret", Api::<Secret>::namespaced(client.clone(), own_namespace).get_opt(&name))
+            .await?;
     let chain = secret.and_then(|secret| secret.data?.remove("tls.crt")).unwrap_or_default();
-    let fix = format!("put a new certificate in Secret {name} in {home}");
-    Ok(match lives(&chain.0).next() {
-        Some(leaf) => judge(authority.filter(|authority| authority.1 < leaf.1).unwrap_or(leaf), Timestamp::now(), &fix),
+    let fix = format!("put a new certificate in Secret {name} in {own_namespace}");
+    Ok(match validity_periods(&chain.0).next() {
+        Some(leaf) => {
+            diagnose(authority.filter(|authority| authority.1 < leaf.1).unwrap_or(leaf), Timestamp::now(), &fix)
+        }
         None => Failed.because(format!("Secret {name} has no certificate")).fix(fix),
     })
 }
 
 /// The start and the end of each certificate.
-fn lives(pem: &[u8]) -> impl Iterator<Item = (Timestamp, Timestamp)> {
+fn validity_periods(pem: &[u8]) -> impl Iterator<Item = (Timestamp, Timestamp)> {
     Pem::iter_from_buffer(pem).map_while(Result::ok).filter_map(|block| {
         let validity = block.parse_x509().ok()?.validity().clone();
         let [start, end] =
@@ -54,10 +57,10 @@ fn lives(pem: &[u8]) -> impl Iterator<Item = (Timestamp, Timestamp)> {
 }
 
 /// snug and cert-manager both renew with a third of its life left.
-fn judge((start, end): (Timestamp, Timestamp), now: Timestamp, fix: &str) -> Diagnosis {
+fn diagnose((start, end): (Timestamp, Timestamp), now: Timestamp, fix: &str) -> Diagnosis {
     match end.duration_since(now) {
         left if !left.is_positive() => Failed.because(format!("it expired at {end}")).fix(fix),
-        left if left < NOTICE.min(end.duration_since(start) / 4) => {
+        left if left < EXPIRY_WARNING_PERIOD.min(end.duration_since(start) / 4) => {
             Failed.because(format!("it expires soon, at {end}")).fix(fix)
         }
         _ => Passed.because(format!("it lasts until {end}")),
@@ -79,7 +82,7 @@ mod tests {
             ("-2h", "-1h", Failed),
         ];
         for (start, end, health) in cases {
-            assert_eq!(judge((later(start), later(end)), NOW, "").result, health, "{start} {end}");
+            assert_eq!(diagnose((later(start), later(end)), NOW, "").result, health, "{start} {end}");
         }
     }
 }

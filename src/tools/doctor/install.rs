@@ -15,7 +15,8 @@ use crate::tools::inspect::{Inspector, registration};
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Warning};
 
 /// Longer than a leader takes between renewals.
-const RENEWAL: Duration = Duration::from_secs(5);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
+const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> CheckResult {
     const FIX: &str = "snug crds | kubectl apply --server-side --force-conflicts -f -";
@@ -50,26 +51,26 @@ fn lacks_a_field(stored: &Value, ours: &Value) -> bool {
     inner.any(|(stored, ours)| ours.is_object() && (stored.is_null() || lacks_a_field(stored, ours)))
 }
 
-pub async fn webhook(Inspector { client, home, .. }: &Inspector) -> CheckResult {
+pub async fn webhook(Inspector { client, own_namespace, .. }: &Inspector) -> CheckResult {
     let entries = registration(client).await?.and_then(|found| found.webhooks).unwrap_or_default();
     if entries.iter().all(|entry| entry.name != "pods.snug.dev") {
         return Ok(Failed.because("no MutatingWebhookConfiguration snug sends it Pods").fix(REINSTALL));
     }
-    match probe::is_mutating(client, home).await {
+    match probe::is_mutating(client, own_namespace).await {
         Ok(true) => Ok(Passed.because("the API server got a dry-run Pod mutated")),
         Ok(false) => Ok(Failed.because("the API server did not get a dry-run Pod mutated, so new Pods get their template").fix(format!(
-            "check that snug's Pods in {home} are ready, and that no firewall or NetworkPolicy keeps the API server from their port 8443"
+            "check that snug's Pods in {own_namespace} are ready, and that no firewall or NetworkPolicy keeps the API server from their port 8443"
         ))),
         Err(error) if error.is_refusal() && !error.is_forbidden() => {
-            Ok(Failed.because(error.to_string()).fix(format!("let Pods labelled snug.dev/probe into {home}, or snug replaces no Pod")))
+            Ok(Failed.because(error.to_string()).fix(format!("let Pods labelled snug.dev/probe into {own_namespace}, or snug replaces no Pod")))
         }
         Err(error) => Err(error),
     }
 }
 
 /// Watches for a renewal, since this machine's clock may differ from the leader's.
-pub async fn leader(inspector @ Inspector { client, home, .. }: &Inspector) -> CheckResult {
-    let api = Api::<Lease>::namespaced(client.clone(), home);
+pub async fn leader(inspector @ Inspector { client, own_namespace, .. }: &Inspector) -> CheckResult {
+    let api = Api::<Lease>::namespaced(client.clone(), own_namespace);
     let is_split = inspector.deployments().await.unwrap_or_default().iter().any(|one| one.name_any() == RECOMMENDER);
     let mut holders = Vec::new();
     for name in [APPLIER].into_iter().chain(is_split.then_some(RECOMMENDER)) {
@@ -77,15 +78,16 @@ pub async fn leader(inspector @ Inspector { client, home, .. }: &Inspector) -> C
             let lease = call("read the Lease, which shows whether snug runs", api.get_opt(name)).await?;
             Ok::<_, CallError>(lease.and_then(|lease| lease.spec))
         };
-        let (first, deadline) = (read().await?, Instant::now() + RENEWAL);
+        let (first, deadline) = (read().await?, Instant::now() + RENEWAL_TIMEOUT);
         let mut latest = first.clone();
         while latest == first && first.is_some() && Instant::now() < deadline {
-            sleep(RENEWAL / 25).await;
+            sleep(LEASE_POLL_INTERVAL).await;
             latest = read().await?;
         }
-        let holder = latest.clone().filter(|_| latest != first).and_then(|spec| spec.holder_identity);
+        let was_renewed = latest != first;
+        let holder = if was_renewed { latest.and_then(|spec| spec.holder_identity) } else { None };
         let Some(holder) = holder.filter(|holder| !holder.is_empty()) else {
-            let fix = format!("see why with kubectl -n {home} logs -l app.kubernetes.io/name=snug");
+            let fix = format!("see why with kubectl -n {own_namespace} logs -l app.kubernetes.io/name=snug");
             return Ok(Failed.because(format!("no replica renews the Lease {name}, so its work is not done")).fix(fix));
         };
         holders.push(format!("{holder} holds {name}"));
@@ -95,17 +97,19 @@ pub async fn leader(inspector @ Inspector { client, home, .. }: &Inspector) -> C
 
 pub async fn resize(inspector: &Inspector) -> CheckResult {
     let support = discovery::resize_support(&inspector.client).await?;
-    Ok(match support.can_resize() {
-        true => Passed.because(format!("Kubernetes 1.{} resizes Pods in place", support.minor)),
-        false => Failed.because(format!("this Kubernetes 1.{} cannot resize Pods, so the default method sizes only new ones", support.minor)).fix(
-            "upgrade to 1.33 or later with InPlacePodVerticalScaling on, or choose an apply.method that replaces Pods",
-        ),
-    })
+    if support.can_resize() {
+        return Ok(Passed.because(format!("Kubernetes 1.{} resizes Pods in place", support.minor)));
+    }
+    let problem =
+        format!("this Kubernetes 1.{} cannot resize Pods, so the default method sizes only new ones", support.minor);
+    let fix =
+        "upgrade to 1.33 or later with InPlacePodVerticalScaling on, or choose an apply.method that replaces Pods";
+    Ok(Failed.because(problem).fix(fix))
 }
 
-pub async fn settings(inspector @ Inspector { home, .. }: &Inspector) -> CheckResult {
+pub async fn settings(inspector @ Inspector { own_namespace, .. }: &Inspector) -> CheckResult {
     let config = inspector.config().await?;
-    let fix = format!("correct the chart's values, or ConfigMap {CLUSTER_DEFAULTS} in {home}");
+    let fix = format!("correct the chart's values, or ConfigMap {CLUSTER_DEFAULTS} in {own_namespace}");
     Ok(match (config.defaults.problems().next(), config.defaults.warnings.first()) {
         (Some(problem), _) => Failed.because(format!("every workload is held: {problem}")).fix(fix),
         _ if !config.settings.enabled => {

@@ -11,13 +11,13 @@ use super::views::checkup::{Check, Checkup, Diagnosis, Health};
 use crate::cluster::CallError;
 
 pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
-    inspector.reach().await?;
+    inspector.check_connection().await?;
     let listed = sizings::list(&inspector.client, inspector.scope.as_deref(), None).await;
-    let of_sizings = |check: fn(&[_]) -> Diagnosis| match &listed {
+    let check_sizings = |check: fn(&[_]) -> Diagnosis| match &listed {
         Ok(all) => check(all),
         Err(error) => Health::Skipped.because(format!("{error:#}")),
     };
-    let (crds, rbac, webhook, certificate, leader, resize, settings, namespaces, rivals) = tokio::join!(
+    let (crds, rbac, webhook, certificate, leader, resize, settings, namespaces, other_right_sizers) = tokio::join!(
         install::crds(inspector),
         permissions::check(inspector),
         install::webhook(inspector),
@@ -26,10 +26,14 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         install::resize(inspector),
         install::settings(inspector),
         workloads::namespaces(inspector),
-        workloads::rivals(inspector),
+        workloads::other_right_sizers(inspector),
     );
-    let conflicts =
-        Some(of_sizings(workloads::conflicts)).filter(|found| found.result != Health::Ok || rivals.is_none());
+    // A VPA or an HPA that does work against snug matters more than a webhook that only may.
+    let conflicts = check_sizings(workloads::conflicts);
+    let autoscalers = match other_right_sizers {
+        Some(warning) if conflicts.result == Health::Ok => warning,
+        _ => conflicts,
+    };
     let outcomes = [
         ("crds", crds),
         ("rbac", rbac),
@@ -39,17 +43,18 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         ("resize", resize),
         ("settings", settings),
         ("namespaces", namespaces),
-        ("usage", Ok(of_sizings(workloads::usage))),
+        ("usage", Ok(check_sizings(workloads::usage))),
+        ("autoscalers", Ok(autoscalers)),
     ];
     let checks =
         outcomes.into_iter().map(|(name, outcome)| Check { name, diagnosis: outcome.unwrap_or_else(unanswered) });
-    let autoscalers = conflicts.or(rivals).map(|diagnosis| Check { name: "autoscalers", diagnosis });
-    Ok(Checkup { checks: checks.chain(autoscalers).collect() })
+    Ok(Checkup { checks: checks.collect() })
 }
 
 fn unanswered(error: CallError) -> Diagnosis {
-    match error.is_forbidden() {
-        true => Health::Skipped.because(format!("you may not {}", error.action())),
-        false => Health::Failed.because(error.to_string()).fix("check the API server, and try again"),
+    if error.is_forbidden() {
+        Health::Skipped.because(format!("you may not {}", error.action()))
+    } else {
+        Health::Failed.because(error.to_string()).fix("check the API server, and try again")
     }
 }

@@ -43,26 +43,29 @@ const NEEDS: [(&str, &str, &str, &str); 21] = [
     ("recommender", "list", "snug.dev", "usagehistories"),
 ];
 
-pub async fn check(inspector @ Inspector { home, .. }: &Inspector) -> CheckResult {
+pub async fn check(inspector @ Inspector { own_namespace, .. }: &Inspector) -> CheckResult {
     let pods = inspector.deployments().await?.into_iter().filter_map(|deployment| deployment.spec.template.spec);
     let (mut accounts, mut lacking) = (Vec::new(), Vec::new());
     for pod in pods {
         let account = pod.service_account_name.unwrap_or("default".into());
         let mut args = pod.containers.iter().flat_map(|container| container.args.iter().flatten());
         let roles = args.find_map(|arg| arg.strip_prefix("--roles=")).unwrap_or(ALL);
-        let answers = try_join_all(needs(roles, home).map(|need| lack(inspector, &account, need))).await?;
+        let answers =
+            try_join_all(needs(roles, own_namespace).map(|need| missing_permission(inspector, &account, need))).await?;
         lacking.extend(answers.into_iter().flatten());
         accounts.push(account);
     }
     Ok(match (&accounts[..], &lacking[..]) {
-        ([], _) => Skipped.because(format!("{home} has no Deployment of snug, and so no ServiceAccount to check")),
+        ([], _) => {
+            Skipped.because(format!("{own_namespace} has no Deployment of snug, and so no ServiceAccount to check"))
+        }
         (_, []) => Passed.because(format!("snug may do all that it needs, as {}", accounts.join(", "))),
         _ => Failed.because(first_few(&lacking)).fix(REINSTALL),
     })
 }
 
-fn needs(roles: &str, home: &str) -> impl Iterator<Item = ResourceAttributes> {
-    let rows = NEEDS.iter().filter(move |(of, ..)| of.split(',').any(|role| roles.contains(role)));
+fn needs(roles: &str, own_namespace: &str) -> impl Iterator<Item = ResourceAttributes> {
+    let rows = NEEDS.iter().filter(move |(needed_by, ..)| needed_by.split(',').any(|role| roles.contains(role)));
     rows.flat_map(move |(_, verbs, group, resources)| {
         let pairs = resources.split(' ').flat_map(|resource| verbs.split(' ').map(move |verb| (resource, verb)));
         pairs.map(move |(written, verb)| {
@@ -70,30 +73,30 @@ fn needs(roles: &str, home: &str) -> impl Iterator<Item = ResourceAttributes> {
             let (resource, name) = split(written.trim_start_matches('~'), ':');
             let (resource, subresource) = split(resource, '/');
             let [group, resource, verb] = [*group, resource, verb].map(|text| Some(text.into()));
-            let namespace = written.starts_with('~').then(|| home.into());
+            let namespace = written.starts_with('~').then(|| own_namespace.into());
             ResourceAttributes { group, resource, subresource, name, namespace, verb, ..ResourceAttributes::default() }
         })
     })
 }
 
-async fn lack(
-    Inspector { client, home, .. }: &Inspector,
+async fn missing_permission(
+    Inspector { client, own_namespace, .. }: &Inspector,
     account: &str,
     need: ResourceAttributes,
 ) -> Result<Option<String>, CallError> {
     let resource = [&need.resource, &need.subresource].into_iter().flatten().cloned().collect::<Vec<_>>().join("/");
-    let words = format!("{account} may not {} {resource}", need.verb.as_deref().unwrap_or_default());
+    let problem = format!("{account} may not {} {resource}", need.verb.as_deref().unwrap_or_default());
     let spec = SubjectAccessReviewSpec {
-        user: Some(format!("system:serviceaccount:{home}:{account}")),
+        user: Some(format!("system:serviceaccount:{own_namespace}:{account}")),
         groups: Some(vec![
             "system:authenticated".into(),
             "system:serviceaccounts".into(),
-            format!("system:serviceaccounts:{home}"),
+            format!("system:serviceaccounts:{own_namespace}"),
         ]),
         resource_attributes: Some(need),
         ..SubjectAccessReviewSpec::default()
     };
     let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
     let answer = call("ask what snug may do", Api::all(client.clone()).create(&post_params(), &review)).await?;
-    Ok(answer.status.is_none_or(|status| !status.allowed).then_some(words))
+    Ok(answer.status.is_none_or(|status| !status.allowed).then_some(problem))
 }

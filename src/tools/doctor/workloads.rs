@@ -15,9 +15,9 @@ use crate::tools::views::checkup::Diagnosis;
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Skipped, Warning};
 
 /// Right-sizers whose annotations snug reads too, so that both would act on the same workloads.
-const RIVALS: [&str; 2] = ["stormforge", "cloudpilot"];
+const OTHER_RIGHT_SIZERS: [&str; 2] = ["stormforge", "cloudpilot"];
 
-pub async fn namespaces(Inspector { client, home, scope }: &Inspector) -> CheckResult {
+pub async fn namespaces(Inspector { client, own_namespace, scope }: &Inspector) -> CheckResult {
     let api = Api::<Namespace>::all(client.clone());
     let all = match scope {
         Some(name) => Vec::from_iter(call("read the namespace", api.get_opt(name)).await?),
@@ -27,7 +27,7 @@ pub async fn namespaces(Inspector { client, home, scope }: &Inspector) -> CheckR
     for (name, value) in all.iter().filter_map(|one| Some((one.name_any(), one.labels().get(ENABLED_LABEL)?))) {
         match value.as_str() {
             "false" => {}
-            _ if name == *home || SYSTEM_NAMESPACES.contains(&name.as_str()) => {
+            _ if name == *own_namespace || SYSTEM_NAMESPACES.contains(&name.as_str()) => {
                 ignored.push(format!("{name}, which snug never touches"))
             }
             "true" => enabled.push(name),
@@ -48,7 +48,7 @@ pub async fn namespaces(Inspector { client, home, scope }: &Inspector) -> CheckR
 pub fn usage(sizings: &[Sizing]) -> Diagnosis {
     let recommenders = sizings.iter().filter_map(|sizing| sizing.status.as_ref()?.recommender.as_ref());
     let source = recommenders.map(|recommender| &recommender.source).find(|source| !source.is_empty());
-    match (having(Problem::StaleUsage, sizings), source) {
+    match (summarize(Problem::StaleUsage, sizings), source) {
         (Some(problem), _) => Failed.because(problem).fix(
             "follow that message. For self-signed kubelets set kubeletInsecureTLS; for Prometheus check its address, credentials and scrapes",
         ),
@@ -59,7 +59,7 @@ pub fn usage(sizings: &[Sizing]) -> Diagnosis {
 }
 
 pub fn conflicts(sizings: &[Sizing]) -> Diagnosis {
-    match having(Problem::Conflict, sizings) {
+    match summarize(Problem::Conflict, sizings) {
         Some(problem) => Failed
             .because(problem)
             .fix("set a VPA's updateMode to Off; have GitOps ignore an HPA's target, then run snug apply"),
@@ -68,22 +68,25 @@ pub fn conflicts(sizings: &[Sizing]) -> Diagnosis {
 }
 
 /// Nothing if there is none, or the user may not look.
-pub async fn rivals(Inspector { client, .. }: &Inspector) -> Option<Diagnosis> {
+pub async fn other_right_sizers(Inspector { client, .. }: &Inspector) -> Option<Diagnosis> {
     let api = Api::<MutatingWebhookConfiguration>::all(client.clone());
     let all = call("list webhooks", api.list_metadata(&ListParams::default())).await.ok()?.items;
-    let rival = all.iter().map(ResourceExt::name_any).find(|name| RIVALS.iter().any(|rival| name.contains(rival)))?;
+    let other = all
+        .iter()
+        .map(ResourceExt::name_any)
+        .find(|name| OTHER_RIGHT_SIZERS.iter().any(|other| name.contains(other)))?;
     Some(
         Warning
-            .because(format!("webhook {rival} may size Pods too"))
+            .because(format!("webhook {other} may size Pods too"))
             .fix("keep it out of the namespaces that snug has, or uninstall it"),
     )
 }
 
 /// How many workloads have the trouble, and what the first says of it.
-fn having(trouble: Problem, sizings: &[Sizing]) -> Option<String> {
+fn summarize(problem: Problem, sizings: &[Sizing]) -> Option<String> {
     let mut all = sizings.iter().filter_map(|sizing| {
         let mut found = troubles(sizing.status.as_ref()?, jiff::Timestamp::now()).into_iter();
-        Some((sizing.id(), found.find(|(other, _)| *other == trouble)?.1))
+        Some((sizing.id(), found.find(|(other, _)| *other == problem)?.1))
     });
     let (id, message) = all.next()?;
     Some(format!(

@@ -20,10 +20,10 @@ impl Imports {
     pub fn add_cloudpilot(&mut self, entry: &Value) -> Result<(), String> {
         let before = (self.policies.len(), self.notes.len());
         self.add_within(entry)?;
-        match before == (self.policies.len(), self.notes.len()) {
-            true => Err("it has no policy; give manifests, or objects with a name and a spec".into()),
-            false => Ok(()),
+        if before == (self.policies.len(), self.notes.len()) {
+            return Err("it has no policy; give manifests, or objects with a name and a spec".into());
         }
+        Ok(())
     }
 
     /// The management API wraps policies in lists and envelopes.
@@ -51,7 +51,7 @@ impl Imports {
             }
             "RecommendationPolicy" => {
                 remove_unknown::<RecommendationPolicySpec>(&mut spec, &mut note);
-                RecommendationPolicy::read(&as_object(&spec)).map(|recipe| recipe.warnings)
+                RecommendationPolicy::read(&as_object(&spec)).map(|policy| policy.warnings)
             }
             "AutoscalingPolicy" => {
                 remove_unknown::<AutoscalingPolicySpec>(&mut spec, &mut note);

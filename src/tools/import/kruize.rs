@@ -25,10 +25,12 @@ impl Imports {
             return Err("it has no kubernetes_objects; give Kruize's recommendations, experiments or profiles".into());
         }
         for experiment in experiments {
-            let (advised, name) =
-                (read_recommendations(experiment)?, text(&experiment["experiment_name"]).unwrap_or("kruize".into()));
-            advised.iter().for_each(|advised| self.add_advised(advised, model, term));
-            if !advised.is_empty() {
+            let recommendations = read_recommendations(experiment)?;
+            let name = text(&experiment["experiment_name"]).unwrap_or("kruize".into());
+            recommendations
+                .iter()
+                .for_each(|recommendation| self.add_kruize_recommendation(recommendation, model, term));
+            if !recommendations.is_empty() {
                 continue;
             }
             self.notes.push(format!(
@@ -47,13 +49,16 @@ impl Imports {
         Ok(())
     }
 
-    fn add_advised(&mut self, advised: &Advised, model: Option<&str>, term: Term) {
+    fn add_kruize_recommendation(&mut self, recommendation: &Advised, model: Option<&str>, term: Term) {
         let term = term.to_string();
         let mut skipped = Vec::new();
-        let answer = pick(advised, model.unwrap_or("performance"), &term).or_else(|lack| {
+        let answer = pick(recommendation, model.unwrap_or("performance"), &term).or_else(|why| {
             let mut offered =
-                advised.answers.iter().filter(|answer| answer.term.as_ref().is_none_or(|has| *has == term));
-            let only = offered.next().filter(|_| model.is_none() && offered.next().is_none()).ok_or(lack)?;
+                recommendation.answers.iter().filter(|answer| answer.term.as_ref().is_none_or(|has| *has == term));
+            let only = match (offered.next(), offered.next()) {
+                (Some(only), None) if model.is_none() => only,
+                _ => return Err(why),
+            };
             skipped.extend(only.model.iter().map(|model| format!("{model} is used, because it is the only model")));
             Ok(only)
         });
@@ -62,22 +67,28 @@ impl Imports {
                 skipped.extend(answer.skipped.clone());
                 answer.figures.to_resources(|why| skipped.push(why))
             }
-            Err(lack) => (skipped.push(lack), Resources::default()).1,
+            Err(why) => {
+                skipped.push(why);
+                Resources::default()
+            }
         };
         if resources.is_empty() && skipped.is_empty() {
             skipped.push("Kruize gives no amounts for it".into());
         }
-        let newest = self.dates.entry((advised.subject.clone(), advised.container.clone())).or_default();
-        if advised.at < *newest {
+        let newest = self.dates.entry((recommendation.subject.clone(), recommendation.container.clone())).or_default();
+        // `None` is less than any date, so an undated recommendation never replaces a dated one.
+        if recommendation.at < *newest {
             return self.recommend(
-                &advised.subject,
-                &advised.container,
+                &recommendation.subject,
+                &recommendation.container,
                 Resources::default(),
                 Some("an older experiment on it is skipped".into()),
             );
         }
-        *newest = advised.at.filter(|_| !resources.is_empty()).or(*newest);
-        self.recommend(&advised.subject, &advised.container, resources, skipped);
+        if !resources.is_empty() {
+            *newest = recommendation.at;
+        }
+        self.recommend(&recommendation.subject, &recommendation.container, resources, skipped);
     }
 
     fn add_profile(&mut self, KruizeProfile { name, mut queries }: KruizeProfile) -> Result<(), String> {
@@ -102,11 +113,11 @@ pub fn settings(experiment: &Value) -> Result<Option<KruizeSettings>, String> {
         return Ok(None);
     };
     let tunables = written["model_settings"]["model_tunables"].as_object().map(|models| {
-        let renamed = models.iter().map(|(model, of)| {
+        let renamed = models.iter().map(|(model, given)| {
             let tunables = json!({
-                "cpuPercentile": of["cpu_percentile"],
-                "memoryPercentile": of["memory_percentile"],
-                "acceleratorPercentile": of["accelerator_percentile"],
+                "cpuPercentile": given["cpu_percentile"],
+                "memoryPercentile": given["memory_percentile"],
+                "acceleratorPercentile": given["accelerator_percentile"],
             });
             (model.clone(), tunables)
         });

@@ -69,19 +69,19 @@ impl Imports {
                 continue;
             };
             let spec = RecommendationSpec::new(&workload, sizes, &Sizes::new(), None);
-            let home = Some(subject.namespace.as_str()).filter(|name| !name.is_empty()).or(namespace);
+            let namespace = Some(subject.namespace.as_str()).filter(|name| !name.is_empty()).or(namespace);
             if spec.sizes().is_err()
-                || home.is_some_and(|name| !is_dns_label(name))
+                || namespace.is_some_and(|name| !is_dns_label(name))
                 || object_name(&workload.name) != workload.name
             {
                 note("Kubernetes allows no such name; correct it before applying".into());
             }
             let mut recommendation = object("Recommendation", &sizing_name(&workload), spec);
-            if let Some(home) = home {
-                recommendation["metadata"]["namespace"] = home.into();
+            if let Some(namespace) = namespace {
+                recommendation["metadata"]["namespace"] = namespace.into();
             }
             if recommendations
-                .insert((home.unwrap_or_default().into(), sizing_name(&workload)), recommendation)
+                .insert((namespace.unwrap_or_default().into(), sizing_name(&workload)), recommendation)
                 .is_some()
             {
                 note(format!("it is in several clusters, and that in {:?} counts", subject.cluster));

@@ -12,10 +12,11 @@ impl Imports {
         let (kind, name) = (entry["kind"].as_str(), text(&entry["metadata"]["name"]).unwrap_or_default());
         let kind = kind.ok_or("it is no Kubernetes object; give the output of kubectl get vpa -A -o yaml")?;
         let mut note = |why: &str| self.notes.push(format!("{kind} {name}: {why}"));
-        let Some(vpa) = (kind == "VerticalPodAutoscaler").then(|| read_vpa(&entry.to_string())).transpose()? else {
+        if kind != "VerticalPodAutoscaler" {
             note("it is skipped, because it is no VerticalPodAutoscaler");
             return Ok(());
-        };
+        }
+        let vpa = read_vpa(&entry.to_string())?;
         vpa.doubt.iter().for_each(|doubt| note(&format!("it has {doubt}")));
         if vpa.is_active {
             note("snug leaves its workload alone until its updateMode is Off");

@@ -25,7 +25,7 @@ use crate::tools::views::policies::PolicyOutline;
 pub struct Inspector {
     pub client: Client,
     /// snug's own namespace.
-    pub home: String,
+    pub own_namespace: String,
     /// The one namespace to look in, or none for all.
     pub scope: Option<String>,
 }
@@ -35,12 +35,12 @@ impl Inspector {
         let webhooks = registration(&client).await.ok().flatten().and_then(|found| found.webhooks).unwrap_or_default();
         // The probe's entry selects snug's namespace by name.
         let mut selected = webhooks.into_iter().filter_map(|webhook| webhook.namespace_selector?.match_labels);
-        let home = selected.find_map(|mut labels| labels.remove("kubernetes.io/metadata.name"));
-        Self { client, home: home.unwrap_or(DEFAULT_NAMESPACE.into()), scope }
+        let own_namespace = selected.find_map(|mut labels| labels.remove("kubernetes.io/metadata.name"));
+        Self { client, own_namespace: own_namespace.unwrap_or(DEFAULT_NAMESPACE.into()), scope }
     }
 
     /// With no cluster, every other call would fail and blame its own object.
-    pub async fn reach(&self) -> Result<(), CallError> {
+    pub async fn check_connection(&self) -> Result<(), CallError> {
         call("reach the cluster", self.client.apiserver_version()).await.map(drop)
     }
 
@@ -69,7 +69,7 @@ impl Inspector {
     }
 
     pub async fn config(&self) -> Result<ClusterConfig, CallError> {
-        let api = Raw::api(&self.client, &Kind::ClusterConfig, Some(&self.home));
+        let api = Raw::api(&self.client, &Kind::ClusterConfig, Some(&self.own_namespace));
         let stored = call("read cluster-defaults", api.get_opt(CLUSTER_DEFAULTS)).await?;
         Ok(stored.and_then(|stored| ClusterConfig::read(stored.json()).ok()).unwrap_or_default())
     }
@@ -77,7 +77,7 @@ impl Inspector {
     /// snug's own. There are none where it runs outside the cluster.
     pub async fn deployments(&self) -> Result<Vec<Deployment>, CallError> {
         let (api, ours) = (
-            Api::namespaced(self.client.clone(), &self.home),
+            Api::namespaced(self.client.clone(), &self.own_namespace),
             ListParams::default().labels("app.kubernetes.io/name=snug"),
         );
         Ok(call("list snug's Deployments", api.list(&ours)).await?.items)
@@ -106,7 +106,7 @@ impl Inspector {
         all.sort_by_cached_key(|(policy, _)| policy.rank());
         Ok(all
             .into_iter()
-            .map(|(policy, object)| (PolicyOutline::of(&policy, &object, Timestamp::now()), object))
+            .map(|(policy, object)| (PolicyOutline::new(&policy, &object, Timestamp::now()), object))
             .collect())
     }
 }

@@ -7,9 +7,9 @@ use super::snapshot::Snapshot;
 use crate::api::sizing::SizingStatus;
 use crate::index::Kind;
 use crate::model::workload::WorkloadId;
-use crate::tools::views::pods::{PodState, rows};
+use crate::tools::views::pods::{PodRow, rows};
 
-pub async fn list_pods(inspector: &Inspector, id: &WorkloadId, status: &SizingStatus) -> anyhow::Result<Vec<PodState>> {
+pub async fn list_pods(inspector: &Inspector, id: &WorkloadId, status: &SizingStatus) -> anyhow::Result<Vec<PodRow>> {
     let is_wanted = |kind: &Kind| matches!(kind, Kind::Namespace | Kind::Pod | Kind::Sizing | Kind::Recommendation);
     let snapshot = Snapshot::take(inspector, Some(&id.namespace), is_wanted).await?;
     ensure!(!snapshot.unread.contains(&Kind::Pod), "you may not list Pods in {}", id.namespace);

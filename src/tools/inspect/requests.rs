@@ -19,46 +19,55 @@ use crate::formats::kubernetes::{Object, parse};
 use crate::index::Kind;
 use crate::model::workload::WorkloadId;
 use crate::settings::{PAUSE, RESTORE};
-use crate::tools::requests::{Request, Verdict};
+use crate::tools::requests::{RequestProgress, UserRequest};
 
-/// Long enough for a running applier to refuse a request, and short enough to count as at once.
-pub const GLANCE: Duration = Duration::from_secs(2);
-pub const POLL_EVERY: Duration = Duration::from_millis(100);
+/// How long a command without `--wait` waits for the applier. That is long enough for a running applier to refuse a
+/// request, and short enough to feel immediate.
+pub const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the console waits for the applier to see a request.
+const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(6);
+/// How long an apply waits for the Sizing of a new workload to be created.
+const SIZING_CREATION_TIMEOUT: Duration = Duration::from_secs(2);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub fn apply_now() -> Request {
-    Request::Apply(Timestamp::now().to_string())
+pub fn apply_now() -> UserRequest {
+    UserRequest::Apply(Timestamp::now().to_string())
 }
 
 /// Returns how it stands once the applier has seen it, or has had a moment to.
-pub async fn send_and_glance(inspector: &Inspector, id: &WorkloadId, request: &Request) -> anyhow::Result<Verdict> {
+pub async fn send_and_await_applier(
+    inspector: &Inspector,
+    id: &WorkloadId,
+    request: &UserRequest,
+) -> anyhow::Result<RequestProgress> {
     send(&inspector.client, id, request).await?;
-    let deadline = Instant::now() + GLANCE * 3;
+    let deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
     loop {
-        sleep(POLL_EVERY).await;
-        let verdict = request.verdict(&inspector.sizing(id).await?.status.unwrap_or_default());
-        if verdict != Verdict::Unseen || deadline < Instant::now() {
-            return Ok(verdict);
+        sleep(POLL_INTERVAL).await;
+        let progress = request.progress(&inspector.sizing(id).await?.status.unwrap_or_default());
+        if progress != RequestProgress::Unseen || deadline < Instant::now() {
+            return Ok(progress);
         }
     }
 }
 
-pub async fn send(client: &Client, id: &WorkloadId, request: &Request) -> anyhow::Result<()> {
+pub async fn send(client: &Client, id: &WorkloadId, request: &UserRequest) -> anyhow::Result<()> {
     // Not snug's own manager, which gives up its fields when a template is restored.
     let params = PatchParams { field_manager: Some("snug-cli".into()), ..PatchParams::default() };
     let resource = discovery::locate(client, &id.workload.kind).await.map_err(anyhow::Error::msg)?;
     let api = Raw::api_with(client, &resource, Some(&id.namespace));
     let [pause, restore] = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
     let annotations = match request {
-        Request::Apply(token) => return ask_to_apply(client, id, token, &params).await,
-        Request::Pause => json!({pause: "true"}),
-        Request::Restore { replace } => json!({pause: "true", restore: if *replace { "replace" } else { "true" }}),
-        Request::Resume => {
+        UserRequest::Apply(token) => return ask_to_apply(client, id, token, &params).await,
+        UserRequest::Pause => json!({pause: "true"}),
+        UserRequest::Restore { replace } => json!({pause: "true", restore: if *replace { "replace" } else { "true" }}),
+        UserRequest::Resume => {
             let workload = call("read the workload", api.get(&id.workload.name)).await?;
             let sizing = sizings::list(client, Some(&id.namespace), Some(&id.workload)).await?.pop();
             // Not everyone may read their namespace.
             let namespace = Raw::api(client, &Kind::Namespace, None).get(&id.namespace).await.ok();
-            let lift = |key| lifted(key, &workload, namespace.as_ref(), sizing.as_ref());
-            json!({pause: lift(PAUSE)?, restore: lift(RESTORE)?})
+            let resumed = |key| value_to_resume(key, &workload, namespace.as_ref(), sizing.as_ref());
+            json!({pause: resumed(PAUSE)?, restore: resumed(RESTORE)?})
         }
     };
     let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
@@ -67,7 +76,12 @@ pub async fn send(client: &Client, id: &WorkloadId, request: &Request) -> anyhow
 }
 
 /// Removes snug's annotation, so that a later pause of the namespace counts. A pause from anywhere else is overridden.
-fn lifted(key: &str, workload: &Raw, namespace: Option<&Raw>, sizing: Option<&Sizing>) -> anyhow::Result<Value> {
+fn value_to_resume(
+    key: &str,
+    workload: &Raw,
+    namespace: Option<&Raw>,
+    sizing: Option<&Sizing>,
+) -> anyhow::Result<Value> {
     let metadata =
         parse::<Object<'_>>(workload.json()).map_err(anyhow::Error::msg).context("cannot read the workload")?.metadata;
     let namespace = namespace
@@ -87,13 +101,15 @@ fn lifted(key: &str, workload: &Raw, namespace: Option<&Raw>, sizing: Option<&Si
 
 /// On the Sizing, which no GitOps tool will revert. That of a new workload may be a moment away.
 async fn ask_to_apply(client: &Client, id: &WorkloadId, token: &str, params: &PatchParams) -> anyhow::Result<()> {
-    let (api, name) = (Api::<Sizing>::namespaced(client.clone(), &id.namespace), sizing_name(&id.workload));
-    let (patch, deadline) = (Patch::Merge(json!({"spec": {"applyRequest": token}})), Instant::now() + GLANCE);
+    let api = Api::<Sizing>::namespaced(client.clone(), &id.namespace);
+    let name = sizing_name(&id.workload);
+    let patch = Patch::Merge(json!({"spec": {"applyRequest": token}}));
+    let deadline = Instant::now() + SIZING_CREATION_TIMEOUT;
     loop {
         match call("ask for the Recommendation to be applied", api.patch(&name, params, &patch)).await {
             Err(error) if error.code == Some(404) => ensure!(Instant::now() < deadline, sizings::missing(&id.workload)),
             outcome => return Ok(outcome.map(drop)?),
         }
-        sleep(POLL_EVERY).await;
+        sleep(POLL_INTERVAL).await;
     }
 }

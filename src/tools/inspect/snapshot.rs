@@ -38,7 +38,7 @@ impl Snapshot {
             |kind: &Kind| (matches!(kind, Kind::Owner(_)) || is_wanted(kind)) && *kind != Kind::KnativeConfig;
         let kinds: Vec<Kind> = Kind::all().filter(is_listed).collect();
         let lists = join_all(kinds.iter().map(|kind| list_kind(inspector, kind, namespace))).await;
-        let (mut index, mut unread) = (Index::new(&inspector.home), Vec::new());
+        let (mut index, mut unread) = (Index::new(&inspector.own_namespace), Vec::new());
         for (kind, listed) in kinds.into_iter().zip(lists) {
             match listed {
                 Ok(all) => all.into_iter().for_each(|(key, cached)| _ = index.record(&key, cached)),

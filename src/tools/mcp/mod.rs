@@ -57,7 +57,7 @@ fn tools() -> Vec<Tool> {
             "get_workload_detail",
             "One workload's sizes, Pods and conditions, and why it is that size.",
         ),
-        tool::<workloads::Metrics>(
+        tool::<workloads::MetricsQuery>(
             "get_workload_runtime_metrics",
             "One workload's JVM memory in GiB, or CPU pressure and throttling in percent.",
         ),

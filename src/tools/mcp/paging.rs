@@ -7,13 +7,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const USUAL: usize = 50;
-const MOST: usize = 200;
+const DEFAULT_LIMIT: usize = 50;
+const MAX_LIMIT: usize = 200;
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Paging {
     /// The most items in a page. Defaults to 50.
-    #[schemars(range(min = 1, max = MOST))]
+    #[schemars(range(min = 1, max = MAX_LIMIT))]
     limit: Option<usize>,
     /// The last page's nextCursor. Keep the other arguments as they were.
     cursor: Option<String>,
@@ -28,8 +28,8 @@ impl Paging {
         rank: impl Fn(&T) -> Rank,
         show: impl Fn(&T) -> Value,
     ) -> anyhow::Result<Value> {
-        let (limit, query) = (self.limit.unwrap_or(USUAL), crc32fast::hash(&serde_json::to_vec(query)?));
-        ensure!((1..=MOST).contains(&limit), "limit is {limit}; give 1 to {MOST}");
+        let (limit, query) = (self.limit.unwrap_or(DEFAULT_LIMIT), crc32fast::hash(&serde_json::to_vec(query)?));
+        ensure!((1..=MAX_LIMIT).contains(&limit), "limit is {limit}; give 1 to {MAX_LIMIT}");
         let mut rest = items;
         if let Some(cursor) = self.cursor.as_ref().filter(|cursor| !cursor.is_empty()) {
             let read = BASE64_URL_SAFE_NO_PAD
@@ -37,12 +37,12 @@ impl Paging {
                 .ok()
                 .and_then(|json| serde_json::from_slice::<(u32, Rank)>(&json).ok());
             let (_, last) = read
-                .filter(|(of, _)| *of == query)
+                .filter(|(hash, _)| *hash == query)
                 .context("the cursor is not of this tool with these arguments; start again without it")?;
             rest = &items[items.partition_point(|item| rank(item) <= last)..];
         }
         let page = &rest[..limit.min(rest.len())];
-        let last = page.last().filter(|_| rest.len() > limit);
+        let last = if rest.len() > limit { page.last() } else { None };
         let next = last.map(|last| BASE64_URL_SAFE_NO_PAD.encode(json!([query, rank(last)]).to_string()));
         let info = json!({"hasMore": next.is_some(), "nextCursor": next, "total": items.len()});
         Ok(json!({"items": page.iter().map(show).collect::<Value>(), "pageInfo": info}))

@@ -80,6 +80,7 @@ pub async fn list_recommendation_policies(inspector: &Inspector, listing: Listin
             let spec = &one["spec"];
             (name, json!({"name": one["name"], "builtIn": one["builtIn"], "source": spec["source"], "strategyType": spec["strategyType"]}))
         });
+    // The tag is hashed into each cursor, so a new one would void the cursors that clients hold.
     Ok(ToolOutput { data: listing.page("recipes", summaries)?, warnings })
 }
 
@@ -106,11 +107,11 @@ pub async fn get_autoscaling_policy(inspector: &Inspector, Named { name }: Named
 }
 
 impl Listing {
-    fn page(&self, tool: &str, all: impl Iterator<Item = (String, Value)>) -> anyhow::Result<Value> {
+    fn page(&self, tag: &str, all: impl Iterator<Item = (String, Value)>) -> anyhow::Result<Value> {
         let mut all: Vec<_> =
             all.filter(|(name, _)| self.search.as_ref().is_none_or(|part| name.contains(part))).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
-        self.paging.page(&(tool, &self.search), &all, |(name, _)| name.clone(), |(_, summary)| summary.clone())
+        self.paging.page(&(tag, &self.search), &all, |(name, _)| name.clone(), |(_, summary)| summary.clone())
     }
 }
 

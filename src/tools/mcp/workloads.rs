@@ -9,18 +9,18 @@ use serde_json::{Value, json};
 use super::paging::Paging;
 use super::session::{Session, ToolOutput};
 use crate::api::policy::Mode;
-use crate::api::sizing::{RECOMMENDATION_READY, Sizing, TARGET_APPROVED};
+use crate::api::sizing::{RECOMMENDATION_READY, Sizing};
 use crate::model::history::Track;
 use crate::model::is_dns_label;
-use crate::model::reason::Code;
 use crate::model::resources::{ByResource, GIB};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::Footprint;
 use crate::settings::{Method, PAUSE, values};
 use crate::tools::inspect::pods::list_pods;
 use crate::tools::inspect::sizings;
+use crate::tools::sizing_state::{ApprovalState, SizingState};
 use crate::tools::views::explanation::Explanation;
-use crate::tools::views::fleet::{Filter, Prices, Row, Used};
+use crate::tools::views::fleet::{Filter, FleetRow, MeanUsage, Prices};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Listing {
@@ -31,7 +31,7 @@ pub struct Listing {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Workload {
+struct WorkloadArguments {
     namespace: String,
     /// Such as Deployment.
     kind: String,
@@ -41,25 +41,26 @@ struct Workload {
 #[derive(Deserialize, JsonSchema)]
 pub struct Detail {
     #[serde(flatten)]
-    workload: Workload,
+    workload: WorkloadArguments,
     /// Whether resources are of one Pod or of all replicas.
     #[serde(default)]
-    scope: Scope,
+    scope: ResourceScope,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Scope {
+enum ResourceScope {
     #[default]
     Pod,
     Workload,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Metrics {
+#[serde(rename = "Metrics")]
+pub struct MetricsQuery {
     #[serde(flatten)]
-    workload: Workload,
-    metric: Metric,
+    workload: WorkloadArguments,
+    metric: RuntimeMetric,
     /// How far back to look. Defaults to 24.
     #[schemars(range(min = 1, max = 360))]
     hours: Option<u16>,
@@ -67,20 +68,28 @@ pub struct Metrics {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Metric {
+enum RuntimeMetric {
     Jvm,
     Pressure,
 }
 
 pub async fn list(session: &Session, Listing { filter, paging }: Listing) -> anyhow::Result<ToolOutput> {
-    let (survey, prices) = (session.fleet.survey().await?, Prices::default());
-    let rows = filter.pick(&survey.rows, prices);
-    let data = paging.page(&filter, &rows, |row| row.rank(filter.sort, prices), |row| summary(row, Scope::Workload))?;
+    let (snapshot, prices) = (session.fleet.snapshot().await?, Prices::default());
+    let rows = filter.pick(&snapshot.rows, prices);
+    let data = paging.page(
+        &filter,
+        &rows,
+        |row| row.rank(filter.sort, prices),
+        |row| summary(row, ResourceScope::Workload),
+    )?;
     let limit = session.inspector.out_of_scope(filter.namespace.as_deref());
-    Ok(ToolOutput { data, warnings: survey.warnings.into_iter().chain(limit).collect() })
+    Ok(ToolOutput { data, warnings: snapshot.warnings.into_iter().chain(limit).collect() })
 }
 
-async fn find(session: &Session, Workload { namespace, kind, name }: Workload) -> anyhow::Result<Sizing> {
+async fn find(
+    session: &Session,
+    WorkloadArguments { namespace, kind, name }: WorkloadArguments,
+) -> anyhow::Result<Sizing> {
     ensure!(is_dns_label(&namespace), "namespace is {namespace:.100?}; take one from list_workloads");
     let workload = sizings::target(&format!("{kind}/{name}"));
     let workload =
@@ -96,18 +105,18 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
         .into_iter()
         .flatten()
         .map(|error| format!("{error:#}"))
-        .chain(session.fleet.silence().await)
+        .chain(session.fleet.applier_warning().await)
         .collect();
-    let used = history.ok().flatten().map(|(history, _)| Used::of(&history));
-    let mut row = Row::of(&sizing, used.as_ref(), Timestamp::now());
-    if scope == Scope::Pod {
-        (row.footprint, row.used) = (Footprint::per_pod(&status), used.and_then(|used| used.of_pod(&status)));
+    let used = history.ok().flatten().map(|(history, _)| MeanUsage::from_history(&history));
+    let mut row = FleetRow::new(&sizing, used.as_ref(), Timestamp::now());
+    if scope == ResourceScope::Pod {
+        (row.footprint, row.used) = (Footprint::per_pod(&status), used.and_then(|used| used.per_pod(&status)));
     }
 
     let is_recommended = status.condition(RECOMMENDATION_READY).is_some_and(|ready| ready.status == "True");
     let is_updating = status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
     let ready = pods.as_ref().ok().map(|pods| pods.iter().filter(|pod| pod.ready).count());
-    let is_closed = status.condition_among(TARGET_APPROVED, &[Code::WindowClosed]).is_some();
+    let is_closed = SizingState::from_status(&status).approval == Some(ApprovalState::WindowClosed);
     let is_deleting = sizing.metadata.deletion_timestamp.is_some();
     let explanation = Explanation::from(sizing);
     let value = |key: &str| explanation.setting(key).map(|setting| setting.value.clone());
@@ -118,33 +127,38 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
             .map(|key| value(&format!("containers.{resource}.{key}")));
         json!({"policy": policy, "ratio": ratio})
     });
+    let optimization_state = if is_deleting {
+        "Deleting"
+    } else if is_updating {
+        "Updating"
+    } else if is_recommended {
+        "Ready"
+    } else {
+        "Recommending"
+    };
+    let update_mode = match value("apply.method").and_then(|method| values::method(&method).ok()) {
+        _ if is_closed || !is_on("auto-deploy") => Mode::Off,
+        Some(Method::Deferred) => Mode::OnCreate,
+        Some(Method::Recreate | Method::Patch) => Mode::Recreate,
+        _ => Mode::InPlace,
+    };
     let mut data = summary(&row, scope);
     let details = json!({
         "scope": scope,
         "workloadState": ready.map(|ready| if ready >= status.replicas.unwrap_or(0) as usize { "Ready" } else { "NotReady" }),
-        "optimizationState": match () {
-            () if is_deleting => "Deleting",
-            () if is_updating => "Updating",
-            () if is_recommended => "Ready",
-            () => "Recommending",
-        },
+        "optimizationState": optimization_state,
         "optimizedReplicas": status.pods.as_ref().map_or(0, |pods| pods.at_target),
-        "updateMode": match value("apply.method").and_then(|method| values::method(&method).ok()) {
-            _ if is_closed || !is_on("auto-deploy") => Mode::Off,
-            Some(Method::Deferred) => Mode::OnCreate,
-            Some(Method::Recreate | Method::Patch) => Mode::Recreate,
-            _ => Mode::InPlace,
-        }.to_string(),
+        "updateMode": update_mode.to_string(),
         "applyMethod": value("apply.method"),
         "autoDeploy": is_on("auto-deploy"),
         "proactiveUpdateDisabled": is_on(PAUSE),
         "proactiveUpdateDisabledOverriddenByAnnotation": is_own(PAUSE),
-        "recommendationPolicyName": status.recommender.as_ref().map(|of| of.policy.clone()).or(value("recommendation-policy").filter(|name| name != "none")),
+        "recommendationPolicyName": status.recommender.as_ref().map(|recommender| recommender.policy.clone()).or(value("recommendation-policy").filter(|name| name != "none")),
         "recommendationPolicyOverriddenByAnnotation": is_own("recommendation-policy"),
         "recommendationPolicyOverriddenByConsole": false,
         "limitPolicies": limit_policies,
         "workloadRuntimeProfile": status.runtime_profile,
-        "javaInfo": Some(json!({"heapBaselines": status.jvm_heap_baselines})).filter(|_| !status.jvm_heap_baselines.is_empty()),
+        "javaInfo": (!status.jvm_heap_baselines.is_empty()).then(|| json!({"heapBaselines": status.jvm_heap_baselines})),
         "pods": pods.ok().map(|pods| pods.into_iter().take(100).collect::<Vec<_>>()),
         "conditions": status.conditions,
         "explanation": explanation,
@@ -153,18 +167,21 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
     Ok(ToolOutput { data, warnings })
 }
 
-pub async fn metrics(session: &Session, Metrics { workload, metric, hours }: Metrics) -> anyhow::Result<ToolOutput> {
+pub async fn metrics(
+    session: &Session,
+    MetricsQuery { workload, metric, hours }: MetricsQuery,
+) -> anyhow::Result<ToolOutput> {
     let hours = hours.unwrap_or(24);
     ensure!((1..=360).contains(&hours), "hours is {hours}; give 1 to 360, since snug keeps 15 days");
     let (history, saved) = session.inspector.history(&find(session, workload).await?.id()).await?.unzip();
     let tracks: &[(&str, Track, &str, f64)] = match metric {
-        Metric::Jvm => &[
+        RuntimeMetric::Jvm => &[
             ("heapUsedPeak", Track::HeapPeak, "GiB", GIB),
             ("heapUsedLow", Track::HeapLow, "GiB", GIB),
             ("heapLive", Track::HeapLive, "GiB", GIB),
             ("nonHeap", Track::NonHeap, "GiB", GIB),
         ],
-        Metric::Pressure => {
+        RuntimeMetric::Pressure => {
             &[("nodeCpuPressure", Track::Pressure, "percent", 1.0), ("cpuThrottled", Track::Throttle, "percent", 0.01)]
         }
     };
@@ -175,12 +192,14 @@ pub async fn metrics(session: &Session, Metrics { workload, metric, hours }: Met
     {
         let samples = history.samples(*track).filter(|(at, _)| at + track.seconds() > since);
         let points: Vec<_> = samples.map(|(at, value)| json!({"time": Timestamp::from_second(at).ok(), "value": (value / size * 1000.0).round() / 1000.0})).collect();
-        let one = json!({"container": container, "name": name, "unit": unit, "stepSeconds": track.seconds(), "points": points});
-        series.extend(Some(one).filter(|_| !points.is_empty()));
+        if points.is_empty() {
+            continue;
+        }
+        series.push(json!({"container": container, "name": name, "unit": unit, "stepSeconds": track.seconds(), "points": points}));
     }
     let warnings = [
         (saved.is_none(), "snug has saved no usage of this workload yet"),
-        (metric == Metric::Jvm, "snug does not collect the duration of garbage collections"),
+        (metric == RuntimeMetric::Jvm, "snug does not collect the duration of garbage collections"),
         (
             saved.is_some() && series.is_empty(),
             "no such samples were collected in this period, which does not mean zero",
@@ -190,21 +209,22 @@ pub async fn metrics(session: &Session, Metrics { workload, metric, hours }: Met
     Ok(ToolOutput { data: json!({"series": series, "savedAt": saved}), warnings })
 }
 
-fn summary(row @ Row { footprint, .. }: &Row, scope: Scope) -> Value {
+fn summary(row @ FleetRow { footprint, .. }: &FleetRow, scope: ResourceScope) -> Value {
     // A Job has no number of replicas to multiply by.
-    let is_known = scope == Scope::Pod || row.replicas.is_some();
-    let amounts = |of: ByResource<f64>| {
-        is_known
-            .then(|| json!({"cpuCores": (of.cpu * 1000.0).round() / 1000.0, "memoryBytes": of.memory.round() as i64}))
+    let is_known = scope == ResourceScope::Pod || row.replicas.is_some();
+    let amounts = |total: ByResource<f64>| {
+        is_known.then(
+            || json!({"cpuCores": (total.cpu * 1000.0).round() / 1000.0, "memoryBytes": total.memory.round() as i64}),
+        )
     };
     let delta = ByResource::from_fn(|resource| footprint.recommended[resource] - footprint.baseline[resource]);
     json!({
         "namespace": row.id.namespace,
         "kind": row.id.workload.kind,
         "name": row.id.workload.name,
-        "state": row.standing,
+        "state": row.phase,
         "reason": row.reason,
-        "troubles": row.troubles.iter().map(|(trouble, message)| json!({"trouble": trouble, "message": message})).collect::<Value>(),
+        "troubles": row.problems.iter().map(|(problem, message)| json!({"trouble": problem, "message": message})).collect::<Value>(),
         "autoscalingPolicyName": row.policy,
         "replicas": row.replicas,
         "originalResources": amounts(footprint.baseline),

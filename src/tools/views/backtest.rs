@@ -12,13 +12,13 @@ use crate::tools::backtest::usage_series::UsageSeries;
 #[derive(Serialize)]
 pub struct Comparison {
     pub workloads: usize,
-    pub strategies: Vec<Outcome>,
+    pub strategies: Vec<StrategyScore>,
 }
 
 /// Shares of 1. Each is unset where no row had a request.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Outcome {
+pub struct StrategyScore {
     pub name: String,
     pub cpu_slack: Option<f64>,
     cpu_samples_over: Option<f64>,
@@ -30,9 +30,9 @@ pub struct Outcome {
     cost: Option<f64>,
 }
 
-impl Outcome {
+impl StrategyScore {
     /// Prices are for a core-hour and a GiB-hour.
-    pub fn of(name: &str, Score { fit, changes }: Score, prices: ByResource<Option<f64>>) -> Self {
+    pub fn new(name: &str, Score { fit, changes }: Score, prices: ByResource<Option<f64>>) -> Self {
         let hours = ByResource { cpu: fit.cpu.requested, memory: fit.memory.requested / GIB };
         let costs = Resource::ALL.into_iter().filter_map(|resource| Some(prices[resource]? * hours[resource]));
         Self {
@@ -64,9 +64,9 @@ impl fmt::Display for Comparison {
 }
 
 /// In the order of the input. A namespace or a container has a column only where it takes one to tell rows apart.
-pub fn series(replays: &[(&UsageSeries, Vec<Amounts>)]) -> Result<String, csv::Error> {
+pub fn requests_csv(replays: &[(&UsageSeries, Vec<Amounts>)]) -> Result<String, csv::Error> {
     let has_namespaces = replays.windows(2).any(|pair| pair[0].0.subject.namespace != pair[1].0.subject.namespace);
-    let has_containers = replays.iter().any(|(tape, _)| tape.baseline.len() > 1);
+    let has_containers = replays.iter().any(|(series, _)| series.baseline.len() > 1);
     let is_shown = [true, has_namespaces, true, has_containers, true, true];
     let mut writer = csv::Writer::from_writer(Vec::new());
     let mut write = |cells: [&str; 6]| {
@@ -77,7 +77,7 @@ pub fn series(replays: &[(&UsageSeries, Vec<Amounts>)]) -> Result<String, csv::E
     let mut lines = Vec::new();
     for (subject, row, requests) in replays
         .iter()
-        .flat_map(|(tape, all)| tape.rows.iter().zip(all).map(|(row, requests)| (&tape.subject, row, requests)))
+        .flat_map(|(series, all)| series.rows.iter().zip(all).map(|(row, requests)| (&series.subject, row, requests)))
     {
         let unwritten = row.written.is_empty().then(|| (0, row.interval.end.as_second().to_string()));
         lines.extend(

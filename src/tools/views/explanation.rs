@@ -12,19 +12,10 @@ use crate::api::guard::{BackOff, Guard};
 use crate::api::reliability::{BumpUp, Incident};
 use crate::api::sizing::{Change, Note, PodNote, PodTally, RecommenderStatus, Report, Sizing};
 use crate::model::heap::Heap;
-use crate::model::reason::Code;
 use crate::model::resources::{Field, Resource, Resources};
 use crate::model::workload::WorkloadKind;
 use crate::settings::KEYS;
-
-const OF_THE_GUARD: [Code; 6] = [
-    Code::Soaking,
-    Code::Watching,
-    Code::BackingOff,
-    Code::IncreasesOnly,
-    Code::AwaitingReleaseUsage,
-    Code::GuardConditionUnknown,
-];
+use crate::tools::sizing_state::NoteKind;
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -35,8 +26,8 @@ pub struct Explanation {
     /// The one that the target came from.
     pub recommendation: Option<String>,
     pub recommender: Option<Box<RecommenderStatus>>,
-    pub conditions: Vec<State>,
-    pub containers: Vec<Stages>,
+    pub conditions: Vec<ConditionRow>,
+    pub containers: Vec<ContainerStages>,
     /// What moved a number between one stage and the next, in order.
     pub reasons: Vec<Note>,
     /// Decreases that are withheld or watched.
@@ -60,7 +51,7 @@ pub struct Incidents {
 }
 
 #[derive(Serialize)]
-pub struct State {
+pub struct ConditionRow {
     pub r#type: String,
     pub status: String,
     #[serde(flatten)]
@@ -69,7 +60,7 @@ pub struct State {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Stages {
+pub struct ContainerStages {
     pub name: String,
     pub baseline: Option<Resources>,
     pub recommended: Option<Resources>,
@@ -97,7 +88,7 @@ impl From<Sizing> for Explanation {
         let (target, boost) = (status.target.unwrap_or_default(), status.boost.unwrap_or_default());
         let recommendation = target.has_recommendation().then(|| target.recommendation.name.clone());
         let names: BTreeSet<&String> = status.next_pod.keys().chain(status.recommended.keys()).collect();
-        let containers = names.into_iter().map(|name| Stages {
+        let containers = names.into_iter().map(|name| ContainerStages {
             name: name.clone(),
             baseline: status.baseline.get(name).copied(),
             recommended: status.recommended.get(name).or(target.recommended.get(name)).copied(),
@@ -120,13 +111,13 @@ impl From<Sizing> for Explanation {
             };
             Some(Setting { key: key.name.clone(), value, source })
         });
-        let conditions = status.conditions.into_iter().map(|condition| State {
+        let conditions = status.conditions.into_iter().map(|condition| ConditionRow {
             r#type: condition.type_,
             status: condition.status,
             note: Note { reason: condition.reason, message: condition.message },
         });
         let (guarded, reasons) =
-            status.reasons.into_iter().partition(|note| Code::is_among(&note.reason, &OF_THE_GUARD));
+            status.reasons.into_iter().partition(|note| NoteKind::from_note(note).is_about_the_guard());
         Self {
             namespace,
             kind: sizing.spec.target_ref.kind(),
@@ -153,7 +144,7 @@ impl From<Sizing> for Explanation {
     }
 }
 
-impl Stages {
+impl ContainerStages {
     /// Those that it has, from the template to the Pod.
     pub fn each(&self) -> impl Iterator<Item = (&'static str, Resources)> {
         let stages = [
@@ -220,7 +211,7 @@ impl Explanation {
         self.settings.iter().find(|setting| setting.key == key)
     }
 
-    fn happenings(&self) -> Vec<Section> {
+    fn recent_activity(&self) -> Vec<Section> {
         let pods = self.pods.iter().map(|PodTally { total, at_target, off_target, .. }| {
             let listed = off_target.iter().flat_map(pod_lines);
             let unlisted = total.saturating_sub(at_target + off_target.len());
@@ -248,8 +239,8 @@ impl fmt::Display for Explanation {
         text::table(f, &["CONDITION", "STATUS", "REASON"], states)?;
         writeln!(f)?;
         let header = ["CONTAINER", "STAGE", "CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT"];
-        text::table(f, &header, self.containers.iter().flat_map(Stages::rows))?;
-        writeln!(f, "{}", text::notes([self.derivation(), self.happenings()].concat()))?;
+        text::table(f, &header, self.containers.iter().flat_map(ContainerStages::rows))?;
+        writeln!(f, "{}", text::notes([self.derivation(), self.recent_activity()].concat()))?;
 
         let mut settings: Vec<&Setting> = self.settings.iter().collect();
         settings.sort_by_key(|setting| setting.source == "built-in");

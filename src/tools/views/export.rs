@@ -48,7 +48,7 @@ pub fn json_patch(export: &Export, holder: &WorkloadRef) -> Value {
         let path = format!("/{}/{}/{index}", path_to_pod(&holder.kind).join("/"), list_of(container));
         let test = json!({"op": "test", "path": format!("{path}/name"), "value": container.name});
         let add = json!({"op": "add", "path": format!("{path}/resources"), "value": as_in_a_spec(container)});
-        Some(test).filter(|_| holder.kind != WorkloadKind::Service).into_iter().chain([add])
+        if holder.kind == WorkloadKind::Service { vec![add] } else { vec![test, add] }
     });
     each.collect()
 }

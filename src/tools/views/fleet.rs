@@ -17,12 +17,12 @@ const DAY: i64 = 86_400;
 const HOURS_IN_A_MONTH: f64 = 730.0;
 
 /// By container, what its busiest Pod used on average over the last day that has samples.
-pub struct Used(BTreeMap<String, ByResource<Option<f64>>>);
+pub struct MeanUsage(BTreeMap<String, ByResource<Option<f64>>>);
 
-pub struct Row {
+pub struct FleetRow {
     pub id: WorkloadId,
-    pub standing: Phase,
-    pub troubles: Vec<(Problem, String)>,
+    pub phase: Phase,
+    pub problems: Vec<(Problem, String)>,
     /// The reason of its Ready condition.
     pub reason: String,
     pub policy: Option<String>,
@@ -79,8 +79,8 @@ pub enum Order {
 /// Where a row comes in an order. No two rows share one.
 pub type Rank = (i64, String, String, String);
 
-impl Used {
-    pub fn of(history: &History) -> Self {
+impl MeanUsage {
+    pub fn from_history(history: &History) -> Self {
         let each = history.iter().map(|(name, history)| {
             let mean = ByResource::from_fn(|resource| {
                 let mut samples = history.samples(Track::steady(resource)).rev().peekable();
@@ -93,7 +93,7 @@ impl Used {
         Self(each.collect())
     }
 
-    pub fn of_pod(&self, status: &SizingStatus) -> Option<ByResource<f64>> {
+    pub fn per_pod(&self, status: &SizingStatus) -> Option<ByResource<f64>> {
         let sum = |resource: Resource| {
             status.baseline.keys().filter_map(|name| self.0.get(name)?[resource]).reduce(|a, b| a + b)
         };
@@ -101,24 +101,24 @@ impl Used {
     }
 }
 
-impl Row {
-    pub fn of(sizing: &Sizing, used: Option<&Used>, now: Timestamp) -> Self {
+impl FleetRow {
+    pub fn new(sizing: &Sizing, used: Option<&MeanUsage>, now: Timestamp) -> Self {
         let blank = Default::default();
         let status = sizing.status.as_ref().unwrap_or(&blank);
-        let troubles = troubles(status, now);
+        let problems = troubles(status, now);
         let replicas = f64::from(status.replicas.unwrap_or(0));
         let incidents = status.reliability.iter().flat_map(|all| &all.recent);
         Self {
             id: sizing.id(),
-            standing: Phase::from_status(status, !troubles.is_empty()),
-            troubles,
+            phase: Phase::from_status(status, !problems.is_empty()),
+            problems,
             reason: status.condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
             policy: status.policy.as_ref().map(|policy| policy.name.clone()),
             replicas: status.replicas,
             footprint: Footprint::from_status(status),
             is_recommended: !status.recommended.is_empty(),
             used: used
-                .and_then(|used| used.of_pod(status))
+                .and_then(|used| used.per_pod(status))
                 .map(|pod| ByResource::from_fn(|resource| pod[resource] * replicas)),
             kills: incidents.filter(|one| one.resource == Resource::Memory).map(|kill| kill.at.0).collect(),
         }
@@ -127,7 +127,7 @@ impl Row {
     pub fn rank(&self, order: Order, prices: Prices) -> Rank {
         let most = match order {
             Order::Name => 0.0,
-            Order::State => -(self.standing as u8 as f64),
+            Order::State => -(self.phase as u8 as f64),
             Order::Replicas => self.replicas.unwrap_or(0).into(),
             Order::Cpu => self.footprint.requested.cpu * 1000.0,
             Order::Memory => self.footprint.requested.memory,
@@ -154,16 +154,16 @@ impl Prices {
 
 impl Filter {
     /// In order.
-    pub fn pick<'a>(&self, rows: &'a [Row], prices: Prices) -> Vec<&'a Row> {
+    pub fn pick<'a>(&self, rows: &'a [FleetRow], prices: Prices) -> Vec<&'a FleetRow> {
         let search = self.search.as_deref().unwrap_or_default().to_lowercase();
-        let is_wanted = |row: &&Row| {
+        let is_wanted = |row: &&FleetRow| {
             let title = format!("{}/{}", row.id.namespace, row.id.workload);
             search.split_whitespace().all(|word| title.contains(word))
                 && self.namespace.as_ref().is_none_or(|namespace| *namespace == row.id.namespace)
-                && self.state.is_none_or(|state| state == row.standing)
+                && self.state.is_none_or(|state| state == row.phase)
                 && (self.policy.is_none() || self.policy == row.policy)
         };
-        let mut picked: Vec<&Row> = rows.iter().filter(is_wanted).collect();
+        let mut picked: Vec<&FleetRow> = rows.iter().filter(is_wanted).collect();
         picked.sort_by_cached_key(|row| row.rank(self.sort, prices));
         picked
     }
@@ -181,7 +181,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(rows: &[Row]) -> Self {
+    pub fn from_rows(rows: &[FleetRow]) -> Self {
         let mut totals = Self::default();
         for row in rows {
             totals.footprint += row.footprint;
@@ -191,26 +191,26 @@ impl Totals {
                 totals.shortfall[resource] += (-available).max(0.0);
                 totals.used[resource] += row.used.unwrap_or_default()[resource];
             }
-            totals.unmeasured += usize::from(row.used.is_none() && row.replicas > Some(0));
+            totals.unmeasured += usize::from(row.used.is_none() && row.replicas.is_some_and(|replicas| replicas > 0));
         }
         totals
     }
 }
 
 /// The start of each of the last days in UTC, oldest first, and its OOM kills.
-pub fn kills_by_day(rows: &[Row], days: i64, now: Timestamp) -> Vec<(i64, usize)> {
+pub fn kills_by_day(rows: &[FleetRow], days: i64, now: Timestamp) -> Vec<(i64, usize)> {
     let day_of = |time: Timestamp| time.as_second().div_euclid(DAY);
     let count = |day| rows.iter().flat_map(|row| &row.kills).filter(|&&at| day_of(at) == day).count();
     (day_of(now) + 1 - days..=day_of(now)).map(|day| (day * DAY, count(day))).collect()
 }
 
 /// The most pressing first, and of those the largest.
-pub fn in_trouble(rows: &[Row], prices: Prices) -> Vec<(&Row, Problem, &str)> {
+pub fn with_problems(rows: &[FleetRow], prices: Prices) -> Vec<(&FleetRow, Problem, &str)> {
     let mut all: Vec<_> = rows
         .iter()
-        .filter_map(|row| row.troubles.first().map(|(trouble, why)| (row, *trouble, why.as_str())))
+        .filter_map(|row| row.problems.first().map(|(problem, why)| (row, *problem, why.as_str())))
         .collect();
-    all.sort_by_key(|(row, trouble, _)| (*trouble, Reverse(prices.weigh(row.footprint.requested) as u64)));
+    all.sort_by_key(|(row, problem, _)| (*problem, Reverse(prices.weigh(row.footprint.requested) as u64)));
     all
 }
 
@@ -222,7 +222,7 @@ mod tests {
     use crate::fixtures::{NOW, later, pod, sample, yaml};
     use crate::model::history::Recorder;
 
-    fn row(namespace: &str, name: &str, replicas: u32, recommended: &str, used: Option<&Used>) -> Row {
+    fn row(namespace: &str, name: &str, replicas: u32, recommended: &str, used: Option<&MeanUsage>) -> FleetRow {
         let kill = json!({"at": later("-25h"), "resource": "memory", "pod": "p", "container": "app"});
         let template = pod("app 1/- 1Gi/-").sizes();
         let status = json!({
@@ -231,7 +231,7 @@ mod tests {
         });
         let metadata = json!({"name": name, "namespace": namespace});
         let sizing = json!({"metadata": metadata, "spec": {"targetRef": {"kind": "Deployment", "name": name}}, "status": status});
-        Row::of(&serde_json::from_value(sizing).unwrap(), used, NOW)
+        FleetRow::new(&serde_json::from_value(sizing).unwrap(), used, NOW)
     }
 
     #[test]
@@ -262,9 +262,9 @@ mod tests {
     fn totals_count_replicas_and_say_what_is_unmeasured() {
         let mut recorder = Recorder::default();
         recorder.record([sample("-30h", 9.0, GIB), sample("-1h", 0.1, GIB), sample("0s", 0.3, GIB)]);
-        let used = Used::of(&recorder.history);
+        let used = MeanUsage::from_history(&recorder.history);
         let rows = [row("shop", "web", 2, "app 500m/- -/-", Some(&used)), row("shop", "api", 3, "", None)];
-        let totals = Totals::of(&rows);
+        let totals = Totals::from_rows(&rows);
         assert_eq!(
             (totals.footprint.requested.cpu, (totals.used.cpu * 100.0).round(), totals.unmeasured),
             (5.0, 40.0, 1)

@@ -9,24 +9,23 @@ use crate::model::resources::{Field, Resource};
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::kruize::{Engine, Notice, Notices, Record, TermResult, Tuning, assess};
 
-pub fn experiment(study: &OfflineAnalysis, tuning: &Tuning) -> Value {
-    let subject = &study.subject;
-    let mut containers = study.records.iter().map(|(name, record)| {
+pub fn experiment(analysis: &OfflineAnalysis, tuning: &Tuning) -> Value {
+    let subject = &analysis.subject;
+    let mut containers = analysis.records.iter().map(|(name, record)| {
         let mut container = json!({"container_name": name, "recommendations": recommendations(record, tuning)});
-        if let Some(image) = study.images.get(name) {
+        if let Some(image) = analysis.images.get(name) {
             container["container_image_name"] = image.as_str().into();
         }
         container
     });
-    let object = match subject.is_namespace() {
-        true => {
-            let recommendations = containers.next().unwrap_or_default()["recommendations"].take();
-            let whole = json!({"namespace": subject.name, "recommendations": recommendations});
-            json!({"namespace": subject.name, "containers": [], "namespaces": whole})
-        }
-        false => workload(subject, containers.collect()),
+    let object = if subject.is_namespace() {
+        let recommendations = containers.next().unwrap_or_default()["recommendations"].take();
+        let whole = json!({"namespace": subject.name, "recommendations": recommendations});
+        json!({"namespace": subject.name, "containers": [], "namespaces": whole})
+    } else {
+        workload(subject, containers.collect())
     };
-    envelope(subject, &study.experiment, object)
+    envelope(subject, &analysis.experiment, object)
 }
 
 pub fn workload(Subject { kind, name, namespace, .. }: &Subject, containers: Vec<Value>) -> Value {
@@ -77,7 +76,7 @@ fn term(result: &TermResult, record: &Record) -> Value {
         let pods = result.pods.map_or(0, |[.., most]| most as u64);
         term["monitoring_start_time"] = time(result.start).into();
         term["recommendation_engines"] =
-            result.engines.iter().map(|of| (of.model.clone(), engine(of, record, pods))).collect();
+            result.engines.iter().map(|one| (one.model.clone(), engine(one, record, pods))).collect();
     }
     term
 }

@@ -6,57 +6,69 @@ use serde::Serialize;
 
 use super::text::printable;
 use crate::model::workload::{WorkloadId, WorkloadKind};
-use crate::tools::requests::Verdict;
+use crate::tools::requests::RequestProgress;
 
-pub struct Outcome {
+pub struct RequestOutcome {
     pub id: WorkloadId,
-    pub verdict: Verdict,
+    pub progress: RequestProgress,
 }
 
 #[derive(Serialize)]
-pub struct Outcomes {
-    workloads: Vec<Row>,
+pub struct RequestOutcomes {
+    workloads: Vec<OutcomeRow>,
 }
 
 #[derive(Serialize)]
-struct Row {
+struct OutcomeRow {
     namespace: String,
     kind: WorkloadKind,
     name: String,
-    /// `requested`, `done` or `failed`.
-    result: &'static str,
+    result: RequestResult,
     message: String,
 }
 
-impl Outcomes {
-    pub fn new(outcomes: Vec<Outcome>, waited: bool) -> Self {
-        let rows = outcomes.into_iter().map(|Outcome { id, verdict }| {
-            let (result, message) = match (verdict, waited) {
-                (Verdict::Done(message), _) => ("done", message),
-                (Verdict::Failed(message), _) | (Verdict::Stuck(message), true) => ("failed", message),
-                (Verdict::UnderWay(message), true) => ("failed", format!("timed out; {message}")),
-                (Verdict::Unseen, true) => {
-                    ("failed", "timed out; snug has not seen it, so check that it is running".into())
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum RequestResult {
+    Requested,
+    Done,
+    Failed,
+}
+
+impl RequestOutcomes {
+    pub fn new(outcomes: Vec<RequestOutcome>, waited: bool) -> Self {
+        let rows = outcomes.into_iter().map(|RequestOutcome { id, progress }| {
+            let (result, message) = match (progress, waited) {
+                (RequestProgress::Done(message), _) => (RequestResult::Done, message),
+                (RequestProgress::Failed(message), _) | (RequestProgress::Stuck(message), true) => {
+                    (RequestResult::Failed, message)
                 }
-                (Verdict::UnderWay(message) | Verdict::Stuck(message), false) => ("requested", message),
-                (Verdict::Unseen, false) => ("requested", String::new()),
+                (RequestProgress::UnderWay(message), true) => (RequestResult::Failed, format!("timed out; {message}")),
+                (RequestProgress::Unseen, true) => {
+                    (RequestResult::Failed, "timed out; snug has not seen it, so check that it is running".into())
+                }
+                (RequestProgress::UnderWay(message) | RequestProgress::Stuck(message), false) => {
+                    (RequestResult::Requested, message)
+                }
+                (RequestProgress::Unseen, false) => (RequestResult::Requested, String::new()),
             };
-            Row { namespace: id.namespace, kind: id.workload.kind, name: id.workload.name, result, message }
+            OutcomeRow { namespace: id.namespace, kind: id.workload.kind, name: id.workload.name, result, message }
         });
         Self { workloads: rows.collect() }
     }
 
     pub fn is_success(&self) -> bool {
-        self.workloads.iter().all(|row| row.result != "failed")
+        self.workloads.iter().all(|row| row.result != RequestResult::Failed)
     }
 }
 
-impl fmt::Display for Outcomes {
+impl fmt::Display for RequestOutcomes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.workloads.is_empty() {
             return writeln!(f, "No workload needs it.");
         }
-        self.workloads.iter().try_for_each(|Row { namespace, kind, name, result, message }| {
+        self.workloads.iter().try_for_each(|OutcomeRow { namespace, kind, name, result, message }| {
             let line = format!("{namespace}/{}/{name}: {result}: {message}", kind.lowercase());
             writeln!(f, "{}", printable(line.trim_end_matches([':', ' '])))
         })

@@ -16,7 +16,7 @@ use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::reconcile::{DesiredState, forecast};
 
 #[derive(Default, Serialize)]
-pub struct Plan {
+pub struct OfflinePlan {
     pub workloads: Vec<PlannedWorkload>,
     /// Mistakes in the input that did not stop the plan.
     #[serde(skip)]
@@ -49,8 +49,8 @@ struct PlannedContainer {
     after: Resources,
 }
 
-impl Plan {
-    pub fn of(mut index: Index, now: Timestamp) -> Self {
+impl OfflinePlan {
+    pub fn new(mut index: Index, now: Timestamp) -> Self {
         let mut plan = Self::default();
         for id in index.affected(&Requeue::Cluster) {
             let Some(workload) = index.workload(&id).filter(|workload| !workload.is_parent_cr()) else { continue };
@@ -59,7 +59,7 @@ impl Plan {
             plan.problems.extend(
                 resolved.errors.iter().map(|error| format!("{}/{}: {}", id.namespace, id.workload, error.message)),
             );
-            plan.workloads.push(PlannedWorkload::of(&id, &workload, &forecast, &resolved.errors));
+            plan.workloads.push(PlannedWorkload::new(&id, &workload, &forecast, &resolved.errors));
             // As in a cluster, each approval takes quota from those after it.
             index.assume(&id, forecast.guarded.target, forecast.guarded.record);
         }
@@ -68,7 +68,7 @@ impl Plan {
 }
 
 impl PlannedWorkload {
-    fn of(id: &WorkloadId, workload: &IndexedWorkload<'_>, forecast: &DesiredState, errors: &[Reason]) -> Self {
+    fn new(id: &WorkloadId, workload: &IndexedWorkload<'_>, forecast: &DesiredState, errors: &[Reason]) -> Self {
         let mut containers: Vec<&Container> =
             forecast.pod.containers.iter().filter(|container| container.role != Role::Init).collect();
         containers.sort_by_key(|container| container.role);
@@ -96,7 +96,7 @@ impl PlannedWorkload {
             containers: containers
                 .into_iter()
                 .map(|container| {
-                    PlannedContainer::of(container, baseline.get(&container.name), startup.get(&container.name))
+                    PlannedContainer::new(container, baseline.get(&container.name), startup.get(&container.name))
                 })
                 .collect(),
             reasons: errors
@@ -116,7 +116,7 @@ impl PlannedWorkload {
 }
 
 impl PlannedContainer {
-    fn of(container: &Container, before: Option<&Resources>, startup: Option<&Resources>) -> Self {
+    fn new(container: &Container, before: Option<&Resources>, startup: Option<&Resources>) -> Self {
         let after = container.resources;
         Self {
             name: container.name.clone(),
@@ -142,7 +142,7 @@ pub fn as_in_a_spec(container: &Container) -> BTreeMap<&'static str, BTreeMap<St
     resources
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for OfflinePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.workloads.is_empty() {
             return writeln!(

@@ -8,7 +8,7 @@ use crate::model::reason::Code;
 use crate::model::resources::Amounts;
 
 #[derive(Serialize)]
-pub struct PodState {
+pub struct PodRow {
     pub name: String,
     pub node: Option<String>,
     pub ready: bool,
@@ -20,7 +20,7 @@ pub struct PodState {
 }
 
 /// Those that are not at the target come first.
-pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodState> {
+pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodRow> {
     let off_target = status.pods.iter().flat_map(|pods| &pods.off_target);
     let notes: Vec<&PodNote> = off_target.chain(status.boost.iter().flat_map(|boost| &boost.pods)).collect();
     let canary = status.guard.as_ref().and_then(|guard| guard.soak.as_ref()?.canary.as_ref());
@@ -34,7 +34,7 @@ pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodSta
             None => (lists_all.then(|| Code::AtTarget.to_string()), String::new()),
         };
         let (name, node, requests) = (pod.name.clone(), pod.node.clone(), pod.spec.total().requests);
-        PodState { name, node, ready: pod.ready, restarts: pod.restarts(), requests, state, message }
+        PodRow { name, node, ready: pod.ready, restarts: pod.restarts(), requests, state, message }
     });
     let mut all: Vec<_> = each.collect();
     all.sort_by_cached_key(|pod| (pod.message.is_empty(), pod.name.clone()));

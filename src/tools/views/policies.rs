@@ -17,8 +17,8 @@ pub struct PolicyOutline {
     pub priority: String,
     /// Each of its `targetRefs`, in words.
     pub selects: Vec<String>,
-    pub now: Window,
-    pub next: Option<Window>,
+    pub now: WindowOutline,
+    pub next: Option<WindowOutline>,
     pub managed_workload_count: Option<usize>,
     pub problems: Vec<String>,
     #[serde(skip)]
@@ -28,7 +28,7 @@ pub struct PolicyOutline {
 /// A stretch of one mode. An end is unset where the schedule gives none.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Window {
+pub struct WindowOutline {
     pub mode: Mode,
     pub increases_only: bool,
     pub from: Option<Timestamp>,
@@ -36,10 +36,10 @@ pub struct Window {
 }
 
 impl PolicyOutline {
-    pub fn of(policy: &Policy, object: &Value, now: Timestamp) -> Self {
+    pub fn new(policy: &Policy, object: &Value, now: Timestamp) -> Self {
         let spec: AutoscalingPolicySpec = serde_json::from_value(object["spec"].clone()).unwrap_or_default();
         let windows = &policy.windows;
-        let window = |at, from| Window {
+        let window = |at, from| WindowOutline {
             mode: windows.mode(at),
             increases_only: windows.holds_decreases(at),
             from,
@@ -62,11 +62,11 @@ fn in_words(PolicyTarget { kind, name, namespace, label_selector, .. }: &PolicyT
     let given = |glob: &Option<Scalar>| glob.clone().map(|glob| glob.0).filter(|glob| !glob.is_empty());
     let selector = label_selector.clone().unwrap_or_default();
     let equal = selector.match_labels.into_iter().flatten().map(|(key, value)| format!("{key}={}", value.0));
-    let others = selector.match_expressions.into_iter().flatten().map(|one| {
+    let expressions = selector.match_expressions.into_iter().flatten().map(|one| {
         let values: String = one.values.into_iter().flatten().map(|value| format!(" {}", value.0)).collect();
         format!("{} {}{values}", one.key, one.operator)
     });
-    let labels = equal.chain(others).reduce(|a, b| format!("{a}, {b}")).map(|all| format!(", with labels {all}"));
+    let labels = equal.chain(expressions).reduce(|a, b| format!("{a}, {b}")).map(|all| format!(", with labels {all}"));
     let name = given(name).map(|name| format!(" named {name}")).unwrap_or_default();
     let namespace =
         given(namespace).map_or("any labelled namespace".into(), |namespace| format!("namespace {namespace}"));
@@ -78,8 +78,9 @@ pub fn preset_spec(name: &str) -> Option<Value> {
     let RecommendationPolicy { method: Method::Rules(rules), every, .. } = RecommendationPolicy::preset(name)? else {
         return None;
     };
-    let each =
-        |of: &dyn Fn(Resource, Rule) -> Value| json!(ByResource::from_fn(|resource| of(resource, rules[resource])));
+    let each = |value: &dyn Fn(Resource, Rule) -> Value| {
+        json!(ByResource::from_fn(|resource| value(resource, rules[resource])))
+    };
     let measure = |resource: Resource, measure| match measure {
         Some(Measure::Percent(percent)) => json!(format!("{percent}%")),
         Some(Measure::Amount(amount)) => json!(resource.show(amount)),
@@ -125,7 +126,7 @@ mod tests {
         let targets = "targetRefs: [{apiVersion: apps/v1, kind: Deployment, namespace: 'shop*', labelSelector: {matchLabels: {tier: web}}}]";
         let rules = "{name: day, mode: inplace, increasesOnly: true}, {name: night, mode: inplace, schedule: '0 22 * * *', duration: 4h}";
         let object = policy("nightly", &format!("{targets}, updateSchedule: [{rules}]"));
-        let outline = PolicyOutline::of(&Policy::read(&object.to_string()).unwrap(), &object, NOW);
+        let outline = PolicyOutline::new(&Policy::read(&object.to_string()).unwrap(), &object, NOW);
         assert_eq!(outline.selects, ["Each Deployment in namespace shop*, with labels tier=web"]);
         let next = outline.next.unwrap();
         assert_eq!(

@@ -10,24 +10,24 @@ use crate::recommend::results::Results;
 
 pub struct Savings<'a> {
     pub policy: &'a str,
-    pub studies: Vec<(&'a OfflineAnalysis, Results)>,
+    pub analyses: Vec<(&'a OfflineAnalysis, Results)>,
 }
 
 impl fmt::Display for Savings<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mut rows, mut total) = (Vec::new(), ByResource::<Option<f64>>::default());
-        for (study, results) in &self.studies {
-            let subject = &study.subject;
-            for (name, current) in &study.current {
+        for (analysis, results) in &self.analyses {
+            let subject = &analysis.subject;
+            for (name, current) in &analysis.current {
                 let recommended = results.sizes.get(name).copied().unwrap_or_default();
                 let saved = ByResource::from_fn(|resource| {
                     let (from, to) = current.requests[resource].zip(recommended.requests[resource])?;
-                    Some((from.as_f64() - to.as_f64()) * f64::from(study.pods))
+                    Some((from.as_f64() - to.as_f64()) * f64::from(analysis.pods))
                 });
-                let span = study.history.get(name).and_then(|history| history.span);
+                let span = analysis.history.get(name).and_then(|history| history.span);
                 let mut row =
                     vec![or_dash(&subject.namespace), format!("{}/{}", subject.kind, subject.name), or_dash(name)];
-                row.push(if subject.is_namespace() { "-".into() } else { study.pods.to_string() });
+                row.push(if subject.is_namespace() { "-".into() } else { analysis.pods.to_string() });
                 row.extend(Resource::ALL.map(|resource| {
                     let (now, then) = (current.requests[resource], recommended.requests[resource]);
                     text::transition(resource.request(), now, then.or(now))
@@ -35,7 +35,10 @@ impl fmt::Display for Savings<'_> {
                 row.extend(Resource::ALL.map(|resource| signed(resource, saved[resource])));
                 row.push(span.map_or("-".into(), |span| roughly(span.length().as_mins())));
                 rows.push(row);
-                for resource in Resource::ALL.into_iter().filter(|_| !subject.is_namespace()) {
+                if subject.is_namespace() {
+                    continue;
+                }
+                for resource in Resource::ALL {
                     total[resource] = total[resource].into_iter().chain(saved[resource]).reduce(|a, b| a + b);
                 }
             }
@@ -53,16 +56,14 @@ impl fmt::Display for Savings<'_> {
         ];
         text::table(f, &header, rows)?;
         let [cpu, memory] = Resource::ALL.map(|resource| signed(resource, total[resource]));
-        match total == ByResource::default() {
-            true => writeln!(f, "\nBy {}. There are no requests to compare with.", text::printable(self.policy))?,
-            false => writeln!(
-                f,
-                "\nBy {}. Saved over all Pods: {cpu} of CPU and {memory} of memory.",
-                text::printable(self.policy)
-            )?,
+        let policy = text::printable(self.policy);
+        if total == ByResource::default() {
+            writeln!(f, "\nBy {policy}. There are no requests to compare with.")?;
+        } else {
+            writeln!(f, "\nBy {policy}. Saved over all Pods: {cpu} of CPU and {memory} of memory.")?;
         }
         f.write_str(&text::notes(
-            self.studies.iter().map(|(study, results)| (study.subject.to_string(), results.caveats.clone())),
+            self.analyses.iter().map(|(analysis, results)| (analysis.subject.to_string(), results.caveats.clone())),
         ))
     }
 }

@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::text;
 use crate::api::recommendation::ACCEPTED;
-use crate::api::sizing::{Note, PodTally, READY, RECOMMENDER_READY, Sizing, TARGET_APPROVED};
+use crate::api::sizing::{Note, PodTally, READY, RECOMMENDER_READY, Sizing, SizingStatus, TARGET_APPROVED};
 use crate::index::Recommendation;
-use crate::model::reason::Code;
 use crate::model::resources::{Resource, Resources};
 use crate::model::workload::WorkloadKind;
+use crate::tools::sizing_state::{ApprovalState, NoteKind, Readiness, SizingState, condition_note};
 
 const NOT_SEEN: &str =
     "snug has not read it; check that snug is running, and that the namespace is labelled snug.dev/enabled=true";
@@ -37,6 +37,9 @@ pub struct WorkloadStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pods: Option<PodTally>,
     reasons: Vec<String>,
+    /// The lines that the text view prints under its table.
+    #[serde(skip)]
+    highlights: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -60,19 +63,8 @@ impl From<Sizing> for WorkloadStatus {
         let namespace = sizing.namespace().unwrap_or_default();
         let status = sizing.status.unwrap_or_default();
         let ready = status.condition(READY);
-        // A Recommendation can be held back while every Pod is at the last target.
-        let waiting = status.condition(TARGET_APPROVED).filter(|approved| {
-            approved.status == "True" && !Code::is_among(&approved.reason, &[Code::Approved, Code::InvalidSetting])
-        });
-        let stalled = status.condition(RECOMMENDER_READY).filter(|recommender| {
-            let is_routine = Code::is_among(&recommender.reason, &[Code::NotEnoughData, Code::InvalidSetting]);
-            recommender.status == "False" && !is_routine
-        });
-        let held = waiting
-            .into_iter()
-            .chain(stalled)
-            .map(|held| Note { reason: held.reason.clone(), message: held.message.clone() });
-        let reasons = status.reasons.iter().cloned().chain(held).map(|note| note.to_string()).collect();
+        let state = SizingState::from_status(&status);
+        let notes = notes(&status, &state);
         let containers = status.next_pod.iter().map(|(name, &resources)| ContainerStatus {
             name: name.clone(),
             baseline: status.baseline.get(name).copied().unwrap_or_default(),
@@ -87,14 +79,43 @@ impl From<Sizing> for WorkloadStatus {
             reason: ready.map(|ready| ready.reason.clone()).unwrap_or_default(),
             message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
             containers: containers.collect(),
+            highlights: highlights(&status, &state, &notes),
+            reasons: notes.iter().map(Note::to_string).collect(),
             pods: status.pods,
-            reasons,
         }
     }
 }
 
+/// Lists the status's own notes, and then the conditions that hold a new size back without showing in `Ready`.
+fn notes(status: &SizingStatus, state: &SizingState) -> Vec<Note> {
+    let mut notes = status.reasons.clone();
+    // A Recommendation can be held back while every Pod is at the last target.
+    let has_target = status.condition(TARGET_APPROVED).is_some_and(|approved| approved.status == "True");
+    if has_target && !matches!(state.approval, Some(ApprovalState::Approved | ApprovalState::InvalidSetting)) {
+        notes.extend(condition_note(status, TARGET_APPROVED));
+    }
+    if state.has_recommender_failed {
+        notes.extend(condition_note(status, RECOMMENDER_READY));
+    }
+    notes
+}
+
+/// Says why the workload is not ready, unless it only lacks a Recommendation, and adds the notes that are not routine.
+fn highlights(status: &SizingStatus, state: &SizingState, notes: &[Note]) -> Vec<String> {
+    let is_ready = status.condition(READY).is_some_and(|ready| ready.status == "True");
+    let why_unready = if is_ready || state.readiness == Some(Readiness::NoRecommendation) {
+        None
+    } else {
+        Some(condition_note(status, READY).unwrap_or(Note { reason: String::new(), message: String::new() }))
+    };
+    let rest =
+        notes.iter().filter(|&note| !NoteKind::from_note(note).is_routine() && Some(note) != why_unready.as_ref());
+    why_unready.iter().chain(rest).map(Note::to_string).collect()
+}
+
 impl UnusedRecommendation {
-    pub fn of(namespace: String, recommendation: Recommendation) -> Option<Self> {
+    /// Returns `None` for a Recommendation that is in use.
+    pub fn new(namespace: String, recommendation: Recommendation) -> Option<Self> {
         let (reason, message) =
             match recommendation.conditions.into_iter().find(|condition| condition.type_ == ACCEPTED) {
                 // It is no news that a user's own outranks the computed one.
@@ -113,8 +134,8 @@ impl WorkloadStatus {
 
     fn row(&self) -> Vec<String> {
         let requests = Resource::ALL.map(|resource| {
-            let sum = |of: fn(&ContainerStatus) -> &Resources| {
-                self.containers.iter().filter_map(|c| of(c).requests[resource]).reduce(|a, b| a + b)
+            let sum = |stage: fn(&ContainerStatus) -> &Resources| {
+                self.containers.iter().filter_map(|container| stage(container).requests[resource]).reduce(|a, b| a + b)
             };
             text::transition(
                 resource.request(),
@@ -125,17 +146,6 @@ impl WorkloadStatus {
         let pods = self.pods.as_ref().map_or("-".into(), |pods| format!("{}/{}", pods.at_target, pods.total));
         let [cpu, memory] = requests;
         vec![self.namespace.clone(), self.title(), cpu, memory, pods, self.reason.clone(), self.method.clone()]
-    }
-
-    fn notes(&self) -> Vec<String> {
-        // A size that follows the load is nearly always in one of these.
-        let is_routine = |note: &str| {
-            Code::is_among(note.split(':').next().unwrap_or(note), &[Code::Watching, Code::AwaitingSchedule])
-        };
-        let needs_words = !self.ready && self.reason != <&str>::from(Code::NoRecommendation);
-        let first = needs_words.then(|| format!("{}: {}", self.reason, self.message));
-        let rest = self.reasons.iter().filter(|&note| !is_routine(note) && Some(note) != first.as_ref());
-        first.iter().chain(rest).cloned().collect()
     }
 }
 
@@ -153,7 +163,7 @@ impl fmt::Display for Status {
         let workloads = self
             .workloads
             .iter()
-            .map(|workload| (format!("{}/{}", workload.namespace, workload.title()), workload.notes()));
+            .map(|workload| (format!("{}/{}", workload.namespace, workload.title()), workload.highlights.clone()));
         let unused = self.unused_recommendations.iter().map(|unused| {
             (
                 format!("{}/recommendation/{}", unused.namespace, unused.name),

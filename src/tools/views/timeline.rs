@@ -6,7 +6,7 @@ use super::explanation;
 use crate::api::sizing::SizingStatus;
 use crate::model::history::{ContainerHistory, Track};
 use crate::model::quantity::Quantity;
-use crate::model::resources::Resource;
+use crate::model::resources::{Resource, Resources};
 use crate::reconcile::status::report::MAX_CHANGES;
 
 /// The seconds throttled in each second from which it is marked.
@@ -21,7 +21,7 @@ pub struct Timeline {
     /// The peak of each stretch that has samples.
     pub usage: Vec<Level>,
     /// The request, the limit and the recommended request.
-    pub sizes: [Size; 3],
+    pub sizes: [SizeSeries; 3],
     pub markers: Vec<Marker>,
 }
 
@@ -31,7 +31,7 @@ pub struct Level {
     pub value: f64,
 }
 
-pub struct Size {
+pub struct SizeSeries {
     pub now: Option<Quantity>,
     pub levels: Vec<Level>,
     /// For the time before snug recorded any: the first of those, or the baseline until snug changed it.
@@ -40,13 +40,13 @@ pub struct Size {
 
 #[derive(Debug, PartialEq)]
 pub struct Marker {
-    pub kind: Happening,
+    pub kind: MarkerKind,
     pub during: Range<i64>,
     pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::VariantArray)]
-pub enum Happening {
+pub enum MarkerKind {
     Change,
     #[strum(to_string = "OOM kill")]
     Kill,
@@ -56,7 +56,7 @@ pub enum Happening {
 }
 
 impl Timeline {
-    pub fn of(
+    pub fn new(
         status: &SizingStatus,
         history: &ContainerHistory,
         container: &str,
@@ -69,23 +69,24 @@ impl Timeline {
         };
         let changed = status.changes.last().map(|change| change.at.0.as_second());
         let (tracks, now) = (Track::of_sizes(resource), status.sizes_of(container, resource));
-        let mut sizes = [0, 1, 2].map(|index| Size::of(levels(tracks[index]).collect(), now[index], changed, &period));
+        let mut sizes =
+            [0, 1, 2].map(|index| SizeSeries::new(levels(tracks[index]).collect(), now[index], changed, &period));
         if let Some(first) = status.changes.first().map(|change| change.at.0.as_second()) {
-            let baseline = status
-                .baseline
-                .get(container)
-                .filter(|_| status.changes.len() < MAX_CHANGES)
-                .copied()
-                .unwrap_or_default();
+            // A full list of changes may have lost its oldest, and then the size before its first is unknown.
+            let has_every_change = status.changes.len() < MAX_CHANGES;
+            let baseline = match status.baseline.get(container) {
+                Some(&baseline) if has_every_change => baseline,
+                _ => Resources::default(),
+            };
             let before = [baseline.requests[resource], baseline.limits[resource], None];
             sizes.iter_mut().zip(before).for_each(|(size, before)| size.began_as(before, first, &period));
         }
 
         let instant = |kind, at: i64, text| Marker { kind, during: at..at, text };
         let changes =
-            status.changes.iter().map(|one| instant(Happening::Change, one.at.0.as_second(), one.message.clone()));
+            status.changes.iter().map(|one| instant(MarkerKind::Change, one.at.0.as_second(), one.message.clone()));
         let incidents = status.reliability.iter().flat_map(|all| &all.recent);
-        let kind = if resource == Resource::Cpu { Happening::Pressure } else { Happening::Kill };
+        let kind = if resource == Resource::Cpu { MarkerKind::Pressure } else { MarkerKind::Kill };
         let incidents = incidents.filter(|one| one.container == container && one.resource == resource);
         let mut markers: Vec<_> = changes
             .chain(incidents.map(|one| instant(kind, one.at.0.as_second(), explanation::describe(one))))
@@ -94,13 +95,13 @@ impl Timeline {
         if resource == Resource::Cpu {
             let throttled = joined(levels(Track::Throttle).filter(|level| level.value >= THROTTLED), |_, _| true);
             markers.extend(throttled.into_iter().map(|Level { during, value }| Marker {
-                kind: Happening::Throttling,
+                kind: MarkerKind::Throttling,
                 during,
                 text: format!("throttled for up to {value:.2} s in each second"),
             }));
             markers.extend(joined(levels(Track::Pressure), |_, _| true).into_iter().map(|Level { during, value }| {
                 Marker {
-                    kind: Happening::Pressure,
+                    kind: MarkerKind::Pressure,
                     during,
                     text: format!("its node stalled for up to {value:.0}% of the time"),
                 }
@@ -113,11 +114,11 @@ impl Timeline {
     }
 }
 
-impl Size {
+impl SizeSeries {
     /// History is saved hourly, so the Sizing speaks for the time since then, or since its last change.
-    fn of(recorded: Vec<Level>, now: Option<Quantity>, changed: Option<i64>, period: &Range<i64>) -> Self {
+    fn new(recorded: Vec<Level>, now: Option<Quantity>, changed: Option<i64>, period: &Range<i64>) -> Self {
         let newest = recorded.last().map(|last| last.during.start);
-        let since = newest.max(changed).unwrap_or(period.end).clamp(period.start, period.end);
+        let since = newest.into_iter().chain(changed).max().unwrap_or(period.end).clamp(period.start, period.end);
         let mut levels = joined(recorded.into_iter(), |a, b| a.value == b.value);
         if let Some(last) = levels.last_mut() {
             last.during.end = since;
@@ -136,7 +137,10 @@ impl Size {
         };
         first.during.start = first.during.start.max(first_change).min(first.during.end);
         let during = period.start..first_change;
-        self.assumed = before.filter(|_| !during.is_empty()).map(|before| Level { during, value: before.as_f64() });
+        self.assumed = match before {
+            Some(before) if !during.is_empty() => Some(Level { during, value: before.as_f64() }),
+            _ => None,
+        };
     }
 }
 
@@ -173,7 +177,7 @@ mod tests {
             "reliability": {"oomKills": 2, "cpuPressureEvents": 0, "recent": [incident("app"), incident("proxy")]},
         });
         let period = later("-6h").as_second()..NOW.as_second();
-        Timeline::of(&serde_json::from_value(status).unwrap(), &recorder.history["app"], "app", resource, period)
+        Timeline::new(&serde_json::from_value(status).unwrap(), &recorder.history["app"], "app", resource, period)
     }
 
     fn minutes(during: &Range<i64>) -> [i64; 2] {
@@ -205,7 +209,7 @@ mod tests {
                 .map(|marker| (marker.kind, minutes(&marker.during)))
                 .collect::<Vec<_>>()
         };
-        assert_eq!(marked(Resource::Cpu), [(Happening::Change, [-60, -60]), (Happening::Throttling, [-195, -165])]);
-        assert_eq!(marked(Resource::Memory), [(Happening::Change, [-60, -60]), (Happening::Kill, [-120, -120])]);
+        assert_eq!(marked(Resource::Cpu), [(MarkerKind::Change, [-60, -60]), (MarkerKind::Throttling, [-195, -165])]);
+        assert_eq!(marked(Resource::Memory), [(MarkerKind::Change, [-60, -60]), (MarkerKind::Kill, [-120, -120])]);
     }
 }
