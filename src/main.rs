@@ -21,7 +21,7 @@ mod tools;
 mod usage;
 mod webhook;
 
-/// Admission makes many small allocations, and this serves them faster than the system's.
+/// Admission makes many small allocations, which mimalloc serves faster than the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -27,7 +27,7 @@ pub struct Args {
     /// Every workload in the namespace; -A is every one in the cluster
     #[arg(long)]
     all: bool,
-    /// Wait until it has taken effect, and exit 1 if it does not
+    /// Wait until the request has taken effect, and exit 1 if it does not
     #[arg(long)]
     wait: bool,
     /// How long to wait

@@ -54,7 +54,8 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     if args.series && (output.is_some() || args.strategy.len() > 1) {
         return Err(misuse("--series prints CSV for one strategy; name one at most, and leave out -o"));
     }
-    let (prometheus, mut progress) = (args.prometheus.connect()?, Progress::start());
+    let prometheus = args.prometheus.connect()?;
+    let mut progress = Progress::start();
     let mut usage = UsageInput::read(&args.files, &mut progress)?;
     let mut all_series = usage.take_series();
     if let Some(prometheus) = prometheus {
@@ -67,7 +68,8 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         "there is no usage of a workload in the input; give CSV, a UsageHistory, or --prometheus-url"
     );
 
-    let (strategies, has_policies) = (strategies(args, &usage.index), !usage.index.cluster.policies.is_empty());
+    let strategies = strategies(args, &usage.index);
+    let has_policies = !usage.index.cluster.policies.is_empty();
     let mut settings: BTreeMap<_, _> = args.set.iter().cloned().collect();
     settings.extend(args.schedule.clone().map(|schedule| ("schedule".into(), schedule)));
     let mut backtest = Backtest::new(usage.index, settings);
@@ -76,7 +78,9 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let prices = args.prices.hourly();
     let mut comparison = Comparison { workloads: all_series.len(), strategies: Vec::new() };
     for name in &strategies {
-        let (mut replays, mut score, mut unselected) = (Vec::new(), Score::default(), 0);
+        let mut replays = Vec::new();
+        let mut score = Score::default();
+        let mut unselected = 0;
         for (index, series) in all_series.iter().enumerate() {
             progress.report(&format!("replaying {} under {name}", series.subject), index, all_series.len());
             let (is_selected, requests) = backtest.replay(series, name).map_err(misuse)?;
@@ -112,7 +116,8 @@ fn conclude(has_requests: bool) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Those that the input names come first, so that `--series` takes one of them.
+/// Lists the strategies to replay. By default those that the input names come first, so that `--series` takes one of
+/// them.
 fn strategies(args: &Args, index: &Index) -> Vec<String> {
     let set = args.set.iter().filter(|(key, _)| key == "recommendation-policy").map(|(_, name)| name.as_str());
     let named = index.cluster.policies.iter().filter_map(|policy| policy.layer.value("recommendation-policy"));

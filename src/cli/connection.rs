@@ -37,13 +37,13 @@ impl Connection {
         connect(self.config().await?)
     }
 
-    /// The namespace to look in, or none for all.
+    /// Returns the namespace to look in, or `None` for all.
     pub fn scope<'a>(&'a self, client: &'a Client) -> Option<&'a str> {
         if self.all_namespaces { None } else { Some(self.namespace.as_deref().unwrap_or(client.default_namespace())) }
     }
 
-    /// For a command that only reads. It looks everywhere with `-A`, or by default if `is_wide`, but someone who may
-    /// not do that is shown their context's namespace.
+    /// Connects for a command that only reads. The command looks in every namespace with `-A`, or without `-n` if
+    /// `defaults_to_all`. Someone who may not read every namespace is shown that of their context.
     pub async fn inspector(&self, defaults_to_all: bool) -> anyhow::Result<Inspector> {
         let client = self.client().await?;
         let mut scope =
@@ -58,7 +58,7 @@ impl Connection {
         Ok(Inspector::new(client, scope).await)
     }
 
-    /// What the user calls the cluster.
+    /// Returns the name that the user knows the cluster by, which is that of the context.
     pub fn name(&self) -> String {
         let current =
             || self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?.current_context;
@@ -78,14 +78,15 @@ impl Connection {
         };
         let mut config =
             config.map_err(unusable).context("cannot find a cluster; check --kubeconfig, KUBECONFIG and --context")?;
-        // Callers retry from fresh facts, under their own deadlines.
+        // Callers retry by themselves, from fresh state and under their own deadlines.
         config.default_retry = false;
         Ok(config)
     }
 }
 
 async fn may_list_everywhere(client: &Client) -> bool {
-    let (api, one) = (Raw::api(client, &Kind::Sizing, None), ListParams::default().limit(1));
+    let api = Raw::api(client, &Kind::Sizing, None);
+    let one = ListParams::default().limit(1);
     !call("list Sizings", api.list(&one)).await.is_err_and(|error| error.is_forbidden())
 }
 
@@ -93,7 +94,7 @@ pub fn connect(config: Config) -> anyhow::Result<Client> {
     Client::try_from(config).context("cannot set up the connection to the cluster")
 }
 
-/// A YAML error quotes the lines around it, and those may hold a token.
+/// Hides the text of a YAML error, which quotes the lines around it and so could show a token.
 fn unusable(error: KubeconfigError) -> anyhow::Error {
     match error {
         KubeconfigError::Parse(_) => anyhow!("the kubeconfig is not valid YAML; `kubectl config view` shows where"),

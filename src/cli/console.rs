@@ -25,7 +25,8 @@ pub struct Args {
 
 pub async fn run(Args { listen, prices, currency }: Args, connection: &Connection) -> anyhow::Result<ExitCode> {
     let listener = tokio::net::TcpListener::from_std(bind(listen, "--listen")?)?;
-    let (inspector, prices) = (connection.inspector(true).await?, Prices(prices.hourly()));
+    let inspector = connection.inspector(true).await?;
+    let prices = Prices(prices.hourly());
     let console = Console { fleet: Fleet::watch(&inspector), inspector, cluster: connection.name(), prices, currency };
     print(&format!("The console is at http://{}. Press Ctrl-C to stop it.\n", listener.local_addr()?))?;
     tokio::select! {

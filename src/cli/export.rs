@@ -20,7 +20,7 @@ use crate::tools::inspect::snapshot::{self, Snapshot};
 use crate::tools::views::export::{csv, experiment, json_patch, merge_patch};
 use crate::tools::views::findings::Severity;
 
-/// Marks the file as snug's to overwrite.
+/// This first line marks a file as snug's to overwrite.
 const HEADING: &str = "# Written by snug export.\n";
 
 #[derive(clap::Args)]
@@ -66,7 +66,9 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let mut ids = snapshot.index.affected(&Requeue::Cluster);
     ids.retain(|id| args.target.as_ref().is_none_or(|target| target.to_string() == id.workload.to_string()));
     ids.sort_by_cached_key(|id| (id.namespace.clone(), id.workload.to_string()));
-    let (mut exports, mut has_failures, now) = (Vec::new(), false, Timestamp::now());
+    let mut exports = Vec::new();
+    let mut has_failures = false;
+    let now = Timestamp::now();
     for id in &ids {
         let export = Export::new(&mut snapshot.index, id, stage, now);
         has_failures |= export.is_err();
@@ -104,7 +106,7 @@ fn warn(id: &WorkloadId, message: &str) {
     complain(Severity::Warning, &format!("{}/{}: {message}", id.namespace, id.workload));
 }
 
-/// Those whose template is in an object that someone writes.
+/// Pairs each export with the object that holds its template, and warns of any whose template a controller writes.
 fn with_holders(exports: &[Export]) -> impl Iterator<Item = (&Export, &WorkloadRef)> {
     exports.iter().filter_map(|export| {
         if export.holder.is_none() {
@@ -114,7 +116,8 @@ fn with_holders(exports: &[Export]) -> impl Iterator<Item = (&Export, &WorkloadR
     })
 }
 
-/// A Component is applied before an overlay sets its namespace, so one is named only where several could be meant.
+/// Kustomize applies a Component before an overlay sets the namespace, so a patch names its namespace only when the
+/// export covers several.
 fn patches(exports: &[Export], names_namespaces: bool) -> anyhow::Result<Vec<Value>> {
     if names_namespaces {
         let warning =
@@ -134,7 +137,8 @@ fn patches(exports: &[Export], names_namespaces: bool) -> anyhow::Result<Vec<Val
     patches.collect()
 }
 
-/// A partial export keeps the other patches, or their workloads would fall back to their base.
+/// A partial export keeps the file's other patches. Otherwise their workloads would fall back to the sizes in their
+/// base.
 fn write_component(directory: &Path, mut patches: Vec<Value>, is_partial: bool) -> anyhow::Result<()> {
     let file = directory.join("kustomization.yaml");
     let is_foreign =

@@ -13,9 +13,9 @@ use crate::tools::views::findings::Severity;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Whose files they are
+    /// The recommender that wrote the files
     system: System,
-    /// Its recommendations, policies or profiles
+    /// The files of recommendations, policies or profiles
     #[arg(short, long = "filename", value_name = "FILE|DIR|-", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     /// Kruize's model: cost, performance or a custom one [default: performance]

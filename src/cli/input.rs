@@ -1,4 +1,4 @@
-//! `-f FILE|DIR|-`.
+//! Reads the input that `-f FILE|DIR|-` names.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -42,16 +42,17 @@ pub fn text(file: &Path) -> anyhow::Result<String> {
     manifests::decode(&contents(file)?).with_context(|| name_of(file))
 }
 
-/// Gives `take` each object of a file, whether or not it is Kubernetes's, and adds the place to an error.
+/// Calls `take` with each object in a file, Kubernetes's or not, and adds the file and the entry's number to any error.
 pub fn each_entry(file: &Path, text: &str, mut take: impl FnMut(&Value) -> Result<(), String>) -> anyhow::Result<()> {
-    let (name, entries) = (name_of(file), manifests::documents(text).map(manifests::entries));
+    let name = name_of(file);
+    let entries = manifests::documents(text).map(manifests::entries);
     for (index, entry) in entries.context(name.clone())?.iter().enumerate() {
         take(entry).map_err(|problem| anyhow!("{name}: entry {}: {problem}", index + 1))?;
     }
     Ok(())
 }
 
-/// The path itself, or the files of these sorts anywhere below a directory, in name order.
+/// Returns the path itself if it is a file, or else the files with these extensions anywhere below it, in name order.
 fn files_under(path: &Path, extensions: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
@@ -62,7 +63,7 @@ fn files_under(path: &Path, extensions: &[&str]) -> anyhow::Result<Vec<PathBuf>>
     for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
         let file = entry.with_context(|| format!("cannot read {}", path.display()))?.into_path();
         let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
-        // Kustomize lets its own file go without a kind.
+        // A kustomization file is skipped, because Kustomize lets it go without a kind.
         let is_manifest = extensions.iter().any(|known| extension == *known)
             && file.file_stem().is_some_and(|stem| stem != "kustomization");
         if is_manifest && file.is_file() {
@@ -78,7 +79,7 @@ fn files_under(path: &Path, extensions: &[&str]) -> anyhow::Result<Vec<PathBuf>>
     Ok(files)
 }
 
-/// Reads one byte past the limit, so that too much is noticed without reading it all.
+/// Reads one byte past the limit, so that an oversized input is noticed without reading all of it.
 fn contents(file: &Path) -> anyhow::Result<Vec<u8>> {
     let bounded = |source: &mut dyn Read| {
         let mut bytes = Vec::new();

@@ -33,10 +33,13 @@ impl Leader {
     }
 
     async fn work(&self, term: Arc<Term>, stop: &CancellationToken) {
-        // In tasks of their own, arithmetic and sweeps of the kubelets delay neither the Lease nor a resize.
+        // The recommender and the sweeps of the kubelets get tasks of their own, so that they delay neither the Lease's
+        // renewal nor a resize.
         let mut recommending: JoinSet<()> =
             self.recommender.iter().map(|recommender| recommender.clone().lead(term.clone(), stop.clone())).collect();
-        let (store, kubelets, prometheus) = (self.store.clone(), self.kubelets.clone(), self.prometheus.clone());
+        let store = self.store.clone();
+        let kubelets = self.kubelets.clone();
+        let prometheus = self.prometheus.clone();
         let sweeping = JoinSet::from_iter([PressureWatch { store, kubelets, prometheus }.run()]);
         let signals = SignalWatch { store: &self.store, prometheus: self.prometheus.as_deref() };
         let signals = OptionFuture::from(self.applier.as_ref().map(|_| signals.run()));

@@ -109,7 +109,7 @@ enum Command {
     /// Print a script that completes snug's commands and flags
     #[command(after_help = examples!("source <(snug completion bash)", "snug completion zsh > ~/.zfunc/_snug"), alias = "completions")]
     Completion {
-        /// The shell that it is for
+        /// The shell that will run the script
         shell: clap_complete::Shell,
     },
     /// Print a page of docs/reference
@@ -151,7 +151,7 @@ pub fn run() -> ExitCode {
     })
 }
 
-/// Into memory, because the generator panics on a closed pipe.
+/// Writes the script to memory first, because the generator panics on a closed pipe.
 fn completion(shell: clap_complete::Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "snug", &mut script);

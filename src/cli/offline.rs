@@ -1,4 +1,4 @@
-//! Builds from manifests the facts that watches would give, and notes what is wrong with each object.
+//! Builds from manifests the index that watches would give, and notes what is wrong with each object.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -30,11 +30,11 @@ pub struct Files {
 
 pub struct OfflineCluster {
     pub index: Index,
-    /// Objects that could not be read at all, and are missing from the facts.
+    /// Objects that could not be read at all, and are missing from the index.
     pub unreadable: Vec<Finding>,
-    /// About Recommendations, policies, and the input as a whole.
+    /// Findings about Recommendations, policies, and the input as a whole.
     pub objects: Findings,
-    /// About each object's own settings, whether or not a workload ends up using them.
+    /// Findings about each object's own settings, whether or not a workload ends up using them.
     pub settings: Findings,
     /// The workload that each Recommendation names.
     pub targets: Vec<(WorkloadId, Place)>,
@@ -61,7 +61,8 @@ impl OfflineCluster {
             }
         }
         offline.opt_in();
-        // Only now is it known which other controllers are named, and what Knative allows.
+        // Custom workload kinds and Knative's rules come from other objects, so they are known only once those are
+        // read.
         let named = offline.index.custom_kinds();
         for manifest in unknown {
             let kind = controller_kind(&manifest.object);
@@ -129,7 +130,8 @@ impl OfflineCluster {
     }
 
     fn check(&mut self, cached: &CachedObject, object: &Value, place: &Place) {
-        let (mut problems, spec) = (Vec::new(), &object["spec"]);
+        let mut problems = Vec::new();
+        let spec = &object["spec"];
         match cached {
             CachedObject::Recommendation(Some(recommendation)) => {
                 problems.extend(recommendation.sizes.clone().err());
@@ -164,9 +166,11 @@ impl OfflineCluster {
         self.objects.add(Severity::Error, place, problems);
     }
 
-    /// A Revision has its annotations on itself, and what makes Revisions has them on its template.
+    /// Checks Knative's annotations. A Revision carries them itself, and an object that makes Revisions carries them on
+    /// its template.
     fn check_knative(&mut self, manifest: &Manifest, default_namespace: &str) {
-        let (object, kind) = (&manifest.object, controller_kind(&manifest.object));
+        let object = &manifest.object;
+        let kind = controller_kind(&manifest.object);
         if kind.group() != WorkloadKind::Service.group() {
             return;
         }
@@ -198,7 +202,7 @@ fn place_of(Manifest { file, object }: &Manifest) -> Place {
     Place { file: file.clone(), kind: type_of(object).1.into(), namespace: String::new(), name: String::new() }
 }
 
-/// Its apiVersion and kind.
+/// Returns an object's apiVersion and kind.
 fn type_of(object: &Value) -> (&str, &str) {
     (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str().unwrap_or_default())
 }
@@ -208,7 +212,8 @@ fn controller_kind(object: &Value) -> WorkloadKind {
     WorkloadKind::named(version, name)
 }
 
-/// `None` for the many kinds that have no bearing on size, unless something names them.
+/// Returns `None` for the many kinds that have no bearing on size, unless another object names them as a custom
+/// workload kind.
 fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
     let (version, name) = type_of(object);
     let group = group_of(version);
@@ -218,7 +223,8 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
         );
         return if group == "snug.dev" && name != "UsageHistory" { Err(wrong) } else { Ok(None) };
     };
-    let (right_name, right_version) = (kind.name(), kind.api_version());
+    let right_name = kind.name();
+    let right_version = kind.api_version();
     let same_group = group == group_of(right_version);
     let has_versions = kind.is_optional() || matches!(kind, Kind::Scaler(_));
     if (name, version) == (right_name, right_version) || (same_group && has_versions) {

@@ -25,13 +25,13 @@ pub fn print_view(output: Option<Output>, view: &(impl Serialize + Display)) -> 
     })
 }
 
-/// Its tables fit a terminal. A pipe gets whole lines.
+/// Renders a view with its tables wrapped to fit the terminal. A pipe gets whole lines.
 pub fn fitted(view: &impl Display) -> String {
     let width = terminal_size::terminal_size_of(io::stdout()).map_or(0, |(width, _)| usize::from(width.0));
     format!("{view:width$}")
 }
 
-/// YAML documents, or in JSON a `List`, ready for `kubectl apply`.
+/// Prints objects ready for `kubectl apply`: as YAML documents, or in JSON as a `List`.
 pub fn print_objects(output: Option<Output>, objects: &[impl Serialize]) -> anyhow::Result<()> {
     print(&match output {
         Some(Output::Json) => {
@@ -45,7 +45,7 @@ pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string_with_options(value, serde_saphyr::ser_options! { prefer_block_scalars: false })?)
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Ignores a closed pipe, since a reader such as `head` may have seen enough.
 pub fn print(text: &str) -> anyhow::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
@@ -53,7 +53,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// Says how far long work has come, once it has taken a second and at most that often.
+/// Reports how far slow work has come: first after a second, and then at most once a second.
 pub struct Progress(Instant);
 
 impl Progress {
@@ -70,6 +70,6 @@ impl Progress {
 }
 
 pub fn complain(severity: Severity, message: &str) {
-    // With standard error closed there is nowhere left to say so.
+    // A failed write is ignored, since there is nowhere left to report it.
     let _ = writeln!(io::stderr(), "{severity}: {}", printable(message));
 }

@@ -41,7 +41,8 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
-    let (prometheus, mut progress) = (args.prometheus.connect()?, Progress::start());
+    let prometheus = args.prometheus.connect()?;
+    let mut progress = Progress::start();
     let mut usage = UsageInput::read(&args.files, &mut progress)?;
     let is_report = output == Some(Output::Kruize);
     let named_policy = named_policy(args, &usage, is_report)?;
@@ -52,7 +53,9 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     }
     ensure!(!analyses.is_empty(), "there is no usage in the input; give CSV, Kruize's results, or --prometheus-url");
 
-    let (mut experiments, mut savings, mut name) = (Vec::new(), Vec::new(), String::new());
+    let mut experiments = Vec::new();
+    let mut savings = Vec::new();
+    let mut name = String::new();
     for analysis in &analyses {
         let policy = match &named_policy {
             Some(policy) => policy.clone(),
@@ -92,7 +95,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     Ok(if has_results { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Nothing where Kruize's models are asked for by flags, since each experiment may tune its own.
+/// Returns `None` where the flags ask for Kruize's models, since each experiment may then tune its own.
 fn named_policy(args: &Args, usage: &UsageInput, is_report: bool) -> anyhow::Result<Option<RecommendationPolicy>> {
     let in_files: Vec<&String> = usage.index.cluster.recommendation_policies.keys().collect();
     let name = match (&args.policy, &in_files[..]) {

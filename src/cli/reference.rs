@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::settings::{KEYS, meaning};
 
-/// A status has more levels than anyone reads.
+/// Only a status's top fields are listed, since it has more levels than anyone reads.
 const STATUS_DEPTH: usize = 1;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -81,7 +81,8 @@ fn flag(arg: &Arg) -> [String; 3] {
 
 fn crds() -> String {
     let each = crate::api::crds().map(|crd| {
-        let (schema, mut rows) = (json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"].take(), Vec::new());
+        let schema = json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"].take();
+        let mut rows = Vec::new();
         add_fields("spec", &schema["properties"]["spec"], usize::MAX, &mut rows);
         add_fields("status", &schema["properties"]["status"], STATUS_DEPTH, &mut rows);
         let scope =
@@ -105,7 +106,8 @@ fn add_fields(path: &str, schema: &Value, depth: usize, rows: &mut Vec<[String; 
             (_, values @ Value::Object(_)) => (".*", values),
             _ => ("", field),
         };
-        let (path, is_pair) = (format!("{path}.{name}{suffix}"), is_pair(inner));
+        let path = format!("{path}.{name}{suffix}");
+        let is_pair = is_pair(inner);
         let choices = inner["enum"]
             .as_array()
             .into_iter()
@@ -122,7 +124,7 @@ fn add_fields(path: &str, schema: &Value, depth: usize, rows: &mut Vec<[String; 
     }
 }
 
-/// Of one plain value for each resource.
+/// Whether a schema holds just one plain value for CPU and one for memory.
 fn is_pair(schema: &Value) -> bool {
     let fields = schema["properties"].as_object();
     fields.is_some_and(|fields| fields.keys().eq(["cpu", "memory"]) && fields["cpu"]["properties"].is_null())

@@ -68,7 +68,7 @@ pub struct Args {
     /// Do not verify kubelets' certificates, which many clusters leave self-signed
     #[arg(long)]
     kubelet_insecure_tls: bool,
-    /// [default: text on a terminal, else json]
+    /// How to write logs [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<logs::Format>,
     /// Where Knative keeps config-autoscaler, if it is installed
@@ -119,12 +119,13 @@ struct Process {
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode> {
     logs::start(args.log_format);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     let admits = args.roles.contains(&ServerRole::Webhook);
     let kruize = args.kruize_url.as_ref().map(|url| Endpoint::new(url, Access::default())).transpose();
-    let (kruize, prometheus) =
-        (kruize.map_err(|fix| misuse(format!("--kruize-url: {fix}")))?, args.prometheus.connect()?);
+    let kruize = kruize.map_err(|fix| misuse(format!("--kruize-url: {fix}")))?;
+    let prometheus = args.prometheus.connect()?;
     let namespace = connection.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
     info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, namespace, "starting");
 
@@ -165,7 +166,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode
 impl Process {
     fn start(client: Client, namespace: &str, Args { roles, knative_namespace, .. }: &Args) -> Self {
         let kinds: Vec<Kind> = Kind::all().filter(|kind| roles.iter().any(|role| role.watches(kind))).collect();
-        let (store, metrics) = (Arc::new(Store::new(namespace, kinds.clone())), Arc::new(Metrics::new()));
+        let store = Arc::new(Store::new(namespace, kinds.clone()));
+        let metrics = Arc::new(Metrics::new());
         let watcher = Watcher {
             client: client.clone(),
             store: store.clone(),
@@ -221,7 +223,7 @@ impl Process {
         Ok(served)
     }
 
-    /// Outside the cluster no chart has made a home for the Secret and the Lease.
+    /// Creates snug's namespace for the Secret and the Lease, since outside the cluster no chart has done so.
     async fn create_namespace(&self) -> anyhow::Result<()> {
         let api = Api::<Namespace>::all(self.client.clone());
         if call("read snug's namespace", api.get_opt(&self.namespace)).await?.is_none() {
@@ -249,7 +251,9 @@ impl Process {
         // A restarted container keeps its host name, and must not inherit its Lease.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.into());
         let identity = format!("{host}_{:08x}", RandomState::new().hash_one(std::process::id()) as u32);
-        let (client, store, metrics) = (self.client.clone(), self.store.clone(), self.metrics.clone());
+        let client = self.client.clone();
+        let store = self.store.clone();
+        let metrics = self.metrics.clone();
         let applier = roles.contains(&ServerRole::Applier).then(|| Applier {
             client: client.clone(),
             store: store.clone(),
@@ -275,7 +279,8 @@ impl Process {
     }
 
     fn start_probes(&mut self, address: SocketAddr, certificate: Option<Arc<Served>>) -> anyhow::Result<()> {
-        let (store, draining) = (self.store.clone(), self.draining.clone());
+        let store = self.store.clone();
+        let draining = self.draining.clone();
         let routes = probes::routes(self.metrics.clone(), move || {
             let lists = store.unsynced().into_iter().map(|kind| format!("the list of {}s", kind.name()));
             let certificate =

@@ -1,4 +1,4 @@
-//! The flags that say where Prometheus is, and how to be let in.
+//! The flags that say where Prometheus is, and how to authenticate to it.
 
 use std::path::{Path, PathBuf};
 
@@ -36,7 +36,7 @@ pub struct PrometheusFlags {
 }
 
 impl PrometheusFlags {
-    /// The URL and the headers are checked here, because clap would repeat a wrong one, secrets and all.
+    /// Checks the URL and the headers here, because clap would print a wrong one along with any secret in it.
     pub fn connect(&self) -> anyhow::Result<Option<Prometheus>> {
         let Some(url) = &self.prometheus_url else { return Ok(None) };
         let credentials = match (

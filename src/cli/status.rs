@@ -24,7 +24,8 @@ pub struct Args {
 
 pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
     let Inspector { client, scope, .. } = connection.inspector(false).await?;
-    let (namespace, target) = (scope.as_deref(), args.target.as_ref());
+    let namespace = scope.as_deref();
+    let target = args.target.as_ref();
     let workloads = sizings::list(&client, namespace, target).await?.into_iter().map(Into::into).collect();
     let unused_recommendations =
         unused(&client, namespace, |workload| target.is_none_or(|target| target == workload)).await?;

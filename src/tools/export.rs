@@ -18,13 +18,14 @@ use crate::sizing::lasting_size;
 pub enum ExportStage {
     /// The target in force.
     Approved,
-    /// Where `snug apply` would lead, once every step is taken and the guard is satisfied.
+    /// The target that `snug apply` would lead to, once every step is taken and the guard is satisfied.
     Recommended,
 }
 
 pub struct Export {
     pub id: WorkloadId,
-    /// The object that holds its template. Unset if a controller writes that, or snug does not know its shape.
+    /// The object that holds the workload's template. There is none if a controller writes the template, or if snug
+    /// does not know the object's shape.
     pub holder: Option<WorkloadRef>,
     pub baseline: Pod,
     pub pod: Pod,
@@ -35,7 +36,7 @@ pub struct Export {
 }
 
 impl Export {
-    /// Nothing for a workload that has not reached the stage.
+    /// Returns `None` for a workload that has not reached the stage.
     pub fn new(index: &mut Index, id: &WorkloadId, stage: ExportStage, now: Timestamp) -> Result<Option<Self>, String> {
         if stage == ExportStage::Recommended {
             [UserRequest::Resume, UserRequest::Apply("export".into())]
@@ -52,12 +53,13 @@ impl Export {
         let Some((mut target, at)) = found else { return Ok(None) };
         let settings = workload.resolve(now).settings;
         let mut caveats = caveats(&workload, &settings, &target, stage);
-        // The applier has seen what this user may not, such as the nodes.
+        // The stored sizes are preferred, because the applier has seen what this user may not, such as the nodes.
         let is_in_force = stage == ExportStage::Approved && permission::suspension(&workload, &settings).is_none();
         let in_force = if is_in_force && target.jvm.heaps.is_empty() { workload.status() } else { None };
-        // Only the webhook sets a heap. Without it, memory stays above the one that the owner wrote.
+        // Only the webhook sets a heap. Without the webhook, memory must stay above the heap in the template.
         target.jvm.heaps.clear();
-        let (baseline, constraints) = (workload.baseline(), workload.constraints().map_err(|doubt| doubt.to_string())?);
+        let baseline = workload.baseline();
+        let constraints = workload.constraints().map_err(|doubt| doubt.to_string())?;
         let pod = match in_force {
             Some(status) => baseline.with_sizes(&status.next_pod),
             None => lasting_size(&baseline, &target, &constraints),
@@ -69,7 +71,7 @@ impl Export {
         Ok(Some(Self { id: id.clone(), holder, baseline, pod, at, caveats, target }))
     }
 
-    /// Those that the target has a say in, even where the template has the size already.
+    /// Lists the containers that the target covers, even those whose template already has the size.
     pub fn containers(&self) -> impl Iterator<Item = &Container> {
         self.pod
             .long_running()
@@ -82,7 +84,7 @@ fn recommended(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Option<
         return Ok(None);
     };
     let mut resolved = workload.resolve(now);
-    // A limit of 0 forbids the direction, and is no step.
+    // Step limits are lifted, except a limit of 0, which forbids the direction altogether.
     for most in [&mut resolved.settings.max_percent_increase, &mut resolved.settings.max_percent_decrease] {
         most.take_if(|percent| *percent > 0);
     }

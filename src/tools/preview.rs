@@ -11,7 +11,8 @@ use crate::reconcile::agenda;
 use crate::reconcile::pods::{Clearance, Findings, InputRequest};
 use crate::settings::{Layer, PAUSE, RESTORE};
 
-/// The Sizing after the applier's next pass. Memory in use is taken as unknown, and any disruption as cleared.
+/// Returns the Sizing's status after the applier's next reconcile. Memory in use is taken as unknown, and any
+/// disruption as allowed.
 pub fn preview(mut index: Index, id: &WorkloadId, request: &UserRequest, now: Timestamp) -> Option<SizingStatus> {
     record_request(&mut index, id, request)?;
     let mut findings = Findings { now, resizes: usize::MAX, usage: Some(Default::default()), clearances: Vec::new() };
@@ -23,12 +24,13 @@ pub fn preview(mut index: Index, id: &WorkloadId, request: &UserRequest, now: Ti
     next.sizing.map(|update| update.status).or_else(|| index.workload(id)?.status().cloned())
 }
 
-/// Records what the request writes to the cluster.
+/// Records in the index what the request would write to the cluster.
 pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest) -> Option<()> {
-    let (namespace, workload) = (index.namespace(&id.namespace)?, &id.workload);
+    let namespace = index.namespace(&id.namespace)?;
+    let workload = &id.workload;
     let annotated = |pause: &str, restore: &str| {
-        let (mut managed, keys) =
-            (namespace.named(workload)?.clone(), [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}")));
+        let mut managed = namespace.named(workload)?.clone();
+        let keys = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
         managed.layer.entries.extend(Layer::read([(&*keys[0], pause), (&*keys[1], restore)]).entries);
         Some((workload.name.clone(), CachedObject::Owner(workload.kind.clone(), Some(Owner::Workload(managed.into())))))
     };
@@ -45,20 +47,22 @@ pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest)
     Some(())
 }
 
-/// For someone who may not read policies, namespaces or `cluster-defaults`: each Sizing says what those set.
+/// Copies each workload's inherited settings from its Sizing. That stands in for policies, namespaces and
+/// `cluster-defaults` when the user may not read them.
 pub fn inherit_from_sizings(index: &mut Index) {
     for id in index.affected(&Requeue::Cluster) {
         let Some(namespace) = index.namespace(&id.namespace) else { continue };
         let Some((managed, sizing)) = namespace.named(&id.workload).zip(namespace.sizing(&id.workload)) else {
             continue;
         };
-        let (mut managed, mut sizing) = (managed.clone(), sizing.clone());
+        let mut managed = managed.clone();
+        let mut sizing = sizing.clone();
         let inherited =
             sizing.status.settings.iter().filter(|(_, set)| !["built-in", "workload"].contains(&&*set.source));
         let inherited: Vec<_> = inherited.map(|(key, set)| (format!("{PREFIX}{key}"), set.value.as_str())).collect();
         let layer = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), *value)));
         managed.layer.entries.splice(..0, layer.entries.into_iter().filter(|entry| entry.items.is_ok()));
-        // Or it would look as if its policy had been removed.
+        // The policy is missing from the index, so a status that still named it would look as if it had been removed.
         sizing.status.policy = None;
         let at = |name| ObjectKey { namespace: id.namespace.clone(), name };
         index.record(
@@ -80,7 +84,8 @@ mod tests {
 
     #[test]
     fn a_preview_gives_the_next_pod_and_what_becomes_of_those_that_run() {
-        let (large, small) = ("app 1/- 1Gi/-", "app 250m/- 1Gi/-");
+        let large = "app 1/- 1Gi/-";
+        let small = "app 250m/- 1Gi/-";
         let cases = [
             ("auto-deploy: 'false'", large, UserRequest::Apply("now".into()), "250m", Some("Resizing")),
             (

@@ -6,7 +6,7 @@ use crate::settings::RESTORE;
 
 #[derive(Clone, Debug)]
 pub enum UserRequest {
-    /// With its `applyRequest`.
+    /// Applies the Recommendation now. The string is the token that goes in `spec.applyRequest`.
     Apply(String),
     Pause,
     Resume,
@@ -21,7 +21,7 @@ pub enum RequestProgress {
     Unseen,
     UnderWay(String),
     Done(String),
-    /// Accepted, but some Pods will not get there unaided.
+    /// snug accepted the request, but some Pods will not get there unaided.
     Stuck(String),
     Failed(String),
 }

@@ -31,9 +31,9 @@ use crate::tools::views::findings::Severity;
 pub struct UsageInput {
     measurements: Measurements,
     histories: Vec<OfflineAnalysis>,
-    /// Policies and profiles.
+    /// The index holds only the policies and profiles.
     pub index: Index,
-    /// By name.
+    /// The settings of Kruize's experiments, by the experiment's name.
     pub experiments: BTreeMap<String, KruizeSettings>,
 }
 
@@ -102,7 +102,7 @@ impl UsageInput {
         each.chain(self.histories.drain(..)).collect()
     }
 
-    /// A whole namespace has no request to replay.
+    /// Leaves out the usage of whole namespaces, which have no request to replay.
     pub fn take_series(&mut self) -> Vec<UsageSeries> {
         let all = std::mem::take(&mut self.measurements).into_iter().filter(|(subject, _)| !subject.is_namespace());
         let all = all.inspect(|(subject, containers)| warn_of_flaws(subject, containers));
@@ -110,7 +110,7 @@ impl UsageInput {
         measured.chain(self.histories.drain(..).map(UsageSeries::from_history)).collect()
     }
 
-    /// The one that the policy names, or else the only one in the input.
+    /// Returns the MetricProfile that the policy names, or else the only one in the input, or else the default.
     pub fn profile(&self, policy: Option<&RecommendationPolicy>) -> anyhow::Result<&Profile> {
         let profiles = &self.index.cluster.profiles;
         let only = if profiles.len() == 1 { profiles.keys().next() } else { None };
@@ -126,7 +126,8 @@ fn read_history(entry: &Value) -> Result<OfflineAnalysis, String> {
     let json = entry.to_string();
     let Object { metadata, spec, .. } = parse::<Object<'_, UsageHistorySpec>>(&json)?;
     let spec = spec.ok_or("spec is missing")?;
-    let (history, target_ref) = (spec.open()?, spec.target_ref);
+    let history = spec.open()?;
+    let target_ref = spec.target_ref;
     let current = history.keys().map(|name| (name.clone(), Resources::default())).collect();
     Ok(OfflineAnalysis::of_history(
         Subject::new(&metadata.namespace.0, &target_ref.kind, &target_ref.name),
@@ -156,7 +157,7 @@ fn flaws(measured: &Measured) -> Option<String> {
     Some(format!("{metric} at {end} is left out{more}, because {flaw}"))
 }
 
-/// The name for rows that give none.
+/// Takes from a file's name the workload name for rows that give none.
 fn stem(file: &Path) -> String {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     name.split('.').next().filter(|stem| !["", "-"].contains(stem)).unwrap_or("workload").into()

@@ -30,7 +30,8 @@ pub async fn scan(
     let mut analyses = Vec::new();
     for (position, ids) in namespaces.iter().enumerate() {
         let Some(namespace) = ids.first().and_then(|id| index.namespace(&id.namespace)) else { continue };
-        let (mut owners, mut recorders) = (Owners::new(&index, namespace), BTreeMap::<WorkloadRef, Recorder>::new());
+        let mut owners = Owners::new(&index, namespace);
+        let mut recorders = BTreeMap::<WorkloadRef, Recorder>::new();
         let mut pages = prometheus.pages(profile, &namespace.name, &[], None, Pace::Eager);
         while let Some((samples, until)) = pages.next().await.map_err(|error| anyhow!(error))? {
             progress.report(&format!("namespace {} is read up to {until}", namespace.name), position, namespaces.len());
@@ -39,7 +40,8 @@ pub async fn scan(
             }
         }
         analyses.extend(ids.iter().filter_map(|id| {
-            let (workload, WorkloadRef { kind, name }) = (index.workload(id)?, &id.workload);
+            let workload = index.workload(id)?;
+            let WorkloadRef { kind, name } = &id.workload;
             let history = recorders.remove(&id.workload).unwrap_or_default().history;
             Some(OfflineAnalysis::of_history(
                 Subject::new(&id.namespace, kind.name(), name),

@@ -1,4 +1,4 @@
-//! Replays usage through the recommender and the gates, on the facts of a cluster that has just that workload.
+//! Replays usage through the recommender and the gates, on the index of a cluster that has just that workload.
 //!
 //! A row is recorded only after its request has been taken, so no decision can see it or anything later.
 
@@ -30,7 +30,7 @@ const DEFAULTS: [(&str, &str); 2] = [("snug.dev/auto-deploy", "true"), ("snug.de
 
 pub struct Backtest {
     index: Index,
-    /// As if on each workload, by key.
+    /// Settings that apply as if each workload were annotated with them, by key.
     settings: BTreeMap<String, String>,
 }
 
@@ -39,12 +39,12 @@ struct Replay<'a> {
     id: WorkloadId,
     recorder: Recorder,
     generation: i64,
-    /// What a running Pod has, of the resources that snug sizes.
+    /// A running Pod's requests by container, for the resources that snug sizes.
     requests: BTreeMap<String, Amounts>,
 }
 
 impl Backtest {
-    /// `facts` has any policies.
+    /// `index` holds any policies that the input has.
     pub fn new(mut index: Index, settings: BTreeMap<String, String>) -> Self {
         index.cluster.own_namespace = String::new();
         index.cluster.config.defaults = Layer::read(DEFAULTS);
@@ -67,7 +67,7 @@ impl Backtest {
         }
     }
 
-    /// Whether a policy selects the workload, and the requests in force at each row.
+    /// Returns whether a policy selects the workload, and the requests in force at each row.
     pub fn replay(&mut self, series: &UsageSeries, strategy: &str) -> Result<(bool, Vec<Amounts>), String> {
         let mut annotations: BTreeMap<_, _> =
             self.settings.iter().map(|(key, value)| (format!("{PREFIX}{key}"), value.as_str())).collect();
@@ -92,10 +92,12 @@ impl<'a> Replay<'a> {
     }
 
     fn run(&mut self, series: &UsageSeries, annotations: &BTreeMap<String, &str>) -> Result<Vec<Amounts>, String> {
-        let (mut seen, mut requests, mut due) = (Sizes::new(), Vec::new(), None);
+        let mut seen = Sizes::new();
+        let mut requests = Vec::new();
+        let mut due = None;
         for rows in series.rows.chunk_by(|a, b| a.interval.end == b.interval.end) {
             let Some(end) = rows.first().map(|row| row.interval.end) else { continue };
-            // After a gap, only the last of the looks that were due matters.
+            // After a gap in the usage, only the last of the reconciles that were due matters.
             let last_hour = on_the_hour(earlier_by(end, SignedDuration::from_secs(1)), 0);
             while let Some(now) = due.filter(|&due| due < end).map(|due| last_hour.max(due)) {
                 due = [Some(on_the_hour(now, 1)), self.reconcile(now)?]
@@ -133,7 +135,7 @@ impl<'a> Replay<'a> {
         problem.map_or(Ok(()), |problem| Err(problem.message))
     }
 
-    /// What the recommender and then the applier do. Returns when the applier would look again.
+    /// Does what the recommender and then the applier would do. Returns when the applier would reconcile again.
     fn reconcile(&mut self, now: Timestamp) -> Result<Option<Timestamp>, String> {
         self.recommend(now)?;
         let Some(workload) = self.index.workload(&self.id) else { return Ok(None) };
@@ -141,7 +143,8 @@ impl<'a> Replay<'a> {
         let forecast = forecast(&workload, &resolved, now);
         let target = if forecast.standing.is_ok() { forecast.guarded.target.as_ref() } else { None };
         for container in &forecast.pod.containers {
-            let (name, has) = (&container.name, self.requests.entry(container.name.clone()).or_default());
+            let name = &container.name;
+            let has = self.requests.entry(container.name.clone()).or_default();
             let is_sized =
                 |resource| has[resource].is_some() || target.is_some_and(|target| target.covers(name, resource));
             let wanted =
@@ -160,13 +163,15 @@ impl<'a> Replay<'a> {
     fn recommend(&mut self, now: Timestamp) -> Result<(), String> {
         self.recorder.trim(now);
         let Some(workload) = self.index.workload(&self.id) else { return Ok(()) };
-        let (resolved, history) = (workload.resolve(now), &self.recorder.history);
+        let resolved = workload.resolve(now);
+        let history = &self.recorder.history;
         let evidence =
             Evidence { history, source: Some("the input"), failure: None, listening_since: now, advised: None };
         let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, now);
         let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(()) };
         self.generation += 1;
-        let (name, owners) = (computed_name(&self.id.workload), owned_by(&workload.object.identity));
+        let name = computed_name(&self.id.workload);
+        let owners = owned_by(&workload.object.identity);
         let object =
             json!({"metadata": {"name": name, "generation": self.generation, "ownerReferences": owners}, "spec": spec});
         self.record(&name, CachedObject::read(&Kind::Recommendation, &object.to_string())?);
@@ -184,7 +189,7 @@ impl<'a> Replay<'a> {
     }
 }
 
-/// The start of this hour, or of one that is some hours on.
+/// Returns the start of the hour that is `hours_on` hours after the one that `time` is in.
 fn on_the_hour(time: Timestamp, hours_on: i64) -> Timestamp {
     Timestamp::from_second((time.as_second().div_euclid(HOUR) + hours_on) * HOUR).unwrap_or(time)
 }

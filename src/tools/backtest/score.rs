@@ -8,7 +8,7 @@ use super::usage_series::UsageSeries;
 use crate::model::resources::{Amounts, ByResource, Resource};
 use crate::model::time::later_by;
 
-/// Sums, so that workloads can be added up. Only rows that have a request count.
+/// A score holds sums, so that workloads can be added up. Only rows that have a request count.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Score {
     pub fit: ByResource<Fit>,
@@ -17,7 +17,7 @@ pub struct Score {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fit {
-    /// Of each day of each container.
+    /// The unused share of the request, summed over each day of each container.
     slack: f64,
     days: u64,
     days_over: u64,
@@ -38,7 +38,8 @@ impl Score {
     /// `requests` has one entry for each row.
     pub fn add(&mut self, series: &UsageSeries, requests: &[Amounts], warm_up: SignedDuration) {
         let start = series.rows.first().map(|row| later_by(row.interval.end, warm_up));
-        let (mut days, mut before) = (BTreeMap::<_, ByResource<Day>>::new(), BTreeMap::new());
+        let mut days = BTreeMap::<_, ByResource<Day>>::new();
+        let mut before = BTreeMap::new();
         for (row, request) in series.rows.iter().zip(requests) {
             let earlier = before.insert(&row.container, request).filter(|earlier| !earlier.is_empty());
             let Some(start) = start.filter(|&start| start <= row.interval.end) else { continue };
@@ -46,7 +47,9 @@ impl Score {
             let day = days.entry((&row.container, row.interval.end.duration_since(start).as_hours() / 24)).or_default();
             for resource in Resource::ALL {
                 let Some((used, request)) = row.used()[resource].zip(request[resource]) else { continue };
-                let (fit, day, request) = (&mut self.fit[resource], &mut day[resource], request.as_f64());
+                let fit = &mut self.fit[resource];
+                let day = &mut day[resource];
+                let request = request.as_f64();
                 *day = Day {
                     used: day.used + used,
                     requested: day.requested + request,
@@ -68,7 +71,7 @@ impl Score {
     }
 }
 
-/// Each is a share of 1, and nothing where no row counted.
+/// Each method returns a share of 1, or `None` if no row counted.
 impl Fit {
     pub fn slack(&self) -> Option<f64> {
         share(self.slack, self.days)

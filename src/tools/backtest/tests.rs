@@ -13,7 +13,7 @@ const MI: f64 = 1_048_576.0;
 const HOUR: usize = 12;
 const DAY: usize = 24 * HOUR;
 
-/// A row each five minutes, of so many tenths of a core and hundreds of mebibytes. `None` is a gap.
+/// Builds a row for every five minutes. A level of 1 is a tenth of a core and 100 MiB, and `None` is a gap.
 fn series(levels: impl IntoIterator<Item = Option<f64>>) -> UsageSeries {
     let intervals = levels.into_iter().zip(1..).filter_map(|(level, row)| {
         let stats = |unit: f64| Some(Ok(Stats { avg: Some(level? * unit), ..Stats::default() }));
@@ -31,7 +31,7 @@ fn replay(series: &UsageSeries, strategy: &str, settings: &[(&str, &str)]) -> Ve
     backtest.replay(series, strategy).unwrap().1
 }
 
-/// Days of a shape with 2% of noise, and what a strategy requests for it.
+/// Some days of usage in a given shape with 2% of noise, and what a strategy requests for them.
 struct Run {
     series: UsageSeries,
     requests: Vec<Amounts>,
@@ -44,12 +44,12 @@ impl Run {
         Self { requests: replay(&series, strategy, settings), series }
     }
 
-    /// The request at a row, in the shape's units.
+    /// Returns the request at a row, in the shape's units.
     fn at(&self, row: usize, resource: Resource) -> f64 {
         self.requests[row][resource].unwrap().as_f64() / if resource == Resource::Cpu { 0.1 } else { 100.0 * MI }
     }
 
-    /// From a row on, how many rows used more than their request.
+    /// Counts the rows, from `from` on, that used more than their request.
     fn over(&self, from: usize, resource: Resource) -> usize {
         let rows = self.series.rows.iter().zip(&self.requests).skip(from);
         rows.filter(|(row, request)| row.used()[resource] > request[resource].map(|amount| amount.as_f64())).count()

@@ -1,4 +1,4 @@
-//! One workload's usage, row by row in order of time.
+//! A workload's usage, row by row in order of time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ const SLOT: SignedDuration = SignedDuration::from_mins(5);
 
 pub struct UsageSeries {
     pub subject: Subject,
-    /// What each container asked for when it first appears.
+    /// The resources that each container had when it first appeared.
     pub baseline: Sizes,
     pub rows: Vec<UsageRow>,
 }
@@ -22,15 +22,16 @@ pub struct UsageSeries {
 pub struct UsageRow {
     pub container: String,
     pub interval: Interval,
-    /// The hours that it stands for, times its Pods.
+    /// The hours that the row stands for, times its number of Pods.
     pub pod_hours: f64,
-    /// Each row of CSV that is merged into it: its place in the input, and its time as it was written.
+    /// The position in the input, and the time as it was written, of each row of CSV that is merged into this row.
     pub written: Vec<(usize, String)>,
 }
 
 impl UsageSeries {
     pub fn from_intervals(subject: Subject, containers: BTreeMap<String, Measured>) -> Self {
-        let (mut baseline, mut rows) = (Sizes::new(), Vec::new());
+        let mut baseline = Sizes::new();
+        let mut rows = Vec::new();
         for (container, mut measured) in containers {
             measured.intervals.sort_by_key(|interval| interval.end);
             let mut shortest = ShortestGap::default();
@@ -58,7 +59,7 @@ impl UsageSeries {
             for end in ends.into_iter().filter_map(|end| Timestamp::from_second(end).ok()) {
                 let metrics =
                     [(Metric::CpuUsage, Track::Cpu), (Metric::MemoryUsage, Track::Memory)].map(|(metric, track)| {
-                        // A hair under, or recording it again would round it up a step.
+                        // The value is lowered very slightly, or recording it again would round it up a step.
                         let value = history.get(track, end).map(|value| value * (1.0 - 1e-9));
                         (metric, Stats { min: None, max: value, avg: value, sum: None }.checked())
                     });
@@ -73,14 +74,15 @@ impl UsageSeries {
 }
 
 impl UsageRow {
-    /// The mean of CPU, and the peak of memory.
+    /// Returns the mean of CPU, and the peak of memory.
     pub fn used(&self) -> ByResource<Option<f64>> {
         let [cpu, memory] = [Metric::CpuUsage, Metric::MemoryUsage].map(|metric| self.interval.stats(metric));
         ByResource { cpu: cpu.avg.or(cpu.max), memory: memory.peak() }
     }
 }
 
-/// A row with no start is as long as the shortest gap so far. The usual gap would depend on rows that come later.
+/// Gives a row that has no start the length of the shortest gap so far. The usual gap will not do, since it would
+/// depend on rows that come later.
 #[derive(Default)]
 struct ShortestGap {
     gap: Option<SignedDuration>,
@@ -90,14 +92,16 @@ struct ShortestGap {
 impl ShortestGap {
     /// Takes the rows that end at one time, and returns their Pod-hours and how they were written.
     fn measure(&mut self, same: &mut [Interval]) -> (f64, Vec<(usize, String)>) {
-        let (mut length, mut counted, mut named) = (SignedDuration::ZERO, 1.0_f64, BTreeSet::new());
+        let mut length = SignedDuration::ZERO;
+        let mut counted = 1.0_f64;
+        let mut named = BTreeSet::new();
         for interval in &mut *same {
             let gap = self.last.replace(interval.end).map(|last| interval.end.duration_since(last));
             self.gap = self.gap.into_iter().chain(gap.filter(SignedDuration::is_positive)).min();
             length = length.max(interval.length.or(self.gap).unwrap_or(SLOT));
             counted = counted.max(interval.stats(Metric::CpuUsage).pods().unwrap_or(1.0));
             named.extend(interval.pod.clone());
-            // A sample speaks for an hour's usage at most, though its request is paid for until the next.
+            // A sample stands for an hour's usage at most, though its request is paid for until the next sample.
             interval.length.get_or_insert(length.min(SignedDuration::from_hours(1)));
         }
         (

@@ -40,7 +40,7 @@ pub struct ActionPath {
 
 #[derive(Deserialize)]
 pub struct Confirmation {
-    /// The fingerprint that the preview had.
+    /// The fingerprint of the recommendation that the user saw in the preview.
     seen: u32,
 }
 
@@ -98,7 +98,8 @@ pub async fn confirm(
     Form(form): Form<Confirmation>,
 ) -> Response {
     let outcome = async {
-        let (id, action) = (path.sizing(&console).await?.id(), action_path.action()?);
+        let id = path.sizing(&console).await?.id();
+        let action = action_path.action()?;
         let (mut page, fingerprint) = show(&console, &id, action).await?;
         if action == Action::Apply && form.seen != fingerprint {
             page.warnings.push(
@@ -121,15 +122,17 @@ impl ActionPath {
     }
 }
 
-/// With a fingerprint of the recommendation that it goes by.
+/// Returns the preview page, and a fingerprint of the recommendation that it is based on.
 async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Result<(Page, u32)> {
     let snapshot = Snapshot::take(&console.inspector, Some(&id.namespace), snapshot::is_read_by_applier).await?;
-    let (warnings, request) = (snapshot.warning().into_iter().collect(), action.request());
+    let warnings = snapshot.warning().into_iter().collect();
+    let request = action.request();
     let before = snapshot.index.workload(id).and_then(|workload| workload.status().cloned());
     let after = preview::preview(snapshot.index, id, &request, Timestamp::now());
     let (before, mut after) = before.zip(after).context("the workload cannot be read, or has gone")?;
     if action == Action::Restore {
-        // A patched template goes back only after the pass that was previewed.
+        // A patched template is restored only after the reconcile that was previewed, so the baseline is filled in
+        // here.
         after.next_pod.extend(after.baseline.clone());
     }
     let fingerprint = crc32fast::hash(serde_json::json!(after.recommended).to_string().as_bytes());
@@ -152,7 +155,7 @@ async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Res
 }
 
 fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
-    // What the guard withholds at first is still where the request leads.
+    // Includes the decreases that the guard withholds at first, since the request still leads to them.
     let withheld = after.guard.iter().flat_map(|guard| &guard.soak).flat_map(|soak| &soak.decreases);
     let mut eventual = after.next_pod.clone();
     withheld.for_each(|decrease| {

@@ -14,17 +14,18 @@ use crate::tools::views::timeline::{Level, Marker, MarkerKind, Timeline};
 
 const WIDTH: f64 = 560.0;
 const HEIGHT: f64 = 220.0;
-/// To its right are the sizes as they are now, which a change of a moment ago would leave no room to see.
+/// The space to the right of the plot shows the current sizes. Otherwise a change of a moment ago would be too narrow
+/// to see.
 const PLOT_X: Range<f64> = 62.0..530.0;
-/// Markers have a lane above it.
+/// The space above the plot is a lane for markers.
 const PLOT_Y: Range<f64> = 24.0..196.0;
-/// A limit that is more than this many times all else would flatten the rest.
+/// A limit is left off the chart if it is over this many times every other value, since it would flatten them.
 const FURTHEST_LIMIT: f64 = 4.0;
 const SIZES: [(&str, &str); 3] = [("request", "Request"), ("limit", "Limit"), ("recommended", "Recommended")];
 
 struct Scale<'a> {
     period: &'a Range<i64>,
-    /// Between the lines of the grid.
+    /// The distance between the lines of the grid, in cores or bytes.
     step: f64,
     top: f64,
 }
@@ -55,9 +56,10 @@ impl<'a> Scale<'a> {
         tenths(PLOT_Y.end - value / self.top * (PLOT_Y.end - PLOT_Y.start))
     }
 
-    /// Level lines, joined where they touch.
+    /// Draws each level as a horizontal line, and joins those that touch.
     fn steps<'b>(&self, levels: impl IntoIterator<Item = &'b Level>) -> String {
-        let (mut path, mut last) = (String::new(), None);
+        let mut path = String::new();
+        let mut last = None;
         for Level { during, value } in levels.into_iter().filter(|level| level.value <= self.top) {
             let command = if last.replace(during.end) == Some(during.start) { 'L' } else { 'M' };
             _ = write!(path, "{command}{} {}H{}", self.x(during.start), self.y(*value), self.x(during.end));
@@ -65,9 +67,10 @@ impl<'a> Scale<'a> {
         path
     }
 
-    /// A line through the middle of each level, and the area under it.
+    /// Draws a line through the middle of each level, and the area under it.
     fn curve(&self, levels: &[Level]) -> (String, String) {
-        let (mut line, mut area) = (String::new(), String::new());
+        let mut line = String::new();
+        let mut area = String::new();
         for run in levels.chunk_by(|a, b| a.during.end == b.during.start) {
             let (Some(first), Some(last)) = (run.first(), run.last()) else { continue };
             let middles = run.iter().map(|level| (level.during.start.midpoint(level.during.end), level.value));
@@ -90,7 +93,8 @@ impl<'a> Scale<'a> {
 }
 
 pub fn timeline(container: &str, timeline @ Timeline { resource, usage, sizes, markers, .. }: &Timeline) -> Markup {
-    let (scale, title) = (Scale::new(timeline), parts::title(*resource));
+    let scale = Scale::new(timeline);
+    let title = parts::title(*resource);
     let (line, area) = scale.curve(usage);
     html! {
         figure.chart {
@@ -127,7 +131,8 @@ pub fn timeline(container: &str, timeline @ Timeline { resource, usage, sizes, m
 }
 
 fn marker(scale: &Scale<'_>, Marker { kind, during, text }: &Marker) -> Markup {
-    let (x, label) = (scale.x(during.start), format!("{kind}, {}: {text}", clock(during.start, "%b %-d, %H:%M")));
+    let x = scale.x(during.start);
+    let label = format!("{kind}, {}: {text}", clock(during.start, "%b %-d, %H:%M"));
     html! {
         g class={ "marker " (class_of(*kind)) } role="img" aria-label=(label) {
             title { (label) }
@@ -157,10 +162,10 @@ fn legend(Timeline { resource, sizes, markers, .. }: &Timeline, top: f64) -> Mar
     }
 }
 
-/// A column for each day.
+/// Draws a column for each day's count of OOM kills.
 pub fn days(counts: &[(i64, usize)]) -> Markup {
-    let (most, width) =
-        (counts.iter().map(|(_, count)| *count).max().unwrap_or(0).max(4) as f64, 336.0 / counts.len() as f64);
+    let most = counts.iter().map(|(_, count)| *count).max().unwrap_or(0).max(4) as f64;
+    let width = 336.0 / counts.len() as f64;
     html! {
         svg.days viewBox="0 0 336 150" role="group" aria-label="OOM kills by day" {
             @for (index, &(day, count)) in counts.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What is around every page.
+//! The header, tabs and footer that surround every page.
 
 use maud::{DOCTYPE, Markup, html};
 
@@ -10,10 +10,10 @@ pub const POLICIES: (&str, &str) = ("/policies", "Policies");
 
 pub struct Page {
     pub title: String,
-    /// The tab that it is under.
+    /// The path and the label of the tab that the page is under.
     pub tab: Option<(&'static str, &'static str)>,
     pub warnings: Vec<String>,
-    /// Something on it is under way, so it keeps itself up to date.
+    /// Whether the page keeps itself up to date, because something on it is under way.
     pub is_live: bool,
     pub body: Markup,
 }

@@ -1,6 +1,7 @@
 //! `snug console`: pages rendered on the server from the views that the commands print.
 //!
-//! It acts with its user's credentials, so `visitors` keeps every other site out. All text goes through maud, which escapes it.
+//! The console acts with its user's credentials, so `cross_site` keeps every other site out. All text goes through
+//! maud, which escapes it.
 
 mod action;
 mod chart;

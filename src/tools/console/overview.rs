@@ -25,7 +25,8 @@ pub async fn page(console: ConsoleState) -> Response {
 }
 
 fn body(console: &Console, rows: &[FleetRow]) -> Markup {
-    let (totals, kills) = (Totals::from_rows(rows), kills_by_day(rows, DAYS, Timestamp::now()));
+    let totals = Totals::from_rows(rows);
+    let kills = kills_by_day(rows, DAYS, Timestamp::now());
     let killed: usize = kills.iter().map(|(_, count)| count).sum();
     html! {
         h1 { "Overview" }

@@ -15,7 +15,7 @@ pub fn path(WorkloadId { namespace, workload }: &WorkloadId) -> String {
 
 const UNSAFE_IN_A_SEGMENT: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
-/// To the list of workloads, with these filters.
+/// Builds the URL of the list of workloads, with these filters.
 pub fn search<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     format!("/workloads?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
 }
@@ -56,7 +56,7 @@ pub fn title(resource: Resource) -> &'static str {
     if resource == Resource::Cpu { "CPU" } else { "Memory" }
 }
 
-/// Such as `2 cores · 1.5 GiB`.
+/// Formats CPU and memory together, such as `2 cores · 1.5 GiB`.
 pub fn both(amounts: ByResource<f64>) -> String {
     let each =
         Resource::ALL.map(|resource| roughly(resource, amounts[resource])).into_iter().filter(|amount| amount != "0");
@@ -74,7 +74,7 @@ pub fn time(at: Timestamp) -> Markup {
     html! { time datetime=(at) { (at.strftime("%b %-d, %H:%M")) } }
 }
 
-/// Messages start in lowercase, to follow a reason's name.
+/// Capitalizes a message that is shown alone. Messages start in lowercase, since they usually follow a reason's name.
 pub fn capitalized(message: &str) -> String {
     let mut characters = message.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
@@ -93,7 +93,7 @@ pub fn no_workloads() -> Markup {
     empty("No workloads yet", hint)
 }
 
-/// It scrolls by itself on a narrow screen.
+/// Wraps a table so that it scrolls by itself on a narrow screen.
 pub fn table(head: Markup, rows: Markup) -> Markup {
     html! { div.scroll { table { thead { tr { (head) } } tbody { (rows) } } } }
 }

@@ -16,10 +16,10 @@ use crate::tools::views::fleet::Prices;
 pub struct Console {
     pub inspector: Inspector,
     pub fleet: Fleet,
-    /// What the user knows the cluster as.
+    /// The name that the user knows the cluster by.
     pub cluster: String,
     pub prices: Prices,
-    /// Goes before an amount of money.
+    /// The symbol that goes before an amount of money.
     pub currency: String,
 }
 
@@ -32,7 +32,7 @@ impl Console {
         (status, Html(html.into_string())).into_response()
     }
 
-    /// For a month. Nothing without prices.
+    /// Formats what the amounts cost for a month. Returns `None` if no price is set.
     pub fn money(&self, amounts: ByResource<f64>) -> Option<String> {
         let cost = self.prices.monthly(amounts)?.round();
         Some(format!("{}{}{}", if cost < 0.0 { "-" } else { "" }, self.currency, parts::grouped(cost.abs() as u64)))

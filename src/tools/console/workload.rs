@@ -1,4 +1,4 @@
-//! One workload: its charts, and why it is the size that it is.
+//! The page of a single workload: its charts, and why it is the size that it is.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -24,7 +24,7 @@ use crate::tools::views::pods::PodRow;
 use crate::tools::views::text::amount;
 use crate::tools::views::timeline::Timeline;
 
-/// In hours.
+/// The name of each period that a chart can show, and its length in hours.
 const RANGES: [(&str, i64); 5] = [("1h", 1), ("6h", 6), ("1d", 24), ("7d", 7 * 24), ("15d", 15 * 24)];
 const MAX_PODS: usize = 200;
 
@@ -37,13 +37,16 @@ pub async fn page(
 }
 
 async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) -> anyhow::Result<Page> {
-    let (sizing, now) = (path.sizing(console).await?, Timestamp::now());
-    let (row, status) = (FleetRow::new(&sizing, None, now), sizing.status.clone().unwrap_or_default());
+    let sizing = path.sizing(console).await?;
+    let now = Timestamp::now();
+    let row = FleetRow::new(&sizing, None, now);
+    let status = sizing.status.clone().unwrap_or_default();
     let (pods, history) =
         tokio::join!(list_pods(&console.inspector, &row.id, &status), console.inspector.history(&row.id));
     let warnings = history.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect();
     let (history, saved) = history.ok().flatten().unzip();
-    let (history, explanation) = (history.unwrap_or_default(), Explanation::from(sizing));
+    let history = history.unwrap_or_default();
+    let explanation = Explanation::from(sizing);
 
     let began = history
         .values()
@@ -76,7 +79,8 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
 }
 
 fn heading(console: &Console, row: &FleetRow, status: &SizingStatus, explanation: &Explanation) -> Markup {
-    let (id, footprint) = (&row.id, &row.footprint);
+    let id = &row.id;
+    let footprint = &row.footprint;
     let setting = |key| explanation.setting(key).map_or("", |setting| &setting.value);
     html! {
         div.heading {
@@ -109,7 +113,8 @@ fn heading(console: &Console, row: &FleetRow, status: &SizingStatus, explanation
 }
 
 fn container(stages: &ContainerStages, status: &SizingStatus, history: &History, period: &Range<i64>) -> Markup {
-    let (name, blank) = (&stages.name, Default::default());
+    let name = &stages.name;
+    let blank = Default::default();
     let rows = html! {
         @for (stage, resources) in stages.each() {
             tr { th scope="row" { (parts::capitalized(stage)) } @for field in Field::ALL { td.num { (amount(field, resources[field])) } } }

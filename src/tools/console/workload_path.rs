@@ -16,7 +16,7 @@ pub struct WorkloadPath {
 }
 
 impl WorkloadPath {
-    /// A Sizing's name has the kind in lowercase, so that is all that has to be known of it.
+    /// Reads the workload's Sizing. Its name has the kind in lowercase, so the kind's API group need not be known.
     pub async fn sizing(self, console: &Console) -> anyhow::Result<Sizing> {
         let Self { namespace, kind, name } = self;
         if !is_dns_label(&namespace) || !is_object_name(&kind) || !is_object_name(&name) {

@@ -18,7 +18,7 @@ use crate::tools::views::text::roughly;
 
 const PER_PAGE: usize = 50;
 
-/// A page's query string. A value that means nothing counts as none.
+/// The list's query string. An empty or unknown value counts as absent.
 struct ListQuery(BTreeMap<String, String>);
 
 impl ListQuery {
@@ -35,7 +35,7 @@ impl ListQuery {
         Filter { search, namespace, policy, state: self.one_of("state"), sort: self.one_of("sort").unwrap_or_default() }
     }
 
-    /// The same list with one thing changed, from its first page.
+    /// Builds the URL of the same list with one parameter changed, back at its first page unless that is the parameter.
     fn with(&self, key: &str, value: &str) -> String {
         let kept = ["search", "namespace", "state", "policy", "sort"].into_iter().filter(|&other| other != key);
         parts::search(kept.filter_map(|key| Some((key, self.get(key)?))).chain([(key, value)]))
@@ -116,7 +116,8 @@ fn form(rows: &[FleetRow], query: &ListQuery) -> Markup {
 }
 
 fn table_row(console: &Console, row: &FleetRow) -> Markup {
-    let (footprint, is_batch) = (&row.footprint, row.replicas.is_none());
+    let footprint = &row.footprint;
+    let is_batch = row.replicas.is_none();
     html! {
         tr {
             td { (parts::link(&row.id)) }

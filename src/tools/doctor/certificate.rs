@@ -1,6 +1,7 @@
-//! Whether the webhook's certificate has time left.
+//! Checks that the webhook's certificate has time left.
 //!
-//! One that snug issues expires with its CA, which is public, so only a user's own Secret is ever read.
+//! A certificate that snug issues expires with its CA, which anyone may read. The only Secret that this check reads is
+//! therefore one that the user supplied.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
@@ -18,7 +19,7 @@ const EXPIRY_WARNING_PERIOD: SignedDuration = SignedDuration::from_hours(14 * 24
 pub async fn check(inspector @ Inspector { client, own_namespace, .. }: &Inspector) -> CheckResult {
     let entries = registration(client).await?.and_then(|found| found.webhooks).unwrap_or_default();
     let bundle = entries.into_iter().next().and_then(|entry| entry.client_config.ca_bundle).unwrap_or_default();
-    // The newest CA is added last. A certificate of a public one needs none.
+    // The newest CA is added last. The bundle may be empty, since a certificate from a public CA needs none.
     let authority = validity_periods(&bundle.0).last();
     let pods = inspector.deployments().await.unwrap_or_default().into_iter().filter_map(|one| one.spec.template.spec);
     let mut volumes = pods.flat_map(|pod| pod.volumes.unwrap_or_default()).filter(|volume| volume.name == "tls");
@@ -46,7 +47,7 @@ pub async fn check(inspector @ Inspector { client, own_namespace, .. }: &Inspect
     })
 }
 
-/// The start and the end of each certificate.
+/// Returns the start and the end of each certificate's validity.
 fn validity_periods(pem: &[u8]) -> impl Iterator<Item = (Timestamp, Timestamp)> {
     Pem::iter_from_buffer(pem).map_while(Result::ok).filter_map(|block| {
         let validity = block.parse_x509().ok()?.validity().clone();
@@ -56,7 +57,8 @@ fn validity_periods(pem: &[u8]) -> impl Iterator<Item = (Timestamp, Timestamp)> 
     })
 }
 
-/// snug and cert-manager both renew with a third of its life left.
+/// snug and cert-manager both renew with a third of the lifetime left, so less than a quarter means that a renewal was
+/// missed.
 fn diagnose((start, end): (Timestamp, Timestamp), now: Timestamp, fix: &str) -> Diagnosis {
     match end.duration_since(now) {
         left if !left.is_positive() => Failed.because(format!("it expired at {end}")).fix(fix),

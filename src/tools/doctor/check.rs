@@ -8,7 +8,7 @@ pub type CheckResult = Result<Diagnosis, CallError>;
 
 pub const REINSTALL: &str = "run helm upgrade --install with this release's chart, or apply its install.yaml";
 
-/// The first few, and how many more there are.
+/// Names the first few items, and says how many more there are.
 pub fn first_few(all: &[String]) -> String {
     const SHOWN: usize = 5;
     let more = if all.len() > SHOWN { format!(" and {} more", all.len() - SHOWN) } else { String::new() };

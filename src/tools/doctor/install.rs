@@ -1,4 +1,4 @@
-//! Whether snug is there and working: its CRDs, its webhook, its leader and its settings.
+//! Checks that snug is installed and working: its CRDs, its webhook, its leader and its settings.
 
 use std::time::Duration;
 
@@ -14,16 +14,18 @@ use crate::cluster::{CallError, call, discovery, probe};
 use crate::tools::inspect::{Inspector, registration};
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Warning};
 
-/// Longer than a leader takes between renewals.
+/// A leader renews its Lease more often than this.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(5);
 const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> CheckResult {
     const FIX: &str = "snug crds | kubectl apply --server-side --force-conflicts -f -";
     let served = inspector.kinds().await?;
-    let (mut missing, mut outdated) = (Vec::new(), Vec::new());
+    let mut missing = Vec::new();
+    let mut outdated = Vec::new();
     for ours in crate::api::crds() {
-        let (api, name) = (Api::<CustomResourceDefinition>::all(client.clone()), ours.name_any());
+        let api = Api::<CustomResourceDefinition>::all(client.clone());
+        let name = ours.name_any();
         if !served.contains(&ours.spec.names.plural) {
             missing.push(name);
             continue;
@@ -43,7 +45,7 @@ pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> CheckResu
     })
 }
 
-/// The API server drops what a schema does not name.
+/// Whether the stored schema lacks a field of ours, which the API server would drop from what snug writes.
 fn lacks_a_field(stored: &Value, ours: &Value) -> bool {
     let fields =
         ours["properties"].as_object().into_iter().flatten().map(|(name, ours)| (&stored["properties"][name], ours));
@@ -78,7 +80,8 @@ pub async fn leader(inspector @ Inspector { client, own_namespace, .. }: &Inspec
             let lease = call("read the Lease, which shows whether snug runs", api.get_opt(name)).await?;
             Ok::<_, CallError>(lease.and_then(|lease| lease.spec))
         };
-        let (first, deadline) = (read().await?, Instant::now() + RENEWAL_TIMEOUT);
+        let first = read().await?;
+        let deadline = Instant::now() + RENEWAL_TIMEOUT;
         let mut latest = first.clone();
         while latest == first && first.is_some() && Instant::now() < deadline {
             sleep(LEASE_POLL_INTERVAL).await;

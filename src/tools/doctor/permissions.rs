@@ -1,4 +1,4 @@
-//! Whether snug's ServiceAccounts may do what their roles need.
+//! Checks that snug's ServiceAccounts may do what their roles need.
 
 use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
@@ -12,8 +12,8 @@ use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Skipped};
 const ALL: &str = "webhook,applier,recommender";
 const LEADERS: &str = "applier,recommender";
 
-/// Roles, verbs, an API group and resources. A resource may have `:NAME`, and starts with `~` if it is in snug's own
-/// namespace. What depends on a chart value or on another project is left out.
+/// Each row has roles, verbs, an API group and resources. A resource may end in `:NAME`, and starts with `~` if it is
+/// in snug's own namespace. Permissions that depend on a chart value or on another project are left out.
 const NEEDS: [(&str, &str, &str, &str); 21] = [
     (ALL, "list watch", "", "namespaces nodes limitranges resourcequotas ~configmaps:cluster-defaults"),
     (ALL, "list watch", "apps", "deployments statefulsets daemonsets replicasets"),
@@ -45,7 +45,8 @@ const NEEDS: [(&str, &str, &str, &str); 21] = [
 
 pub async fn check(inspector @ Inspector { own_namespace, .. }: &Inspector) -> CheckResult {
     let pods = inspector.deployments().await?.into_iter().filter_map(|deployment| deployment.spec.template.spec);
-    let (mut accounts, mut lacking) = (Vec::new(), Vec::new());
+    let mut accounts = Vec::new();
+    let mut lacking = Vec::new();
     for pod in pods {
         let account = pod.service_account_name.unwrap_or("default".into());
         let mut args = pod.containers.iter().flat_map(|container| container.args.iter().flatten());

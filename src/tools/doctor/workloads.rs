@@ -1,4 +1,4 @@
-//! Whether snug has workloads, their usage, and a free hand with them.
+//! Checks that snug has workloads and their usage, and that no other autoscaler works against it.
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Namespace;
@@ -23,7 +23,8 @@ pub async fn namespaces(Inspector { client, own_namespace, scope }: &Inspector) 
         Some(name) => Vec::from_iter(call("read the namespace", api.get_opt(name)).await?),
         None => call("list namespaces", api.list(&ListParams::default().labels(ENABLED_LABEL))).await?.items,
     };
-    let (mut enabled, mut ignored) = (Vec::new(), Vec::new());
+    let mut enabled = Vec::new();
+    let mut ignored = Vec::new();
     for (name, value) in all.iter().filter_map(|one| Some((one.name_any(), one.labels().get(ENABLED_LABEL)?))) {
         match value.as_str() {
             "false" => {}
@@ -67,7 +68,7 @@ pub fn conflicts(sizings: &[Sizing]) -> Diagnosis {
     }
 }
 
-/// Nothing if there is none, or the user may not look.
+/// Warns of another right-sizer's webhook. Returns `None` if there is none, or if the user may not list webhooks.
 pub async fn other_right_sizers(Inspector { client, .. }: &Inspector) -> Option<Diagnosis> {
     let api = Api::<MutatingWebhookConfiguration>::all(client.clone());
     let all = call("list webhooks", api.list_metadata(&ListParams::default())).await.ok()?.items;
@@ -82,7 +83,7 @@ pub async fn other_right_sizers(Inspector { client, .. }: &Inspector) -> Option<
     )
 }
 
-/// How many workloads have the trouble, and what the first says of it.
+/// Says how many workloads have the problem, and quotes the first. Returns `None` if none has it.
 fn summarize(problem: Problem, sizings: &[Sizing]) -> Option<String> {
     let mut all = sizings.iter().filter_map(|sizing| {
         let mut found = troubles(sizing.status.as_ref()?, jiff::Timestamp::now()).into_iter();

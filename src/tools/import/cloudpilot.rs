@@ -70,7 +70,7 @@ impl Imports {
     }
 }
 
-/// An empty string is a field that was left out, and each scalar gets the type that the CRD gives it.
+/// Takes an empty string as a field that was left out, and gives each scalar the type that it has in the CRD.
 fn tidy(value: &mut Value, path: &[&str]) {
     let is_in =
         |names: &[&str]| path.iter().rev().take(2).any(|key| names.contains(key)) && !path.contains(&"labelSelector");

@@ -107,7 +107,7 @@ impl Imports {
     }
 }
 
-/// An experiment's `recommendation_settings`, if it has any.
+/// Reads an experiment's `recommendation_settings`, if it has any.
 pub fn settings(experiment: &Value) -> Result<Option<KruizeSettings>, String> {
     let Some(written) = experiment.get("recommendation_settings").filter(|written| written.is_object()) else {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! Other systems' files as snug's objects. Whatever is left behind gets a note.
+//! Turns other systems' files into snug's objects. Whatever is left out gets a note.
 
 mod cloudpilot;
 mod krr;
@@ -23,9 +23,9 @@ use crate::model::workload::WorkloadRef;
 pub struct Imports {
     policies: Vec<Value>,
     recommended: BTreeMap<Subject, Sizes>,
-    /// Where a file gives the whole kind, which may be any controller's.
+    /// The workloads whose file gives their API group as well as their kind, which may then be a custom kind.
     workloads: BTreeMap<Subject, WorkloadRef>,
-    /// Of Kruize's recommendations, by container.
+    /// The date of Kruize's newest recommendation for each container.
     dates: BTreeMap<(Subject, String), Option<Timestamp>>,
     pub notes: Vec<String>,
 }
@@ -54,7 +54,7 @@ impl Imports {
         self.policies.push(object);
     }
 
-    /// The objects, in an order that applies cleanly, and the notes. `namespace` is for those that name none.
+    /// Returns the objects, in an order that applies cleanly, and the notes. `namespace` is for objects that name none.
     pub fn finish(mut self, namespace: Option<&str>) -> (Vec<Value>, Vec<String>) {
         let mut recommendations: BTreeMap<(String, String), Value> = BTreeMap::new();
         for (subject, sizes) in &self.recommended {

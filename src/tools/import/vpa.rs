@@ -9,7 +9,8 @@ use crate::model::intervals::Subject;
 
 impl Imports {
     pub fn add_vpa(&mut self, entry: &Value) -> Result<(), String> {
-        let (kind, name) = (entry["kind"].as_str(), text(&entry["metadata"]["name"]).unwrap_or_default());
+        let kind = entry["kind"].as_str();
+        let name = text(&entry["metadata"]["name"]).unwrap_or_default();
         let kind = kind.ok_or("it is no Kubernetes object; give the output of kubectl get vpa -A -o yaml")?;
         let mut note = |why: &str| self.notes.push(format!("{kind} {name}: {why}"));
         if kind != "VerticalPodAutoscaler" {

@@ -1,4 +1,4 @@
-//! Every Sizing and a summary of every UsageHistory, for as long as the console or the MCP server runs.
+//! Watches every Sizing and a summary of every UsageHistory, for as long as the console or the MCP server runs.
 
 use std::time::Duration;
 
@@ -16,10 +16,11 @@ use crate::cluster::raw::Raw;
 use crate::tools::views::fleet::{FleetRow, MeanUsage};
 
 const SIZING_LIST_TIMEOUT: Duration = Duration::from_secs(30);
-/// Usage is far larger, and the rest is worth showing without it.
+/// The list of usage is far larger than that of Sizings, and a page is worth showing without it.
 const USAGE_LIST_TIMEOUT: Duration = Duration::from_millis(500);
 const LEASE_LIST_TIMEOUT: Duration = Duration::from_millis(500);
-/// Far longer than a Lease lasts, since this machine's clock may differ from the leader's.
+/// snug counts as stopped after this long without a renewal. That is far longer than a Lease lasts, since this
+/// machine's clock may differ from the leader's.
 const LEASE_RENEWAL_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Fleet {
@@ -47,7 +48,7 @@ impl Fleet {
         }
     }
 
-    /// A warning if no replica applies sizes. Someone who may not read the Lease gets none.
+    /// Returns a warning if no replica applies sizes. Someone who may not read the Lease gets none.
     pub async fn applier_warning(&self) -> Option<String> {
         let seen = self.renewals.current(LEASE_LIST_TIMEOUT).await;
         if seen.failure.is_some() {

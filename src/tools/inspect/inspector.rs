@@ -24,9 +24,8 @@ use crate::tools::views::policies::PolicyOutline;
 #[derive(Clone)]
 pub struct Inspector {
     pub client: Client,
-    /// snug's own namespace.
     pub own_namespace: String,
-    /// The one namespace to look in, or none for all.
+    /// The only namespace to look in, or `None` for all.
     pub scope: Option<String>,
 }
 
@@ -39,12 +38,13 @@ impl Inspector {
         Self { client, own_namespace: own_namespace.unwrap_or(DEFAULT_NAMESPACE.into()), scope }
     }
 
-    /// With no cluster, every other call would fail and blame its own object.
+    /// Fails if the cluster cannot be reached. Otherwise every later call would fail, and blame its own object.
     pub async fn check_connection(&self) -> Result<(), CallError> {
         call("reach the cluster", self.client.apiserver_version()).await.map(drop)
     }
 
-    /// Why a namespace, or with none the whole cluster, is not all in sight.
+    /// Explains why a namespace, or for `None` the whole cluster, lies outside the scope. Returns `None` if it is
+    /// inside.
     pub fn out_of_scope(&self, namespace: Option<&str>) -> Option<String> {
         let scope = self.scope.as_deref().filter(|&scope| Some(scope) != namespace)?;
         Some(format!("snug was started for namespace {scope} alone; -n picks another"))
@@ -58,7 +58,7 @@ impl Inspector {
         found.pop().ok_or_else(|| sizings::missing(&id.workload))
     }
 
-    /// With when it was saved. Nothing until snug has saved one.
+    /// Reads a workload's usage, and when it was saved. Returns `None` until snug has saved some.
     pub async fn history(&self, id: &WorkloadId) -> anyhow::Result<Option<(History, Timestamp)>> {
         let api = Api::<UsageHistory>::namespaced(self.client.clone(), &id.namespace);
         let Some(stored) = call("read the usage", api.get_opt(&sizing_name(&id.workload))).await? else {
@@ -74,16 +74,14 @@ impl Inspector {
         Ok(stored.and_then(|stored| ClusterConfig::read(stored.json()).ok()).unwrap_or_default())
     }
 
-    /// snug's own. There are none where it runs outside the cluster.
+    /// Lists snug's own Deployments. There are none when snug runs outside the cluster.
     pub async fn deployments(&self) -> Result<Vec<Deployment>, CallError> {
-        let (api, ours) = (
-            Api::namespaced(self.client.clone(), &self.own_namespace),
-            ListParams::default().labels("app.kubernetes.io/name=snug"),
-        );
+        let api = Api::namespaced(self.client.clone(), &self.own_namespace);
+        let ours = ListParams::default().labels("app.kubernetes.io/name=snug");
         Ok(call("list snug's Deployments", api.list(&ours)).await?.items)
     }
 
-    /// The plurals of snug's kinds that the cluster serves. Anyone may ask.
+    /// Lists the plurals of snug's kinds that the cluster serves. Anyone may ask for these.
     pub async fn kinds(&self) -> Result<Vec<String>, CallError> {
         match call("list snug's kinds", self.client.list_api_group_resources("snug.dev/v1")).await {
             Err(error) if error.code == Some(404) => Ok(Vec::new()),
@@ -91,14 +89,15 @@ impl Inspector {
         }
     }
 
-    /// Of a kind that has no namespace, as they are stored, in order of name.
+    /// Lists the objects of a cluster-scoped kind as they are stored, in order of name.
     pub async fn objects(&self, kind: &Kind) -> Result<Vec<Value>, CallError> {
-        let (api, mut all) = (Raw::api(&self.client, kind, None), Vec::new());
+        let api = Raw::api(&self.client, kind, None);
+        let mut all = Vec::new();
         let take = |object: Raw| all.extend(serde_json::from_str::<Value>(object.json()));
         Raw::each(&api, "list policies", ListParams::default().limit(500), take).await.map(|()| all)
     }
 
-    /// Strongest first, each with its object.
+    /// Lists the AutoscalingPolicies, strongest first, each with its stored object.
     pub async fn policies(&self) -> Result<Vec<(PolicyOutline, Value)>, CallError> {
         let objects = self.objects(&Kind::AutoscalingPolicy).await?.into_iter();
         let mut all: Vec<_> =

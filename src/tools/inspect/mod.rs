@@ -1,5 +1,5 @@
-//! The cluster as a person sees it: what the commands, the console and the MCP server read and ask for, with that
-//! person's own credentials. What they may not read is left out and said, wherever the rest is still of use.
+//! What the commands, the console and the MCP server read from a cluster and ask of it, with their user's own
+//! credentials. Anything that the user may not read is left out with a warning, as long as the rest is still of use.
 
 pub mod fleet;
 mod inspector;

@@ -34,7 +34,7 @@ pub fn apply_now() -> UserRequest {
     UserRequest::Apply(Timestamp::now().to_string())
 }
 
-/// Returns how it stands once the applier has seen it, or has had a moment to.
+/// Sends the request, and returns its progress once the applier has seen it or the wait has timed out.
 pub async fn send_and_await_applier(
     inspector: &Inspector,
     id: &WorkloadId,
@@ -52,7 +52,7 @@ pub async fn send_and_await_applier(
 }
 
 pub async fn send(client: &Client, id: &WorkloadId, request: &UserRequest) -> anyhow::Result<()> {
-    // Not snug's own manager, which gives up its fields when a template is restored.
+    // The field manager differs from snug's own, which gives up its fields when a template is restored.
     let params = PatchParams { field_manager: Some("snug-cli".into()), ..PatchParams::default() };
     let resource = discovery::locate(client, &id.workload.kind).await.map_err(anyhow::Error::msg)?;
     let api = Raw::api_with(client, &resource, Some(&id.namespace));
@@ -75,7 +75,8 @@ pub async fn send(client: &Client, id: &WorkloadId, request: &UserRequest) -> an
     Ok(())
 }
 
-/// Removes snug's annotation, so that a later pause of the namespace counts. A pause from anywhere else is overridden.
+/// Returns the value that lifts a pause or a restore. That is null, which removes the annotation, so that a later pause
+/// of the namespace counts. If the setting also comes from elsewhere, it is `false`, which overrides that.
 fn value_to_resume(
     key: &str,
     workload: &Raw,
@@ -99,7 +100,8 @@ fn value_to_resume(
     Ok(if is_elsewhere || is_inherited { "false".into() } else { Value::Null })
 }
 
-/// On the Sizing, which no GitOps tool will revert. That of a new workload may be a moment away.
+/// Writes the request on the Sizing, which no GitOps tool will revert. Retries briefly, since a new workload's Sizing
+/// may not exist yet.
 async fn ask_to_apply(client: &Client, id: &WorkloadId, token: &str, params: &PatchParams) -> anyhow::Result<()> {
     let api = Api::<Sizing>::namespaced(client.clone(), &id.namespace);
     let name = sizing_name(&id.workload);

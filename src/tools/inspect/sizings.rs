@@ -1,4 +1,4 @@
-//! Finding the Sizings that a command is about.
+//! Finds the Sizings that a command is about.
 
 use anyhow::bail;
 use kube::Client;
@@ -12,14 +12,15 @@ use crate::model::workload::{WorkloadKind, WorkloadRef};
 
 pub const NOT_INSTALLED: &str = "snug is not installed in this cluster: it has no Sizing CRD";
 
-/// Those in a namespace, or with none in the cluster; of one workload, or with none of all.
+/// Lists the Sizings in a namespace, or for `None` in the whole cluster. A `target` narrows the list to that workload.
 pub async fn list(
     client: &Client,
     namespace: Option<&str>,
     target: Option<&WorkloadRef>,
 ) -> anyhow::Result<Vec<Sizing>> {
     let named = target.map(|target| format!("metadata.name={}", sizing_name(target)));
-    let (params, mut all) = (ListParams { field_selector: named, ..ListParams::default().limit(500) }, Vec::new());
+    let params = ListParams { field_selector: named, ..ListParams::default().limit(500) };
+    let mut all = Vec::new();
     let take = |object: Raw| all.extend(read(&object));
     match Raw::each(&Raw::api(client, &Kind::Sizing, namespace), "list Sizings", params, take).await {
         Err(error) if error.code == Some(404) => bail!(NOT_INSTALLED),
@@ -50,8 +51,8 @@ pub fn missing(target: &WorkloadRef) -> anyhow::Error {
     .into()
 }
 
-/// `KIND/NAME`, with the kind spelled any way that kubectl takes it. Another controller's kind is known only by
-/// its singular, which is all that finding its Sizing takes.
+/// Parses `KIND/NAME`, with the kind spelled in any way that kubectl accepts. A custom kind must be given in the
+/// singular, which is all that it takes to find the Sizing.
 pub fn target(text: &str) -> Result<WorkloadRef, &'static str> {
     const FIX: &str =
         "write it like deployment/web, with a kind of workload such as statefulset, cronjob, rollout or ksvc";

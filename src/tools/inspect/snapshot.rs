@@ -1,4 +1,4 @@
-//! The facts that snug's watches would give, listed once.
+//! The index that snug's watches would give, listed once.
 
 use anyhow::bail;
 use futures::future::join_all;
@@ -16,7 +16,7 @@ use crate::tools::preview::inherit_from_sizings;
 
 pub struct Snapshot {
     pub index: Index,
-    /// The kinds that the user may not read, and that the facts do without.
+    /// The kinds that the user may not read, and that the index therefore lacks.
     pub unread: Vec<Kind>,
 }
 
@@ -28,7 +28,7 @@ impl Snapshot {
         Some(format!("you may not read these, which snug also goes by: {names}"))
     }
 
-    /// Workloads, and the other kinds that are wanted, in a namespace or with none in all.
+    /// Lists the workloads and the other kinds that are wanted, in a namespace or for `None` in all.
     pub async fn take(
         inspector: &Inspector,
         namespace: Option<&str>,
@@ -38,7 +38,8 @@ impl Snapshot {
             |kind: &Kind| (matches!(kind, Kind::Owner(_)) || is_wanted(kind)) && *kind != Kind::KnativeConfig;
         let kinds: Vec<Kind> = Kind::all().filter(is_listed).collect();
         let lists = join_all(kinds.iter().map(|kind| list_kind(inspector, kind, namespace))).await;
-        let (mut index, mut unread) = (Index::new(&inspector.own_namespace), Vec::new());
+        let mut index = Index::new(&inspector.own_namespace);
+        let mut unread = Vec::new();
         for (kind, listed) in kinds.into_iter().zip(lists) {
             match listed {
                 Ok(all) => all.into_iter().for_each(|(key, cached)| _ = index.record(&key, cached)),
@@ -73,14 +74,15 @@ impl Snapshot {
 async fn add_custom_kinds(inspector: &Inspector, index: &mut Index, namespace: Option<&str>) {
     for custom in index.custom_kinds() {
         let Ok(resource) = discovery::locate(&inspector.client, &custom).await else { continue };
-        let (api, kind) = (Raw::api_with(&inspector.client, &resource, namespace), Kind::Owner(custom));
+        let api = Raw::api_with(&inspector.client, &resource, namespace);
+        let kind = Kind::Owner(custom);
         for (key, cached) in list(&api, &kind).await.unwrap_or_default() {
             index.record(&key, cached);
         }
     }
 }
 
-/// Someone who may not list namespaces may often get their own.
+/// Gets a single namespace by name, since someone who may not list namespaces may often get their own.
 async fn list_kind(inspector: &Inspector, kind: &Kind, namespace: Option<&str>) -> Listed {
     let api = |namespace| Raw::api(&inspector.client, kind, namespace);
     let one = match (kind, namespace) {
@@ -107,7 +109,7 @@ fn read(kind: &Kind, object: &Raw) -> (ObjectKey, CachedObject) {
     )
 }
 
-/// All that the applier decides by.
+/// Whether the applier's decisions depend on this kind.
 pub fn is_read_by_applier(kind: &Kind) -> bool {
     *kind != Kind::MetricProfile
 }

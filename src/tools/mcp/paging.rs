@@ -1,4 +1,5 @@
-//! Cursors. One holds the rank of the last item given, so items that come or go between pages shift no others.
+//! Pages of results. A cursor holds the rank of the last item given, so items that come or go between pages shift no
+//! others.
 
 use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -20,7 +21,8 @@ pub struct Paging {
 }
 
 impl Paging {
-    /// `items` are in order of rank. `query` is whatever picked them.
+    /// `items` must be in order of rank. `query` is whatever picked them, and a cursor is valid only for the same
+    /// query.
     pub fn page<T, Rank: Ord + Serialize + DeserializeOwned>(
         &self,
         query: &impl Serialize,
@@ -28,7 +30,8 @@ impl Paging {
         rank: impl Fn(&T) -> Rank,
         show: impl Fn(&T) -> Value,
     ) -> anyhow::Result<Value> {
-        let (limit, query) = (self.limit.unwrap_or(DEFAULT_LIMIT), crc32fast::hash(&serde_json::to_vec(query)?));
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
+        let query = crc32fast::hash(&serde_json::to_vec(query)?);
         ensure!((1..=MAX_LIMIT).contains(&limit), "limit is {limit}; give 1 to {MAX_LIMIT}");
         let mut rest = items;
         if let Some(cursor) = self.cursor.as_ref().filter(|cursor| !cursor.is_empty()) {

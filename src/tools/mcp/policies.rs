@@ -56,7 +56,7 @@ pub async fn configuration(inspector: &Inspector) -> anyhow::Result<ToolOutput> 
     Ok(ToolOutput { data: json!({"configuration": data}), warnings })
 }
 
-/// By name. An object takes the place of a preset.
+/// Returns the policies by name, and any warnings. A stored object replaces the preset of the same name.
 async fn recommendation_policies(inspector: &Inspector) -> anyhow::Result<(BTreeMap<String, Value>, Vec<String>)> {
     let presets = PRESETS.map(|name| (name.into(), json!({"name": name, "builtIn": true, "spec": preset_spec(name)})));
     let (objects, warnings) = match inspector.objects(&Kind::RecommendationPolicy).await {
@@ -64,8 +64,8 @@ async fn recommendation_policies(inspector: &Inspector) -> anyhow::Result<(BTree
         listed => (listed?, Vec::new()),
     };
     let written = objects.iter().filter_map(|object| {
-        let (name, problem) =
-            (object["metadata"]["name"].as_str()?, RecommendationPolicy::read(&object.to_string()).err());
+        let name = object["metadata"]["name"].as_str()?;
+        let problem = RecommendationPolicy::read(&object.to_string()).err();
         Some((
             name.into(),
             json!({"name": name, "builtIn": false, "spec": object["spec"], "problems": Vec::from_iter(problem)}),
@@ -115,7 +115,7 @@ impl Listing {
     }
 }
 
-/// A policy is enabled by existing.
+/// `enable` is always true, since a policy is enabled by existing.
 fn summary(outline: &PolicyOutline) -> Value {
     let mut summary = json!(outline);
     summary["enable"] = true.into();

@@ -74,7 +74,8 @@ enum RuntimeMetric {
 }
 
 pub async fn list(session: &Session, Listing { filter, paging }: Listing) -> anyhow::Result<ToolOutput> {
-    let (snapshot, prices) = (session.fleet.snapshot().await?, Prices::default());
+    let snapshot = session.fleet.snapshot().await?;
+    let prices = Prices::default();
     let rows = filter.pick(&snapshot.rows, prices);
     let data = paging.page(
         &filter,
@@ -99,7 +100,8 @@ async fn find(
 
 pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> anyhow::Result<ToolOutput> {
     let sizing = find(session, workload).await?;
-    let (id, status) = (sizing.id(), sizing.status.clone().unwrap_or_default());
+    let id = sizing.id();
+    let status = sizing.status.clone().unwrap_or_default();
     let (pods, history) = tokio::join!(list_pods(&session.inspector, &id, &status), session.inspector.history(&id));
     let warnings = [pods.as_ref().err(), history.as_ref().err()]
         .into_iter()

@@ -15,7 +15,7 @@ pub struct Comparison {
     pub strategies: Vec<StrategyScore>,
 }
 
-/// Shares of 1. Each is unset where no row had a request.
+/// Slack and the figures for going over are shares of 1. Each is `None` if no row had a request.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StrategyScore {
@@ -63,7 +63,8 @@ impl fmt::Display for Comparison {
     }
 }
 
-/// In the order of the input. A namespace or a container has a column only where it takes one to tell rows apart.
+/// Writes the requests as CSV, in the order of the input. The namespace and the container get a column only if it is
+/// needed to tell rows apart.
 pub fn requests_csv(replays: &[(&UsageSeries, Vec<Amounts>)]) -> Result<String, csv::Error> {
     let has_namespaces = replays.windows(2).any(|pair| pair[0].0.subject.namespace != pair[1].0.subject.namespace);
     let has_containers = replays.iter().any(|(series, _)| series.baseline.len() > 1);

@@ -33,7 +33,7 @@ pub enum Health {
     Ok,
     Warning,
     Failed,
-    /// It could not be checked, as with too few permissions.
+    /// The check could not be made, for example for lack of permissions.
     Skipped,
 }
 

@@ -23,7 +23,7 @@ pub struct Explanation {
     pub kind: WorkloadKind,
     pub name: String,
     pub policy: Option<String>,
-    /// The one that the target came from.
+    /// The Recommendation that the target came from.
     pub recommendation: Option<String>,
     pub recommender: Option<Box<RecommenderStatus>>,
     pub conditions: Vec<ConditionRow>,
@@ -85,7 +85,8 @@ impl From<Sizing> for Explanation {
     fn from(sizing: Sizing) -> Self {
         let namespace = sizing.namespace().unwrap_or_default();
         let mut status = sizing.status.unwrap_or_default();
-        let (target, boost) = (status.target.unwrap_or_default(), status.boost.unwrap_or_default());
+        let target = status.target.unwrap_or_default();
+        let boost = status.boost.unwrap_or_default();
         let recommendation = target.has_recommendation().then(|| target.recommendation.name.clone());
         let names: BTreeSet<&String> = status.next_pod.keys().chain(status.recommended.keys()).collect();
         let containers = names.into_iter().map(|name| ContainerStages {
@@ -145,7 +146,7 @@ impl From<Sizing> for Explanation {
 }
 
 impl ContainerStages {
-    /// Those that it has, from the template to the Pod.
+    /// Lists the stages that the container has, from the template to the Pod.
     pub fn each(&self) -> impl Iterator<Item = (&'static str, Resources)> {
         let stages = [
             ("baseline", self.baseline),
@@ -170,7 +171,7 @@ impl ContainerStages {
 pub type Section = (String, Vec<String>);
 
 impl Explanation {
-    /// How the numbers came about.
+    /// Explains how the numbers came about.
     pub fn derivation(&self) -> Vec<Section> {
         let computed = self.recommender.iter().map(|recommender| {
             let reports = recommender.reports.iter().map(|Report { container, model, term, resources }| {
@@ -199,7 +200,7 @@ impl Explanation {
         computed.chain([heaps, reasons, guard]).collect()
     }
 
-    /// Its changes, OOM kills and episodes of pressure, newest first.
+    /// Lists the workload's changes, OOM kills and episodes of pressure, newest first.
     pub fn history(&self) -> Vec<(Timestamp, String)> {
         let incidents = self.reliability.iter().flat_map(|all| &all.recent).map(|one| (one.at.0, describe(one)));
         let mut all: Vec<_> = incidents.chain(self.changes.iter().map(|one| (one.at.0, one.message.clone()))).collect();

@@ -13,14 +13,15 @@ use crate::model::resources::Field;
 use crate::model::workload::{WorkloadKind, WorkloadRef};
 use crate::tools::export::Export;
 
-/// A strategic merge patch. Kustomize knows the schemas of Kubernetes' own kinds only, and would replace the whole
-/// list of containers in any other.
+/// Builds a strategic merge patch, which suits only built-in kinds. Kustomize knows no other schemas, and would replace
+/// a custom kind's whole list of containers.
 pub fn merge_patch(export: &Export, holder: &WorkloadRef) -> Value {
     let mut spec = json!({});
     for container in export.containers() {
         let mut resources = json!({});
         for field @ Field(side, resource) in Field::ALL {
-            // A null removes what the template has, and stays once that is committed.
+            // A null removes what the template has. It is always written, so that the patch stays the same once it is
+            // committed.
             resources[side.key()][resource.name()] =
                 json!(container.resources[field].map(|amount| resource.show(amount)));
         }
@@ -40,7 +41,8 @@ pub fn merge_patch(export: &Export, holder: &WorkloadRef) -> Value {
     patch
 }
 
-/// A JSON Patch, which fails if the containers have been reordered since. Knative's may have no name to test.
+/// Builds a JSON Patch that fails if the containers have been reordered since. A Knative container gets no such test,
+/// because it may have no name.
 pub fn json_patch(export: &Export, holder: &WorkloadRef) -> Value {
     let each = export.containers().flat_map(|container| {
         let mut listed = export.pod.containers.iter().filter(|other| list_of(other) == list_of(container));
@@ -82,7 +84,7 @@ pub fn csv(exports: &[Export]) -> Result<String, csv::Error> {
     Ok(String::from_utf8_lossy(&writer.into_inner().map_err(csv::IntoInnerError::into_error)?).into())
 }
 
-/// Both of Kruize's models give the same, under its short term.
+/// Reports the same sizes for both of Kruize's models, under its short term.
 pub fn experiment(export: &Export) -> Value {
     let resources = |container: Option<&Container>| {
         let figures = Figures::from_fn(|field| container?.resources[field].map(Quantity::as_f64));

@@ -1,4 +1,4 @@
-//! Every workload at a glance: a row for each, their totals, and ways to pick and order them.
+//! A summary of every workload: a row for each, their totals, and ways to pick and order them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,26 +16,26 @@ use crate::reconcile::fleet_summary::{Footprint, Phase, Problem, troubles};
 const DAY: i64 = 86_400;
 const HOURS_IN_A_MONTH: f64 = 730.0;
 
-/// By container, what its busiest Pod used on average over the last day that has samples.
+/// What each container used in its busiest Pod, on average over the last day that has samples.
 pub struct MeanUsage(BTreeMap<String, ByResource<Option<f64>>>);
 
 pub struct FleetRow {
     pub id: WorkloadId,
     pub phase: Phase,
     pub problems: Vec<(Problem, String)>,
-    /// The reason of its Ready condition.
+    /// The reason of the Sizing's `Ready` condition.
     pub reason: String,
     pub policy: Option<String>,
     pub replicas: Option<u32>,
     pub footprint: Footprint,
     pub is_recommended: bool,
-    /// Over all replicas.
+    /// The mean usage, added up over all replicas.
     pub used: Option<ByResource<f64>>,
-    /// The times of its last OOM kills.
+    /// The times of the workload's last OOM kills.
     pub kills: Vec<Timestamp>,
 }
 
-/// Of a core and a GiB for an hour.
+/// The prices of a core and of a GiB, for an hour.
 #[derive(Clone, Copy, Default)]
 pub struct Prices(pub ByResource<Option<f64>>);
 
@@ -76,7 +76,7 @@ pub enum Order {
     Savings,
 }
 
-/// Where a row comes in an order. No two rows share one.
+/// A row's position in an order. No two rows share a rank.
 pub type Rank = (i64, String, String, String);
 
 impl MeanUsage {
@@ -139,21 +139,22 @@ impl FleetRow {
 }
 
 impl Prices {
-    /// Nothing if neither is set.
+    /// Returns what the amounts cost for a month, or `None` if neither price is set.
     pub fn monthly(self, amounts: ByResource<f64>) -> Option<f64> {
         let hourly =
             [self.0.cpu.map(|price| price * amounts.cpu), self.0.memory.map(|price| price * amounts.memory / GIB)];
         hourly.into_iter().flatten().reduce(|a, b| a + b).map(|cost| cost * HOURS_IN_A_MONTH)
     }
 
-    /// With no prices a core counts as 8 GiB, which is about what clouds charge.
+    /// Turns CPU and memory into one number to sort by. Without prices a core counts as 8 GiB, which is about what
+    /// clouds charge.
     pub fn weigh(self, amounts: ByResource<f64>) -> f64 {
         self.monthly(amounts).unwrap_or(amounts.cpu + amounts.memory / GIB / 8.0)
     }
 }
 
 impl Filter {
-    /// In order.
+    /// Returns the rows that match, in the order of `sort`.
     pub fn pick<'a>(&self, rows: &'a [FleetRow], prices: Prices) -> Vec<&'a FleetRow> {
         let search = self.search.as_deref().unwrap_or_default().to_lowercase();
         let is_wanted = |row: &&FleetRow| {
@@ -172,7 +173,8 @@ impl Filter {
 #[derive(Default)]
 pub struct Totals {
     pub footprint: Footprint,
-    /// Requests above their recommendations, and those below. One large need must not hide all the waste.
+    /// Requests above their recommendations are summed apart from those below, so that one large need cannot hide all
+    /// the waste.
     pub excess: ByResource<f64>,
     pub shortfall: ByResource<f64>,
     pub used: ByResource<f64>,
@@ -197,14 +199,14 @@ impl Totals {
     }
 }
 
-/// The start of each of the last days in UTC, oldest first, and its OOM kills.
+/// Returns the start of each of the last days in UTC, oldest first, with its number of OOM kills.
 pub fn kills_by_day(rows: &[FleetRow], days: i64, now: Timestamp) -> Vec<(i64, usize)> {
     let day_of = |time: Timestamp| time.as_second().div_euclid(DAY);
     let count = |day| rows.iter().flat_map(|row| &row.kills).filter(|&&at| day_of(at) == day).count();
     (day_of(now) + 1 - days..=day_of(now)).map(|day| (day * DAY, count(day))).collect()
 }
 
-/// The most pressing first, and of those the largest.
+/// Lists the workloads that have a problem: the most pressing problem first, and then the largest workload.
 pub fn with_problems(rows: &[FleetRow], prices: Prices) -> Vec<(&FleetRow, Problem, &str)> {
     let mut all: Vec<_> = rows
         .iter()

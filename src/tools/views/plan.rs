@@ -35,12 +35,12 @@ pub struct PlannedWorkload {
 #[derive(Serialize)]
 struct PlannedContainer {
     name: String,
-    /// As in a Pod's spec.
+    /// The resources, in the shape that they have in a Pod's spec.
     resources: BTreeMap<&'static str, BTreeMap<String, String>>,
-    /// Its CPU and memory during a startup boost.
+    /// The container's CPU and memory during a startup boost.
     #[serde(skip_serializing_if = "Option::is_none")]
     startup: Option<Resources>,
-    /// The one that snug sets.
+    /// The JVM heap that snug sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     heap: Option<Heap>,
     #[serde(skip)]
@@ -60,7 +60,7 @@ impl OfflinePlan {
                 resolved.errors.iter().map(|error| format!("{}/{}: {}", id.namespace, id.workload, error.message)),
             );
             plan.workloads.push(PlannedWorkload::new(&id, &workload, &forecast, &resolved.errors));
-            // As in a cluster, each approval takes quota from those after it.
+            // Each approval takes quota from those after it, as it would in a cluster.
             index.assume(&id, forecast.guarded.target, forecast.guarded.record);
         }
         plan
@@ -129,7 +129,7 @@ impl PlannedContainer {
     }
 }
 
-/// All that it has under `resources`, storage and devices included.
+/// Returns all that the container has under `resources`, storage and devices included.
 pub fn as_in_a_spec(container: &Container) -> BTreeMap<&'static str, BTreeMap<String, String>> {
     let sized = Field::ALL
         .into_iter()

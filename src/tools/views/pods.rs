@@ -14,12 +14,12 @@ pub struct PodRow {
     pub ready: bool,
     pub restarts: u32,
     pub requests: Amounts,
-    /// A reason's name. Unset where snug has no target for it, or lists too many others.
+    /// A reason's name. There is none if snug has no target for the Pod, or if the Sizing's list of Pods is cut short.
     pub state: Option<String>,
     pub message: String,
 }
 
-/// Those that are not at the target come first.
+/// Lists the Pods, starting with those that are not at the target.
 pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodRow> {
     let off_target = status.pods.iter().flat_map(|pods| &pods.off_target);
     let notes: Vec<&PodNote> = off_target.chain(status.boost.iter().flat_map(|boost| &boost.pods)).collect();
@@ -33,7 +33,9 @@ pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodRow
             }
             None => (lists_all.then(|| Code::AtTarget.to_string()), String::new()),
         };
-        let (name, node, requests) = (pod.name.clone(), pod.node.clone(), pod.spec.total().requests);
+        let name = pod.name.clone();
+        let node = pod.node.clone();
+        let requests = pod.spec.total().requests;
         PodRow { name, node, ready: pod.ready, restarts: pod.restarts(), requests, state, message }
     });
     let mut all: Vec<_> = each.collect();

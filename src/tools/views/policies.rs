@@ -15,7 +15,7 @@ use crate::settings::recommendation_policy::{Method, RecommendationPolicy};
 pub struct PolicyOutline {
     pub name: String,
     pub priority: String,
-    /// Each of its `targetRefs`, in words.
+    /// Each of the policy's `targetRefs`, in words.
     pub selects: Vec<String>,
     pub now: WindowOutline,
     pub next: Option<WindowOutline>,
@@ -25,7 +25,7 @@ pub struct PolicyOutline {
     pub spec: AutoscalingPolicySpec,
 }
 
-/// A stretch of one mode. An end is unset where the schedule gives none.
+/// A period in one mode. An end is `None` where the schedule gives none.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WindowOutline {
@@ -73,7 +73,7 @@ fn in_words(PolicyTarget { kind, name, namespace, label_selector, .. }: &PolicyT
     format!("Each {kind}{name} in {namespace}{}", labels.unwrap_or_default())
 }
 
-/// The spec of a RecommendationPolicy that does what the preset does.
+/// Returns the spec of a RecommendationPolicy that does what the preset does.
 pub fn preset_spec(name: &str) -> Option<Value> {
     let RecommendationPolicy { method: Method::Rules(rules), every, .. } = RecommendationPolicy::preset(name)? else {
         return None;

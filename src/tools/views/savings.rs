@@ -15,7 +15,8 @@ pub struct Savings<'a> {
 
 impl fmt::Display for Savings<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut rows, mut total) = (Vec::new(), ByResource::<Option<f64>>::default());
+        let mut rows = Vec::new();
+        let mut total = ByResource::<Option<f64>>::default();
         for (analysis, results) in &self.analyses {
             let subject = &analysis.subject;
             for (name, current) in &analysis.current {
@@ -29,7 +30,8 @@ impl fmt::Display for Savings<'_> {
                     vec![or_dash(&subject.namespace), format!("{}/{}", subject.kind, subject.name), or_dash(name)];
                 row.push(if subject.is_namespace() { "-".into() } else { analysis.pods.to_string() });
                 row.extend(Resource::ALL.map(|resource| {
-                    let (now, then) = (current.requests[resource], recommended.requests[resource]);
+                    let now = current.requests[resource];
+                    let then = recommended.requests[resource];
                     text::transition(resource.request(), now, then.or(now))
                 }));
                 row.extend(Resource::ALL.map(|resource| signed(resource, saved[resource])));
@@ -72,7 +74,7 @@ fn or_dash(text: &str) -> String {
     if text.is_empty() { "-" } else { text }.into()
 }
 
-/// Negative where more is needed.
+/// Formats a saving, which is negative where more is needed.
 fn signed(resource: Resource, value: Option<f64>) -> String {
     let Some(value) = value else { return "-".into() };
     let amount = resource.rounded(value.abs());

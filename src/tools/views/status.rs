@@ -33,7 +33,7 @@ pub struct WorkloadStatus {
     reason: String,
     message: String,
     containers: Vec<ContainerStatus>,
-    /// Absent while there is no target to count against.
+    /// The tally is absent while there is no target to count against.
     #[serde(skip_serializing_if = "Option::is_none")]
     pods: Option<PodTally>,
     reasons: Vec<String>,
@@ -118,7 +118,7 @@ impl UnusedRecommendation {
     pub fn new(namespace: String, recommendation: Recommendation) -> Option<Self> {
         let (reason, message) =
             match recommendation.conditions.into_iter().find(|condition| condition.type_ == ACCEPTED) {
-                // It is no news that a user's own outranks the computed one.
+                // snug's own Recommendation is not listed, since a user's is expected to outrank it.
                 Some(accepted) if accepted.status == "True" || recommendation.is_own => return None,
                 Some(refused) => (refused.reason, refused.message),
                 None => ("NotSeen".into(), NOT_SEEN.into()),

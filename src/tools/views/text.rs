@@ -14,7 +14,8 @@ pub fn printable(text: &str) -> String {
 
 const GAP: usize = 3;
 
-/// Columns in the manner of kubectl. With a width in the format, as `{view:80}` has, they wrap between words to fit it.
+/// Writes columns in the manner of kubectl. If the format has a width, as `{view:80}` has, cells wrap between words to
+/// fit it.
 pub fn table(f: &mut fmt::Formatter<'_>, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> fmt::Result {
     let rows: Vec<Vec<String>> = rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
     let mut table = Table::new();
@@ -35,7 +36,8 @@ pub fn table(f: &mut fmt::Formatter<'_>, header: &[&str], rows: impl IntoIterato
     writeln!(f, "{}", table.set_content_arrangement(ContentArrangement::Dynamic).set_width(narrow(width)).trim_fmt())
 }
 
-/// One row, where columns would break names. Each cell has its title, and lines after the first are indented.
+/// Writes one row as titled cells, for a terminal so narrow that columns would break names. Lines after the first are
+/// indented.
 fn record(f: &mut fmt::Formatter<'_>, header: &[&str], row: &[String], width: usize) -> fmt::Result {
     let mut line = String::new();
     for field in header.iter().zip(row).map(|(title, cell)| format!("{}: {cell}", title.to_lowercase())) {
@@ -51,13 +53,13 @@ pub fn amount(field: Field, amount: Option<Quantity>) -> String {
     amount.map_or("-".into(), |amount| field.1.show(amount))
 }
 
-/// `100m → 250m`, or just the amount if it stays.
+/// Formats a change as `100m → 250m`, or just the amount if it stays.
 pub fn transition(field: Field, before: Option<Quantity>, after: Option<Quantity>) -> String {
     let show = |quantity| amount(field, quantity);
     if before == after { show(after) } else { format!("{} → {}", show(before), show(after)) }
 }
 
-/// Notes under a table, grouped by what they are about.
+/// Formats the notes that go under a table, grouped by what they are about.
 pub fn notes(subjects: impl IntoIterator<Item = (String, Vec<String>)>) -> String {
     let groups = subjects.into_iter().filter(|(_, lines)| !lines.is_empty()).map(|(subject, lines)| {
         let lines: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();
@@ -66,7 +68,7 @@ pub fn notes(subjects: impl IntoIterator<Item = (String, Vec<String>)>) -> Strin
     groups.collect()
 }
 
-/// For totals, where an exact quantity would be noise: `250m`, `12.5 cores`, `300 MiB` or `1.5 GiB`.
+/// Formats a total, for which an exact quantity would be noise: `250m`, `12.5 cores`, `300 MiB` or `1.5 GiB`.
 pub fn roughly(resource: Resource, value: f64) -> String {
     let (scaled, unit) = match (resource, value.abs()) {
         (Resource::Cpu, ..0.0005) | (Resource::Memory, ..1.0) => return "0".into(),
@@ -82,7 +84,7 @@ pub fn roughly(resource: Resource, value: f64) -> String {
     format!("{} {unit}", if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits })
 }
 
-/// So that a spreadsheet does not take it for a formula.
+/// Escapes a name for CSV, so that a spreadsheet does not take it for a formula.
 pub fn inert(name: &str) -> String {
     format!("{}{}", if name.starts_with(['=', '+', '-', '@']) { "'" } else { "" }, printable(name))
 }
@@ -103,7 +105,8 @@ mod tests {
     fn a_table_wraps_to_the_width_that_it_is_given_and_loses_nothing() {
         let rows = || [vec!["web".into(), "a message of several words that runs on and on".into()]];
         let view = fmt::from_fn(|f| table(f, &["NAME", "MESSAGE"], rows()));
-        let (whole, narrow) = (view.to_string(), format!("{view:30}"));
+        let whole = view.to_string();
+        let narrow = format!("{view:30}");
         assert!(whole.lines().count() == 2 && narrow.lines().all(|line| line.len() <= 30), "{narrow}");
         assert!(whole.split_whitespace().eq(narrow.split_whitespace()));
     }

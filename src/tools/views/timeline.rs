@@ -1,4 +1,4 @@
-//! One resource of one container over time: what it used, what it had, and what happened to it.
+//! The history of one resource of one container: what it used, what it had, and what happened to it.
 
 use std::ops::Range;
 
@@ -9,9 +9,9 @@ use crate::model::quantity::Quantity;
 use crate::model::resources::{Resource, Resources};
 use crate::reconcile::status::report::MAX_CHANGES;
 
-/// The seconds throttled in each second from which it is marked.
+/// Throttling is marked on a chart from this many seconds throttled in each second.
 const THROTTLED: f64 = 0.05;
-/// More points than this would not show.
+/// A chart is too narrow to show more points than this.
 const MAX_POINTS: i64 = 360;
 
 /// Times are Unix seconds, and values are cores or bytes.
@@ -34,7 +34,8 @@ pub struct Level {
 pub struct SizeSeries {
     pub now: Option<Quantity>,
     pub levels: Vec<Level>,
-    /// For the time before snug recorded any: the first of those, or the baseline until snug changed it.
+    /// The size assumed for the time before snug recorded any: the first recorded size, or the baseline until snug
+    /// changed it.
     pub assumed: Option<Level>,
 }
 
@@ -68,7 +69,8 @@ impl Timeline {
             all.filter(|level| level.during.end > period.start && level.during.start < period.end)
         };
         let changed = status.changes.last().map(|change| change.at.0.as_second());
-        let (tracks, now) = (Track::of_sizes(resource), status.sizes_of(container, resource));
+        let tracks = Track::of_sizes(resource);
+        let now = status.sizes_of(container, resource);
         let mut sizes =
             [0, 1, 2].map(|index| SizeSeries::new(levels(tracks[index]).collect(), now[index], changed, &period));
         if let Some(first) = status.changes.first().map(|change| change.at.0.as_second()) {
@@ -115,7 +117,8 @@ impl Timeline {
 }
 
 impl SizeSeries {
-    /// History is saved hourly, so the Sizing speaks for the time since then, or since its last change.
+    /// History is saved only hourly, so the Sizing's current size covers the time since the last record or the last
+    /// change.
     fn new(recorded: Vec<Level>, now: Option<Quantity>, changed: Option<i64>, period: &Range<i64>) -> Self {
         let newest = recorded.last().map(|last| last.during.start);
         let since = newest.into_iter().chain(changed).max().unwrap_or(period.end).clamp(period.start, period.end);
@@ -128,7 +131,8 @@ impl SizeSeries {
         Self { now, levels, assumed: assumed.filter(|level| !level.during.is_empty()) }
     }
 
-    /// A record that begins after snug's first change says nothing of the time before that.
+    /// Assumes the size `before` up to snug's first change, if the records begin after that change and so say nothing
+    /// of the earlier time.
     fn began_as(&mut self, before: Option<Quantity>, first_change: i64, period: &Range<i64>) {
         let Some(first) =
             self.levels.first_mut().filter(|first| first_change < first.during.start + Track::CpuRequest.seconds())
