@@ -1,4 +1,4 @@
-//! How soon snug reacts under a real kubelet. `docs/performance.md` has the method.
+//! Measures how soon snug reacts under a real kubelet. `docs/performance.md` has the method.
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a benchmark that cannot run should stop")]
 
@@ -21,7 +21,7 @@ fn main() {
     let _snug = Snug::start("snug-system", &["--kubelet-insecure-tls"]);
     let scope = Scope::create("bench", true);
     let boosts: Vec<[Duration; 3]> = (0..ROUNDS).map(|round| end_a_boost(&scope, &format!("boost-{round}"))).collect();
-    let raises = (0..ROUNDS).map(|round| answer_a_kill(&scope, &format!("oom-{round}"))).collect();
+    let raises = (0..ROUNDS).map(|round| raise_after_a_kill(&scope, &format!("oom-{round}"))).collect();
 
     println!("\n| Of {ROUNDS} Pods, ms | Median | Slowest |\n|---|--:|--:|");
     report("Boost: from Ready to the resize being sent", boosts.iter().map(|times| times[0]).collect());
@@ -56,7 +56,7 @@ fn end_a_boost(scope: &Scope, name: &str) -> [Duration; 3] {
     [sent, applied, shown]
 }
 
-fn answer_a_kill(scope: &Scope, name: &str) -> Duration {
+fn raise_after_a_kill(scope: &Scope, name: &str) -> Duration {
     let mut hungry = annotated(workload("ReplicaSet", name), "reliability.oom.memory-bump-up.enabled: 'true'");
     hungry["spec"]["template"]["spec"]["containers"] = json!([hungry_container("limits: {cpu: 500m, memory: 64Mi}")]);
     scope.apply(hungry);

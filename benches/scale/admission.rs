@@ -1,27 +1,29 @@
-//! The webhook's role alone, beside an empty handler on the same stack.
+//! Measures the webhook's role alone, beside an empty handler on the same stack.
 
 use std::time::{Duration, Instant};
 
 use crate::Bench;
-use crate::empty::Empty;
-use crate::load::{Load, Sample};
+use crate::empty::EmptyServer;
+use crate::load::{Load, LoadResult};
 use crate::measure::{peak_memory, time_lists};
 
 const ROUNDS: usize = 5;
 const ROUND: Duration = Duration::from_secs(3);
-/// Requests a second for the latency figures: well below what either server can take.
+/// The latency figures are taken at this many requests a second, well below what either server can take.
 const OFFERED: u32 = 2000;
 
 pub fn measure(bench: &Bench) {
-    let (listing, began) = (time_lists(&[]), Instant::now());
+    let listing = time_lists(&[]);
+    let began = Instant::now();
     let snug = bench.start(&["--roles=webhook"]);
     println!("Ready after {:.1?}; its lists alone take {listing:.1?}", began.elapsed());
 
-    let (load, empty) = (Load::new(bench), Empty::start(bench.certs.path()));
+    let load = Load::new(bench);
+    let empty = EmptyServer::start(bench.certs.path());
     let sized = || snug.metric(r#"snug_admissions_total{result="sized",dry_run="false""#);
     let servers = [(empty.child.id(), empty.port), (snug.child.id(), snug.https)];
     // The servers take turns, so that a noisy spell falls on both.
-    let rounds: Vec<[[Sample; 2]; 2]> = (0..ROUNDS)
+    let rounds: Vec<[[LoadResult; 2]; 2]> = (0..ROUNDS)
         .map(|_| servers.map(|(pid, port)| [None, Some(OFFERED)].map(|rate| load.run(pid, port, rate, ROUND))))
         .collect();
     let sent: usize = rounds.iter().flat_map(|round| &round[1]).map(|sample| sample.requests).sum();
@@ -32,8 +34,8 @@ pub fn measure(bench: &Bench) {
     println!("{}", peak_memory(snug.child.id()));
 }
 
-fn report(rounds: &[[[Sample; 2]; 2]]) {
-    type Figure = fn(&[Sample; 2]) -> f64;
+fn report(rounds: &[[[LoadResult; 2]; 2]]) {
+    type Figure = fn(&[LoadResult; 2]) -> f64;
     let figures: [(String, Figure); 7] = [
         ("Flat out: CPU a request, µs".into(), |[flat, _]| flat.cpu_micros),
         ("Flat out: requests a second".into(), |[flat, _]| flat.per_second),

@@ -1,23 +1,25 @@
-//! How long the console's pages take.
+//! Measures how long the console's pages take.
 
 use std::time::Instant;
 
 use crate::measure::peak_memory;
 use crate::support::await_within;
 use crate::support::console::Console;
-use crate::{Bench, PATIENCE};
+use crate::{Bench, SETTLE_TIMEOUT};
 
 pub fn measure(bench: &Bench) {
     let middle = format!("/workloads?sort=savings&page={}", bench.workloads / 100);
-    let (console, began) = (Console::start(&[]), Instant::now());
+    let console = Console::start(&[]);
+    let began = Instant::now();
     let load = |path: &str| {
-        let (start, (status, body)) = (Instant::now(), console.fetch(path, &[]));
+        let start = Instant::now();
+        let (status, body) = console.fetch(path, &[]);
         assert_eq!(status, 200, "{body}");
         (start.elapsed(), body)
     };
     load("/");
     println!("The console's first page took {:.1?}", began.elapsed());
-    await_within(PATIENCE, || load("/").1.contains("Usage may be missing"), false);
+    await_within(SETTLE_TIMEOUT, || load("/").1.contains("Usage may be missing"), false);
     println!("It had all usage after {:.1?}\n\n| Page | Median of 21, ms |\n|---|--:|", began.elapsed());
     let one = "/workloads/bench-7/deployment/web-350";
     for path in ["/", &middle, "/workloads?search=web-35", one, &format!("{one}/apply")] {

@@ -1,4 +1,5 @@
-//! The floor: the same server, TLS, runtime and allocator as snug's, reading each body and answering with a constant.
+//! A server that shows the least an admission can cost. It has snug's HTTP stack, TLS, runtime and allocator, and only
+//! reads each body and answers with a constant.
 
 use std::path::Path;
 use std::process::{Child, Command};
@@ -20,21 +21,22 @@ pub const ADDRESS: &str = "EMPTY_HANDLER_ADDRESS";
 
 const ALLOWED: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"705ab4f5-6393-11e8-b7cc-42010a800002","allowed":true}}"#;
 
-pub struct Empty {
+pub struct EmptyServer {
     pub child: Child,
     pub port: u16,
 }
 
-impl Empty {
+impl EmptyServer {
     pub fn start(certs: &Path) -> Self {
-        let (port, mut command) = (free_port(), Command::new(std::env::current_exe().unwrap()));
+        let port = free_port();
+        let mut command = Command::new(std::env::current_exe().unwrap());
         let child = command.current_dir(certs).env(ADDRESS, format!("127.0.0.1:{port}")).spawn().unwrap();
         await_true(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
         Self { child, port }
     }
 }
 
-impl Drop for Empty {
+impl Drop for EmptyServer {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -9,16 +9,18 @@ use integer_encoding::VarIntWriter;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-pub fn of(deployment: &str, seed: u64) -> Value {
+pub fn made_up(deployment: &str, seed: u64) -> Value {
     let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap();
     let container = json!({"name": "app", "observed": {"from": now - SignedDuration::from_hours(360), "until": now}, "series": series(seed, now)});
     let spec = json!({"targetRef": {"kind": "Deployment", "name": deployment}, "version": 1, "savedAt": now, "containers": [container]});
     json!({"kind": "UsageHistory", "metadata": {"name": format!("deployment-{deployment}")}, "spec": spec})
 }
 
-/// Fifteen days of every track but a JVM's, in version 1. CPU varies threefold from slot to slot, and memory by a third.
+/// Encodes fifteen days of every track but a JVM's, in format version 1. CPU varies threefold from slot to slot, and
+/// memory by a third.
 fn series(seed: u64, now: Timestamp) -> String {
-    let (cpu, memory) = (1000..1110, 3050..3080);
+    let cpu = 1000..1110;
+    let memory = 3050..3080;
     let tracks = [
         (300, &cpu),
         (300, &memory),
@@ -30,7 +32,8 @@ fn series(seed: u64, now: Timestamp) -> String {
         (900, &cpu),
         (900, &memory),
     ];
-    let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::new());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut bytes = Vec::new();
     let sizes = [&cpu, &memory].repeat(3).into_iter().map(|codes| (3600, codes)).zip(15..);
     for ((seconds, codes), number) in tracks.into_iter().zip(1_i64..).chain(sizes) {
         let count = 15 * 86_400 / seconds;

@@ -22,16 +22,16 @@ use crate::support::manifests::{merged, yaml};
 use crate::support::stand_in::{StandIn, serve};
 
 pub struct Kubelets {
-    seen: Arc<Mutex<Seen>>,
+    observed: Arc<Mutex<Observed>>,
     servers: Mutex<Vec<StandIn>>,
     runtime: Runtime,
 }
 
 #[derive(Default)]
-struct Seen {
-    /// When each started, by node and UID.
+struct Observed {
+    /// The start time of each Pod, by node and UID.
     pods: HashMap<String, HashMap<String, Timestamp>>,
-    /// When the first resize of each workload came.
+    /// The time of each workload's first resize.
     resizes: HashMap<String, Instant>,
 }
 
@@ -41,24 +41,26 @@ pub fn node_name(number: usize) -> String {
 
 impl Kubelets {
     pub fn start() -> Self {
-        let kubelets = Self { seen: Arc::default(), servers: Mutex::default(), runtime: Runtime::new().unwrap() };
+        let kubelets = Self { observed: Arc::default(), servers: Mutex::default(), runtime: Runtime::new().unwrap() };
         kubelets.register(CLUSTER.list("Node").len());
-        let seen = kubelets.seen.clone();
+        let observed = kubelets.observed.clone();
         let events = watcher(Api::<Pod>::all(client()), watcher::Config::default()).default_backoff();
         kubelets.runtime.spawn(
-            events.for_each_concurrent(8, move |event| report(event.ok().and_then(|event| seen.lock().take(event)))),
+            events
+                .for_each_concurrent(8, move |event| report(event.ok().and_then(|event| observed.lock().take(event)))),
         );
         kubelets
     }
 
-    /// Until there are so many nodes.
+    /// Adds nodes until there are `count` of them.
     pub fn register(&self, count: usize) {
         let mut servers = self.servers.lock();
         for name in (servers.len()..count).map(node_name) {
-            let (seen, node) = (self.seen.clone(), name.clone());
+            let observed = self.observed.clone();
+            let node = name.clone();
             let server = serve(
                 [127, 0, 0, 1],
-                Router::new().route("/stats/summary", get(async move || seen.lock().summary(&node))),
+                Router::new().route("/stats/summary", get(async move || observed.lock().summary(&node))),
             );
             CLUSTER.apply(json!({"kind": "Node", "metadata": {"name": name}}));
             CLUSTER.patch("Node", &name, json!({"spec": {"taints": null}}));
@@ -71,21 +73,22 @@ impl Kubelets {
         }
     }
 
-    /// When a Pod of this workload was first resized, since this was last asked.
+    /// Returns when a Pod of this workload was first resized since the last call.
     pub fn take_resize(&self, workload: &str) -> Option<Instant> {
-        self.seen.lock().resizes.remove(workload)
+        self.observed.lock().resizes.remove(workload)
     }
 }
 
-impl Seen {
-    /// Gives the Pod and its new status, if it needs one.
+impl Observed {
+    /// Records the event, and returns the Pod with its new status if it needs one.
     fn take(&mut self, event: Event<Pod>) -> Option<(Pod, Value)> {
         let (pod, is_gone) = match event {
             Event::Apply(pod) | Event::InitApply(pod) => (pod, false),
             Event::Delete(pod) => (pod, true),
             Event::Init | Event::InitDone => return None,
         };
-        let (spec, started) = (pod.spec.as_ref()?, pod.creation_timestamp()?.0);
+        let spec = pod.spec.as_ref()?;
+        let started = pod.creation_timestamp()?.0;
         let on_node = self.pods.entry(spec.node_name.clone()?).or_default();
         if is_gone {
             on_node.remove(&pod.uid()?);
@@ -119,8 +122,8 @@ impl Seen {
     }
 }
 
-async fn report(news: Option<(Pod, Value)>) {
-    let Some((pod, status)) = news else { return };
+async fn report(update: Option<(Pod, Value)>) {
+    let Some((pod, status)) = update else { return };
     let api = Api::<Pod>::namespaced(client(), &pod.namespace().unwrap());
     // The Pod may have gone.
     let _ = api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(status)).await;

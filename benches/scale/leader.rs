@@ -1,4 +1,4 @@
-//! One process with all three roles.
+//! Measures a single process that has all three roles.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -6,10 +6,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::Bench;
-use crate::empty::Empty;
+use crate::empty::EmptyServer;
 use crate::load::Load;
 use crate::measure::{cpu_time, peak_memory, resident_mebibytes, time_lists};
-use crate::population::{REPLICAS, add_pod, place, pod_name};
+use crate::population::{REPLICAS, add_pod, locate, pod_name};
 use crate::recommender::{use_restless_policy, use_steady_policy};
 use crate::support::api::Scope;
 use crate::support::during::during;
@@ -18,12 +18,13 @@ use crate::support::process::Snug;
 use crate::support::proxy::Proxy;
 use crate::support::{await_eq, await_true};
 
-const REST: Duration = Duration::from_secs(90);
+const IDLE_PERIOD: Duration = Duration::from_secs(90);
 const CHANGES: usize = 200;
 const CHURN_MINUTES: u32 = 20;
 
 pub fn measure(bench: &Bench) {
-    let (listing, began) = (time_lists(&["Pod"]), Instant::now());
+    let listing = time_lists(&["Pod"]);
+    let began = Instant::now();
     let direct = bench.start(&[]);
     println!("Ready after {:.1?}; its lists alone take {listing:.1?}", began.elapsed());
     drop(direct);
@@ -31,32 +32,34 @@ pub fn measure(bench: &Bench) {
     let proxy = Proxy::start();
     let snug = bench.start(&[&proxy.flag()]);
     bench.await_state(&snug, "sized");
-    rest(&snug, &proxy);
+    measure_idle(&snug, &proxy);
     change_recommendations(bench);
     admit_while_busy(bench, &snug, &proxy);
     println!("{}", peak_memory(snug.child.id()));
 }
 
-fn rest(snug: &Snug, proxy: &Proxy) {
-    let (began, cpu) = (Instant::now(), cpu_time(snug.child.id()));
-    sleep(REST);
+fn measure_idle(snug: &Snug, proxy: &Proxy) {
+    let began = Instant::now();
+    let cpu = cpu_time(snug.child.id());
+    sleep(IDLE_PERIOD);
     let mut writes = BTreeMap::<String, usize>::new();
     for call in proxy.calls_since(began).iter().filter(|call| call.is_write) {
         *writes.entry(call.resource()).or_default() += 1;
     }
-    let millicores = (cpu_time(snug.child.id()) - cpu).as_millis() / u128::from(REST.as_secs());
-    println!("At rest for {REST:?}: {millicores}m of CPU, and these writes: {writes:?}");
+    let millicores = (cpu_time(snug.child.id()) - cpu).as_millis() / u128::from(IDLE_PERIOD.as_secs());
+    println!("At rest for {IDLE_PERIOD:?}: {millicores}m of CPU, and these writes: {writes:?}");
 }
 
-/// One at a time, and slowly enough for the resize limiter.
+/// Changes Recommendations one at a time, slowly enough that the resize limiter delays none.
 fn change_recommendations(bench: &Bench) {
-    let places = || (0..CHANGES).map(|change| place(change * bench.workloads / CHANGES));
+    let workloads = || (0..CHANGES).map(|change| locate(change * bench.workloads / CHANGES));
     let time = |(scope, name): (Scope, String)| {
         // A kept cluster may hold the last run's size.
         let last = scope.get("Recommendation", &name)["spec"]["containers"][0]["requests"]["cpu"].clone();
         let requests = if last == "2000m" { "{cpu: 5000m, memory: 1Gi}" } else { "{cpu: 2000m, memory: 1Gi}" };
         bench.kubelets.take_resize(&name);
-        let (began, mut sent) = (Instant::now(), None);
+        let began = Instant::now();
+        let mut sent = None;
         scope.apply(recommendation("Deployment", &name, requests));
         await_true(|| {
             sent = bench.kubelets.take_resize(&name);
@@ -66,7 +69,7 @@ fn change_recommendations(bench: &Bench) {
         sleep(Duration::from_millis(200).saturating_sub(began.elapsed()));
         sent.unwrap() - began
     };
-    let mut times: Vec<Duration> = places().map(time).collect();
+    let mut times: Vec<Duration> = workloads().map(time).collect();
     times.sort();
     let [median, p99] = [50, 99].map(|rank| times[CHANGES * rank / 100].as_millis());
     println!("From a Recommendation to its resize, of {CHANGES}: p50 {median} ms, p99 {p99} ms");
@@ -74,7 +77,8 @@ fn change_recommendations(bench: &Bench) {
 
 /// The empty handler takes the same load at the same time, to show what the busy machine alone costs.
 fn admit_while_busy(bench: &Bench, snug: &Snug, proxy: &Proxy) {
-    let (load, empty) = (&Load::new(bench), Empty::start(bench.certs.path()));
+    let load = &Load::new(bench);
+    let empty = EmptyServer::start(bench.certs.path());
     let servers = [(empty.child.id(), empty.port), (snug.child.id(), snug.https)];
     let report = |name: &str| {
         let run = |(pid, port)| move || load.run(pid, port, Some(500), Duration::from_secs(15));
@@ -101,20 +105,23 @@ fn admit_while_busy(bench: &Bench, snug: &Snug, proxy: &Proxy) {
     println!();
 }
 
-/// Pods are replaced one after another, all over the cluster. It is too long to do at both sizes.
+/// Replaces Pods one after another, all over the cluster. That takes too long to do at both sizes.
 pub fn measure_churn(bench: &Bench) {
     if !bench.is_full() {
         return println!("Left for the full size.");
     }
-    let (snug, replaced) = (bench.start(&[]), AtomicUsize::new(0));
+    let snug = bench.start(&[]);
+    let replaced = AtomicUsize::new(0);
     bench.await_state(&snug, "sized");
     let replace = || {
         let number = replaced.fetch_add(1, Relaxed);
-        let (index, replica) = (number * 53 % bench.workloads, number / bench.workloads % REPLICAS);
-        place(index).0.delete("Pod", &pod_name(index, replica));
+        let index = number * 53 % bench.workloads;
+        let replica = number / bench.workloads % REPLICAS;
+        locate(index).0.delete("Pod", &pod_name(index, replica));
         add_pod(index, replica);
     };
-    let (pid, minute) = (snug.child.id(), Duration::from_secs(60));
+    let pid = snug.child.id();
+    let minute = Duration::from_secs(60);
     let cpu = cpu_time(pid);
     let resident: Vec<u64> = during(50, replace, || {
         (0..CHURN_MINUTES).inspect(|_| sleep(minute)).map(|_| resident_mebibytes(pid)).collect()

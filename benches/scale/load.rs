@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::Bench;
 use crate::measure::cpu_time;
-use crate::population::{next_pod, place, variables};
+use crate::population::{locate, next_pod, variables};
 use crate::support::manifests::review;
 
 const CONNECTIONS: u32 = 16;
@@ -28,7 +28,7 @@ pub struct Load {
     bodies: Vec<Bytes>,
 }
 
-pub struct Sample {
+pub struct LoadResult {
     pub requests: usize,
     pub cpu_micros: f64,
     pub per_second: f64,
@@ -38,9 +38,10 @@ pub struct Sample {
 }
 
 impl Load {
-    /// Has a review for every workload.
+    /// Prepares an AdmissionReview for every workload.
     pub fn new(bench: &Bench) -> Self {
-        let (certs, mut bodies) = (bench.certs.path(), reviews(bench.workloads));
+        let certs = bench.certs.path();
+        let mut bodies = reviews(bench.workloads);
         fastrand::Rng::with_seed(1).shuffle(&mut bodies);
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(certs.join("ca.crt")).unwrap()).unwrap();
@@ -50,14 +51,18 @@ impl Load {
         Self { tls: Arc::new(config).into(), bodies }
     }
 
-    /// With no `rate`, each connection sends as fast as it is answered.
+    /// Sends `rate` reviews a second. Without a rate, each connection sends as fast as it is answered.
     #[tokio::main(flavor = "current_thread")]
-    pub async fn run(&self, pid: u32, port: u16, rate: Option<u32>, length: Duration) -> Sample {
+    pub async fn run(&self, pid: u32, port: u16, rate: Option<u32>, length: Duration) -> LoadResult {
         let connections = join_all((0..CONNECTIONS).map(|_| self.connect(port))).await;
-        let (began, cpu_before) = (Instant::now(), cpu_time(pid));
+        let began = Instant::now();
+        let cpu_before = cpu_time(pid);
         let senders = connections.into_iter().zip(0..).map(async |(mut connection, first)| {
             let mut latencies = Vec::new();
-            for number in (first..).step_by(CONNECTIONS as usize).take_while(|_| began.elapsed() < length) {
+            for number in (first..).step_by(CONNECTIONS as usize) {
+                if began.elapsed() >= length {
+                    break;
+                }
                 // A request that waits behind a stalled one is late too.
                 let mut behind = Duration::ZERO;
                 if let Some(due) = rate.map(|rate| began + Duration::from_secs(1) * number / rate) {
@@ -69,10 +74,12 @@ impl Load {
             latencies
         });
         let mut latencies = join_all(senders).await.concat();
-        let (elapsed, cpu, requests) = (began.elapsed(), cpu_time(pid) - cpu_before, latencies.len());
+        let elapsed = began.elapsed();
+        let cpu = cpu_time(pid) - cpu_before;
+        let requests = latencies.len();
         latencies.sort();
         let micros = |duration: Duration| duration.as_secs_f64() * 1e6;
-        Sample {
+        LoadResult {
             requests,
             cpu_micros: micros(cpu) / requests as f64,
             per_second: requests as f64 / elapsed.as_secs_f64(),
@@ -109,10 +116,10 @@ fn reviews(workloads: usize) -> Vec<Bytes> {
     let mut ownerless = next_pod(0);
     ownerless["metadata"]["ownerReferences"].take();
     ownerless["spec"]["containers"][0]["env"] = variables(45);
-    let mut pod = place(0).0.create_pod(&ownerless, true).unwrap();
+    let mut pod = locate(0).0.create_pod(&ownerless, true).unwrap();
     let bodies = (0..workloads).map(|index| {
         json_patch::merge(&mut pod["metadata"], &next_pod(index)["metadata"]);
-        let body = review(&place(index).0.0, &pod).to_string();
+        let body = review(&locate(index).0.0, &pod).to_string();
         assert!(body.len().abs_diff(REVIEW_BYTES) < 500, "a review of {} bytes", body.len());
         body.into()
     });

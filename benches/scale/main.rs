@@ -27,7 +27,7 @@ use self::support::process::{Snug, free_port};
 use self::support::{await_within, run};
 
 const SIZES: [usize; 2] = [500, 5000];
-const PATIENCE: Duration = Duration::from_secs(900);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(900);
 
 type Part = (&'static str, fn(&Bench));
 const PARTS: [Part; 5] = [
@@ -72,7 +72,7 @@ impl Bench {
         self.workloads == SIZES[1]
     }
 
-    /// Ready, and registered if it has the webhook's role.
+    /// Starts snug and waits until it is ready, which includes being registered if it has the webhook's role.
     fn start(&self, args: &[&str]) -> Snug {
         let https = free_port();
         let url = format!("--webhook-url=https://127.0.0.1:{https}");
@@ -82,10 +82,10 @@ impl Bench {
         snug
     }
 
-    /// Until it leads, has evaluated every workload, and counts them all as being in this state.
+    /// Waits until snug leads, has evaluated every workload, and counts them all as being in this state.
     fn await_state(&self, snug: &Snug, state: &str) {
         let series = format!(r#"snug_workloads{{state="{state}"}} {}"#, self.workloads);
-        await_within(PATIENCE, || snug.metric("snug_evaluations_total") >= self.workloads as u64, true);
-        await_within(PATIENCE, || snug.get("/metrics").contains(&series), true);
+        await_within(SETTLE_TIMEOUT, || snug.metric("snug_evaluations_total") >= self.workloads as u64, true);
+        await_within(SETTLE_TIMEOUT, || snug.get("/metrics").contains(&series), true);
     }
 }

@@ -1,4 +1,4 @@
-//! What a process has used, from `/proc`, and what it cannot help waiting for.
+//! Reads what a process has used from `/proc`, and times the lists that snug cannot help waiting for.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::api::{CLUSTER, send};
 
-/// User and system time over all threads. Linux counts it in hundredths of a second.
+/// Adds up user and system time over all threads. Linux counts it in hundredths of a second.
 pub fn cpu_time(pid: u32) -> Duration {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let ticks: u64 =
@@ -30,7 +30,7 @@ fn mebibytes(pid: u32, field: &str) -> u64 {
     line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
 }
 
-/// Lists the kinds that the webhook needs and these, side by side and in pages, reading nothing of the objects.
+/// Times lists of the webhook's kinds and of `more`, side by side and in pages, without parsing the objects.
 pub fn time_lists(more: &[&str]) -> Duration {
     #[derive(Deserialize)]
     struct Page {

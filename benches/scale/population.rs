@@ -9,7 +9,7 @@ use crate::kubelets::node_name;
 use crate::support::api::{CLUSTER, Scope, api_version, request};
 use crate::support::await_within;
 use crate::support::manifests::{annotated, container, merged, owned_by, pod_of, workload, yaml};
-use crate::{Bench, PATIENCE, history, recommender};
+use crate::{Bench, SETTLE_TIMEOUT, history, recommender};
 
 const IN_A_NAMESPACE: usize = 50;
 const PODS_ON_A_NODE: usize = 100;
@@ -22,8 +22,8 @@ pub fn count() -> usize {
         * IN_A_NAMESPACE
 }
 
-/// Where a workload is, and its name.
-pub fn place(index: usize) -> (Scope, String) {
+/// Returns a workload's namespace and name.
+pub fn locate(index: usize) -> (Scope, String) {
     (Scope(format!("bench-{}", index / IN_A_NAMESPACE)), format!("web-{index}"))
 }
 
@@ -33,17 +33,17 @@ pub fn grow(bench: &mut Bench, size: usize) {
     if new.is_empty() {
         return;
     }
-    // It installs the CRDs.
+    // Starting snug once installs the CRDs.
     drop(bench.start(&["--roles=webhook"]));
     Scope::create("snug-system", false);
     recommender::use_steady_policy();
     bench.kubelets.register(size * REPLICAS / PODS_ON_A_NODE);
-    new.clone().step_by(IN_A_NAMESPACE).for_each(|index| add_namespace(&place(index).0));
+    new.clone().step_by(IN_A_NAMESPACE).for_each(|index| add_namespace(&locate(index).0));
     in_parallel(new.clone(), add_workload);
     let snug = bench.start(&[]);
-    for (scope, _) in new.clone().step_by(IN_A_NAMESPACE).map(place) {
+    for (scope, _) in new.clone().step_by(IN_A_NAMESPACE).map(locate) {
         let has_target = |sizing: &&Value| sizing["status"]["target"].is_object();
-        await_within(PATIENCE, || scope.list("Sizing").iter().filter(has_target).count(), IN_A_NAMESPACE);
+        await_within(SETTLE_TIMEOUT, || scope.list("Sizing").iter().filter(has_target).count(), IN_A_NAMESPACE);
     }
     in_parallel(new, |index| (0..REPLICAS).for_each(|replica| add_pod(index, replica)));
     bench.await_state(&snug, "sized");
@@ -66,15 +66,16 @@ fn add_namespace(scope: &Scope) {
 }
 
 fn add_workload(index: usize) {
-    let (scope, name) = place(index);
-    let mut deployment = merged(workload("Deployment", &name), TRIMMINGS);
+    let (scope, name) = locate(index);
+    let mut deployment = merged(workload("Deployment", &name), TYPICAL_FIELDS);
     deployment["spec"]["template"]["spec"]["containers"][0]["env"] = variables(10);
     let deployment = create(&scope, deployment);
     let status =
         "status: {observedGeneration: 1, replicas: 3, updatedReplicas: 3, readyReplicas: 3, availableReplicas: 3}";
     scope.patch("Deployment", &format!("{name}/status"), yaml(status));
     for revision in 1..=REVISIONS {
-        let (hash, replicas) = (hash(revision), if revision == REVISIONS { REPLICAS } else { 0 });
+        let hash = hash(revision);
+        let replicas = if revision == REVISIONS { REPLICAS } else { 0 };
         let mut template = deployment["spec"]["template"].clone();
         template["metadata"]["labels"]["pod-template-hash"] = hash.as_str().into();
         let metadata = json!({
@@ -84,10 +85,10 @@ fn add_workload(index: usize) {
         let spec = json!({"replicas": replicas, "selector": {"matchLabels": metadata["labels"]}, "template": template});
         create(&scope, json!({"kind": "ReplicaSet", "metadata": metadata, "spec": spec}));
     }
-    create(&scope, history::of(&name, index as u64));
+    create(&scope, history::made_up(&name, index as u64));
 }
 
-const TRIMMINGS: &str = "
+const TYPICAL_FIELDS: &str = "
 metadata: {labels: {team: shop, tier: web}, annotations: {deployment.kubernetes.io/revision: '10'}}
 spec:
   replicas: 3
@@ -96,9 +97,9 @@ spec:
       labels: {team: shop, tier: web, version: v1.2.3}
       annotations: {prometheus.io/scrape: 'true', prometheus.io/port: '9090'}";
 
-/// The next Pod of a workload, with an injected sidecar.
+/// Builds a workload's next Pod, with an injected sidecar.
 pub fn next_pod(index: usize) -> Value {
-    let (scope, name) = place(index);
+    let (scope, name) = locate(index);
     let replica_set = scope.get("ReplicaSet", &format!("{name}-{}", hash(REVISIONS)));
     let mut pod = pod_of(&replica_set);
     pod["metadata"]["annotations"] = replica_set["spec"]["template"]["metadata"]["annotations"].clone();
@@ -115,7 +116,7 @@ pub fn add_pod(index: usize, replica: usize) {
     let mut pod = next_pod(index);
     pod["metadata"]["name"] = pod_name(index, replica).into();
     pod["spec"]["nodeName"] = node_name((index * REPLICAS + replica) / PODS_ON_A_NODE).into();
-    create(&place(index).0, pod);
+    create(&locate(index).0, pod);
 }
 
 pub fn variables(count: usize) -> Value {
@@ -127,7 +128,7 @@ fn hash(revision: usize) -> String {
     format!("5d4f9c7b{revision:02}")
 }
 
-/// Half the work of an apply, for the API server.
+/// Uses a POST, which costs the API server half as much as an apply.
 fn create(scope: &Scope, mut object: Value) -> Value {
     let kind = object["kind"].as_str().unwrap().to_owned();
     object["apiVersion"] = api_version(&kind).into();

@@ -1,13 +1,13 @@
-//! What a pass of the recommender costs.
+//! Measures what it costs the recommender to evaluate every workload once.
 
 use crate::measure::cpu_time;
 use crate::support::api::CLUSTER;
 use crate::support::await_within;
 use crate::support::manifests::yaml;
 use crate::support::process::Snug;
-use crate::{Bench, PATIENCE, history};
+use crate::{Bench, SETTLE_TIMEOUT, history};
 
-const PASSES: u64 = 5;
+const ROUNDS_TIMED: u64 = 5;
 
 const PERCENTILE: &str = "strategyType: percentile, strategyPercentile: {cpu: 95, memory: 99}, historyWindowDuration: {cpu: 360h, memory: 360h}, buffer: {memory: 20%}";
 
@@ -16,7 +16,7 @@ pub fn use_steady_policy() {
     use_policy(&format!("{PERCENTILE}, evaluationPeriod: 1m"));
 }
 
-/// The same results, with each workload due at every pass.
+/// Gives the steady policy's results, but makes every workload due in each round.
 pub fn use_restless_policy() {
     use_policy(&format!("{PERCENTILE}, evaluationPeriod: 1s"));
 }
@@ -34,21 +34,22 @@ pub fn measure(bench: &Bench) {
     let snug = bench.start(&["--roles=recommender"]);
     for (name, spec) in strategies {
         use_policy(&format!("{spec}, evaluationPeriod: 1s"));
-        println!("{name}: {:.0} ms of CPU a pass", time_passes(&snug, bench.workloads as u64));
+        println!("{name}: {:.0} ms of CPU a round", time_rounds(&snug, bench.workloads as u64));
     }
     use_steady_policy();
-    let stored = history::of("web", 0)["spec"]["containers"][0].to_string().len();
+    let stored = history::made_up("web", 0)["spec"]["containers"][0].to_string().len();
     println!("Stored: {:.1} KiB a container", stored as f64 / 1024.0);
 }
 
-fn time_passes(snug: &Snug, count: u64) -> f64 {
+fn time_rounds(snug: &Snug, count: u64) -> f64 {
     let evaluations = || snug.metric("snug_evaluations_total");
-    let after = |passes: u64| {
-        let goal = evaluations() + passes * count;
-        await_within(PATIENCE, || evaluations() >= goal, true);
+    let after = |rounds: u64| {
+        let goal = evaluations() + rounds * count;
+        await_within(SETTLE_TIMEOUT, || evaluations() >= goal, true);
         (evaluations(), cpu_time(snug.child.id()))
     };
-    // The first passes write the Recommendations.
-    let (before, then) = (after(3), after(PASSES));
+    // The first rounds write the Recommendations, so they are not timed.
+    let before = after(3);
+    let then = after(ROUNDS_TIMED);
     (then.1 - before.1).as_secs_f64() * 1000.0 * count as f64 / (then.0 - before.0) as f64
 }

@@ -1,6 +1,7 @@
 //! libFuzzer's entry to the parsers that are snug's own. `make fuzz` builds it, and `PARSER` picks one.
 //!
-//! snug has no library, so this is built from the same source files.
+//! snug has no library, so this is built from the same source files: the pure rows of the layout, and the pure files of
+//! `webhook` and `tools` that hold a parser.
 
 #![no_main]
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a panic is a finding")]

@@ -1,4 +1,4 @@
-//! Each gives bytes to a parser, and what it accepts to the code that would use it.
+//! The fuzz targets. Each gives bytes to a parser, and passes what it accepts to the code that would use it.
 
 use std::io::Write;
 
@@ -10,10 +10,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::api::usage_history::{StoredContainer, restore, store};
-use crate::decide::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::formats::cron::{Cron, zone};
 use crate::formats::{duration, jvm, manifests, usage_csv};
 use crate::import::Imports;
+use crate::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::model::history::{Recorder, Sample};
 use crate::model::intervals::Subject;
 use crate::model::quantity::Quantity;
@@ -54,7 +54,7 @@ pub fn schedule(bytes: &[u8]) {
     assert!(ticks.next(Some(NOW), NOW).is_none_or(|next| next > NOW));
 }
 
-/// A line for each annotation, whose first byte picks the key.
+/// Takes each line as an annotation, whose key is picked by the line's first byte.
 pub fn setting(bytes: &[u8]) {
     let lines = bytes.split(|&byte| byte == b'\n').filter_map(<[u8]>::split_first);
     let key = |byte: &u8| format!("snug.dev/{}", KEYS[usize::from(*byte) % KEYS.len()].name);
@@ -64,9 +64,10 @@ pub fn setting(bytes: &[u8]) {
     admit_and_patch(&index, review_of(&container()).as_bytes());
 }
 
-/// A line for each of the arguments and three variables.
+/// Takes the first line as a container's command, and the next three as its JVM variables.
 pub fn jvm_flags(bytes: &[u8]) {
-    let (all, mut container) = (text(bytes), container());
+    let all = text(bytes);
+    let mut container = container();
     let mut lines = all.lines();
     container["command"] = lines.next().unwrap_or_default().split('\t').collect();
     let variables = ["JAVA_TOOL_OPTIONS", jvm::STRONGEST, "JAVA_OPTS"].into_iter().zip(lines);
@@ -75,8 +76,8 @@ pub fn jvm_flags(bytes: &[u8]) {
 }
 
 pub fn review(bytes: &[u8]) {
-    thread_local!(static FACTS: Index = cluster(json!({}), &container()));
-    FACTS.with(|index| admit_and_patch(index, bytes));
+    thread_local!(static INDEX: Index = cluster(json!({}), &container()));
+    INDEX.with(|index| admit_and_patch(index, bytes));
 }
 
 pub fn import(bytes: &[u8]) {
@@ -89,38 +90,37 @@ pub fn import(bytes: &[u8]) {
     imports.finish(None);
 }
 
-/// The bytes are what the compression holds, which a fuzzer could not get through.
+/// Compresses the bytes first, because a fuzzer could never produce a valid zlib stream by itself.
 pub fn history(bytes: &[u8]) {
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::none());
     encoder.write_all(bytes).unwrap();
     let series = BASE64_STANDARD.encode(encoder.finish().unwrap());
     let Ok(history) = restore(&[StoredContainer { name: "app".into(), observed: None, series }]) else { return };
-    // Only one that is over the limit of size may lose anything.
+    // Only a history that is over the size limit may lose anything when it is stored again.
     let again = restore(&store(&history)).unwrap();
     assert!(again == history || bytes.len() > 8192 || history["app"].tracks.is_empty());
     let mut recorder = Recorder::new(history);
     let length = SignedDuration::from_secs(15);
     recorder.record([Sample { container: "app".into(), end: NOW, length, cpu: Some(1.0), ..Sample::default() }]);
     recorder.trim(NOW);
-    let study =
+    let analysis =
         OfflineAnalysis::of_history(Subject::new("shop", "deployment", "web"), recorder.history, Default::default(), 1);
     let preset = RecommendationPolicy::preset(PRESETS[bytes.len() % PRESETS.len()]).unwrap();
-    study.results(&preset.method);
+    analysis.results(&preset.method);
 }
 
 fn container() -> Value {
     json!({"name": "app", "resources": {"requests": {"cpu": "100m", "memory": "512Mi"}, "limits": {"memory": "1Gi"}}})
 }
 
-/// One ReplicaSet with a Recommendation, under a LimitRange.
+/// Builds an index of one ReplicaSet with a Recommendation, under a LimitRange.
 fn cluster(mut annotations: Value, container: &Value) -> Index {
     annotations["snug.dev/auto-deploy"] = "true".into();
     let metadata = json!({"name": "web", "uid": "u", "annotations": annotations});
     let spec = json!({"replicas": 2, "template": {"spec": {"containers": [container]}}});
-    let advised =
+    let recommended =
         json!({"name": "app", "requests": {"cpu": "250m", "memory": "700Mi"}, "heap": {"xms": "64Mi", "xmx": "256Mi"}});
-    let recommendation =
-        json!({"targetRef": {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web"}, "containers": [advised]});
+    let recommendation = json!({"targetRef": {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web"}, "containers": [recommended]});
     let range =
         json!({"limits": [{"type": "Container", "max": {"memory": "8Gi"}, "maxLimitRequestRatio": {"memory": "4"}}]});
     let objects = [
@@ -131,8 +131,8 @@ fn cluster(mut annotations: Value, container: &Value) -> Index {
     ];
     let mut index = Index::new("snug-system");
     for (kind, name, object) in objects {
-        let address = ObjectKey { namespace: "shop".into(), name: name.into() };
-        index.record(&address, CachedObject::read(&kind, &object.to_string()).unwrap());
+        let key = ObjectKey { namespace: "shop".into(), name: name.into() };
+        index.record(&key, CachedObject::read(&kind, &object.to_string()).unwrap());
     }
     index
 }
@@ -143,7 +143,7 @@ fn review_of(container: &Value) -> String {
     json!({"request": {"uid": "r", "operation": "CREATE", "kind": {"kind": "Pod"}, "object": pod}}).to_string()
 }
 
-/// A patch that does not apply would block the Pod.
+/// Admits the Pod and checks that the patch applies, since one that did not would block the Pod's creation.
 fn admit_and_patch(index: &Index, body: &[u8]) {
     let Ok(Ok(Some(view))) = crate::review::read(body).map(|request| request.pod) else { return };
     let pod = view.spec.to_pod();
