@@ -5,6 +5,7 @@
 mod backtest;
 mod import;
 mod kruize;
+mod layout;
 mod plan;
 mod project;
 mod recommend;

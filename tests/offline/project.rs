@@ -1,62 +1,19 @@
-//! The layering of `docs/architecture.md`, and references that name everything.
+//! Checks that the docs name everything, and that their links work.
 
 use std::fs::read_to_string;
 
 use walkdir::WalkDir;
 
-/// A module may import those of the rows above it.
-const ROWS: [&[&str]; 11] = [
-    &["model"],
-    &["api", "formats"],
-    &["decide"],
-    &["telemetry"],
-    &["cluster"],
-    &["usage"],
-    &["webhook", "applier", "recommender"],
-    &["views"],
-    &["inspect"],
-    &["console", "mcp"],
-    &["cli"],
-];
-
-/// These have no client, clock or log.
-const PURE: [&str; 5] = ["model", "api", "formats", "decide", "views"];
-
-/// The path and text of each file.
+/// Reads the path and text of each file below a directory, except images.
 fn files(directory: &str) -> Vec<(String, String)> {
     let files = WalkDir::new(directory).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
     let texts = files.filter(|entry| entry.path().extension().is_none_or(|end| end != "png"));
     texts.map(|entry| (entry.path().display().to_string(), read_to_string(entry.path()).unwrap())).collect()
 }
 
-/// The word after each `marker`.
+/// Finds the word after each `marker`.
 fn words_after<'a>(text: &'a str, marker: &'a str) -> impl Iterator<Item = &'a str> {
     text.split(marker).skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).next())
-}
-
-#[test]
-fn imports_point_one_way() {
-    let declared = read_to_string("src/main.rs").unwrap();
-    for module in words_after(&declared, "\nmod ").filter(|module| !["fixtures", "simulation"].contains(module)) {
-        let mut allowed = ROWS[..ROWS.iter().position(|row| row.contains(&module)).unwrap()].concat();
-        allowed.retain(|other| PURE.contains(other) || !PURE.contains(&module));
-        // The roles meet only in cluster objects, and are started by the command line.
-        allowed.retain(|other| !ROWS[6].contains(other) || module == "cli");
-        for (path, text) in files(&format!("src/{module}")) {
-            for import in words_after(&text, "crate::") {
-                assert!([module, "fixtures"].contains(&import) || allowed.contains(&import), "{path} imports {import}");
-            }
-        }
-    }
-}
-
-#[test]
-fn decisions_have_no_io_clock_or_log() {
-    for (path, text) in PURE.iter().flat_map(|module| files(&format!("src/{module}"))) {
-        for banned in ["async ", "tokio::", "tracing::", "kube::Client", "kube::Api", "::now(", "std::fs", "std::env"] {
-            assert!(!text.contains(banned), "{path} uses {banned}");
-        }
-    }
 }
 
 #[test]
