@@ -60,9 +60,11 @@ impl Imports {
         for (subject, sizes) in &self.recommended {
             let mut note = |why: String| self.notes.push(format!("{subject}: {why}"));
             let Some(workload) = self.workloads.get(subject).cloned().or(subject.workload()) else {
-                note(match sizes.get("").filter(|_| subject.is_namespace()) {
-                    Some(total) => format!("it needs {total} in all, which snug reports and never applies"),
-                    None => {
+                note(match sizes.get("") {
+                    Some(total) if subject.is_namespace() => {
+                        format!("it needs {total} in all, which snug reports and never applies")
+                    }
+                    _ => {
                         format!("it is skipped, because the file does not say which API group a {} is in", subject.kind)
                     }
                 });
