@@ -215,7 +215,7 @@ impl Cluster {
     }
 
     /// Reconciles a workload once, and saves its Sizing as the applier would.
-    pub fn pass(&mut self, name: &str) -> Plan {
+    pub fn reconcile(&mut self, name: &str) -> Plan {
         let precheck = self.refusal.clone().map_or(Ok(()), |cause| Err(FailedPrecheck { cause, retry_at: self.now }));
         let plan = reconcile_offline(&self.index, &self.id(name), &self.usage, &precheck, self.now);
         plan.sizing.iter().for_each(|write| self.save(name, &write.status));
@@ -224,7 +224,7 @@ impl Cluster {
 
     /// The status after a reconcile.
     pub fn status(&mut self, name: &str) -> SizingStatus {
-        self.pass(name);
+        self.reconcile(name);
         self.index.workload(&self.id(name)).unwrap().status().unwrap().clone()
     }
 
@@ -250,7 +250,7 @@ impl Cluster {
         found.map_or(deployment_id(name), |workload| WorkloadId { namespace: "shop".into(), workload })
     }
 
-    fn save(&mut self, name: &str, status: &SizingStatus) {
+    pub fn save(&mut self, name: &str, status: &SizingStatus) {
         let id = self.id(name);
         let mut owner = owned_by(id.workload.kind.name(), name);
         owner[0]["uid"] = self.index.workload(&id).unwrap().object.identity.uid.as_str().into();

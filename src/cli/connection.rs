@@ -37,16 +37,17 @@ impl Connection {
         connect(self.config().await?)
     }
 
-    /// The namespace to look in, or none for all.
+    /// Returns the namespace to look in, or `None` for all.
     pub fn scope<'a>(&'a self, client: &'a Client) -> Option<&'a str> {
-        Some(self.namespace.as_deref().unwrap_or(client.default_namespace())).filter(|_| !self.all_namespaces)
+        if self.all_namespaces { None } else { Some(self.namespace.as_deref().unwrap_or(client.default_namespace())) }
     }
 
-    /// For a command that only reads. It looks everywhere with `-A`, or by default if `is_wide`, but someone who may
-    /// not do that is shown their context's namespace.
-    pub async fn inspector(&self, is_wide: bool) -> anyhow::Result<Inspector> {
+    /// Connects for a command that only reads. The command looks in every namespace with `-A`, or without `-n` if
+    /// `defaults_to_all`. Someone who may not read every namespace is shown that of their context.
+    pub async fn inspector(&self, defaults_to_all: bool) -> anyhow::Result<Inspector> {
         let client = self.client().await?;
-        let mut scope = self.scope(&client).filter(|_| !is_wide || self.namespace.is_some()).map(String::from);
+        let mut scope =
+            if defaults_to_all && self.namespace.is_none() { None } else { self.scope(&client).map(String::from) };
         if scope.is_none() && !may_list_everywhere(&client).await {
             let own = scope.insert(self.namespace.clone().unwrap_or(client.default_namespace().into()));
             complain(
@@ -57,7 +58,7 @@ impl Connection {
         Ok(Inspector::new(client, scope).await)
     }
 
-    /// What the user calls the cluster.
+    /// Returns the name that the user knows the cluster by, which is that of the context.
     pub fn name(&self) -> String {
         let current =
             || self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?.current_context;
@@ -70,18 +71,22 @@ impl Connection {
             let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
             Config::from_custom_kubeconfig(file, &options).await
         };
-        let chosen = self.kubeconfig.is_some() || self.context.is_some();
-        let config = from_file.await.or_else(|error| Config::incluster().ok().filter(|_| !chosen).ok_or(error));
+        let is_chosen = self.kubeconfig.is_some() || self.context.is_some();
+        let config = match from_file.await {
+            Err(error) if !is_chosen => Config::incluster().or(Err(error)),
+            config => config,
+        };
         let mut config =
             config.map_err(unusable).context("cannot find a cluster; check --kubeconfig, KUBECONFIG and --context")?;
-        // Callers retry from fresh facts, under their own deadlines.
+        // Callers retry by themselves, from fresh state and under their own deadlines.
         config.default_retry = false;
         Ok(config)
     }
 }
 
 async fn may_list_everywhere(client: &Client) -> bool {
-    let (api, one) = (Raw::api(client, &Kind::Sizing, None), ListParams::default().limit(1));
+    let api = Raw::api(client, &Kind::Sizing, None);
+    let one = ListParams::default().limit(1);
     !call("list Sizings", api.list(&one)).await.is_err_and(|error| error.is_forbidden())
 }
 
@@ -89,7 +94,7 @@ pub fn connect(config: Config) -> anyhow::Result<Client> {
     Client::try_from(config).context("cannot set up the connection to the cluster")
 }
 
-/// A YAML error quotes the lines around it, and those may hold a token.
+/// Hides the text of a YAML error, which quotes the lines around it and so could show a token.
 fn unusable(error: KubeconfigError) -> anyhow::Error {
     match error {
         KubeconfigError::Parse(_) => anyhow!("the kubeconfig is not valid YAML; `kubectl config view` shows where"),

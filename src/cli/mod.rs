@@ -4,11 +4,14 @@ mod act;
 mod backtest;
 mod connection;
 mod console;
+mod doctor;
 mod explain;
 mod export;
 mod import;
 mod input;
 mod leader;
+mod listen;
+mod misuse;
 mod offline;
 mod output;
 mod plan;
@@ -26,10 +29,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connection::Connection;
+use self::misuse::{Misuse, misuse};
 use self::output::Output;
-use crate::tools::doctor;
 use crate::tools::inspect::requests;
-use crate::tools::requests::Request;
+use crate::tools::requests::UserRequest;
 use crate::tools::views::findings::Severity;
 
 macro_rules! examples {
@@ -106,12 +109,12 @@ enum Command {
     /// Print a script that completes snug's commands and flags
     #[command(after_help = examples!("source <(snug completion bash)", "snug completion zsh > ~/.zfunc/_snug"), alias = "completions")]
     Completion {
-        /// The shell that it is for
+        /// The shell that will run the script
         shell: clap_complete::Shell,
     },
     /// Print a page of docs/reference
     #[command(hide = true)]
-    Reference { page: reference::Page },
+    Reference { page: reference::ReferencePage },
 }
 
 pub fn run() -> ExitCode {
@@ -132,15 +135,15 @@ pub fn run() -> ExitCode {
         Command::Validate(args) => validate::run(&args, &connection, output),
         Command::Explain(args) => block_on(explain::run(&args, &connection, output)),
         Command::Apply(ref args) => act(requests::apply_now(), args),
-        Command::Pause(ref args) => act(Request::Pause, args),
-        Command::Resume(ref args) => act(Request::Resume, args),
-        Command::Restore(ref args) => act(Request::Restore { replace: args.replace }, &args.common),
+        Command::Pause(ref args) => act(UserRequest::Pause, args),
+        Command::Resume(ref args) => act(UserRequest::Resume, args),
+        Command::Restore(ref args) => act(UserRequest::Restore { replace: args.replace }, &args.common),
         Command::Status(args) => block_on(status::run(&args, &connection, output)),
         Command::Console(args) => block_on(console::run(args, &connection)),
-        Command::Doctor => block_on(examine(&connection, output)),
+        Command::Doctor => block_on(doctor::run(&connection, output)),
         Command::Mcp => block_on(async { crate::tools::mcp::serve(connection.inspector(true).await?).await.map(done) }),
         Command::Completion { shell } => output::print(&completion(shell)).map(done),
-        Command::Reference { page } => output::print(&page.render()).map(done),
+        Command::Reference { page } => output::print(&page.render(Cli::command())).map(done),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(Severity::Error, &format!("{error:#}"));
@@ -148,29 +151,11 @@ pub fn run() -> ExitCode {
     })
 }
 
-async fn examine(connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
-    let mut inspector = connection.inspector(true).await?;
-    // Naming snug's own namespace, as for `serve`, asks about all that it sizes.
-    inspector.scope.take_if(|scope| *scope == inspector.home);
-    let checkup = doctor::examine(&inspector).await?;
-    output::print_view(output, &checkup)?;
-    Ok(if checkup.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Into memory, because the generator panics on a closed pipe.
+/// Writes the script to memory first, because the generator panics on a closed pipe.
 fn completion(shell: clap_complete::Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "snug", &mut script);
     String::from_utf8_lossy(&script).into()
-}
-
-/// Bad usage that clap cannot tell.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Misuse(String);
-
-fn misuse(message: impl Into<String>) -> anyhow::Error {
-    Misuse(message.into()).into()
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {

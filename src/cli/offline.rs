@@ -1,4 +1,4 @@
-//! Builds from manifests the facts that watches would give, and notes what is wrong with each object.
+//! Builds from manifests the index that watches would give, and notes what is wrong with each object.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -28,20 +28,20 @@ pub struct Files {
     files: Vec<PathBuf>,
 }
 
-pub struct Offline {
+pub struct OfflineCluster {
     pub index: Index,
-    /// Objects that could not be read at all, and are missing from the facts.
+    /// Objects that could not be read at all, and are missing from the index.
     pub unreadable: Vec<Finding>,
-    /// About Recommendations, policies, and the input as a whole.
+    /// Findings about Recommendations, policies, and the input as a whole.
     pub objects: Findings,
-    /// About each object's own settings, whether or not a workload ends up using them.
+    /// Findings about each object's own settings, whether or not a workload ends up using them.
     pub settings: Findings,
     /// The workload that each Recommendation names.
     pub targets: Vec<(WorkloadId, Place)>,
     pub places: HashMap<(Kind, ObjectKey), Place>,
 }
 
-impl Offline {
+impl OfflineCluster {
     pub fn read(files: &Files, connection: &Connection) -> anyhow::Result<Self> {
         let mut offline = Self {
             index: Index::new(DEFAULT_NAMESPACE),
@@ -61,7 +61,8 @@ impl Offline {
             }
         }
         offline.opt_in();
-        // Only now is it known which other controllers are named, and what Knative allows.
+        // Custom workload kinds and Knative's rules come from other objects, so they are known only once those are
+        // read.
         let named = offline.index.custom_kinds();
         for manifest in unknown {
             let kind = controller_kind(&manifest.object);
@@ -83,10 +84,10 @@ impl Offline {
 
     /// A namespace that the input leaves out counts as opted in.
     fn opt_in(&mut self) {
-        let namespaces: BTreeSet<&String> = self.places.keys().map(|(_, address)| &address.namespace).collect();
-        for address in namespaces.into_iter().filter(|name| !name.is_empty()).map(|name| ObjectKey::of_cluster(name)) {
-            if !self.places.contains_key(&(Kind::Namespace, address.clone())) {
-                self.index.record(&address, CachedObject::Namespace(Some(Layer::EMPTY)));
+        let namespaces: BTreeSet<&String> = self.places.keys().map(|(_, key)| &key.namespace).collect();
+        for key in namespaces.into_iter().filter(|name| !name.is_empty()).map(|name| ObjectKey::of_cluster(name)) {
+            if !self.places.contains_key(&(Kind::Namespace, key.clone())) {
+                self.index.record(&key, CachedObject::Namespace(Some(Layer::EMPTY)));
             }
         }
     }
@@ -120,36 +121,29 @@ impl Offline {
             (_, Kind::Namespace | Kind::Owner(_)) => self.check_settings(&Layer::from_object(&metadata), place),
             _ => {}
         }
-        let address = ObjectKey { namespace: place.namespace.clone(), name: place.name.clone() };
-        self.index.record(&address, cached);
-        if let Some(earlier) = self.places.insert((kind, address), place.clone()) {
+        let key = ObjectKey { namespace: place.namespace.clone(), name: place.name.clone() };
+        self.index.record(&key, cached);
+        if let Some(earlier) = self.places.insert((kind, key), place.clone()) {
             self.objects.add(Severity::Warning, place, [format!("it replaces the one in {}", earlier.file)]);
         }
         Ok(())
     }
 
     fn check(&mut self, cached: &CachedObject, object: &Value, place: &Place) {
-        let (mut problems, spec) = (Vec::new(), &object["spec"]);
+        let mut problems = Vec::new();
+        let spec = &object["spec"];
         match cached {
             CachedObject::Recommendation(Some(recommendation)) => {
-                problems.extend(recommendation.sizes.clone().err().into_iter().chain(unknown_fields::<
-                    RecommendationSpec,
-                >(
-                    spec, "a Recommendation"
-                )));
+                problems.extend(recommendation.sizes.clone().err());
+                problems.extend(unknown_fields::<RecommendationSpec>(spec, "a Recommendation"));
                 self.targets.push((
                     WorkloadId { namespace: place.namespace.clone(), workload: recommendation.workload.clone() },
                     place.clone(),
                 ));
             }
             CachedObject::AutoscalingPolicy(Some(policy)) => {
-                problems.extend(
-                    policy
-                        .problems
-                        .iter()
-                        .cloned()
-                        .chain(unknown_fields::<AutoscalingPolicySpec>(spec, "an AutoscalingPolicy")),
-                );
+                problems.clone_from(&policy.problems);
+                problems.extend(unknown_fields::<AutoscalingPolicySpec>(spec, "an AutoscalingPolicy"));
             }
             CachedObject::RecommendationPolicy(_) | CachedObject::MetricProfile(_) => {
                 let (wrong, warnings) = cached.review();
@@ -172,9 +166,11 @@ impl Offline {
         self.objects.add(Severity::Error, place, problems);
     }
 
-    /// A Revision has its annotations on itself, and what makes Revisions has them on its template.
+    /// Checks Knative's annotations. A Revision carries them itself, and an object that makes Revisions carries them on
+    /// its template.
     fn check_knative(&mut self, manifest: &Manifest, default_namespace: &str) {
-        let (object, kind) = (&manifest.object, controller_kind(&manifest.object));
+        let object = &manifest.object;
+        let kind = controller_kind(&manifest.object);
         if kind.group() != WorkloadKind::Service.group() {
             return;
         }
@@ -206,7 +202,7 @@ fn place_of(Manifest { file, object }: &Manifest) -> Place {
     Place { file: file.clone(), kind: type_of(object).1.into(), namespace: String::new(), name: String::new() }
 }
 
-/// Its apiVersion and kind.
+/// Returns an object's apiVersion and kind.
 fn type_of(object: &Value) -> (&str, &str) {
     (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str().unwrap_or_default())
 }
@@ -216,7 +212,8 @@ fn controller_kind(object: &Value) -> WorkloadKind {
     WorkloadKind::named(version, name)
 }
 
-/// `None` for the many kinds that have no bearing on size, unless something names them.
+/// Returns `None` for the many kinds that have no bearing on size, unless another object names them as a custom
+/// workload kind.
 fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
     let (version, name) = type_of(object);
     let group = group_of(version);
@@ -226,19 +223,20 @@ fn kind_of(object: &Value) -> Result<Option<Kind>, String> {
         );
         return if group == "snug.dev" && name != "UsageHistory" { Err(wrong) } else { Ok(None) };
     };
-    let (right_name, right_version) = (kind.name(), kind.api_version());
+    let right_name = kind.name();
+    let right_version = kind.api_version();
     let same_group = group == group_of(right_version);
     let has_versions = kind.is_optional() || matches!(kind, Kind::Scaler(_));
-    match (name, version) == (right_name, right_version) || (same_group && has_versions) {
-        true if kind == Kind::ClusterConfig && object["metadata"]["name"] == knative::CONFIG_MAP => {
-            Ok(Some(Kind::KnativeConfig))
-        }
-        true => Ok(Some(kind)),
-        false if kind == Kind::Owner(WorkloadKind::Service) => Ok(None),
-        // Other projects reuse these names in groups of their own, which always have a dot.
-        false if group.contains('.') && !same_group && group != "evpa.cloudpilot.ai" => Ok(None),
-        false => Err(format!("there is no {name:?} in apiVersion {version:?}; write {right_name} and {right_version}")),
+    if (name, version) == (right_name, right_version) || (same_group && has_versions) {
+        let is_knative_config = kind == Kind::ClusterConfig && object["metadata"]["name"] == knative::CONFIG_MAP;
+        return Ok(Some(if is_knative_config { Kind::KnativeConfig } else { kind }));
     }
+    // Other projects reuse these names in groups of their own, which always have a dot.
+    let is_another_project = group.contains('.') && !same_group && group != "evpa.cloudpilot.ai";
+    if is_another_project || kind == Kind::Owner(WorkloadKind::Service) {
+        return Ok(None);
+    }
+    Err(format!("there is no {name:?} in apiVersion {version:?}; write {right_name} and {right_version}"))
 }
 
 fn unknown_fields<Spec: DeserializeOwned>(spec: &Value, kind: &str) -> Vec<String> {

@@ -1,25 +1,24 @@
 //! The pages of `docs/reference`, which `make generate` writes from the code.
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use serde_json::{Value, json};
 
-use super::Cli;
 use crate::settings::{KEYS, meaning};
 
-/// A status has more levels than anyone reads.
+/// Only a status's top fields are listed, since it has more levels than anyone reads.
 const STATUS_DEPTH: usize = 1;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Page {
+pub enum ReferencePage {
     Cli,
     Crds,
     Settings,
 }
 
-impl Page {
-    pub fn render(self) -> String {
+impl ReferencePage {
+    pub fn render(self, cli: Command) -> String {
         let (title, body) = match self {
-            Self::Cli => ("Command line reference", commands()),
+            Self::Cli => ("Command line reference", commands(cli)),
             Self::Crds => ("CRD reference", crds()),
             Self::Settings => ("Settings reference", settings()),
         };
@@ -48,8 +47,7 @@ fn settings() -> String {
     format!("\n{preface}\n{}", table(["Key", "Default", "Meaning"], rows))
 }
 
-fn commands() -> String {
-    let mut cli = Cli::command();
+fn commands(mut cli: Command) -> String {
     cli.build();
     let flags = |command: &Command, is_global: bool| {
         let own =
@@ -69,17 +67,22 @@ fn commands() -> String {
 
 fn flag(arg: &Arg) -> [String; 3] {
     let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
-    let choices = arg.get_possible_values().into_iter().filter(|_| arg.get_action().takes_values());
-    let choices = choices.map(|choice| code(choice.get_name())).reduce(|a, b| format!("{a}, {b}"));
+    // A switch has possible values and a default too, but nobody writes them.
+    let (choices, default) = if arg.get_action().takes_values() {
+        (arg.get_possible_values(), arg.get_default_values())
+    } else {
+        (Vec::new(), &[][..])
+    };
+    let choices = choices.iter().map(|choice| code(choice.get_name())).reduce(|a, b| format!("{a}, {b}"));
     let help = arg.get_help().map(ToString::to_string).into_iter().chain(choices.map(|all| format!("One of {all}")));
-    let default = arg.get_default_values().iter().filter(|_| arg.get_action().takes_values());
-    let default: String = default.map(|value| value.to_string_lossy()).collect();
+    let default: String = default.iter().map(|value| value.to_string_lossy()).collect();
     [code(&format!("{short}{arg}")), code(&default), help.collect::<Vec<_>>().join(". ")]
 }
 
 fn crds() -> String {
     let each = crate::api::crds().map(|crd| {
-        let (schema, mut rows) = (json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"].take(), Vec::new());
+        let schema = json!(crd.spec.versions)[0]["schema"]["openAPIV3Schema"].take();
+        let mut rows = Vec::new();
         add_fields("spec", &schema["properties"]["spec"], usize::MAX, &mut rows);
         add_fields("status", &schema["properties"]["status"], STATUS_DEPTH, &mut rows);
         let scope =
@@ -94,13 +97,17 @@ fn crds() -> String {
 }
 
 fn add_fields(path: &str, schema: &Value, depth: usize, rows: &mut Vec<[String; 3]>) {
-    for (name, field) in schema["properties"].as_object().into_iter().flatten().filter(|_| depth > 0) {
+    if depth == 0 {
+        return;
+    }
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         let (suffix, inner) = match (&field["items"], &field["additionalProperties"]) {
             (items @ Value::Object(_), _) => ("[]", items),
             (_, values @ Value::Object(_)) => (".*", values),
             _ => ("", field),
         };
-        let (path, is_pair) = (format!("{path}.{name}{suffix}"), is_pair(inner));
+        let path = format!("{path}.{name}{suffix}");
+        let is_pair = is_pair(inner);
         let choices = inner["enum"]
             .as_array()
             .into_iter()
@@ -117,7 +124,7 @@ fn add_fields(path: &str, schema: &Value, depth: usize, rows: &mut Vec<[String; 
     }
 }
 
-/// Of one plain value for each resource.
+/// Whether a schema holds just one plain value for CPU and one for memory.
 fn is_pair(schema: &Value) -> bool {
     let fields = schema["properties"].as_object();
     fields.is_some_and(|fields| fields.keys().eq(["cpu", "memory"]) && fields["cpu"]["properties"].is_null())

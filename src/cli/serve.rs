@@ -1,12 +1,12 @@
 //! `snug serve`: starts the watches and the roles, and stops them in order.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use futures::{FutureExt, TryFutureExt};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Namespace;
@@ -19,7 +19,8 @@ use tracing::info;
 
 use super::connection::{Connection, connect, dns_label};
 use super::leader::Leader;
-use super::misuse;
+use super::listen::{address, bind};
+use super::misuse::misuse;
 use super::sources::PrometheusFlags;
 use crate::api::keys::{APPLIER, DEFAULT_NAMESPACE, MANAGER, RECOMMENDER, WEBHOOK};
 use crate::applier::Applier;
@@ -45,7 +46,7 @@ const MAX_PROBE_CONNECTIONS: usize = 128;
 pub struct Args {
     /// What this process does
     #[arg(long, value_delimiter = ',', default_value = "webhook,applier,recommender")]
-    roles: Vec<Role>,
+    roles: Vec<ServerRole>,
     /// Where to serve /mutate and /validate over HTTPS
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443", value_parser = address)]
     listen: SocketAddr,
@@ -67,7 +68,7 @@ pub struct Args {
     /// Do not verify kubelets' certificates, which many clusters leave self-signed
     #[arg(long)]
     kubelet_insecure_tls: bool,
-    /// [default: text on a terminal, else json]
+    /// How to write logs [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<logs::Format>,
     /// Where Knative keeps config-autoscaler, if it is installed
@@ -81,13 +82,13 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Role {
+enum ServerRole {
     Webhook,
     Applier,
     Recommender,
 }
 
-impl Role {
+impl ServerRole {
     fn watches(self, kind: &Kind) -> bool {
         match self {
             Self::Webhook => kind.bears_on_admission(),
@@ -97,8 +98,8 @@ impl Role {
     }
 }
 
-fn leads(roles: &[Role]) -> bool {
-    roles.iter().any(|&role| role != Role::Webhook)
+fn leads(roles: &[ServerRole]) -> bool {
+    roles.iter().any(|&role| role != ServerRole::Webhook)
 }
 
 struct Process {
@@ -118,12 +119,13 @@ struct Process {
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode> {
     logs::start(args.log_format);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
-    let admits = args.roles.contains(&Role::Webhook);
+    let admits = args.roles.contains(&ServerRole::Webhook);
     let kruize = args.kruize_url.as_ref().map(|url| Endpoint::new(url, Access::default())).transpose();
-    let (kruize, prometheus) =
-        (kruize.map_err(|fix| misuse(format!("--kruize-url: {fix}")))?, args.prometheus.connect()?);
+    let kruize = kruize.map_err(|fix| misuse(format!("--kruize-url: {fix}")))?;
+    let prometheus = args.prometheus.connect()?;
     let namespace = connection.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
     info!(version = env!("CARGO_PKG_VERSION"), roles = ?args.roles, namespace, "starting");
 
@@ -164,7 +166,8 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode
 impl Process {
     fn start(client: Client, namespace: &str, Args { roles, knative_namespace, .. }: &Args) -> Self {
         let kinds: Vec<Kind> = Kind::all().filter(|kind| roles.iter().any(|role| role.watches(kind))).collect();
-        let (store, metrics) = (Arc::new(Store::new(namespace, kinds.clone())), Arc::new(Metrics::new()));
+        let store = Arc::new(Store::new(namespace, kinds.clone()));
+        let metrics = Arc::new(Metrics::new());
         let watcher = Watcher {
             client: client.clone(),
             store: store.clone(),
@@ -220,7 +223,7 @@ impl Process {
         Ok(served)
     }
 
-    /// Outside the cluster no chart has made a home for the Secret and the Lease.
+    /// Creates snug's namespace for the Secret and the Lease, since outside the cluster no chart has done so.
     async fn create_namespace(&self) -> anyhow::Result<()> {
         let api = Api::<Namespace>::all(self.client.clone());
         if call("read snug's namespace", api.get_opt(&self.namespace)).await?.is_none() {
@@ -240,7 +243,7 @@ impl Process {
 
     fn start_leader(
         &mut self,
-        roles: &[Role],
+        roles: &[ServerRole],
         kubelets: Arc<Kubelets>,
         prometheus: Option<Arc<Prometheus>>,
         kruize: Option<Endpoint>,
@@ -248,8 +251,10 @@ impl Process {
         // A restarted container keeps its host name, and must not inherit its Lease.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.into());
         let identity = format!("{host}_{:08x}", RandomState::new().hash_one(std::process::id()) as u32);
-        let (client, store, metrics) = (self.client.clone(), self.store.clone(), self.metrics.clone());
-        let applier = roles.contains(&Role::Applier).then(|| Applier {
+        let client = self.client.clone();
+        let store = self.store.clone();
+        let metrics = self.metrics.clone();
+        let applier = roles.contains(&ServerRole::Applier).then(|| Applier {
             client: client.clone(),
             store: store.clone(),
             metrics: metrics.clone(),
@@ -257,7 +262,7 @@ impl Process {
             own_namespace: self.namespace.clone(),
             identity: identity.clone(),
         });
-        let recommender = roles.contains(&Role::Recommender).then(|| Recommender {
+        let recommender = roles.contains(&ServerRole::Recommender).then(|| Recommender {
             client: client.clone(),
             store: store.clone(),
             metrics: metrics.clone(),
@@ -274,7 +279,8 @@ impl Process {
     }
 
     fn start_probes(&mut self, address: SocketAddr, certificate: Option<Arc<ServedCertificate>>) -> anyhow::Result<()> {
-        let (store, draining) = (self.store.clone(), self.draining.clone());
+        let store = self.store.clone();
+        let draining = self.draining.clone();
         let routes = probes::routes(self.metrics.clone(), move || {
             let lists = store.unsynced().into_iter().map(|kind| format!("the list of {}s", kind.name()));
             let certificate =
@@ -285,19 +291,6 @@ impl Process {
         self.background.spawn(server.serve(routes.into_make_service()).err_into());
         Ok(())
     }
-}
-
-pub fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    let listener =
-        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}; free it, or change {flag}"))?;
-    listener.set_nonblocking(true)?;
-    info!(flag, address = listener.local_addr()?.to_string(), "listening");
-    Ok(listener)
-}
-
-pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let full = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost", "127.0.0.1") };
-    full.parse().map_err(|_| "write it like 127.0.0.1:8443, [::]:8443 or :8443")
 }
 
 fn lifetime(text: &str) -> Result<SignedDuration, &'static str> {

@@ -7,9 +7,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::ExponentialBuilder;
 use futures::{Stream, StreamExt};
 use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher::{self, Event, ExponentialBackoff, watcher};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
@@ -195,7 +196,15 @@ where
         Err(error) if is_optional && list_status(&error) == Some(404) => Some(Ok(Update::NotInstalled)),
         Err(error) => Some(Err(error)),
     };
-    watcher(api, config).filter_map(move |event| ready(sort(event))).default_backoff()
+    watcher(api, config).filter_map(move |event| ready(sort(event))).backoff(backoff())
+}
+
+/// Makes kube's back-off with a lower ceiling: 4 seconds plus as much again of jitter, where its default has 30. The
+/// leader acts on its index while a watch is down, so a watch must not sleep long after the API server is back.
+pub fn backoff() -> ExponentialBackoff {
+    let delays =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(800)).with_max_delay(Duration::from_secs(4));
+    delays.with_jitter().without_max_times().into()
 }
 
 /// Whether the error only says that the watch's resourceVersion has expired, which kube answers with a relist.

@@ -73,13 +73,13 @@ fn in_two_pages(first: &'static str, rest: Reply) -> impl Fn(&FakeRequest) -> Op
     }
 }
 
-/// Checks that the requests follow kube's back-off: 0.8 seconds, doubling up to 30, with up to as much again as jitter.
+/// Checks that the requests follow the back-off: 0.8 seconds, doubling up to 4, with up to as much again as jitter.
 #[track_caller]
 fn assert_backs_off(requests: &[FakeRequest]) {
     let pauses: Vec<f64> = requests.windows(2).map(|pair| (pair[1].at - pair[0].at).as_secs_f64()).collect();
     assert!(pauses.len() >= 6, "{pauses:?}");
     for (retry, pause) in (0..).zip(&pauses) {
-        let least = (0.8 * 2_f64.powi(retry)).min(30.0);
+        let least = (0.8 * 2_f64.powi(retry)).min(4.0);
         assert!((least - 0.01..least * 2.0 + 0.01).contains(pause), "{pauses:?}");
     }
 }

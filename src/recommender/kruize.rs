@@ -6,10 +6,10 @@ use tokio::time::{Instant, sleep};
 
 use super::session::{KruizeResults, LeaderSession};
 use super::usage_state::UsageState;
-use crate::formats::kruize::recommendations::Advised;
+use crate::formats::kruize::recommendations::KruizeRecommendation;
 use crate::model::reason::Code;
 use crate::model::workload::WorkloadId;
-use crate::settings::recommendation_policy::Method;
+use crate::settings::recommendation_policy::RecommendationMethod;
 use crate::usage::endpoint::Endpoint;
 use crate::usage::kruize;
 
@@ -51,10 +51,10 @@ async fn poll(session: &LeaderSession<'_>, server: &Endpoint) {
 /// Returns the evaluation period of a workload whose policy follows the Kruize server.
 fn poll_period(state: &UsageState) -> Option<Duration> {
     let policy = state.policy()?;
-    matches!(policy.method, Method::KruizeServer(_)).then(|| policy.every.unsigned_abs())
+    matches!(policy.method, RecommendationMethod::KruizeServer(_)).then(|| policy.every.unsigned_abs())
 }
 
-fn by_workload(recommendations: Vec<Advised>) -> KruizeResults {
+fn by_workload(recommendations: Vec<KruizeRecommendation>) -> KruizeResults {
     let mut results = KruizeResults::new();
     for recommendation in recommendations {
         if let Some(workload) = recommendation.subject.workload() {

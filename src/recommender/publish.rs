@@ -88,7 +88,7 @@ fn evaluate(
         source: state.reads.source,
         failure: state.reads.failure(),
         listening_since: state.tracked_since,
-        advised: kruize_results.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
+        kruize: kruize_results.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
     };
     let evaluation = inputs.evaluate(workload, &evidence, now);
     // Only an evaluation that has a result sets a time for the next.

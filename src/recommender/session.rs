@@ -11,14 +11,14 @@ use super::usage_state::UsageState;
 use crate::cluster::call;
 use crate::cluster::lease::Term;
 use crate::cluster::store::Store;
-use crate::formats::kruize::recommendations::Advised;
+use crate::formats::kruize::recommendations::KruizeRecommendation;
 use crate::index::IndexedWorkload;
 use crate::model::reason::Reason;
 use crate::model::workload::WorkloadId;
 use crate::telemetry::metrics::Metrics;
 
 /// A Kruize server's recommendations, by workload.
-pub type KruizeResults = BTreeMap<WorkloadId, Vec<Advised>>;
+pub type KruizeResults = BTreeMap<WorkloadId, Vec<KruizeRecommendation>>;
 
 /// The recommender's state for one term as leader. Code that needs the store's lock and a lock here takes the store's
 /// first.

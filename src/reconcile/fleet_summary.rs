@@ -228,7 +228,7 @@ mod tests {
         ];
         for (settings, pods, recommendation, phase, problem) in cases {
             let mut cluster = cluster(settings, pods, recommendation);
-            cluster.pass("web");
+            cluster.reconcile("web");
             let summary = FleetSummary::from_index(&cluster.index, NOW);
             assert_eq!((summary.phases, summary.problems), (vec![phase], Vec::from_iter(problem)), "{settings}");
         }

@@ -32,9 +32,9 @@ fn a_converged_workload_needs_no_write() {
     let mut cluster = cluster();
     cluster.apply(running("p", owned_by("ReplicaSet", "web-1"), "app 250m/- -/-"));
     let mut accepted = recommended("250m", "{}");
-    accepted["status"]["conditions"] = serde_json::json!(cluster.pass("web").recommendations[0].conditions);
+    accepted["status"]["conditions"] = serde_json::json!(cluster.reconcile("web").recommendations[0].conditions);
     cluster.apply(accepted);
-    assert_eq!(cluster.wait("1000h").pass("web"), Plan::default());
+    assert_eq!(cluster.wait("1000h").reconcile("web"), Plan::default());
     assert_eq!(cluster.ready("web"), "AtTarget");
 }
 
@@ -48,9 +48,9 @@ fn running_pods_are_left_alone_for_a_stated_reason() {
     ];
     for (annotation, reason) in cases {
         let mut cluster = cluster();
-        assert_eq!(cluster.pass("web").pods.len(), 1);
+        assert_eq!(cluster.reconcile("web").pods.len(), 1);
         cluster.apply(web(&format!("metadata: {{annotations: {{{annotation}}}}}")));
-        assert_eq!((cluster.pass("web").pods, cluster.ready("web")), (vec![], reason.into()));
+        assert_eq!((cluster.reconcile("web").pods, cluster.ready("web")), (vec![], reason.into()));
     }
 }
 
@@ -59,13 +59,13 @@ fn an_unlabelled_namespace_gets_no_write_but_to_correct_a_sizing() {
     let unlabelled = || yaml("{kind: Namespace, metadata: {name: shop}}");
     let mut never = cluster();
     never.apply(unlabelled());
-    assert_eq!(never.pass("web"), Plan::default());
+    assert_eq!(never.reconcile("web"), Plan::default());
 
     let mut once = cluster();
-    once.pass("web");
+    once.reconcile("web");
     once.apply(unlabelled());
     assert_eq!(once.ready("web"), "NamespaceNotEnabled");
-    assert_eq!(once.pass("web"), Plan::default());
+    assert_eq!(once.reconcile("web"), Plan::default());
 }
 
 #[test]
@@ -74,16 +74,38 @@ fn what_is_being_deleted_gets_no_sizing() {
     for object in [namespace, web("{}")] {
         let mut cluster = cluster();
         cluster.apply(merged(object, "metadata: {deletionTimestamp: '2027-01-01T00:00:00Z'}"));
-        assert_eq!(cluster.pass("web").sizing, None);
+        assert_eq!(cluster.reconcile("web").sizing, None);
+    }
+}
+
+#[test]
+fn a_step_that_the_first_release_saved_still_has_its_further_steps() {
+    let mut cluster = cluster();
+    cluster.apply(annotated(web("{}"), "apply.max-percent-increase: '10', apply.method: oncreate"));
+    let mut status = cluster.status("web");
+    assert!(status.target.as_ref().unwrap().has_more_steps());
+    status.target.as_mut().unwrap().step.as_mut().unwrap().has_more = false;
+    cluster.save("web", &status);
+    assert_eq!(cluster.reconcile("web").sizing, None);
+    assert_eq!(cluster.wait("25h").status("web").next_pod, pod("app 121m/- -/-").sizes());
+}
+
+#[test]
+fn only_a_workload_that_a_quota_holds_back_waits_for_its_headroom() {
+    for (hard, waits) in [("300m", true), ("10", false)] {
+        let mut cluster = cluster();
+        cluster
+            .apply(yaml(&format!("{{kind: ResourceQuota, metadata: {{name: q}}, spec: {{hard: {{cpu: {hard}}}}}}}")));
+        assert_eq!(cluster.reconcile("web").waits_for_quota, waits, "{hard}");
     }
 }
 
 #[test]
 fn a_recreated_workload_does_not_inherit_the_target_of_the_last_one_of_its_name() {
     let mut cluster = cluster();
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(web("metadata: {uid: second, annotations: null}"));
-    let update = cluster.pass("web").sizing.unwrap();
+    let update = cluster.reconcile("web").sizing.unwrap();
     assert!(matches!(update.existing, ExistingSizing::Stale(_)));
     assert_eq!(update.status.target, None);
 }
@@ -98,7 +120,7 @@ fn each_recommendation_says_whether_it_is_the_one_in_use() {
     ));
     cluster.apply(recommendation("Deployment", "absent", "app 1/- -/-"));
     let mut reasons = |name: &str| -> Vec<String> {
-        cluster.pass(name).recommendations.iter().map(|update| update.conditions[0].reason.clone()).collect()
+        cluster.reconcile(name).recommendations.iter().map(|update| update.conditions[0].reason.clone()).collect()
     };
     assert_eq!(reasons("web"), ["Superseded", "InvalidRecommendation", "Selected"]);
     assert_eq!(reasons("absent"), ["WorkloadNotFound"]);
@@ -107,11 +129,11 @@ fn each_recommendation_says_whether_it_is_the_one_in_use() {
 #[test]
 fn news_is_told_once() {
     let mut cluster = cluster();
-    assert_eq!(events(cluster.pass("web")), ["Approved"]);
+    assert_eq!(events(cluster.reconcile("web")), ["Approved"]);
     cluster.apply(web("metadata: {annotations: {snug.dev/auto-deploy: perhaps, snug.dev/typo: '1'}}"));
-    assert_eq!(events(cluster.pass("web")), ["UnknownSetting", "InvalidSetting"]);
+    assert_eq!(events(cluster.reconcile("web")), ["UnknownSetting", "InvalidSetting"]);
     cluster.apply(running("q", owned_by("ReplicaSet", "web-1"), "app 100m/- -/-"));
-    assert_eq!(events(cluster.pass("web")), [""; 0]);
+    assert_eq!(events(cluster.reconcile("web")), [""; 0]);
 }
 
 #[test]
@@ -119,7 +141,7 @@ fn the_last_twenty_changes_are_kept() {
     let mut cluster = cluster();
     for generation in 1..=25 {
         cluster.apply(recommended(&generation.to_string(), &format!("metadata: {{generation: {generation}}}")));
-        cluster.pass("web");
+        cluster.reconcile("web");
     }
     let changes = cluster.status("web").changes;
     assert_eq!(

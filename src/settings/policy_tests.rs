@@ -87,7 +87,7 @@ fn update_resources_leaves_the_other_resource_alone() {
 #[test]
 fn a_policy_that_turns_invalid_holds_its_workloads_and_one_that_goes_drops_their_target() {
     let mut cluster = cluster([policy("p", ALWAYS)]);
-    cluster.pass("web-1");
+    cluster.reconcile("web-1");
     cluster.apply(policy("p", "targetRefs: [{apiVersion: apps/v1, kind: Deployment, name: '[web'}]"));
     assert_eq!(
         (cluster.ready("web-1"), cluster.status("web-1").next_pod),

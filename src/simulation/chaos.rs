@@ -7,7 +7,7 @@ use super::controllers::restart;
 use super::{WORKLOADS, World};
 use crate::fixtures::{pod, recommendation, workload, yaml};
 
-/// Of each class. No amount here is one that snug could come to, so an owner's values can be told from its own.
+/// Templates of each QoS class. No amount here is one that snug could come to, so an owner's values can be told from its own.
 const TEMPLATES: [&str; 5] = [
     "app 113m/333m 113Mi/333Mi",
     "app 331m/331m 331Mi/331Mi",
@@ -17,7 +17,10 @@ const TEMPLATES: [&str; 5] = [
 ];
 const AMOUNTS: [u32; 5] = [40, 140, 240, 440, 840];
 
-const SETTINGS: [(&str, &[&str]); 12] = [
+pub const HPA_TARGET: u32 = 60;
+
+const SETTINGS: [(&str, &[&str]); 13] = [
+    ("hpa.preserve-horizontal-scale-point", &["true", "true", "false"]),
     (
         "apply.method",
         &[
@@ -56,8 +59,8 @@ impl World {
                 Some(yaml("spec: {limits: [{type: Container, min: {cpu: 100m}, maxLimitRequestRatio: {memory: 3}}]}")),
             ),
             1 => self.put("ResourceQuota", "only", Some(yaml("spec: {hard: {cpu: 5600m}}"))),
-            _ => String::new(),
-        };
+            _ => {}
+        }
         for name in WORKLOADS {
             let mut deployment = workload("Deployment", name, "app -/- -/-");
             deployment["spec"]["strategy"] = yaml("rollingUpdate: {maxSurge: 1, maxUnavailable: 0}");
@@ -68,6 +71,9 @@ impl World {
                 deployment["spec"]["template"]["spec"]["containers"][0]["resizePolicy"] = policy;
             }
             self.put("Deployment", name, Some(deployment));
+            if self.random.u8(0..4) == 0 {
+                self.put("HorizontalPodAutoscaler", name, Some(hpa(name)));
+            }
             self.release(name);
             SETTINGS
                 .into_iter()
@@ -79,10 +85,10 @@ impl World {
     }
 
     pub fn take_any_step(&mut self) {
-        let (name, pod) =
-            (self.random.choice(WORKLOADS).unwrap(), self.random.choice(self.server.names("Pod")).unwrap_or_default());
+        let name = self.random.choice(WORKLOADS).unwrap();
+        let pod = self.random.choice(self.server.names("Pod")).unwrap_or_default();
         match self.random.u8(0..100) {
-            0..30 => _ = self.take_a_pass(),
+            0..30 => _ = self.reconcile_next(),
             30..48 => self.catch_up(6),
             48..60 => self.control(name),
             60..78 => self.run_pod(&pod),
@@ -100,12 +106,13 @@ impl World {
     }
 
     fn disturb(&mut self, name: &'static str, pod: &str) {
-        let (sizing, now) = (format!("deployment-{name}"), self.now);
+        let sizing = format!("deployment-{name}");
+        let now = self.now;
         let what = self
             .random
             .choice(["release", "scale", "apply", "delete a Pod", "OOMKilled", "Error", "delete the Sizing", "jump"])
             .unwrap();
-        self.tell(format!("{what}: {name}, {pod}"));
+        self.log(format!("{what}: {name}, {pod}"));
         match what {
             "release" => self.release(name),
             "scale" => {
@@ -115,16 +122,16 @@ impl World {
             "apply" => {
                 self.merge("Sizing", &sizing, json!({"spec": {"applyRequest": self.server.version.to_string()}}))
             }
-            "delete a Pod" => _ = self.put("Pod", pod, None),
+            "delete a Pod" => self.put("Pod", pod, None),
             "delete the Sizing" => {
-                // With it goes the record of the disruption under way.
-                self.snug.outages.remove(name);
+                // The record of the disruption under way goes with the Sizing.
+                self.observed.outages.remove(name);
                 self.put("Sizing", &sizing, None);
             }
             "jump" => {
-                self.snug.skew = SignedDuration::from_mins(self.random.i64(-120..=120));
-                self.snug.spent = Default::default();
-                self.tell(format!("snug's clock is off by {:#}", self.snug.skew));
+                self.skew = SignedDuration::from_mins(self.random.i64(-120..=120));
+                self.observed.forget_rates();
+                self.log(format!("snug's clock is off by {:#}", self.skew));
             }
             reason => self.edit("Pod", pod, |pod| {
                 if pod["status"]["phase"] == "Running" {
@@ -134,14 +141,14 @@ impl World {
         }
     }
 
-    /// As a GitOps tool would write it: all of the resources, whatever snug has patched.
+    /// Writes a new template as a GitOps tool would: all of its resources, whatever snug has patched.
     fn release(&mut self, name: &'static str) {
         let valid = TEMPLATES.map(|text| pod(text).sizes()["app"]).into_iter().filter(|size| {
             self.server.why_invalid(size).is_none()
                 && (size.requests.cpu.is_some() || !self.server.has("ResourceQuota"))
         });
         let size = self.random.choice(valid.collect::<Vec<_>>()).unwrap();
-        self.tell(format!("{name}'s template has {size}"));
+        self.log(format!("{name}'s template has {size}"));
         self.written.push((name, size));
         self.edit("Deployment", name, |deployment| {
             deployment["spec"]["template"]["spec"]["containers"][0]["resources"] = json!(size)
@@ -150,7 +157,7 @@ impl World {
 
     fn recommend(&mut self, name: &str) {
         let [cpu, memory] = [(); 2].map(|()| self.random.choice(AMOUNTS).unwrap());
-        self.tell(format!("{cpu}m and {memory}Mi are recommended for {name}"));
+        self.log(format!("{cpu}m and {memory}Mi are recommended for {name}"));
         let mut object = self.server.get("Recommendation", name).cloned().unwrap_or(json!({}));
         object["spec"] = recommendation("Deployment", name, &format!("app {cpu}m/- {memory}Mi/-"))["spec"].take();
         self.put("Recommendation", name, Some(object));
@@ -158,7 +165,15 @@ impl World {
 
     fn set(&mut self, name: &str, (key, values): (&str, &[&str])) {
         let value = Value::from(*self.random.choice(values).unwrap());
-        self.tell(format!("{name} has {key}: {value}"));
+        self.log(format!("{name} has {key}: {value}"));
         self.merge("Deployment", name, json!({"metadata": {"annotations": {format!("snug.dev/{key}"): value}}}));
     }
+}
+
+fn hpa(workload: &str) -> Value {
+    let target = json!({"type": "Utilization", "averageUtilization": HPA_TARGET});
+    json!({"spec": {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": workload},
+        "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+    }})
 }

@@ -32,8 +32,9 @@ impl World {
         self.merge("Deployment", name, json!({"metadata": {"annotations": {REVISION: hash}}, "status": status}));
 
         self.note_recoveries();
-        let outgoing = old.iter().find(|(_, is_ready)| !is_ready).or(old.first().filter(|_| ready > replicas));
-        if let Some((surplus, _)) = outgoing.or(new.last().filter(|_| new.len() > replicas)) {
+        let unready = old.iter().find(|(_, is_ready)| !is_ready);
+        let spare = if ready > replicas { old.first() } else { None };
+        if let Some((surplus, _)) = unready.or(spare).or(new[replicas.min(new.len())..].last()) {
             self.put("Pod", surplus, None);
         } else if new.len() < replicas && total <= replicas {
             let mut pod = template.clone();
@@ -48,7 +49,7 @@ impl World {
         let size = resources(&pod);
         assert_eq!(self.server.why_invalid(&size), None, "the webhook made a Pod invalid");
         if self.server.can_afford(size.requests.cpu.unwrap_or_default()) {
-            self.tell(format!("{name} is created with {size}"));
+            self.log(format!("{name} is created with {size}"));
             pod["spec"]["nodeName"] = "node".into();
             pod["status"] = json!({"phase": "Pending"});
             self.put("Pod", name, Some(pod));
@@ -98,13 +99,6 @@ impl World {
             }
         });
         self.note_recoveries();
-    }
-
-    fn note_recoveries(&mut self) {
-        self.snug.outages.retain(|name| {
-            let ready = self.server.pods_of(name).into_iter().filter(|pod| is_ready(pod)).count();
-            Some(ready as u64) < self.server.get("Deployment", name).unwrap()["spec"]["replicas"].as_u64()
-        });
     }
 }
 

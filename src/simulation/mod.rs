@@ -1,14 +1,15 @@
-//! Seeded histories of a small cluster under faults, decided by the real `decide`.
+//! Seeded histories of a small cluster under faults, run by snug's own admission, worker and executor.
 //!
 //! - `server`: objects with versions, validation, and watches that lag.
 //! - `controllers`: a Deployment controller and a kubelet.
-//! - `snug`: the webhook and the applier, whose every write can be the last before a crash.
+//! - `snug` and `backend`: one snug process, whose every write can be the last before a crash.
 //! - `chaos`: what users and faults do.
-//!
-//! Each checks what it sees as it goes. This file then ends the faults, and checks where the history comes to rest.
+//! - `invariants`: what is checked at each write, and once the faults have ended and the history is at rest.
 
+mod backend;
 mod chaos;
 mod controllers;
+mod invariants;
 mod server;
 mod snug;
 
@@ -17,6 +18,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use self::invariants::Observed;
 use self::server::Server;
 use self::snug::Snug;
 use crate::api::pod_records::{Boost, PodRecord};
@@ -27,9 +29,6 @@ use crate::model::resources::Resources;
 use crate::reconcile::status::read_back;
 
 const WORKLOADS: [&str; 2] = ["api", "web"];
-/// The settings under which no change passes unasked.
-const HOLDS: [(&str, &str); 3] =
-    [("auto-deploy", "false"), ("disable-proactive-update", "true"), ("schedule", "not a schedule")];
 const STEPS: usize = 250;
 
 struct World {
@@ -37,6 +36,9 @@ struct World {
     now: Timestamp,
     server: Server,
     snug: Snug,
+    /// How far snug's clock is from the cluster's.
+    skew: SignedDuration,
+    observed: Observed,
     /// Whether writes can be refused, resizes get stuck and snug crash.
     has_faults: bool,
     /// Every size that an owner has ever written in a template, the latest of each workload last.
@@ -45,7 +47,21 @@ struct World {
 }
 
 impl World {
-    fn tell(&mut self, what: impl std::fmt::Display) {
+    fn new(seed: u64) -> Self {
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            now: NOW,
+            server: Server::default(),
+            snug: Snug::new(NOW),
+            skew: SignedDuration::ZERO,
+            observed: Observed::default(),
+            has_faults: true,
+            written: Vec::new(),
+            story: Vec::new(),
+        }
+    }
+
+    fn log(&mut self, what: impl std::fmt::Display) {
         self.story.push(format!("{:>7} {what}", self.now.duration_since(NOW).as_secs()));
     }
 
@@ -56,16 +72,16 @@ impl World {
     fn run(&mut self) {
         self.set_up();
         (0..STEPS).for_each(|_| self.take_any_step());
-        self.tell("the faults end");
+        self.log("the faults end");
         self.has_faults = false;
-        if !std::mem::take(&mut self.snug.skew).is_zero() {
-            self.snug.spent = Default::default();
+        if !std::mem::take(&mut self.skew).is_zero() {
+            self.observed.forget_rates();
             self.restart();
         }
         self.come_to_rest();
-        WORKLOADS.into_iter().for_each(|name| self.check_outcome(name));
+        WORKLOADS.into_iter().for_each(|name| self.check_at_rest(name));
 
-        // A look that nothing asked for finds nothing, so no change and no timer was missed.
+        // A reconcile that nothing asked for finds nothing to write, so no change and no timer was missed.
         let before = self.server.dump();
         self.restart();
         self.work_until_idle();
@@ -97,7 +113,7 @@ impl World {
         for _ in 0..300 {
             let version = self.server.version;
             self.catch_up(usize::MAX);
-            let has_worked = self.take_a_pass();
+            let has_worked = self.reconcile_next();
             WORKLOADS.into_iter().for_each(|name| self.control(name));
             self.server.names("Pod").iter().for_each(|pod| self.run_pod(pod));
             if !has_worked && self.server.version == version {
@@ -105,43 +121,6 @@ impl World {
             }
         }
         panic!("it writes in a loop")
-    }
-
-    fn check_outcome(&self, name: &str) {
-        let sizing = self.server.get("Sizing", &format!("deployment-{name}")).expect("it has no Sizing");
-        let status: SizingStatus = serde_json::from_value(sizing["status"].clone()).unwrap();
-        let latest = self.written.iter().rfind(|(of, _)| *of == name).unwrap().1;
-        assert_eq!(status.baseline["app"], latest, "{name} has lost its baseline");
-
-        let pods = self.server.pods_of(name);
-        let is_boosted = |pod: &&Value| {
-            pod["metadata"]["annotations"][Boost::KEY]
-                .as_str()
-                .is_some_and(|record| !Boost::decode(record).unwrap().over)
-        };
-        assert!(!pods.iter().any(is_boosted), "{name} has a boost left on");
-        let ready = status.condition(READY).unwrap();
-        let state: Code = ready.reason.parse().unwrap();
-        if self.server.is_short_of_quota(name) {
-            return;
-        }
-        assert_eq!(
-            json!(pods.len()),
-            self.server.get("Deployment", name).unwrap()["spec"]["replicas"],
-            "{name} lacks Pods"
-        );
-        let settings = &self.server.get("Deployment", name).unwrap()["metadata"]["annotations"];
-        let is_held = HOLDS.iter().any(|(key, value)| settings[format!("snug.dev/{key}")] == *value);
-        let awaits_its_user = is_held && state == Code::Soaking && ready.message.contains("has passed, but");
-        assert!(
-            !read_back::is_progress(state) || awaits_its_user,
-            "{name} is still on its way: {}: {}",
-            ready.reason,
-            ready.message
-        );
-        for pod in pods.iter().filter(|_| state == Code::AtTarget && !self.server.has("ResourceQuota")) {
-            assert_eq!(server::resources(pod), status.next_pod["app"], "{name} is said to be at its target");
-        }
     }
 }
 
@@ -152,9 +131,7 @@ fn every_history_keeps_the_invariants_and_comes_to_rest() {
     let (first, end) = seeds.split_once("..").map_or((&*seeds, None), |(first, end)| (first, end.parse().ok()));
     let first: u64 = first.parse().unwrap();
     let fails = |seed: &u64| {
-        let (random, server, snug) = (fastrand::Rng::with_seed(*seed), Server::default(), Snug::new(NOW));
-        let mut world =
-            World { random, now: NOW, server, snug, has_faults: true, written: Vec::new(), story: Vec::new() };
+        let mut world = World::new(*seed);
         let has_failed = catch_unwind(AssertUnwindSafe(|| world.run())).is_err();
         if has_failed {
             println!("{}\nThat was SEEDS={seed}", if end.is_none() { world.story.join("\n") } else { String::new() });

@@ -9,14 +9,14 @@ use super::World;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Field, Resource, Resources};
 
-/// When it happened, the object's name, and the object unless it is gone.
+/// A change: when it happened, the object's name, and the object unless it is gone.
 pub type Change = (Timestamp, String, Option<Value>);
 
 #[derive(Default)]
 pub struct Server {
     objects: BTreeMap<(&'static str, String), Value>,
     pub version: u64,
-    /// What each watch has yet to deliver: when it happened, a name, and the object unless it has gone.
+    /// The changes that each watch has yet to deliver.
     pub watches: BTreeMap<&'static str, VecDeque<Change>>,
 }
 
@@ -96,8 +96,8 @@ impl Server {
 }
 
 impl World {
-    /// Stores an object, or with none deletes it. Returns its version.
-    pub fn put(&mut self, kind: &'static str, name: &str, mut object: Option<Value>) -> String {
+    /// Stores an object, or with none deletes it.
+    pub fn put(&mut self, kind: &'static str, name: &str, mut object: Option<Value>) {
         let (server, key) = (&mut self.server, (kind, name.to_owned()));
         let before = server.objects.get(&key);
         if before != object.as_ref() {
@@ -120,7 +120,7 @@ impl World {
                 None => server.objects.remove(&key),
             };
         }
-        let version = self.server.get(kind, name).map(|object| object["metadata"]["resourceVersion"].clone());
+
         if kind == "Pod" && self.server.has("ResourceQuota") {
             self.merge(
                 "ResourceQuota",
@@ -128,7 +128,6 @@ impl World {
                 json!({"status": {"used": {"cpu": Resource::Cpu.show(self.server.cpu_used())}}}),
             );
         }
-        version.and_then(|version| Some(version.as_str()?.into())).unwrap_or_default()
     }
 
     pub fn merge(&mut self, kind: &'static str, name: &str, patch: Value) {

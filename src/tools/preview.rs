@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::requests::Request;
+use super::requests::UserRequest;
 use crate::api::keys::PREFIX;
 use crate::api::sizing::{SizingStatus, sizing_name};
 use crate::index::{CachedObject, Index, ObjectKey, Owner, Requeue, StoredSizing};
@@ -11,49 +11,53 @@ use crate::model::workload::WorkloadId;
 use crate::reconcile::reconcile_offline;
 use crate::settings::{Layer, PAUSE, RESTORE};
 
-/// The Sizing after the applier's next pass. Memory in use is taken as unknown, and any disruption as cleared.
-pub fn preview(mut index: Index, id: &WorkloadId, request: &Request, now: Timestamp) -> Option<SizingStatus> {
-    suppose(&mut index, id, request)?;
+/// Returns the Sizing's status after the applier's next reconcile. Memory in use is taken as unknown, and any
+/// disruption as allowed.
+pub fn preview(mut index: Index, id: &WorkloadId, request: &UserRequest, now: Timestamp) -> Option<SizingStatus> {
+    record_request(&mut index, id, request)?;
     let next = reconcile_offline(&index, id, &Usage::default(), &Ok(()), now);
     next.sizing.map(|update| update.status).or_else(|| index.workload(id)?.status().cloned())
 }
 
-/// Records what the request writes to the cluster.
-pub fn suppose(index: &mut Index, id: &WorkloadId, request: &Request) -> Option<()> {
-    let (namespace, workload) = (index.namespace(&id.namespace)?, &id.workload);
+/// Records in the index what the request would write to the cluster.
+pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest) -> Option<()> {
+    let namespace = index.namespace(&id.namespace)?;
+    let workload = &id.workload;
     let annotated = |pause: &str, restore: &str| {
-        let (mut managed, keys) =
-            (namespace.named(workload)?.clone(), [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}")));
+        let mut managed = namespace.named(workload)?.clone();
+        let keys = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
         managed.layer.entries.extend(Layer::read([(&*keys[0], pause), (&*keys[1], restore)]).entries);
         Some((workload.name.clone(), CachedObject::Owner(workload.kind.clone(), Some(Owner::Workload(managed.into())))))
     };
     let (name, cached) = match request {
-        Request::Apply(token) => {
+        UserRequest::Apply(token) => {
             let sizing = StoredSizing { apply_request: Some(token.clone()), ..namespace.sizing(workload)?.clone() };
             (sizing_name(workload), CachedObject::Sizing(Some(sizing)))
         }
-        Request::Pause => annotated("true", "false")?,
-        Request::Resume => annotated("false", "false")?,
-        Request::Restore { replace } => annotated("true", if *replace { "replace" } else { "true" })?,
+        UserRequest::Pause => annotated("true", "false")?,
+        UserRequest::Resume => annotated("false", "false")?,
+        UserRequest::Restore { replace } => annotated("true", if *replace { "replace" } else { "true" })?,
     };
     index.record(&ObjectKey { namespace: id.namespace.clone(), name }, cached);
     Some(())
 }
 
-/// For someone who may not read policies, namespaces or `cluster-defaults`: each Sizing says what those set.
+/// Copies each workload's inherited settings from its Sizing. That stands in for policies, namespaces and
+/// `cluster-defaults` when the user may not read them.
 pub fn inherit_from_sizings(index: &mut Index) {
     for id in index.affected(&Requeue::Cluster) {
         let Some(namespace) = index.namespace(&id.namespace) else { continue };
         let Some((managed, sizing)) = namespace.named(&id.workload).zip(namespace.sizing(&id.workload)) else {
             continue;
         };
-        let (mut managed, mut sizing) = (managed.clone(), sizing.clone());
+        let mut managed = managed.clone();
+        let mut sizing = sizing.clone();
         let inherited =
             sizing.status.settings.iter().filter(|(_, set)| !["built-in", "workload"].contains(&&*set.source));
         let inherited: Vec<_> = inherited.map(|(key, set)| (format!("{PREFIX}{key}"), set.value.as_str())).collect();
         let layer = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), *value)));
         managed.layer.entries.splice(..0, layer.entries.into_iter().filter(|entry| entry.items.is_ok()));
-        // Or it would look as if its policy had been removed.
+        // The policy is missing from the index, so a status that still named it would look as if it had been removed.
         sizing.status.policy = None;
         let at = |name| ObjectKey { namespace: id.namespace.clone(), name };
         index.record(
@@ -75,25 +79,26 @@ mod tests {
 
     #[test]
     fn a_preview_gives_the_next_pod_and_what_becomes_of_those_that_run() {
-        let (large, small) = ("app 1/- 1Gi/-", "app 250m/- 1Gi/-");
+        let large = "app 1/- 1Gi/-";
+        let small = "app 250m/- 1Gi/-";
         let cases = [
-            ("auto-deploy: 'false'", large, Request::Apply("now".into()), "250m", Some("Resizing")),
+            ("auto-deploy: 'false'", large, UserRequest::Apply("now".into()), "250m", Some("Resizing")),
             (
                 "auto-deploy: 'false', apply.max-percent-decrease: '20'",
                 large,
-                Request::Apply("now".into()),
+                UserRequest::Apply("now".into()),
                 "800m",
                 Some("Resizing"),
             ),
             (
                 "auto-deploy: 'false', apply.method: oncreate",
                 large,
-                Request::Apply("now".into()),
+                UserRequest::Apply("now".into()),
                 "250m",
                 Some("Deferred"),
             ),
-            ("", small, Request::Pause, "1,", None),
-            ("disable-proactive-update: 'true'", large, Request::Resume, "250m", Some("Resizing")),
+            ("", small, UserRequest::Pause, "1,", None),
+            ("disable-proactive-update: 'true'", large, UserRequest::Resume, "250m", Some("Resizing")),
         ];
         for (settings, pod, request, cpu, state) in cases {
             let mut cluster = Cluster::with([
@@ -101,7 +106,7 @@ mod tests {
                 running("web-0", owned_by("StatefulSet", "web"), pod),
                 recommendation("StatefulSet", "web", small),
             ]);
-            cluster.pass("web");
+            cluster.reconcile("web");
             let workload = WorkloadRef { kind: WorkloadKind::StatefulSet, name: "web".into() };
             let after =
                 preview(cluster.index, &WorkloadId { namespace: "shop".into(), workload }, &request, NOW).unwrap();
@@ -121,10 +126,10 @@ mod tests {
             policy("cpu-only", "updateResources: [cpu]"),
             recommendation("Deployment", "web", "app 250m/- 100Mi/-"),
         ]);
-        cluster.pass("web");
+        cluster.reconcile("web");
         cluster.index.cluster.policies.clear();
         inherit_from_sizings(&mut cluster.index);
-        let after = preview(cluster.index, &deployment_id("web"), &Request::Apply("now".into()), NOW).unwrap();
+        let after = preview(cluster.index, &deployment_id("web"), &UserRequest::Apply("now".into()), NOW).unwrap();
         assert_eq!(after.next_pod, pod("app 250m/- 1Gi/-").sizes());
     }
 }

@@ -114,7 +114,7 @@ fn cuts_in_place_do_not_add_up_to_less_than_a_share_of_the_first_limit() {
     };
     let raised = Originals { containers: pod(TEMPLATE).sizes(), ..Originals::default() };
     let mut cluster = Cluster::with([web(share, ""), with_heap("2500Mi", "null"), with_record("4Gi", &raised)]);
-    let Step::Resize { originals, .. } = cluster.pass("web").pods.remove(0).step else { unreachable!() };
+    let Step::Resize { originals, .. } = cluster.reconcile("web").pods.remove(0).step else { unreachable!() };
     cluster.apply(with_record("2Gi/2500Mi", &originals));
     cluster.apply(with_heap("2Gi", "null"));
     assert_eq!(cluster.ready("web"), "JVMHeapDrift");

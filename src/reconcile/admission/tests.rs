@@ -209,7 +209,7 @@ fn a_sidecar_is_sized_as_if_it_had_its_default_limit_already() {
 fn a_scale_up_is_budgeted_before_the_applier_has_seen_it() {
     let mut cluster =
         cluster("ReplicaSet", [yaml("{kind: ResourceQuota, metadata: {name: q}, spec: {hard: {cpu: 1}}}")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(merged(workload("ReplicaSet", "web", TEMPLATE), "spec: {replicas: 8}"));
     let verdict = verdict(&cluster, &metadata("ReplicaSet", "web"), TEMPLATE, None);
     assert!(matches!(verdict, Verdict::Change { sizes, .. } if sizes == pod("app 125m/250m -/-").sizes()));
@@ -231,7 +231,7 @@ fn under_the_patch_method_pods_get_their_template() {
 #[test]
 fn a_switch_to_the_patch_method_goes_on_sizing_until_the_first_patch() {
     let mut cluster = cluster("StatefulSet", []);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(merged(
         workload("StatefulSet", "web", TEMPLATE),
         "metadata: {annotations: {snug.dev/apply.method: PatchImmediateRollout}}",

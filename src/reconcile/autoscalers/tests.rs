@@ -43,7 +43,7 @@ fn halved(settings: &str) -> Cluster {
 
 /// Takes a pass, and gives the HPA's target after any edit.
 fn target(cluster: &mut Cluster) -> u32 {
-    for edit in cluster.pass("web").scalers {
+    for edit in cluster.reconcile("web").scalers {
         cluster.record("h", CachedObject::Scaler(edit.scaler.kind, Some(edit.scaler)));
     }
     let web = WorkloadRef { kind: WorkloadKind::StatefulSet, name: "web".into() };
@@ -87,7 +87,7 @@ fn the_target_follows_pods_of_both_sizes() {
         start(&mut cluster, name, "100m 100m");
         assert_eq!(target(&mut cluster), expected);
     }
-    assert!(cluster.pass("web").scalers.is_empty());
+    assert!(cluster.reconcile("web").scalers.is_empty());
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_scaled_object_is_edited_in_place_of_its_hpa_and_an_operators_hpa_not_at_all
         "{kind: ScaledObject, metadata: {name: s}, spec: {scaleTargetRef: {kind: StatefulSet, name: web},
           triggers: [{type: cron}, {type: cpu, metricType: Utilization, metadata: {value: '40'}}]}}",
     ));
-    let edits = cluster.pass("web").scalers;
+    let edits = cluster.reconcile("web").scalers;
     assert_eq!((edits.len(), &*edits[0].scaler.name, edits[0].scaler.metrics[0].index), (1, "s", 1));
 }
 
@@ -157,7 +157,7 @@ fn a_scaler_that_snug_may_not_move_holds_the_request() {
         let mut cluster = halved(PRESERVE);
         [made.clone(), merged(hpa(40, None), patch)].into_iter().for_each(|object| cluster.apply(object));
         assert_eq!(
-            (cluster.pass("web").scalers, cluster.status("web").next_pod),
+            (cluster.reconcile("web").scalers, cluster.status("web").next_pod),
             (vec![], pod(TEMPLATE).sizes()),
             "{patch}"
         );

@@ -171,7 +171,7 @@ impl Life {
     fn new(boost: &str) -> Self {
         let mut cluster =
             Cluster::with([web("app 100m/- -/-", &format!("{TRIPLE}, {boost}")), with_startup("50m", "{}")]);
-        cluster.pass("web");
+        cluster.reconcile("web");
         let (_, annotations) = admitted(&cluster, &pod("app 100m/- -/-"), &json!({}));
         let mut life = Self { cluster, pod: running("p", owned_by("ReplicaSet", "web"), "app 150m/- -/-") };
         life.edit(
@@ -279,7 +279,7 @@ fn a_boost_ends_at_the_current_target_and_with_no_workload_at_its_own_record() {
     for (change, cpu) in cases {
         let mut life = Life::new("");
         change(&mut life.cluster);
-        assert_eq!(life.cluster.pass("web").pods, [], "a boosted Pod is not drift");
+        assert_eq!(life.cluster.reconcile("web").pods, [], "a boosted Pod is not drift");
         life.set_ready(true, "0s");
         assert_eq!(life.settle(), (cpu.into(), None));
     }
@@ -333,7 +333,7 @@ fn a_target_that_keeps_the_boosted_size_does_not_make_it_the_original() {
     let mut life = Life::new("");
     life.edit(json!({"metadata": {"annotations": {Originals::KEY: null}}}));
     life.cluster.apply(with_startup("2", "{}"));
-    life.cluster.pass("web");
+    life.cluster.reconcile("web");
     life.set_ready(true, "0s");
     let BoostEnd { originals: Some(originals), .. } = life.end() else { panic!() };
     assert_eq!(originals.containers, pod("app 50m/- -/-").sizes());
@@ -343,7 +343,7 @@ fn a_target_that_keeps_the_boosted_size_does_not_make_it_the_original() {
 fn an_end_that_is_recorded_and_never_sent_leaves_the_originals_whole() {
     let mut life = Life::new("");
     life.cluster.apply(with_startup("70m", "{}"));
-    life.cluster.pass("web");
+    life.cluster.reconcile("web");
     life.set_ready(true, "0s");
     let BoostEnd { boost, originals: Some(originals), .. } = life.end() else { panic!() };
     life.edit(json!({"metadata": {"annotations": {Boost::KEY: boost.encode(), Originals::KEY: originals.encode()}}}));
@@ -387,7 +387,7 @@ fn no_pod_is_evicted_for_a_replacement_whose_boost_fits_no_node() {
                 "spec: {nodeName: node}",
             ));
         }
-        cluster.pass("web");
+        cluster.reconcile("web");
         assert_eq!(cluster.wait("1m").ready("web"), expected);
     }
 }

@@ -39,7 +39,7 @@ fn assert_state(cluster: &mut Cluster, expected_cpu: &str, reason: &str) {
 
 /// Moves to the time that the last pass asked to be woken at.
 fn next_tick(cluster: &mut Cluster) -> &mut Cluster {
-    cluster.now = cluster.pass("web").recheck.unwrap();
+    cluster.now = cluster.reconcile("web").recheck.unwrap();
     cluster
 }
 
@@ -104,7 +104,7 @@ fn one_resource_of_one_container_must_pass_both_of_its_thresholds() {
     }
 
     let mut cluster = Cluster::with([thresholds(both), recommended("200m")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(recommended("205m"));
     assert_state(&mut cluster, "200m", "BelowThreshold");
     cluster.ask("web");
@@ -128,12 +128,12 @@ fn a_decrease_of_20_percent_takes_four_daily_steps_that_no_pass_repeats() {
     ]);
     let mut steps = vec![cpu(&mut cluster)];
     for _ in 0..3 {
-        assert_eq!(cluster.wait("30m").pass("web").sizing, None);
+        assert_eq!(cluster.wait("30m").reconcile("web").sizing, None);
         steps.push(cpu(next_tick(&mut cluster)));
     }
     assert_eq!(steps, ["80m", "64m", "52m", "50m"]);
     assert!((later("48h")..later("73h")).contains(&cluster.now));
-    assert_eq!((cluster.pass("web").recheck, cluster.status("web").changes.len()), (None, 4));
+    assert_eq!((cluster.reconcile("web").recheck, cluster.status("web").changes.len()), (None, 4));
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn forbidding_increases_also_adds_no_request() {
 fn only_a_tick_or_a_request_takes_another_step() {
     let limits = "apply.max-percent-decrease: 20, apply.max-percent-increase: 10";
     let mut cluster = Cluster::with([web(limits), recommended("50m")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(recommended("40m"));
     assert_eq!(cpu(&mut cluster), "80m");
     cluster.apply(web(&format!("{limits}, containers.cpu.requests.min: 20m")));
@@ -210,7 +210,7 @@ fn an_invalid_value_keeps_the_limits_that_were_approved() {
         ))
     };
     let mut cluster = Cluster::with([ratio("3"), recommended("50m")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(ratio("0.3"));
     assert_eq!(cluster.status("web").next_pod, pod("app 50m/150m 100Mi/-").sizes());
 }
@@ -240,7 +240,7 @@ fn a_resource_that_an_hpa_scales_on_by_utilization_is_left_alone() {
 #[test]
 fn a_later_hpa_freezes_the_resource_where_it_is() {
     let mut cluster = Cluster::with([web(""), recommended("50m")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(hpa(""));
     cluster.apply(recommended("70m"));
     assert_eq!((cpu(&mut cluster), cluster.status("web").reasons[0].reason.as_str()), ("50m".into(), "ScaledByHPA"));

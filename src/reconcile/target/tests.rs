@@ -42,7 +42,7 @@ fn nothing_is_approved_without_auto_deploy() {
 fn the_last_target_is_kept_while_no_new_one_may_be_approved() {
     for annotation in ["snug.dev/auto-deploy: 'false'", "snug.dev/auto-deploy: maybe", "snug.dev/apply.method: Magic"] {
         let mut cluster = Cluster::with([web("{}"), recommended("250m", "{}")]);
-        cluster.pass("web");
+        cluster.reconcile("web");
         cluster.apply(web(&format!("metadata: {{annotations: {{{annotation}}}}}")));
         cluster.apply(recommended("500m", EDITED));
         assert_next_cpu(&mut cluster, "web", "250m");
@@ -52,7 +52,7 @@ fn the_last_target_is_kept_while_no_new_one_may_be_approved() {
 #[test]
 fn deleting_the_recommendation_keeps_the_target() {
     let mut cluster = Cluster::with([web("{}"), recommended("250m", "{}")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.record("web", CachedObject::gone(&Kind::Recommendation));
     assert_next_cpu(&mut cluster, "web", "250m");
 }
@@ -60,7 +60,7 @@ fn deleting_the_recommendation_keeps_the_target() {
 #[test]
 fn pausing_gives_new_pods_the_template_and_loses_no_target() {
     let mut cluster = Cluster::with([web("{}"), recommended("250m", "{}")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(web("metadata: {annotations: {snug.dev/disable-proactive-update: 'true'}}"));
     assert_next_cpu(&mut cluster, "web", "100m");
     cluster.apply(web("metadata: {annotations: null}"));
@@ -80,7 +80,7 @@ fn the_newest_valid_recommendation_wins() {
 #[test]
 fn a_typo_in_the_winner_does_not_hand_over_to_an_older_one() {
     let mut cluster = Cluster::with([web("{}"), recommended("250m", "{}"), recommended("500m", NEWER)]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(merged(recommended("0", NEWER), EDITED));
     assert_next_cpu(&mut cluster, "web", "500m");
 }
@@ -88,7 +88,7 @@ fn a_typo_in_the_winner_does_not_hand_over_to_an_older_one() {
 #[test]
 fn a_raised_template_stands_until_the_recommendation_changes() {
     let mut cluster = Cluster::with([web("{}"), recommended("50m", "{}")]);
-    cluster.pass("web");
+    cluster.reconcile("web");
     cluster.apply(workload("Deployment", "web", "app 400m/- -/-"));
     assert_next_cpu(&mut cluster, "web", "400m");
     assert_eq!(cluster.status("web").baseline, pod("app 400m/- -/-").sizes());
@@ -152,7 +152,7 @@ fn a_budget_grows_with_headroom_and_shrinks_only_for_more_replicas() {
     pods(&mut cluster, &["app 800m/- -/-"]);
     cluster.apply(web("spec: {replicas: 4}"));
     assert_next_cpu(&mut cluster, "web", "200m");
-    assert_eq!(cluster.pass("web").pods, []);
+    assert_eq!(cluster.reconcile("web").pods, []);
 }
 
 #[test]

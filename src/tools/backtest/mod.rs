@@ -1,4 +1,4 @@
-//! Replays usage through the recommender and the gates, on the facts of a cluster that has just that workload.
+//! Replays usage through the recommender and the gates, on the index of a cluster that has just that workload.
 //!
 //! A row is recorded only after its request has been taken, so no decision can see it or anything later.
 
@@ -30,7 +30,7 @@ const DEFAULTS: [(&str, &str); 2] = [("snug.dev/auto-deploy", "true"), ("snug.de
 
 pub struct Backtest {
     index: Index,
-    /// As if on each workload, by key.
+    /// Settings that apply as if each workload were annotated with them, by key.
     settings: BTreeMap<String, String>,
 }
 
@@ -39,12 +39,12 @@ struct Replay<'a> {
     id: WorkloadId,
     recorder: Recorder,
     generation: i64,
-    /// What a running Pod has, of the resources that snug sizes.
+    /// A running Pod's requests by container, for the resources that snug sizes.
     requests: BTreeMap<String, Amounts>,
 }
 
 impl Backtest {
-    /// `facts` has any policies.
+    /// `index` holds any policies that the input has.
     pub fn new(mut index: Index, settings: BTreeMap<String, String>) -> Self {
         index.cluster.own_namespace = String::new();
         index.cluster.config.defaults = Layer::read(DEFAULTS);
@@ -67,13 +67,13 @@ impl Backtest {
         }
     }
 
-    /// Whether a policy selects the workload, and the requests in force at each row.
-    pub fn replay(&mut self, tape: &UsageSeries, strategy: &str) -> Result<(bool, Vec<Amounts>), String> {
+    /// Returns whether a policy selects the workload, and the requests in force at each row.
+    pub fn replay(&mut self, series: &UsageSeries, strategy: &str) -> Result<(bool, Vec<Amounts>), String> {
         let mut annotations: BTreeMap<_, _> =
             self.settings.iter().map(|(key, value)| (format!("{PREFIX}{key}"), value.as_str())).collect();
         annotations.insert(format!("{PREFIX}recommendation-policy"), strategy);
-        let mut replay = Replay::new(&mut self.index, tape);
-        let outcome = replay.run(tape, &annotations);
+        let mut replay = Replay::new(&mut self.index, series);
+        let outcome = replay.run(series, &annotations);
         let is_selected = replay.index.workload(&replay.id).is_some_and(|workload| workload.policy().is_some());
         replay.clear();
         Ok((is_selected, outcome?))
@@ -91,20 +91,29 @@ impl<'a> Replay<'a> {
         Self { index, id, recorder: Recorder::default(), generation: 0, requests: BTreeMap::new() }
     }
 
-    fn run(&mut self, tape: &UsageSeries, annotations: &BTreeMap<String, &str>) -> Result<Vec<Amounts>, String> {
-        let (mut seen, mut requests, mut due) = (Sizes::new(), Vec::new(), None);
-        for rows in tape.rows.chunk_by(|a, b| a.interval.end == b.interval.end) {
+    fn run(&mut self, series: &UsageSeries, annotations: &BTreeMap<String, &str>) -> Result<Vec<Amounts>, String> {
+        let mut seen = Sizes::new();
+        let mut requests = Vec::new();
+        let mut due = None;
+        for rows in series.rows.chunk_by(|a, b| a.interval.end == b.interval.end) {
             let Some(end) = rows.first().map(|row| row.interval.end) else { continue };
-            // After a gap, only the last of the looks that were due matters.
+            // After a gap in the usage, only the last of the reconciles that were due matters.
             let last_hour = on_the_hour(earlier_by(end, SignedDuration::from_secs(1)), 0);
             while let Some(now) = due.filter(|&due| due < end).map(|due| last_hour.max(due)) {
-                due = [Some(on_the_hour(now, 1)), self.look(now)?].into_iter().flatten().filter(|&due| due > now).min();
+                due = [Some(on_the_hour(now, 1)), self.reconcile(now)?]
+                    .into_iter()
+                    .flatten()
+                    .filter(|&due| due > now)
+                    .min();
             }
             due = due.or(Some(on_the_hour(end, 1)));
             for row in rows {
                 requests.push(self.requests.get(&row.container).copied().unwrap_or_default());
                 if !seen.contains_key(&row.container) {
-                    seen.insert(row.container.clone(), tape.baseline.get(&row.container).copied().unwrap_or_default());
+                    seen.insert(
+                        row.container.clone(),
+                        series.baseline.get(&row.container).copied().unwrap_or_default(),
+                    );
                     self.deploy(&seen, annotations, end)?;
                 }
                 self.recorder.record(analysis::samples(&row.container, &row.interval));
@@ -126,19 +135,22 @@ impl<'a> Replay<'a> {
         problem.map_or(Ok(()), |problem| Err(problem.message))
     }
 
-    /// What the recommender and then the applier do. Returns when the applier would look again.
-    fn look(&mut self, now: Timestamp) -> Result<Option<Timestamp>, String> {
+    /// Does what the recommender and then the applier would do. Returns when the applier would reconcile again.
+    fn reconcile(&mut self, now: Timestamp) -> Result<Option<Timestamp>, String> {
         self.recommend(now)?;
         let Some(workload) = self.index.workload(&self.id) else { return Ok(None) };
         let resolved = workload.resolve(now);
         let desired = desired_state(&workload, &resolved, now);
-        let target = desired.guarded.target.as_ref().filter(|_| desired.next_pod.is_sized.is_ok());
+        let target = if desired.next_pod.is_sized.is_ok() { desired.guarded.target.as_ref() } else { None };
         for container in &desired.next_pod.pod.containers {
-            let (name, has) = (&container.name, self.requests.entry(container.name.clone()).or_default());
+            let name = &container.name;
+            let has = self.requests.entry(container.name.clone()).or_default();
             let is_sized =
                 |resource| has[resource].is_some() || target.is_some_and(|target| target.covers(name, resource));
             let wanted =
-                Amounts::from_fn(|resource| container.resources.requests[resource].filter(|_| is_sized(resource)));
+                Amounts::from_fn(
+                    |resource| if is_sized(resource) { container.resources.requests[resource] } else { None },
+                );
             if Resource::ALL.into_iter().any(|r| resolved.settings.drift[r].is_exceeded(has[r], wanted[r])) {
                 *has = wanted;
             }
@@ -151,13 +163,15 @@ impl<'a> Replay<'a> {
     fn recommend(&mut self, now: Timestamp) -> Result<(), String> {
         self.recorder.trim(now);
         let Some(workload) = self.index.workload(&self.id) else { return Ok(()) };
-        let (resolved, history) = (workload.resolve(now), &self.recorder.history);
+        let resolved = workload.resolve(now);
+        let history = &self.recorder.history;
         let evidence =
             Evidence { history, source: Some("the input"), failure: None, listening_since: now, kruize: None };
         let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, now);
         let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(()) };
         self.generation += 1;
-        let (name, owners) = (computed_name(&self.id.workload), owned_by(&workload.object.identity));
+        let name = computed_name(&self.id.workload);
+        let owners = owned_by(&workload.object.identity);
         let object =
             json!({"metadata": {"name": name, "generation": self.generation, "ownerReferences": owners}, "spec": spec});
         self.record(&name, CachedObject::read(&Kind::Recommendation, &object.to_string())?);
@@ -166,7 +180,7 @@ impl<'a> Replay<'a> {
 
     fn clear(&mut self) {
         for kind in [Kind::Recommendation, Kind::Sizing, Kind::Owner(self.id.workload.kind.clone())] {
-            self.index.keys(&kind).iter().for_each(|address| _ = self.index.record(address, CachedObject::gone(&kind)));
+            self.index.keys(&kind).iter().for_each(|key| _ = self.index.record(key, CachedObject::gone(&kind)));
         }
     }
 
@@ -175,7 +189,7 @@ impl<'a> Replay<'a> {
     }
 }
 
-/// The start of this hour, or of one that is some hours on.
+/// Returns the start of the hour that is `hours_on` hours after the one that `time` is in.
 fn on_the_hour(time: Timestamp, hours_on: i64) -> Timestamp {
     Timestamp::from_second((time.as_second().div_euclid(HOUR) + hours_on) * HOUR).unwrap_or(time)
 }

@@ -8,16 +8,19 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::errors::no_such_page;
 use super::layout::{Page, WORKLOADS};
-use super::workload::{Place, field_headings};
-use super::{Console, Shared, no_such_page, parts};
+use super::parts;
+use super::state::{Console, ConsoleState};
+use super::workload_path::WorkloadPath;
 use crate::api::sizing::SizingStatus;
-use crate::model::reason::Code;
 use crate::model::resources::Field;
 use crate::model::workload::WorkloadId;
-use crate::tools::inspect::{requests, snapshot};
+use crate::tools::inspect::requests;
+use crate::tools::inspect::snapshot::{self, Snapshot};
 use crate::tools::preview;
-use crate::tools::requests::{Request, Verdict};
+use crate::tools::requests::{RequestProgress, UserRequest};
+use crate::tools::sizing_state::{NoteKind, SizingState};
 use crate::tools::views::pods::sentence;
 use crate::tools::views::text::transition;
 
@@ -31,19 +34,19 @@ pub enum Action {
 }
 
 #[derive(Deserialize)]
-pub struct Named {
+pub struct ActionPath {
     action: String,
 }
 
 #[derive(Deserialize)]
 pub struct Confirmation {
-    /// The fingerprint that the preview had.
+    /// The fingerprint of the recommendation that the user saw in the preview.
     seen: u32,
 }
 
 impl Action {
-    pub fn open_to(status: &SizingStatus) -> impl Iterator<Item = Self> {
-        let is_paused = Request::Resume.concerns(status);
+    pub fn available_for(status: &SizingStatus) -> impl Iterator<Item = Self> {
+        let is_paused = SizingState::from_status(status).is_paused();
         let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();
         all.filter(move |&action| action.request().concerns(status) && !(action == Self::Pause && is_paused))
     }
@@ -56,12 +59,12 @@ impl Action {
         format!("{}/{}", parts::path(id), self.to_string().to_lowercase())
     }
 
-    fn request(self) -> Request {
+    fn request(self) -> UserRequest {
         match self {
             Self::Apply => requests::apply_now(),
-            Self::Pause => Request::Pause,
-            Self::Resume => Request::Resume,
-            Self::Restore => Request::Restore { replace: false },
+            Self::Pause => UserRequest::Pause,
+            Self::Resume => UserRequest::Resume,
+            Self::Restore => UserRequest::Restore { replace: false },
         }
     }
 
@@ -79,19 +82,24 @@ impl Action {
     }
 }
 
-pub async fn preview(console: Shared, Path(place): Path<Place>, Path(named): Path<Named>) -> Response {
-    let shown = async { show(&console, &place.sizing(&console).await?.id(), named.action()?).await };
+pub async fn preview(
+    console: ConsoleState,
+    Path(path): Path<WorkloadPath>,
+    Path(action_path): Path<ActionPath>,
+) -> Response {
+    let shown = async { show(&console, &path.sizing(&console).await?.id(), action_path.action()?).await };
     console.respond(shown.await.map(|(page, _)| page))
 }
 
 pub async fn confirm(
-    console: Shared,
-    Path(place): Path<Place>,
-    Path(named): Path<Named>,
+    console: ConsoleState,
+    Path(path): Path<WorkloadPath>,
+    Path(action_path): Path<ActionPath>,
     Form(form): Form<Confirmation>,
 ) -> Response {
     let outcome = async {
-        let (id, action) = (place.sizing(&console).await?.id(), named.action()?);
+        let id = path.sizing(&console).await?.id();
+        let action = action_path.action()?;
         let (mut page, fingerprint) = show(&console, &id, action).await?;
         if action == Action::Apply && form.seen != fingerprint {
             page.warnings.push(
@@ -99,30 +107,32 @@ pub async fn confirm(
             );
             return Ok(console.respond(Ok(page)));
         }
-        match requests::send_and_glance(&console.inspector, &id, &action.request()).await? {
-            Verdict::Failed(why) => Err(anyhow::anyhow!("snug refused it: {why}")),
-            Verdict::Unseen => Err(anyhow::anyhow!("it is on record, but snug has not taken it up yet")),
+        match requests::send_and_await_applier(&console.inspector, &id, &action.request()).await? {
+            RequestProgress::Failed(why) => Err(anyhow::anyhow!("snug refused it: {why}")),
+            RequestProgress::Unseen => Err(anyhow::anyhow!("it is on record, but snug has not taken it up yet")),
             _ => Ok(Redirect::to(&parts::path(&id)).into_response()),
         }
     };
     outcome.await.unwrap_or_else(|error| console.respond(Err(error)))
 }
 
-impl Named {
+impl ActionPath {
     fn action(&self) -> anyhow::Result<Action> {
         self.action.parse().map_err(|_| no_such_page())
     }
 }
 
-/// With a fingerprint of the recommendation that it goes by.
+/// Returns the preview page, and a fingerprint of the recommendation that it is based on.
 async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Result<(Page, u32)> {
-    let snapshot = console.inspector.snapshot(Some(&id.namespace), snapshot::for_deciding).await?;
-    let (warnings, request) = (snapshot.warning().into_iter().collect(), action.request());
+    let snapshot = Snapshot::take(&console.inspector, Some(&id.namespace), snapshot::is_read_by_applier).await?;
+    let warnings = snapshot.warning().into_iter().collect();
+    let request = action.request();
     let before = snapshot.index.workload(id).and_then(|workload| workload.status().cloned());
     let after = preview::preview(snapshot.index, id, &request, Timestamp::now());
     let (before, mut after) = before.zip(after).context("the workload cannot be read, or has gone")?;
     if action == Action::Restore {
-        // A patched template goes back only after the pass that was previewed.
+        // A patched template is restored only after the reconcile that was previewed, so the baseline is filled in
+        // here.
         after.next_pod.extend(after.baseline.clone());
     }
     let fingerprint = crc32fast::hash(serde_json::json!(after.recommended).to_string().as_bytes());
@@ -133,7 +143,7 @@ async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Res
             h1 { (title) }
             p { (action.meaning()) }
             input type="hidden" name="seen" value=(fingerprint);
-            @let refusal = match request.verdict(&after) { Verdict::Failed(why) => Some(why), _ => None };
+            @let refusal = match request.progress(&after) { RequestProgress::Failed(why) => Some(why), _ => None };
             @if let Some(why) = &refusal { p.notice.bad { strong { "snug would refuse." } " " (why) } } @else { (effects(&before, &after)) }
             div.actions {
                 a.button href=(parts::path(id)) { "Cancel" }
@@ -141,14 +151,16 @@ async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Res
             }
         }
     };
-    Ok((Page { title, ..Page::of_tab(WORKLOADS, warnings, body) }, fingerprint))
+    Ok((Page { title, ..Page::in_tab(WORKLOADS, warnings, body) }, fingerprint))
 }
 
 fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
-    // What the guard withholds at first is still where the request leads.
+    // Includes the decreases that the guard withholds at first, since the request still leads to them.
     let withheld = after.guard.iter().flat_map(|guard| &guard.soak).flat_map(|soak| &soak.decreases);
     let mut eventual = after.next_pod.clone();
-    withheld.for_each(|cut| eventual.entry(cut.container.clone()).or_default().copy(cut.resource, &cut.to));
+    withheld.for_each(|decrease| {
+        eventual.entry(decrease.container.clone()).or_default().copy(decrease.resource, &decrease.to)
+    });
     let rows = html! {
         @for (name, then) in &eventual {
             @let now = before.next_pod.get(name).copied().unwrap_or_default();
@@ -156,10 +168,11 @@ fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
         }
     };
     let pods = after.pods.clone().unwrap_or_default();
-    let (soaking, notes): (Vec<_>, Vec<_>) = after.reasons.iter().partition(|note| Code::Soaking.is(&note.reason));
+    let (soaking, notes): (Vec<_>, Vec<_>) =
+        after.reasons.iter().partition(|note| NoteKind::from_note(note) == NoteKind::Soaking);
     html! {
         h3 { "New Pods" }
-        (parts::table(html! { th { "Container" } (field_headings()) }, rows))
+        (parts::table(html! { th { "Container" } (parts::field_headings()) }, rows))
         h3 { "Running Pods" }
         ul.lines {
             @if pods.off_target.is_empty() { li { "None changes at once." } }

@@ -10,27 +10,28 @@ use strum::VariantArray;
 use super::parts;
 use crate::model::resources::Resource;
 use crate::tools::views::text::roughly;
-use crate::tools::views::timeline::{Happening, Level, Marker, Timeline};
+use crate::tools::views::timeline::{Level, Marker, MarkerKind, Timeline};
 
 const WIDTH: f64 = 560.0;
 const HEIGHT: f64 = 220.0;
-/// To its right are the sizes as they are now, which a change of a moment ago would leave no room to see.
+/// The space to the right of the plot shows the current sizes. Otherwise a change of a moment ago would be too narrow
+/// to see.
 const PLOT_X: Range<f64> = 62.0..530.0;
-/// Markers have a lane above it.
+/// The space above the plot is a lane for markers.
 const PLOT_Y: Range<f64> = 24.0..196.0;
-/// A limit that is more than this many times all else would flatten the rest.
+/// A limit is left off the chart if it is over this many times every other value, since it would flatten them.
 const FURTHEST_LIMIT: f64 = 4.0;
 const SIZES: [(&str, &str); 3] = [("request", "Request"), ("limit", "Limit"), ("recommended", "Recommended")];
 
 struct Scale<'a> {
     period: &'a Range<i64>,
-    /// Between the lines of the grid.
+    /// The distance between the lines of the grid, in cores or bytes.
     step: f64,
     top: f64,
 }
 
 impl<'a> Scale<'a> {
-    fn of(Timeline { resource, period, usage, sizes: [request, limit, recommended], .. }: &'a Timeline) -> Self {
+    fn new(Timeline { resource, period, usage, sizes: [request, limit, recommended], .. }: &'a Timeline) -> Self {
         let highest = |levels: &[Level]| levels.iter().map(|level| level.value).fold(0.0, f64::max);
         let most =
             [usage, &request.levels, &recommended.levels].map(|levels| highest(levels)).into_iter().fold(0.0, f64::max);
@@ -55,9 +56,10 @@ impl<'a> Scale<'a> {
         tenths(PLOT_Y.end - value / self.top * (PLOT_Y.end - PLOT_Y.start))
     }
 
-    /// Level lines, joined where they touch.
+    /// Draws each level as a horizontal line, and joins those that touch.
     fn steps<'b>(&self, levels: impl IntoIterator<Item = &'b Level>) -> String {
-        let (mut path, mut last) = (String::new(), None);
+        let mut path = String::new();
+        let mut last = None;
         for Level { during, value } in levels.into_iter().filter(|level| level.value <= self.top) {
             let command = if last.replace(during.end) == Some(during.start) { 'L' } else { 'M' };
             _ = write!(path, "{command}{} {}H{}", self.x(during.start), self.y(*value), self.x(during.end));
@@ -65,9 +67,10 @@ impl<'a> Scale<'a> {
         path
     }
 
-    /// A line through the middle of each level, and the area under it.
+    /// Draws a line through the middle of each level, and the area under it.
     fn curve(&self, levels: &[Level]) -> (String, String) {
-        let (mut line, mut area) = (String::new(), String::new());
+        let mut line = String::new();
+        let mut area = String::new();
         for run in levels.chunk_by(|a, b| a.during.end == b.during.start) {
             let (Some(first), Some(last)) = (run.first(), run.last()) else { continue };
             let middles = run.iter().map(|level| (level.during.start.midpoint(level.during.end), level.value));
@@ -90,7 +93,8 @@ impl<'a> Scale<'a> {
 }
 
 pub fn timeline(container: &str, timeline @ Timeline { resource, usage, sizes, markers, .. }: &Timeline) -> Markup {
-    let (scale, title) = (Scale::of(timeline), parts::title(*resource));
+    let scale = Scale::new(timeline);
+    let title = parts::title(*resource);
     let (line, area) = scale.curve(usage);
     html! {
         figure.chart {
@@ -127,13 +131,14 @@ pub fn timeline(container: &str, timeline @ Timeline { resource, usage, sizes, m
 }
 
 fn marker(scale: &Scale<'_>, Marker { kind, during, text }: &Marker) -> Markup {
-    let (x, label) = (scale.x(during.start), format!("{kind}, {}: {text}", clock(during.start, "%b %-d, %H:%M")));
+    let x = scale.x(during.start);
+    let label = format!("{kind}, {}: {text}", clock(during.start, "%b %-d, %H:%M"));
     html! {
         g class={ "marker " (class_of(*kind)) } role="img" aria-label=(label) {
             title { (label) }
             @match kind {
-                _ if !during.is_empty() => rect x=(x) y=(if *kind == Happening::Throttling { 1 } else { 18 }) width=((scale.x(during.end) - x).max(3.0)) height="4" rx="2" {},
-                Happening::Change => circle cx=(x) cy="12" r="3" {},
+                _ if !during.is_empty() => rect x=(x) y=(if *kind == MarkerKind::Throttling { 1 } else { 18 }) width=((scale.x(during.end) - x).max(3.0)) height="4" rx="2" {},
+                MarkerKind::Change => circle cx=(x) cy="12" r="3" {},
                 _ => {
                     line x1=(x) x2=(x) y1="16" y2=(PLOT_Y.end) {}
                     path d={ "M" (x) " 18l-6-11h12z" } {}
@@ -150,17 +155,17 @@ fn legend(Timeline { resource, sizes, markers, .. }: &Timeline, top: f64) -> Mar
             @for (now, (class, label)) in sizes.iter().zip(SIZES).filter_map(|(size, named)| Some((size.now?, named))) {
                 li class=(class) { (label) " " strong { (resource.show(now)) } @if now.as_f64() > top { " (off the chart)" } }
             }
-            @for kind in Happening::VARIANTS.iter().filter(|&&kind| markers.iter().any(|marker| marker.kind == kind)) {
+            @for kind in MarkerKind::VARIANTS.iter().filter(|&&kind| markers.iter().any(|marker| marker.kind == kind)) {
                 li class={ "dot " (class_of(*kind)) } { (kind) }
             }
         }
     }
 }
 
-/// A column for each day.
+/// Draws a column for each day's count of OOM kills.
 pub fn days(counts: &[(i64, usize)]) -> Markup {
-    let (most, width) =
-        (counts.iter().map(|(_, count)| *count).max().unwrap_or(0).max(4) as f64, 336.0 / counts.len() as f64);
+    let most = counts.iter().map(|(_, count)| *count).max().unwrap_or(0).max(4) as f64;
+    let width = 336.0 / counts.len() as f64;
     html! {
         svg.days viewBox="0 0 336 150" role="group" aria-label="OOM kills by day" {
             @for (index, &(day, count)) in counts.iter().enumerate() {
@@ -180,12 +185,12 @@ pub fn bar(class: &str, share: f64) -> Markup {
     html! { svg width="100%" height="8" aria-hidden="true" { rect.track width="100%" height="8" rx="4" {} rect class=(class) width={ (tenths(share * 100.0)) "%" } height="8" rx="4" {} } }
 }
 
-fn class_of(kind: Happening) -> &'static str {
+fn class_of(kind: MarkerKind) -> &'static str {
     match kind {
-        Happening::Change => "change",
-        Happening::Kill => "kill",
-        Happening::Pressure => "pressure",
-        Happening::Throttling => "throttling",
+        MarkerKind::Change => "change",
+        MarkerKind::Kill => "kill",
+        MarkerKind::Pressure => "pressure",
+        MarkerKind::Throttling => "throttling",
     }
 }
 

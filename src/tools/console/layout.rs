@@ -1,8 +1,8 @@
-//! What is around every page.
+//! The header, tabs and footer that surround every page.
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::Console;
+use super::parts;
 
 pub const OVERVIEW: (&str, &str) = ("/", "Overview");
 pub const WORKLOADS: (&str, &str) = ("/workloads", "Workloads");
@@ -10,10 +10,10 @@ pub const POLICIES: (&str, &str) = ("/policies", "Policies");
 
 pub struct Page {
     pub title: String,
-    /// The tab that it is under.
+    /// The path and the label of the tab that the page is under.
     pub tab: Option<(&'static str, &'static str)>,
     pub warnings: Vec<String>,
-    /// Something on it is under way, so it keeps itself up to date.
+    /// Whether the page keeps itself up to date, because something on it is under way.
     pub is_live: bool,
     pub body: Markup,
 }
@@ -23,12 +23,13 @@ impl Page {
         Self { title: title.into(), tab: None, warnings: Vec::new(), is_live: false, body }
     }
 
-    pub fn of_tab(tab: (&'static str, &'static str), warnings: Vec<String>, body: Markup) -> Self {
+    pub fn in_tab(tab: (&'static str, &'static str), warnings: Vec<String>, body: Markup) -> Self {
         Self { tab: Some(tab), warnings, ..Self::new(tab.1, body) }
     }
 }
 
-pub fn render(console: &Console, page: Page) -> Markup {
+/// `scope` is the one namespace that the console shows, or `None` for all.
+pub fn render(page: Page, cluster: &str, scope: Option<&str>) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -49,11 +50,11 @@ pub fn render(console: &Console, page: Page) -> Markup {
                             a href=(tab.0) aria-current=[(page.tab == Some(tab)).then_some("page")] { (tab.1) }
                         }
                     }
-                    span.place { (console.cluster) " · " (console.inspector.scope.as_deref().unwrap_or("all namespaces")) }
+                    span.place { (cluster) " · " (scope.unwrap_or("all namespaces")) }
                     button #theme type="button" aria-label="Switch between light and dark" title="Light or dark" { "◐" }
                 }
                 main #main data-live[page.is_live] {
-                    @for warning in &page.warnings { p.notice.warn role="status" { (super::parts::capitalized(warning)) } }
+                    @for warning in &page.warnings { p.notice.warn role="status" { (parts::capitalized(warning)) } }
                     (page.body)
                 }
                 footer { "snug " (env!("CARGO_PKG_VERSION")) " · Times are in UTC." }

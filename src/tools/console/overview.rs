@@ -5,26 +5,28 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use strum::VariantArray;
 
+use super::chart;
 use super::layout::{OVERVIEW, Page};
 use super::parts::{self, grouped};
-use super::{Console, Shared, chart};
+use super::state::{Console, ConsoleState};
 use crate::model::resources::{ByResource, Resource};
 use crate::reconcile::fleet_summary::Phase;
-use crate::tools::inspect::fleet::Survey;
-use crate::tools::views::fleet::{Filter, Order, Row, Totals, in_trouble, kills_by_day};
+use crate::tools::inspect::fleet::FleetSnapshot;
+use crate::tools::views::fleet::{Filter, FleetRow, Order, Totals, kills_by_day, with_problems};
 use crate::tools::views::text::roughly;
 
 const DAYS: i64 = 14;
 const LISTED: usize = 5;
 
-pub async fn page(console: Shared) -> Response {
-    console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
-        Page::of_tab(OVERVIEW, warnings, if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows) })
+pub async fn page(console: ConsoleState) -> Response {
+    console.respond(console.fleet.snapshot().await.map(|FleetSnapshot { rows, warnings }| {
+        Page::in_tab(OVERVIEW, warnings, if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows) })
     }))
 }
 
-fn body(console: &Console, rows: &[Row]) -> Markup {
-    let (totals, kills) = (Totals::of(rows), kills_by_day(rows, DAYS, Timestamp::now()));
+fn body(console: &Console, rows: &[FleetRow]) -> Markup {
+    let totals = Totals::from_rows(rows);
+    let kills = kills_by_day(rows, DAYS, Timestamp::now());
     let killed: usize = kills.iter().map(|(_, count)| count).sum();
     html! {
         h1 { "Overview" }
@@ -35,11 +37,11 @@ fn body(console: &Console, rows: &[Row]) -> Markup {
                 h2 { "Workloads" }
                 p.figure { (grouped(rows.len() as u64)) }
                 p.states {
-                    @for &standing in Phase::VARIANTS {
-                        @let count = rows.iter().filter(|row| row.standing == standing).count();
+                    @for &phase in Phase::VARIANTS {
+                        @let count = rows.iter().filter(|row| row.phase == phase).count();
                         @if count > 0 {
-                            @let key = <&str>::from(standing);
-                            a class={ "badge " (key) } href=(parts::search([("state", key)])) { (parts::state_name(standing)) " " (grouped(count as u64)) }
+                            @let key = <&str>::from(phase);
+                            a class={ "badge " (key) } href=(parts::search([("state", key)])) { (parts::phase_name(phase)) " " (grouped(count as u64)) }
                         }
                     }
                 }
@@ -97,8 +99,8 @@ fn requests(resource: Resource, Totals { footprint, used, unmeasured, shortfall,
     }
 }
 
-fn attention(console: &Console, rows: &[Row]) -> Markup {
-    let all = in_trouble(rows, console.prices);
+fn attention(console: &Console, rows: &[FleetRow]) -> Markup {
+    let all = with_problems(rows, console.prices);
     html! {
         section.card {
             header {
@@ -107,10 +109,10 @@ fn attention(console: &Console, rows: &[Row]) -> Markup {
             }
             @if all.is_empty() { p.quiet { "Nothing does. No OOM kill in the last day, no invalid setting, and no Pod is stuck." } }
             ul.rows {
-                @for (row, trouble, message) in all.iter().take(LISTED) {
+                @for (row, problem, message) in all.iter().take(LISTED) {
                     li {
                         div.who { (parts::link(&row.id)) }
-                        div.why { span.badge.attention { (parts::trouble_name(*trouble)) } span.sub title=(message) { (message) } }
+                        div.why { span.badge.attention { (parts::problem_name(*problem)) } span.sub title=(message) { (message) } }
                     }
                 }
             }
@@ -118,7 +120,7 @@ fn attention(console: &Console, rows: &[Row]) -> Markup {
     }
 }
 
-fn largest_savings(console: &Console, rows: &[Row]) -> Markup {
+fn largest_savings(console: &Console, rows: &[FleetRow]) -> Markup {
     let mut all = Filter { sort: Order::Savings, ..Filter::default() }.pick(rows, console.prices);
     all.retain(|row| console.prices.weigh(row.footprint.available()) > 0.0);
     html! {

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::Console;
 use crate::model::resources::{ByResource, Resource};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Phase, Problem};
@@ -16,7 +15,7 @@ pub fn path(WorkloadId { namespace, workload }: &WorkloadId) -> String {
 
 const UNSAFE_IN_A_SEGMENT: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
-/// To the list of workloads, with these filters.
+/// Builds the URL of the list of workloads, with these filters.
 pub fn search<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     format!("/workloads?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
 }
@@ -25,8 +24,8 @@ pub fn link(id: &WorkloadId) -> Markup {
     html! { a.name href=(path(id)) { (id.workload.name) } span.sub { (id.namespace) " · " (id.workload.kind) } }
 }
 
-pub fn state_name(standing: Phase) -> &'static str {
-    match standing {
+pub fn phase_name(phase: Phase) -> &'static str {
+    match phase {
         Phase::Attention => "Needs attention",
         Phase::Recommended => "Not applied",
         Phase::Changing => "Changing",
@@ -36,12 +35,12 @@ pub fn state_name(standing: Phase) -> &'static str {
     }
 }
 
-pub fn state(standing: Phase) -> Markup {
-    html! { span class={ "badge " (<&str>::from(standing)) } { (state_name(standing)) } }
+pub fn state(phase: Phase) -> Markup {
+    html! { span class={ "badge " (<&str>::from(phase)) } { (phase_name(phase)) } }
 }
 
-pub fn trouble_name(trouble: Problem) -> &'static str {
-    match trouble {
+pub fn problem_name(problem: Problem) -> &'static str {
+    match problem {
         Problem::BreakerOpen => "Breaker open",
         Problem::BumpUpAtCeiling => "Bump-up at its ceiling",
         Problem::OomKilled => "OOM kill",
@@ -57,7 +56,7 @@ pub fn title(resource: Resource) -> &'static str {
     if resource == Resource::Cpu { "CPU" } else { "Memory" }
 }
 
-/// Such as `2 cores · 1.5 GiB`.
+/// Formats CPU and memory together, such as `2 cores · 1.5 GiB`.
 pub fn both(amounts: ByResource<f64>) -> String {
     let each =
         Resource::ALL.map(|resource| roughly(resource, amounts[resource])).into_iter().filter(|amount| amount != "0");
@@ -75,41 +74,30 @@ pub fn time(at: Timestamp) -> Markup {
     html! { time datetime=(at) { (at.strftime("%b %-d, %H:%M")) } }
 }
 
-/// Messages start in lowercase, to follow a reason's name.
+/// Capitalizes a message that is shown alone. Messages start in lowercase, since they usually follow a reason's name.
 pub fn capitalized(message: &str) -> String {
     let mut characters = message.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-pub fn empty(title: &str, recommendation: Markup) -> Markup {
-    html! { section.card.empty { h1 { (title) } (recommendation) } }
+pub fn empty(title: &str, hint: Markup) -> Markup {
+    html! { section.card.empty { h1 { (title) } (hint) } }
 }
 
 pub fn no_workloads() -> Markup {
-    let recommendation = html! {
+    let hint = html! {
         p { "snug sizes the workloads of namespaces that opt in. They appear here within seconds." }
         pre { "kubectl label namespace NAME snug.dev/enabled=true" }
         p { "If one has opted in already, " code { "snug doctor" } " says what is wrong." }
     };
-    empty("No workloads yet", recommendation)
+    empty("No workloads yet", hint)
 }
 
-/// It scrolls by itself on a narrow screen.
+/// Wraps a table so that it scrolls by itself on a narrow screen.
 pub fn table(head: Markup, rows: Markup) -> Markup {
     html! { div.scroll { table { thead { tr { (head) } } tbody { (rows) } } } }
 }
 
-impl Console {
-    /// For a month. Nothing without prices.
-    pub(super) fn money(&self, amounts: ByResource<f64>) -> Option<String> {
-        let cost = self.prices.monthly(amounts)?.round();
-        Some(format!("{}{}{}", if cost < 0.0 { "-" } else { "" }, self.currency, grouped(cost.abs() as u64)))
-    }
-
-    pub(super) fn saving(&self, amounts: ByResource<f64>) -> Markup {
-        match self.money(amounts) {
-            Some(money) => html! { strong { (money) } span.sub { (both(amounts)) } },
-            None => html! { (both(amounts)) },
-        }
-    }
+pub fn field_headings() -> Markup {
+    html! { @for label in ["CPU request", "Memory request", "CPU limit", "Memory limit"] { th.num { (label) } } }
 }

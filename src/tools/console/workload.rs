@@ -1,4 +1,4 @@
-//! One workload: its charts, and why it is the size that it is.
+//! The page of a single workload: its charts, and why it is the size that it is.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,62 +7,46 @@ use axum::extract::{Path, Query};
 use axum::response::Response;
 use jiff::Timestamp;
 use maud::{Markup, html};
-use serde::Deserialize;
 
 use super::action::Action;
 use super::layout::{Page, WORKLOADS};
-use super::{Console, Shared, chart, no_such_page, parts};
-use crate::api::sizing::{Sizing, SizingStatus};
+use super::state::{Console, ConsoleState};
+use super::workload_path::WorkloadPath;
+use super::{chart, parts};
+use crate::api::sizing::SizingStatus;
 use crate::model::history::History;
 use crate::model::resources::{Field, Resource};
-use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
-use crate::model::{is_dns_label, is_object_name};
 use crate::reconcile::fleet_summary::Phase;
-use crate::tools::views::explanation::{Explanation, Setting, Stages};
-use crate::tools::views::fleet::Row;
-use crate::tools::views::pods::PodState;
+use crate::tools::inspect::pods::list_pods;
+use crate::tools::views::explanation::{ContainerStages, Explanation, Setting};
+use crate::tools::views::fleet::FleetRow;
+use crate::tools::views::pods::PodRow;
 use crate::tools::views::text::amount;
 use crate::tools::views::timeline::Timeline;
 
-/// In hours.
+/// The name of each period that a chart can show, and its length in hours.
 const RANGES: [(&str, i64); 5] = [("1h", 1), ("6h", 6), ("1d", 24), ("7d", 7 * 24), ("15d", 15 * 24)];
 const MAX_PODS: usize = 200;
 
-#[derive(Deserialize)]
-pub struct Place {
-    namespace: String,
-    kind: String,
-    name: String,
-}
-
-impl Place {
-    /// A Sizing's name has the kind in lowercase, so that is all that has to be known of it.
-    pub async fn sizing(self, console: &Console) -> anyhow::Result<Sizing> {
-        let Self { namespace, kind, name } = self;
-        if !is_dns_label(&namespace) || !is_object_name(&kind) || !is_object_name(&name) {
-            return Err(no_such_page());
-        }
-        let known = WorkloadKind::KNOWN.into_iter().find(|known| known.lowercase() == kind);
-        let workload = WorkloadRef { kind: known.unwrap_or_else(|| WorkloadKind::named("", &kind)), name };
-        console.inspector.sizing(&WorkloadId { namespace, workload }).await
-    }
-}
-
 pub async fn page(
-    console: Shared,
-    Path(place): Path<Place>,
+    console: ConsoleState,
+    Path(path): Path<WorkloadPath>,
     Query(query): Query<BTreeMap<String, String>>,
 ) -> Response {
-    console.respond(build(&console, place, query.get("range")).await)
+    console.respond(build(&console, path, query.get("range")).await)
 }
 
-async fn build(console: &Console, place: Place, range: Option<&String>) -> anyhow::Result<Page> {
-    let (sizing, now) = (place.sizing(console).await?, Timestamp::now());
-    let (row, status) = (Row::of(&sizing, None, now), sizing.status.clone().unwrap_or_default());
-    let (pods, history) = tokio::join!(console.inspector.pods(&row.id, &status), console.inspector.history(&row.id));
+async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) -> anyhow::Result<Page> {
+    let sizing = path.sizing(console).await?;
+    let now = Timestamp::now();
+    let row = FleetRow::new(&sizing, None, now);
+    let status = sizing.status.clone().unwrap_or_default();
+    let (pods, history) =
+        tokio::join!(list_pods(&console.inspector, &row.id, &status), console.inspector.history(&row.id));
     let warnings = history.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect();
     let (history, saved) = history.ok().flatten().unzip();
-    let (history, explanation) = (history.unwrap_or_default(), Explanation::from(sizing));
+    let history = history.unwrap_or_default();
+    let explanation = Explanation::from(sizing);
 
     let began = history
         .values()
@@ -75,7 +59,7 @@ async fn build(console: &Console, place: Place, range: Option<&String>) -> anyho
     let period = now.as_second() - hours * 3600..now.as_second();
     let body = html! {
         (heading(console, &row, &status, &explanation))
-        @for (trouble, message) in &row.troubles { p.notice.bad { strong { (parts::trouble_name(*trouble)) } " " (message) } }
+        @for (problem, message) in &row.problems { p.notice.bad { strong { (parts::problem_name(*problem)) } " " (message) } }
         div.toolbar {
             span.sub {
                 @if let Some(saved) = saved { "Usage is of the busiest Pod, up to " (parts::time(saved)) ". snug saves it hourly." }
@@ -86,25 +70,25 @@ async fn build(console: &Console, place: Place, range: Option<&String>) -> anyho
             }
         }
         @for stages in &explanation.containers { (container(stages, &status, &history, &period)) }
-        div.grid.two { (reasons(&explanation)) (past(&explanation)) }
+        div.grid.two { (reasons(&explanation)) (history_card(&explanation)) }
         (pod_list(pods))
         (settings(&explanation.settings))
     };
-    let is_live =
-        row.standing == Phase::Changing || status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
-    Ok(Page { title: row.id.workload.to_string(), is_live, ..Page::of_tab(WORKLOADS, warnings, body) })
+    let is_live = row.phase == Phase::Changing || status.pods.as_ref().is_some_and(|pods| pods.at_target < pods.total);
+    Ok(Page { title: row.id.workload.to_string(), is_live, ..Page::in_tab(WORKLOADS, warnings, body) })
 }
 
-fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Explanation) -> Markup {
-    let (id, footprint) = (&row.id, &row.footprint);
+fn heading(console: &Console, row: &FleetRow, status: &SizingStatus, explanation: &Explanation) -> Markup {
+    let id = &row.id;
+    let footprint = &row.footprint;
     let setting = |key| explanation.setting(key).map_or("", |setting| &setting.value);
     html! {
         div.heading {
             div {
                 p.sub { a href=(parts::search([("namespace", id.namespace.as_str())])) { (id.namespace) } " · " (id.workload.kind) }
-                h1 { (id.workload.name) " " (parts::state(row.standing)) }
+                h1 { (id.workload.name) " " (parts::state(row.phase)) }
             }
-            div.actions { @for action in Action::open_to(status) { (action.button(id)) } }
+            div.actions { @for action in Action::available_for(status) { (action.button(id)) } }
         }
         dl.facts.card {
             @if let Some(replicas) = row.replicas { div { dt { "Replicas" } dd { (replicas) } } }
@@ -117,7 +101,7 @@ fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Ex
                         dt { (label) }
                         dd {
                             (parts::both(amounts))
-                            @if let Some(money) = console.money(amounts).filter(|_| amounts != Default::default()) {
+                            @if amounts != Default::default() && let Some(money) = console.money(amounts) {
                                 span.soft { ", or " (money) " a month" }
                             }
                         }
@@ -128,8 +112,9 @@ fn heading(console: &Console, row: &Row, status: &SizingStatus, explanation: &Ex
     }
 }
 
-fn container(stages: &Stages, status: &SizingStatus, history: &History, period: &Range<i64>) -> Markup {
-    let (name, blank) = (&stages.name, Default::default());
+fn container(stages: &ContainerStages, status: &SizingStatus, history: &History, period: &Range<i64>) -> Markup {
+    let name = &stages.name;
+    let blank = Default::default();
     let rows = html! {
         @for (stage, resources) in stages.each() {
             tr { th scope="row" { (parts::capitalized(stage)) } @for field in Field::ALL { td.num { (amount(field, resources[field])) } } }
@@ -140,16 +125,12 @@ fn container(stages: &Stages, status: &SizingStatus, history: &History, period: 
             header { h2 { "Container " code { (name) } } @if let Some(runtime) = &stages.runtime { span.badge { (runtime) } } }
             div.grid.two {
                 @for resource in Resource::ALL {
-                    (chart::timeline(name, &Timeline::of(status, history.get(name).unwrap_or(&blank), name, resource, period.clone())))
+                    (chart::timeline(name, &Timeline::new(status, history.get(name).unwrap_or(&blank), name, resource, period.clone())))
                 }
             }
-            (parts::table(html! { th { "Stage" } (field_headings()) }, rows))
+            (parts::table(html! { th { "Stage" } (parts::field_headings()) }, rows))
         }
     }
-}
-
-pub fn field_headings() -> Markup {
-    html! { @for label in ["CPU request", "Memory request", "CPU limit", "Memory limit"] { th.num { (label) } } }
 }
 
 fn reasons(explanation: &Explanation) -> Markup {
@@ -172,7 +153,7 @@ fn reasons(explanation: &Explanation) -> Markup {
     }
 }
 
-fn past(explanation: &Explanation) -> Markup {
+fn history_card(explanation: &Explanation) -> Markup {
     let all = explanation.history();
     html! {
         section.card {
@@ -183,9 +164,9 @@ fn past(explanation: &Explanation) -> Markup {
     }
 }
 
-fn pod_list(pods: anyhow::Result<Vec<PodState>>) -> Markup {
+fn pod_list(pods: anyhow::Result<Vec<PodRow>>) -> Markup {
     let head = html! { th { "Pod" } th { "State" } th { "Ready" } th.num { "Restarts" } th.num { "CPU request" } th.num { "Memory request" } };
-    let row = |pod: &PodState| {
+    let row = |pod: &PodRow| {
         html! {
             tr {
                 td.tight { (pod.name) span.sub { (pod.node.as_deref().unwrap_or("no node yet")) } }

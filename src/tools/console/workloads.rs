@@ -8,19 +8,20 @@ use maud::{Markup, html};
 use strum::VariantArray;
 
 use super::layout::{Page, WORKLOADS};
-use super::{Console, Shared, parts};
+use super::parts;
+use super::state::{Console, ConsoleState};
 use crate::model::resources::Resource;
 use crate::reconcile::fleet_summary::Phase;
-use crate::tools::inspect::fleet::Survey;
-use crate::tools::views::fleet::{Filter, Order, Row};
+use crate::tools::inspect::fleet::FleetSnapshot;
+use crate::tools::views::fleet::{Filter, FleetRow, Order};
 use crate::tools::views::text::roughly;
 
 const PER_PAGE: usize = 50;
 
-/// A page's query string. A value that means nothing counts as none.
-struct Asked(BTreeMap<String, String>);
+/// The list's query string. An empty or unknown value counts as absent.
+struct ListQuery(BTreeMap<String, String>);
 
-impl Asked {
+impl ListQuery {
     fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
@@ -34,31 +35,31 @@ impl Asked {
         Filter { search, namespace, policy, state: self.one_of("state"), sort: self.one_of("sort").unwrap_or_default() }
     }
 
-    /// The same list with one thing changed, from its first page.
+    /// Builds the URL of the same list with one parameter changed, back at its first page unless that is the parameter.
     fn with(&self, key: &str, value: &str) -> String {
         let kept = ["search", "namespace", "state", "policy", "sort"].into_iter().filter(|&other| other != key);
         parts::search(kept.filter_map(|key| Some((key, self.get(key)?))).chain([(key, value)]))
     }
 }
 
-pub async fn page(console: Shared, Query(query): Query<BTreeMap<String, String>>) -> Response {
-    console.respond(console.fleet.survey().await.map(|Survey { rows, warnings }| {
-        Page::of_tab(
+pub async fn page(console: ConsoleState, Query(parameters): Query<BTreeMap<String, String>>) -> Response {
+    console.respond(console.fleet.snapshot().await.map(|FleetSnapshot { rows, warnings }| {
+        Page::in_tab(
             WORKLOADS,
             warnings,
-            if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows, &Asked(query)) },
+            if rows.is_empty() { parts::no_workloads() } else { body(&console, &rows, &ListQuery(parameters)) },
         )
     }))
 }
 
-fn body(console: &Console, rows: &[Row], asked: &Asked) -> Markup {
-    let filter = asked.filter();
+fn body(console: &Console, rows: &[FleetRow], query: &ListQuery) -> Markup {
+    let filter = query.filter();
     let picked = filter.pick(rows, console.prices);
     let pages = picked.len().div_ceil(PER_PAGE).max(1);
-    let page = asked.get("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
+    let page = query.get("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
     let heading = |order: Order, label: &str, is_number: bool| {
         let direction = if matches!(order, Order::Name | Order::State) { "ascending" } else { "descending" };
-        html! { th.num[is_number] aria-sort=[(filter.sort == order).then_some(direction)] { a href=(asked.with("sort", order.into())) { (label) } } }
+        html! { th.num[is_number] aria-sort=[(filter.sort == order).then_some(direction)] { a href=(query.with("sort", order.into())) { (label) } } }
     };
     let head = html! {
         (heading(Order::Name, "Workload", false))
@@ -68,10 +69,11 @@ fn body(console: &Console, rows: &[Row], asked: &Asked) -> Markup {
         (heading(Order::Memory, "Memory requested", true))
         (heading(Order::Savings, if console.money(Default::default()).is_some() { "Available a month" } else { "Available" }, true))
     };
-    let shown = html! { @for row in picked.iter().skip((page - 1) * PER_PAGE).take(PER_PAGE) { (line(console, row)) } };
+    let shown =
+        html! { @for row in picked.iter().skip((page - 1) * PER_PAGE).take(PER_PAGE) { (table_row(console, row)) } };
     html! {
         h1 { "Workloads" }
-        (form(rows, asked))
+        (form(rows, query))
         section.card.flush {
             @if picked.is_empty() {
                 p.quiet { "No workload matches. " a href="/workloads" { "Clear the filters" } }
@@ -81,52 +83,53 @@ fn body(console: &Console, rows: &[Row], asked: &Asked) -> Markup {
         }
         nav.pages aria-label="Pages" {
             span.sub { (parts::grouped(picked.len() as u64)) " of " (parts::grouped(rows.len() as u64)) " workloads · page " (page) " of " (pages) }
-            @if page > 1 { a.button rel="prev" href=(asked.with("page", &(page - 1).to_string())) { "Previous" } }
-            @if page < pages { a.button rel="next" href=(asked.with("page", &(page + 1).to_string())) { "Next" } }
+            @if page > 1 { a.button rel="prev" href=(query.with("page", &(page - 1).to_string())) { "Previous" } }
+            @if page < pages { a.button rel="next" href=(query.with("page", &(page + 1).to_string())) { "Next" } }
         }
     }
 }
 
-fn form(rows: &[Row], asked: &Asked) -> Markup {
+fn form(rows: &[FleetRow], query: &ListQuery) -> Markup {
     let namespaces: BTreeSet<&str> =
-        rows.iter().map(|row| row.id.namespace.as_str()).chain(asked.get("namespace")).collect();
+        rows.iter().map(|row| row.id.namespace.as_str()).chain(query.get("namespace")).collect();
     let policies: BTreeSet<&str> =
-        rows.iter().filter_map(|row| row.policy.as_deref()).chain(asked.get("policy")).collect();
-    let states = Phase::VARIANTS.iter().map(|&standing| (standing.into(), parts::state_name(standing)));
+        rows.iter().filter_map(|row| row.policy.as_deref()).chain(query.get("policy")).collect();
+    let states = Phase::VARIANTS.iter().map(|&phase| (phase.into(), parts::phase_name(phase)));
     let select = |key: &str, all: &str, options: Vec<(&str, &str)>| {
         html! {
             select name=(key) aria-label=(parts::capitalized(key)) {
                 option value="" { (all) }
-                @for (value, label) in options { option value=(value) selected[asked.get(key) == Some(value)] { (label) } }
+                @for (value, label) in options { option value=(value) selected[query.get(key) == Some(value)] { (label) } }
             }
         }
     };
     html! {
         form.filters action="/workloads" role="search" {
-            input #search type="search" name="search" value=[asked.get("search")] placeholder="Search by name, or press /" aria-label="Search";
+            input #search type="search" name="search" value=[query.get("search")] placeholder="Search by name, or press /" aria-label="Search";
             (select("namespace", "All namespaces", namespaces.into_iter().map(|name| (name, name)).collect()))
             (select("state", "Any state", states.collect()))
             @if !policies.is_empty() { (select("policy", "Any policy", policies.into_iter().map(|name| (name, name)).collect())) }
-            @if let Some(sort) = asked.get("sort") { input type="hidden" name="sort" value=(sort); }
+            @if let Some(sort) = query.get("sort") { input type="hidden" name="sort" value=(sort); }
             button.button { "Filter" }
         }
     }
 }
 
-fn line(console: &Console, row: &Row) -> Markup {
-    let (footprint, is_batch) = (&row.footprint, row.replicas.is_none());
+fn table_row(console: &Console, row: &FleetRow) -> Markup {
+    let footprint = &row.footprint;
+    let is_batch = row.replicas.is_none();
     html! {
         tr {
             td { (parts::link(&row.id)) }
             td {
-                (parts::state(row.standing))
-                span.sub { (row.troubles.first().map_or(row.reason.as_str(), |(trouble, _)| parts::trouble_name(*trouble))) }
+                (parts::state(row.phase))
+                span.sub { (row.problems.first().map_or(row.reason.as_str(), |(problem, _)| parts::problem_name(*problem))) }
             }
             td.num { @if let Some(replicas) = row.replicas { (replicas) } @else { "–" } }
             @for resource in Resource::ALL {
                 td.num {
                     @if is_batch { "–" } @else { (roughly(resource, footprint.requested[resource])) }
-                    @if let Some(used) = row.used.filter(|_| !is_batch) { span.sub { "uses " (roughly(resource, used[resource])) } }
+                    @if !is_batch && let Some(used) = row.used { span.sub { "uses " (roughly(resource, used[resource])) } }
                 }
             }
             td.num { @if footprint.requested == footprint.recommended { "–" } @else { (console.saving(footprint.available())) } }

@@ -16,7 +16,7 @@ use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::reconcile::{DesiredState, desired_state};
 
 #[derive(Default, Serialize)]
-pub struct Plan {
+pub struct OfflinePlan {
     pub workloads: Vec<PlannedWorkload>,
     /// Mistakes in the input that did not stop the plan.
     #[serde(skip)]
@@ -35,12 +35,12 @@ pub struct PlannedWorkload {
 #[derive(Serialize)]
 struct PlannedContainer {
     name: String,
-    /// As in a Pod's spec.
+    /// The resources, in the shape that they have in a Pod's spec.
     resources: BTreeMap<&'static str, BTreeMap<String, String>>,
-    /// Its CPU and memory during a startup boost.
+    /// The container's CPU and memory during a startup boost.
     #[serde(skip_serializing_if = "Option::is_none")]
     startup: Option<Resources>,
-    /// The one that snug sets.
+    /// The JVM heap that snug sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     heap: Option<Heap>,
     #[serde(skip)]
@@ -49,8 +49,8 @@ struct PlannedContainer {
     after: Resources,
 }
 
-impl Plan {
-    pub fn of(mut index: Index, now: Timestamp) -> Self {
+impl OfflinePlan {
+    pub fn new(mut index: Index, now: Timestamp) -> Self {
         let mut plan = Self::default();
         for id in index.affected(&Requeue::Cluster) {
             let Some(workload) = index.workload(&id).filter(|workload| !workload.is_parent_cr()) else { continue };
@@ -59,8 +59,8 @@ impl Plan {
             plan.problems.extend(
                 resolved.errors.iter().map(|error| format!("{}/{}: {}", id.namespace, id.workload, error.message)),
             );
-            plan.workloads.push(PlannedWorkload::of(&id, &workload, &desired, &resolved.errors));
-            // As in a cluster, each approval takes quota from those after it.
+            plan.workloads.push(PlannedWorkload::new(&id, &workload, &desired, &resolved.errors));
+            // Each approval takes quota from those after it, as it would in a cluster.
             index.assume(&id, desired.guarded.target, desired.guarded.record);
         }
         plan
@@ -68,7 +68,7 @@ impl Plan {
 }
 
 impl PlannedWorkload {
-    fn of(id: &WorkloadId, workload: &IndexedWorkload<'_>, desired: &DesiredState, errors: &[Reason]) -> Self {
+    fn new(id: &WorkloadId, workload: &IndexedWorkload<'_>, desired: &DesiredState, errors: &[Reason]) -> Self {
         let mut containers: Vec<&Container> =
             desired.next_pod.pod.containers.iter().filter(|container| container.role != Role::Init).collect();
         containers.sort_by_key(|container| container.role);
@@ -81,6 +81,7 @@ impl PlannedWorkload {
                 .because(format!("while it starts, {}", describe_changes(&desired.next_pod.pod.sizes(), &startup))),
             Err(reason) => reason.code.because(format!("no startup boost: {}", reason.message)),
         });
+        // The lines below only choose which reasons to print, so that none is printed twice or says nothing.
         let (Ok(approval) | Err(approval)) = &desired.next_pod.is_sized;
         let approval = Some(approval).filter(|reason| ![Code::Approved, Code::InvalidSetting].contains(&reason.code));
         let passed_over = choice::passed_over(workload).into_iter();
@@ -96,7 +97,7 @@ impl PlannedWorkload {
             containers: containers
                 .into_iter()
                 .map(|container| {
-                    PlannedContainer::of(container, baseline.get(&container.name), startup.get(&container.name))
+                    PlannedContainer::new(container, baseline.get(&container.name), startup.get(&container.name))
                 })
                 .collect(),
             reasons: errors
@@ -116,7 +117,7 @@ impl PlannedWorkload {
 }
 
 impl PlannedContainer {
-    fn of(container: &Container, before: Option<&Resources>, startup: Option<&Resources>) -> Self {
+    fn new(container: &Container, before: Option<&Resources>, startup: Option<&Resources>) -> Self {
         let after = container.resources;
         Self {
             name: container.name.clone(),
@@ -129,7 +130,7 @@ impl PlannedContainer {
     }
 }
 
-/// All that it has under `resources`, storage and devices included.
+/// Returns all that the container has under `resources`, storage and devices included.
 pub fn as_in_a_spec(container: &Container) -> BTreeMap<&'static str, BTreeMap<String, String>> {
     let sized = Field::ALL
         .into_iter()
@@ -142,7 +143,7 @@ pub fn as_in_a_spec(container: &Container) -> BTreeMap<&'static str, BTreeMap<St
     resources
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for OfflinePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.workloads.is_empty() {
             return writeln!(

@@ -8,19 +8,19 @@ use crate::model::reason::Code;
 use crate::model::resources::Amounts;
 
 #[derive(Serialize)]
-pub struct PodState {
+pub struct PodRow {
     pub name: String,
     pub node: Option<String>,
     pub ready: bool,
     pub restarts: u32,
     pub requests: Amounts,
-    /// A reason's name. Unset where snug has no target for it, or lists too many others.
+    /// A reason's name. There is none if snug has no target for the Pod, or if the Sizing's list of Pods is cut short.
     pub state: Option<String>,
     pub message: String,
 }
 
-/// Those that are not at the target come first.
-pub fn states(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodState> {
+/// Lists the Pods, starting with those that are not at the target.
+pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodRow> {
     let off_target = status.pods.iter().flat_map(|pods| &pods.off_target);
     let notes: Vec<&PodNote> = off_target.chain(status.boost.iter().flat_map(|boost| &boost.pods)).collect();
     let canary = status.guard.as_ref().and_then(|guard| guard.soak.as_ref()?.canary.as_ref());
@@ -33,8 +33,10 @@ pub fn states(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodS
             }
             None => (lists_all.then(|| Code::AtTarget.to_string()), String::new()),
         };
-        let (name, node, requests) = (pod.name.clone(), pod.node.clone(), pod.spec.total().requests);
-        PodState { name, node, ready: pod.ready, restarts: pod.restarts(), requests, state, message }
+        let name = pod.name.clone();
+        let node = pod.node.clone();
+        let requests = pod.spec.total().requests;
+        PodRow { name, node, ready: pod.ready, restarts: pod.restarts(), requests, state, message }
     });
     let mut all: Vec<_> = each.collect();
     all.sort_by_cached_key(|pod| (pod.message.is_empty(), pod.name.clone()));

@@ -148,7 +148,7 @@ fn a_revert_that_cannot_reach_the_pods_ends_with_its_back_off() {
     scene.edit_pod("p1", json!({"spec": {"os": {"name": "windows"}}}));
     scene.befall("kill", "p0").wait("5h59m");
     assert!(scene.cluster.status("web").guard.unwrap().reverting);
-    assert_eq!(scene.cluster.pass("web").recheck, Some(crate::fixtures::later("6h1m")));
+    assert_eq!(scene.cluster.reconcile("web").recheck, Some(crate::fixtures::later("6h1m")));
 }
 
 #[test]

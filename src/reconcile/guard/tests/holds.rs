@@ -55,7 +55,7 @@ fn a_policy_can_keep_decreases_to_a_window() {
         ["100m 100m", "150Mi 150Mi"]
     );
     assert!(scene.says("IncreasesOnly"));
-    assert_eq!(scene.cluster.pass("web").recheck, Some(later("14h")));
+    assert_eq!(scene.cluster.reconcile("web").recheck, Some(later("14h")));
     assert_eq!(scene.wait("14h").cpu(), "50m 50m");
     assert_eq!(scene.wait("5h").recommend("app 30m/- 150Mi/-").cpu(), "50m 50m");
     assert_eq!(scene.ask().cpu(), "30m 30m");

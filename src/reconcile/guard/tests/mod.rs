@@ -73,7 +73,7 @@ impl Scene {
     /// Takes passes, and carries out each resize, until nothing is left to write.
     fn settle(&mut self) -> &mut Self {
         for _ in 0..10 {
-            let plan = self.cluster.pass("web");
+            let plan = self.cluster.reconcile("web");
             if plan.sizing.is_none() && plan.pods.is_empty() {
                 return self;
             }

@@ -6,7 +6,10 @@ use crate::model::resources::Amounts;
 fn a_decrease_goes_to_one_pod_and_to_the_rest_once_it_has_soaked() {
     let mut scene = Scene::new(3, "");
     assert_eq!(scene.recommend(HALF).cpu(), "50m 100m 100m 100m");
-    assert_eq!((scene.cluster.ready("web"), scene.cluster.pass("web").recheck), ("Soaking".into(), Some(later("5m"))));
+    assert_eq!(
+        (scene.cluster.ready("web"), scene.cluster.reconcile("web").recheck),
+        ("Soaking".into(), Some(later("5m")))
+    );
     assert_eq!(scene.wait("4m59s").cpu(), "50m 100m 100m 100m");
     assert_eq!(scene.wait("1s").cpu(), "50m 50m 50m 50m");
     assert_eq!(scene.events, ["Approved", "CanaryStarted", "CanaryPassed"]);

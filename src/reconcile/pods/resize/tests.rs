@@ -20,7 +20,7 @@ struct Seen {
 fn plan_with(object: &Value, wanted: &str, adjust: impl FnOnce(&mut Cluster)) -> Seen {
     let mut cluster = Cluster::with([owner(""), recommendation("ReplicaSet", "web", wanted), object.clone()]);
     adjust(&mut cluster);
-    let mut plan = cluster.pass("web");
+    let mut plan = cluster.reconcile("web");
     let off_target = plan.sizing.unwrap().status.pods.unwrap().off_target;
     let state = off_target.first().map_or(AtTarget, |pod| pod.note.reason.parse().unwrap());
     Seen { state, step: plan.pods.pop().map(|pod| pod.step), recheck: plan.recheck }

@@ -35,7 +35,7 @@ impl Scene {
         let mut scene =
             Self { cluster: Cluster::with([web.clone(), recommendation(kind, "web", NEW), node, link]), web };
         (0..replicas).for_each(|index| scene.start(&format!("p{index}"), OLD, "{}"));
-        scene.cluster.pass("web");
+        scene.cluster.reconcile("web");
         scene.cluster.wait("1m");
         scene
     }
@@ -71,7 +71,7 @@ impl Scene {
 
     /// What a reconcile does, with a rollout or a patch taking effect on the workload. Else the reason that it does nothing.
     fn act(&mut self) -> String {
-        let plan = self.cluster.pass("web");
+        let plan = self.cluster.reconcile("web");
         let template = |template: Value| json!({"spec": {"template": template}});
         match (plan.disruption.map(|disruption| disruption.action), plan.pods.first()) {
             (Some(Action::Evict(pod)), _) => format!("evict {}", pod.name),

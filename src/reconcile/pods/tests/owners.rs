@@ -46,7 +46,7 @@ fn a_rollout_borrows_its_template_and_nothing_patches_that() {
     scene.cluster.apply(recommendation("Deployment", "base", NEW));
     assert_eq!(scene.cluster.status("web").baseline, pod("app 70m/- -/-").sizes());
     assert_eq!(
-        (scene.cluster.pass("base").disruption, &*scene.cluster.status("base").reasons[0].reason),
+        (scene.cluster.reconcile("base").disruption, &*scene.cluster.status("base").reasons[0].reason),
         (None, "MethodLimited")
     );
 }
@@ -60,7 +60,7 @@ fn what_names_an_operators_object_reaches_the_workloads_that_it_makes() {
         parent_cr,
         recommendation("Prometheus", "main", NEW),
     ]);
-    assert_eq!((cluster.status("web").next_pod, cluster.pass("main").sizing), (pod(NEW).sizes(), None));
+    assert_eq!((cluster.status("web").next_pod, cluster.reconcile("main").sizing), (pod(NEW).sizes(), None));
     cluster.apply(recommendation("StatefulSet", "web", "app 70m/- -/-"));
     assert_eq!(cluster.status("web").next_pod, pod("app 70m/- -/-").sizes());
 }
@@ -81,7 +81,7 @@ fn a_knative_service_may_have_as_many_pods_rescued_as_its_revisions_have_replica
     let mut scene = scene.without_resize();
     let names = ["p0", "p1", "p2", "p3"];
     names.iter().for_each(|name| scene.start(name, "app 100m/- 64Mi/128Mi", looping));
-    scene.cluster.pass("web");
+    scene.cluster.reconcile("web");
     for name in names {
         scene.cluster.wait("1m");
         assert_eq!(scene.act(), format!("evict {name}"));

@@ -14,7 +14,7 @@ fn evictions_go_one_at_a_time_and_wait_for_a_ready_replacement() {
     assert_eq!(scene.act(), "evict p1");
     scene.replace("p1", NEW);
     assert_eq!(scene.act(), "AtTarget");
-    assert_eq!(scene.cluster.wait("1h").pass("web").sizing, None);
+    assert_eq!(scene.cluster.wait("1h").reconcile("web").sizing, None);
 }
 
 #[test]
@@ -222,7 +222,7 @@ fn an_old_request_starts_nothing_new_in_a_closed_window() {
 #[test]
 fn a_step_that_no_pod_has_had_is_not_skipped() {
     let mut scene = Scene::new("StatefulSet", 1, &format!("{PATCH}, apply.max-percent-increase: 20"), "{}");
-    scene.cluster.wait("100h").pass("web");
+    scene.cluster.wait("100h").reconcile("web");
     assert_eq!(scene.cluster.wait("100h").status("web").next_pod, pod("app 120m/- -/-").sizes());
-    assert_eq!(scene.cluster.pass("web").recheck, None);
+    assert_eq!(scene.cluster.reconcile("web").recheck, None);
 }

@@ -51,7 +51,7 @@ fn continuous_reconciliation_backs_off_from_a_manager_that_keeps_reverting() {
     let waits = [(); 4].map(|()| {
         assert_eq!(scene.act(), "patch cpu request 250m");
         revert(&mut scene);
-        let due = scene.cluster.pass("web").recheck.unwrap();
+        let due = scene.cluster.reconcile("web").recheck.unwrap();
         due.duration_since(std::mem::replace(&mut scene.cluster.now, due)).as_mins()
     });
     assert_eq!(waits, [5, 10, 20, 40]);

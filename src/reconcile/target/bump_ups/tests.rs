@@ -182,7 +182,7 @@ fn the_request_is_bumped_from_the_higher_of_current_and_recommended_and_returns_
 #[test]
 fn with_no_recommendation_pods_return_to_their_template_and_the_target_goes() {
     let mut scene = Scene::new("ReplicaSet", SMALL, "oom.enabled: true; oom.period: PT1H");
-    scene.kill("p", SMALL).cluster.pass("web");
+    scene.kill("p", SMALL).cluster.reconcile("web");
     let raised = "app 100m/- 300Mi/1200Mi";
     let record = Originals { containers: pod(SMALL).sizes(), applied: pod(raised).sizes(), ..Originals::default() };
     scene.cluster.apply(merged(
@@ -191,11 +191,11 @@ fn with_no_recommendation_pods_return_to_their_template_and_the_target_goes() {
     ));
     assert_eq!(scene.cluster.ready("web"), "AtTarget");
     for _ in 0..2 {
-        let steps = scene.wait("1h").cluster.pass("web").pods;
+        let steps = scene.wait("1h").cluster.reconcile("web").pods;
         assert!(matches!(&steps[0].step, Step::Resize { attempt, .. } if attempt.to == pod(SMALL).sizes()));
     }
     scene.cluster.apply(scene.pod("p", SMALL));
-    scene.cluster.pass("web");
+    scene.cluster.reconcile("web");
     assert_eq!(scene.cluster.status("web").target, None);
 }
 
@@ -252,9 +252,9 @@ fn a_crash_looping_pod_is_raised_then_evicted_and_its_misleading_status_escalate
             pod
         };
         scene.cluster.apply(looping(&scene, before, json!({})));
-        let step = scene.cluster.pass("web").pods.pop().map(|pod| pod.step);
+        let step = scene.cluster.reconcile("web").pods.pop().map(|pod| pod.step);
         let Some(Step::Resize { originals, attempt }) = step else {
-            assert!(!evicts && scene.wait("1h").cluster.pass("web").disruption.is_none());
+            assert!(!evicts && scene.wait("1h").cluster.reconcile("web").disruption.is_none());
             continue;
         };
         scene.cluster.apply(looping(
@@ -262,14 +262,14 @@ fn a_crash_looping_pod_is_raised_then_evicted_and_its_misleading_status_escalate
             raised,
             json!({Originals::KEY: originals.encode(), Attempt::KEY: attempt.encode()}),
         ));
-        let Step::Confirm { originals, .. } = scene.cluster.pass("web").pods.remove(0).step else {
+        let Step::Confirm { originals, .. } = scene.cluster.reconcile("web").pods.remove(0).step else {
             panic!("not confirmed")
         };
 
         scene.wait("20s");
         scene.cluster.apply(looping(&scene, raised, json!({Originals::KEY: originals.encode()})));
         assert!(matches!(
-            scene.cluster.pass("web").disruption.map(|disruption| disruption.action),
+            scene.cluster.reconcile("web").disruption.map(|disruption| disruption.action),
             Some(Action::Evict(_))
         ));
         assert_eq!(scene.assert_next(raised).counts(), [2, 0]);
@@ -286,7 +286,7 @@ fn auto_deploy_a_window_and_a_pause_decide_whether_it_is_applied_unasked() {
     ];
     for (settings, expected) in cases {
         let mut scene = Scene::new("StatefulSet", SMALL, &format!("oom.enabled: true; {settings}"));
-        assert_eq!(scene.kill("p", SMALL).cluster.pass("web").pods.len(), usize::from(expected == raised));
+        assert_eq!(scene.kill("p", SMALL).cluster.reconcile("web").pods.len(), usize::from(expected == raised));
         scene.wait("48h").assert_next(expected).cluster.ask("web");
         assert_eq!(scene.assert_next(raised).cluster.status("web").answer.unwrap().note.reason, "Approved");
     }

@@ -1,0 +1,274 @@
+//! How the simulated API server answers the applier's calls. snug can crash before any write.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use kube::core::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::World;
+use super::controllers::owned_by;
+use super::server::{is_ready, resources};
+use crate::api::TargetRef;
+use crate::api::delivery::PodRef;
+use crate::api::pod_records::{Attempt, Originals, PodRecord};
+use crate::api::scale_point::OriginalTargets;
+use crate::api::sizing::{READY, sizing_name};
+use crate::applier::backend::{ApiWrite, Backend, PodPrecondition, WriteError};
+use crate::cluster::CallError;
+use crate::index::{Index, Kind};
+use crate::model::event::Event;
+use crate::model::resources::{Field, Resource, Resources};
+use crate::model::updates::RESTARTED_AT;
+use crate::model::usage::Usage;
+use crate::model::workload::{OwnerRef, WorkloadId};
+use crate::reconcile::pods::TemplatePatch;
+use crate::telemetry::metrics::Metrics;
+
+const HPA: &str = "HorizontalPodAutoscaler";
+
+/// One reconcile's connection to the world.
+pub struct Connection<'a> {
+    world: RefCell<&'a mut World>,
+    /// The limiter for resizes does not count those of a startup boost.
+    is_for_a_boost: bool,
+    has_crashed: Cell<bool>,
+}
+
+impl<'a> Connection<'a> {
+    pub fn new(world: &'a mut World, is_for_a_boost: bool) -> Self {
+        Self { world: world.into(), is_for_a_boost, has_crashed: false.into() }
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.has_crashed.get()
+    }
+}
+
+impl Backend for Connection<'_> {
+    fn now(&self) -> Timestamp {
+        self.world.borrow().clock()
+    }
+
+    fn index(&self) -> impl Deref<Target = Index> {
+        Ref::map(self.world.borrow(), |world| &world.snug.index)
+    }
+
+    fn metrics(&self) -> &Metrics {
+        static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+        &METRICS
+    }
+
+    async fn write(&self, _: &str, write: ApiWrite<'_>) -> Result<ObjectMeta, WriteError> {
+        let mut world = self.world.borrow_mut();
+        if self.has_crashed() || world.is_unlucky(4) {
+            self.has_crashed.set(true);
+            return Err(WriteError::NotLeader);
+        }
+        let Precondition { kind, name, field, value } = precondition(&write);
+        let found = world.server.get(kind, &name).and_then(|object| object["metadata"][field].as_str());
+        if found != value || world.is_unlucky(3) {
+            return Err(CallError::answered("write", 409, "the object has been modified").into());
+        }
+        world.apply(kind, &name, write, self.is_for_a_boost)?;
+        let written = world.server.get(kind, &name);
+        Ok(written.map(|object| serde_json::from_value(object["metadata"].clone()).unwrap()).unwrap_or_default())
+    }
+
+    async fn publish(&self, _: &str, _: &OwnerRef, event: &Event) {
+        self.world.borrow_mut().log(format!("  {}: {}", event.reason, event.message));
+    }
+
+    /// The wait always runs out, so the next reconcile may start from a stale Sizing.
+    async fn await_sizing(&self, _: &WorkloadId, _: &str) {}
+
+    /// The simulated Pods report no usage.
+    async fn usage(&self, _: &BTreeSet<String>) -> Usage {
+        Usage::default()
+    }
+
+    async fn webhook_mutates(&self) -> Result<bool, CallError> {
+        Ok(!self.world.borrow_mut().is_unlucky(5))
+    }
+
+    /// Each workload has a PodDisruptionBudget that allows a disruption only while all its Pods are ready.
+    async fn dry_run_eviction(&self, _: &str, pod: &PodRef) -> Result<(), CallError> {
+        if self.world.borrow().server.pods_of(workload_of(&pod.name)).into_iter().all(is_ready) {
+            return Ok(());
+        }
+        let mut refusal = CallError::answered("evict a Pod", 429, "it would violate the budget");
+        refusal.causes.push("DisruptionBudget".into());
+        Err(refusal)
+    }
+}
+
+/// The object that a write is for, and the value that a field of its metadata must have.
+struct Precondition<'a> {
+    kind: &'static str,
+    name: String,
+    field: &'static str,
+    /// Unset if the object must not exist.
+    value: Option<&'a str>,
+}
+
+fn precondition<'a>(write: &ApiWrite<'a>) -> Precondition<'a> {
+    let version = |kind, name: &str, value| Precondition { kind, name: name.into(), field: "resourceVersion", value };
+    let uid = |kind, name: &str, value| Precondition { kind, name: name.into(), field: "uid", value };
+    match *write {
+        ApiWrite::CreateSizing { workload } => version("Sizing", &sizing_name(&workload.reference), None),
+        ApiWrite::DeleteSizing { workload, resource_version }
+        | ApiWrite::SetSizingStatus { workload, resource_version, .. } => {
+            version("Sizing", &sizing_name(&workload.reference), Some(resource_version))
+        }
+        ApiWrite::SetRecommendationStatus(write) => {
+            version("Recommendation", &write.name, Some(&write.resource_version))
+        }
+        ApiWrite::SetScalerTargets(scaler) => version(HPA, &scaler.name, Some(&scaler.resource_version)),
+        ApiWrite::Evict(pod) => uid("Pod", &pod.name, Some(&pod.uid)),
+        ApiWrite::RestartWorkload { workload, resource_version, .. }
+        | ApiWrite::PatchTemplate { workload, resource_version, .. } => {
+            version("Deployment", &workload.name, Some(resource_version))
+        }
+        ApiWrite::ReleaseFields { ref kind, written } => {
+            uid(kind.label(), written.name.as_ref().unwrap(), written.uid.as_deref())
+        }
+        ApiWrite::AnnotatePod { pod, .. } | ApiWrite::ResizePod { pod, .. } => match pod.resource_version {
+            Some(resource_version) => version("Pod", pod.name, Some(resource_version)),
+            None => uid("Pod", pod.name, Some(pod.uid)),
+        },
+    }
+}
+
+fn workload_of(pod: &str) -> &str {
+    pod.split('-').next().unwrap()
+}
+
+impl World {
+    /// Makes a write whose precondition holds, unless an admission rule refuses it.
+    fn apply(
+        &mut self,
+        kind: &'static str,
+        name: &str,
+        write: ApiWrite<'_>,
+        is_for_a_boost: bool,
+    ) -> Result<(), CallError> {
+        let meets_admission = matches!(
+            write,
+            ApiWrite::Evict(_)
+                | ApiWrite::RestartWorkload { .. }
+                | ApiWrite::PatchTemplate { .. }
+                | ApiWrite::ResizePod { .. }
+        );
+        if let ApiWrite::ResizePod { sizes, .. } = write {
+            self.check_resize(name, &sizes["app"])?;
+        }
+        if meets_admission && self.is_unlucky(8) {
+            self.log(format!("a policy denies a write to {name}"));
+            return Err(CallError::answered("write", 403, "a policy denied it"));
+        }
+        match write {
+            ApiWrite::CreateSizing { workload } => {
+                let owner = owned_by(
+                    "Deployment",
+                    &json!({"metadata": {"name": workload.reference.name, "uid": workload.uid}}),
+                );
+                let spec = json!({"targetRef": TargetRef::from(&workload.reference)});
+                self.put(kind, name, Some(json!({"metadata": {"ownerReferences": owner}, "spec": spec})));
+            }
+            ApiWrite::DeleteSizing { .. } => self.put(kind, name, None),
+            ApiWrite::SetSizingStatus { status, .. } => {
+                let ready = status.condition(READY).map(|ready| format!("{}: {}", ready.reason, ready.message));
+                self.log(format!("{name} is saved: {}", ready.unwrap_or_default()));
+                self.edit(kind, name, |sizing| sizing["status"] = json!(status));
+            }
+            ApiWrite::SetRecommendationStatus(write) => {
+                self.merge(kind, name, json!({"status": {"conditions": write.conditions}}));
+            }
+            ApiWrite::SetScalerTargets(scaler) => {
+                let percent = scaler.metrics[0].percent;
+                self.log(format!("the target of {name}'s HPA is {percent}%"));
+                self.edit(kind, name, |hpa| {
+                    hpa["spec"]["metrics"][0]["resource"]["target"]["averageUtilization"] = percent.into();
+                    json_patch::merge(
+                        hpa,
+                        &json!({"metadata": {"annotations": {OriginalTargets::KEY: scaler.record}}}),
+                    );
+                });
+            }
+            ApiWrite::Evict(_) => {
+                self.log(format!("{name} is evicted"));
+                self.check_outage(workload_of(name), name);
+                self.check_disruption_rate();
+                self.put(kind, name, None);
+            }
+            ApiWrite::RestartWorkload { restarted_at, .. } => {
+                let template = json!({"metadata": {"annotations": {RESTARTED_AT: restarted_at}}});
+                self.change_template(name, |written| json_patch::merge(written, &template));
+            }
+            ApiWrite::PatchTemplate { patch, .. } => {
+                self.change_template(name, |template| patch_template(template, patch))
+            }
+            // The simulated server keeps no field managers, so this write is only one more place to crash.
+            ApiWrite::ReleaseFields { .. } => self.log(format!("snug's fields in {name} are released")),
+            ApiWrite::AnnotatePod { records, .. } => {
+                self.log(format!("{name} is annotated: {}", json!(records).to_string().replace(['\\', '"'], "")));
+                self.merge(kind, name, json!({"metadata": {"annotations": records}}));
+                self.check_nothing_compounds(self.server.get(kind, name).unwrap());
+            }
+            ApiWrite::ResizePod { sizes, .. } => self.resize(name, sizes["app"], is_for_a_boost),
+        }
+        Ok(())
+    }
+
+    fn change_template(&mut self, name: &str, change: impl FnOnce(&mut Value)) {
+        self.edit("Deployment", name, |deployment| change(&mut deployment["spec"]["template"]));
+        let template = self.server.get("Deployment", name).unwrap()["spec"]["template"].clone();
+        self.log(format!("{name} is rolled out with {}", resources(&template)));
+        self.check_nothing_compounds(&template);
+        if !self.server.pods_of(name).is_empty() {
+            self.check_disruption_rate();
+        }
+    }
+
+    fn check_resize(&mut self, name: &str, to: &Resources) -> Result<(), CallError> {
+        let from = resources(self.server.get("Pod", name).unwrap());
+        self.log(format!("{name} is asked to go from {from} to {to}"));
+        assert_eq!(self.server.why_not_resizable(&from, to), None, "a resize is invalid");
+        if self.server.can_afford(to.requests.cpu.unwrap_or_default() - from.requests.cpu.unwrap_or_default()) {
+            Ok(())
+        } else {
+            Err(CallError::answered("resize a Pod", 403, "exceeded quota"))
+        }
+    }
+
+    fn resize(&mut self, name: &str, to: Resources, is_for_a_boost: bool) {
+        let pod = self.server.get("Pod", name).unwrap();
+        let attempt = pod["metadata"]["annotations"][Attempt::KEY].as_str().map(|text| Attempt::decode(text).unwrap());
+        let is_withdrawal = attempt.is_some_and(|attempt| attempt.failure.is_some());
+        let restarts = pod["spec"]["containers"][0]["resizePolicy"].is_array()
+            && resources(pod).only(Resource::Memory) != to.only(Resource::Memory);
+        if restarts && !is_withdrawal {
+            self.check_outage(workload_of(name), name);
+            self.check_disruption_rate();
+        } else if !is_withdrawal && !is_for_a_boost {
+            self.check_resize_rate();
+        }
+        self.edit("Pod", name, |pod| pod["spec"]["containers"][0]["resources"] = json!(to));
+        self.check_nothing_compounds(self.server.get("Pod", name).unwrap());
+    }
+}
+
+fn patch_template(template: &mut Value, patch: &TemplatePatch) {
+    let mut size = resources(template);
+    for container in &patch.containers {
+        for field in Field::ALL {
+            size[field] = if container.remove.contains(&field) { None } else { container.set[field].or(size[field]) };
+        }
+    }
+    template["spec"]["containers"][0]["resources"] = json!(size);
+    let record = patch.record.as_ref().map(Originals::encode);
+    json_patch::merge(template, &json!({"metadata": {"annotations": {Originals::KEY: record}}}));
+}
