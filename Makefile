@@ -5,9 +5,9 @@ SNUG := $(TARGET)/debug/snug
 HELM = "$$(tests/lab/tools helm)"
 REFERENCE := cli crds settings
 GENERATED := manifests/chart/files/crds.yaml manifests/install.yaml $(REFERENCE:%=docs/reference/%.md)
-SCRIPTS := .ci/run certs/generate tests/fuzz/run tests/install tests/run $(wildcard tests/lab/*)
+SCRIPTS := .ci/run certs/generate tests/fuzz/run tests/install tests/released/lock tests/run $(wildcard tests/lab/*)
 
-.PHONY: help build demo test conformance simulate faults fuzz bench bench-scale bench-reaction generate lint check
+.PHONY: help build demo test conformance simulate faults fuzz bench bench-scale bench-reaction generate lock-release lint check
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -48,6 +48,9 @@ generate: build ## Write the CRDs, install.yaml and docs/reference
 	$(SNUG) crds > manifests/chart/files/crds.yaml
 	$(HELM) template snug manifests/chart --namespace snug-system --set createNamespace=true > manifests/install.yaml
 	for page in $(REFERENCE); do $(SNUG) reference $$page > docs/reference/$$page.md; done
+
+lock-release: ## Record what the commit in RELEASE stores and offers, as fixtures for every later commit
+	@tests/released/lock $(or $(RELEASE),HEAD) $(BINARY)
 
 lint: build ## Check formatting, types, lints, dependencies, scripts, the chart, its alerts and the generated files
 	cargo fmt --check

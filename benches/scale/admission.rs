@@ -18,7 +18,7 @@ pub fn measure(bench: &Bench) {
     println!("Ready after {:.1?}; its lists alone take {listing:.1?}", began.elapsed());
 
     let (load, empty) = (Load::new(bench), Empty::start(bench.certs.path()));
-    let sized = || snug.metric(r#"snug_admissions_total{result="sized",dry_run="false""#);
+    let sized = || snug.metric(r#"snug_admissions_total{result="sized",dry_run="false"}"#);
     let servers = [(empty.child.id(), empty.port), (snug.child.id(), snug.https)];
     // The servers take turns, so that a noisy spell falls on both.
     let rounds: Vec<[[Sample; 2]; 2]> = (0..ROUNDS)

@@ -10,6 +10,8 @@ pub mod pod_records;
 pub mod policy;
 pub mod recommendation;
 pub mod recommendation_policy;
+#[cfg(test)]
+mod released_tests;
 pub mod reliability;
 pub mod scale_point;
 pub mod sizing;

@@ -8,6 +8,9 @@ mod delivery;
 mod faults;
 mod node;
 mod prometheus;
+mod release;
+#[path = "../released/mod.rs"]
+mod released;
 mod steady;
 #[path = "../support/mod.rs"]
 mod support;
@@ -17,6 +20,7 @@ use serde_json::Value;
 
 use crate::support::api::{CLUSTER, Scope};
 use crate::support::await_eq;
+use crate::support::metrics::DOCS;
 use crate::support::process::SNUG;
 
 impl Scope {
@@ -52,7 +56,9 @@ impl Scope {
     }
 
     /// The messages of snug's Events with this reason.
+    #[track_caller]
     fn events(&self, reason: &str) -> Vec<String> {
+        assert!(DOCS.contains(&format!("`{reason}`")), "the docs have no reason {reason}");
         let events = self.list("Event").into_iter();
         let ours = events.filter(|event| event["reportingComponent"] == "snug" && event["reason"] == reason);
         ours.map(|event| event["message"].as_str().unwrap().into()).collect()

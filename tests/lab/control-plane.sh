@@ -15,6 +15,7 @@ start_control_plane() {
   local address=$1 port=$2 token etcd peer
   shift 2
   etcd=http://127.0.0.1:$(($(free_port) + 1)) peer=http://127.0.0.1:$(($(free_port) + 2))
+  export LAB_ETCD=$etcd
   token=$(openssl rand -hex 16)
   echo "$token,admin,admin,system:masters" >"$LAB/tokens.csv"
   openssl genrsa -out "$LAB/accounts.key" 2048 2>/dev/null

@@ -8,6 +8,10 @@ mod kruize;
 mod plan;
 mod project;
 mod recommend;
+#[path = "../released/mod.rs"]
+mod released;
+mod released_states;
+mod released_surface;
 mod usage;
 mod validate;
 
@@ -21,7 +25,7 @@ struct Ran {
 }
 
 fn snug(args: &[&str], input: &str) -> Ran {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_snug"));
+    let mut command = Command::new(option_env!("LOCK_BINARY").unwrap_or(env!("CARGO_BIN_EXE_snug")));
     command.args(args).env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // snug may rightly stop reading early.

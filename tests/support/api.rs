@@ -7,6 +7,8 @@ use kube::Client;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use super::await_true;
+
 static CONNECTION: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
     // Never the cluster in someone's own kubeconfig.
     assert!(std::env::var_os("LAB").is_some(), "this needs the lab's cluster: run `make test` or `make bench`");
@@ -36,9 +38,39 @@ pub fn request(method: &str, path: &str, content_type: &str, body: &Value) -> Re
     }
 }
 
+/// Nothing if the API server says that this very object is not found. Any other error panics, even the 404 of a kind that
+/// is not served, which names no object.
+#[track_caller]
+fn read(path: &str) -> Option<Value> {
+    let mut answer = Ok(String::new());
+    // The API server answers 429 while it fills its cache of a new kind.
+    await_true(|| {
+        answer = send("GET", path, "application/json", &Value::Null);
+        !matches!(&answer, Err(kube::Error::Api(status)) if status.code == 429)
+    });
+    let is_about_it = |name: &str| path.ends_with(&format!("/{name}"));
+    match answer {
+        Ok(text) => Some(serde_json::from_str(&text).unwrap()),
+        Err(kube::Error::Api(status))
+            if status.code == 404 && status.details.as_ref().is_some_and(|details| is_about_it(&details.name)) =>
+        {
+            None
+        }
+        Err(error) => panic!("GET {path}: {error}"),
+    }
+}
+
+pub fn plural(kind: &str) -> String {
+    match kind.to_lowercase() {
+        kind if kind == "podmetrics" => "pods".into(),
+        kind if kind.ends_with('s') => kind + "es",
+        kind => kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies")),
+    }
+}
+
 pub fn api_version(kind: &str) -> &'static str {
     match kind {
-        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ControllerRevision" => "apps/v1",
         "Job" | "CronJob" => "batch/v1",
         "AutoscalingPolicy" | "RecommendationPolicy" | "MetricProfile" => "snug.dev/v1",
         "Recommendation" | "Sizing" | "UsageHistory" => "snug.dev/v1",
@@ -72,21 +104,26 @@ impl Scope {
         let version = api_version(kind);
         let root = if version == "v1" { "api" } else { "apis" };
         let namespace = if self.0.is_empty() { String::new() } else { format!("namespaces/{}/", self.0) };
-        let plural = match kind.to_lowercase() {
-            kind if kind == "podmetrics" => "pods".into(),
-            kind if kind.ends_with('s') => kind + "es",
-            kind => kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies")),
-        };
-        format!("/{root}/{version}/{namespace}{plural}/{name}").trim_end_matches('/').into()
+        format!("/{root}/{version}/{namespace}{}/{name}", plural(kind)).trim_end_matches('/').into()
     }
 
     /// Null if there is no such object.
+    #[track_caller]
     pub fn get(&self, kind: &str, name: &str) -> Value {
-        request("GET", &self.path(kind, name), "application/json", &Value::Null).unwrap_or_default()
+        read(&self.path(kind, name)).unwrap_or_default()
     }
 
+    /// For a test that a field is absent, which would also hold if the whole object were.
+    #[track_caller]
+    pub fn existing(&self, kind: &str, name: &str) -> Value {
+        let object = self.get(kind, name);
+        assert!(object.is_object(), "there is no {}", self.path(kind, name));
+        object
+    }
+
+    #[track_caller]
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        self.get(kind, "")["items"].as_array().cloned().unwrap_or_default()
+        self.existing(kind, "")["items"].as_array().unwrap().clone()
     }
 
     pub fn try_apply(&self, mut object: Value) -> Result<Value, String> {

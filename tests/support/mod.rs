@@ -4,6 +4,7 @@ pub mod api;
 pub mod console;
 pub mod during;
 pub mod manifests;
+pub mod metrics;
 pub mod process;
 pub mod proxy;
 pub mod stand_in;

@@ -8,14 +8,18 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use tempfile::NamedTempFile;
 
-use super::{await_eq, run};
+use super::{await_eq, await_true, metrics, run};
 
-pub const SNUG: &str = env!("CARGO_BIN_EXE_snug");
+/// `make lock-release` may name a release's own binary in place of the one that Cargo builds.
+pub const SNUG: &str = match option_env!("LOCK_BINARY") {
+    Some(binary) => binary,
+    None => env!("CARGO_BIN_EXE_snug"),
+};
 
 pub struct Snug {
     pub child: Child,
     pub https: u16,
-    http: u16,
+    pub http: u16,
     log: NamedTempFile,
 }
 
@@ -26,6 +30,14 @@ pub fn free_port() -> u16 {
     std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed) + 900 * share)
         .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
         .unwrap()
+}
+
+pub fn install_crds() {
+    static CRDS: Once = Once::new();
+    CRDS.call_once(|| {
+        run("sh", &["-c", r#""$0" crds | kubectl apply --server-side --filename -"#, SNUG]);
+        run("kubectl", &["wait", "crd", "--all", "--for", "condition=Established"]);
+    });
 }
 
 impl Snug {
@@ -39,11 +51,7 @@ impl Snug {
     }
 
     pub fn spawn(home: &str, https: u16, args: &[&str]) -> Self {
-        static CRDS: Once = Once::new();
-        CRDS.call_once(|| {
-            run("sh", &["-c", r#""$0" crds | kubectl apply --server-side --filename -"#, SNUG]);
-            run("kubectl", &["wait", "crd", "--all", "--for", "condition=Established"]);
-        });
+        install_crds();
         let (http, log) = (free_port(), NamedTempFile::new().unwrap());
         let mut command = Command::new(SNUG);
         command.args(["serve", "--namespace", home]).args(args).stderr(log.reopen().unwrap());
@@ -65,13 +73,15 @@ impl Snug {
         response.split_once("\r\n\r\n").map_or("", |(_, body)| body).into()
     }
 
-    /// The sum of the series that start like this.
-    pub fn metric(&self, start: &str) -> u64 {
-        let text = self.get("/metrics");
-        text.lines()
-            .filter(|line| line.starts_with(start))
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-            .sum()
+    /// The sum of the series that the selector matches. It waits for an answer, so a snug that is down never reads as 0.
+    #[track_caller]
+    pub fn metric(&self, selector: &str) -> u64 {
+        let mut served = String::new();
+        await_true(|| {
+            served = self.get("/metrics");
+            served.ends_with("# EOF\n")
+        });
+        metrics::sum(&served, selector)
     }
 
     pub fn log(&self) -> String {

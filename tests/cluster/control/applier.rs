@@ -61,7 +61,10 @@ fn nothing_is_touched_without_the_label_without_auto_deploy_or_under_deferred() 
             scope.await_pods(app, 2).into_iter().partition(|pod| name(pod) == name(&before));
         assert_eq!((&old[0]["metadata"], cpu(&added[0])), (&before["metadata"], new.into()), "{app}");
     }
-    assert_eq!((unlabelled.list("Sizing"), &unlabelled.get("Recommendation", "web")["status"]), (vec![], &Value::Null));
+    assert_eq!(
+        (unlabelled.list("Sizing"), &unlabelled.existing("Recommendation", "web")["status"]),
+        (vec![], &Value::Null)
+    );
     assert!(run(SNUG, &["status", "-n", &unlabelled.0]).contains("NotSeen"));
 }
 
@@ -92,7 +95,7 @@ fn a_bad_recommendation_is_refused_or_reported_and_stops_no_other() {
     for object in
         refused.chain(["spec: {containers: []}", "spec: {targetRef: {kind: Pod}}", "spec: {targetRef: null}"].map(bad))
     {
-        assert!(scope.try_apply(object.clone()).is_err(), "{object}");
+        assert!(scope.try_apply(object.clone()).is_err_and(|refusal| refusal.contains("spec.")), "{object}");
     }
 
     for reported in [

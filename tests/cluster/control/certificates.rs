@@ -61,7 +61,7 @@ fn a_deleted_secret_ca_bundle_or_registration_is_replaced() {
 #[test]
 fn a_restart_keeps_the_certificate() {
     drop(Snug::start("restart-snug", &[]));
-    let secret = || Scope("restart-snug".into()).get("Secret", "snug-tls");
+    let secret = || Scope("restart-snug".into()).existing("Secret", "snug-tls");
     let before = secret();
     let _snug = Snug::start("restart-snug", &[]);
     assert_eq!(secret(), before);

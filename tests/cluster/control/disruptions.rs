@@ -62,7 +62,8 @@ fn a_webhook_that_undoes_snugs_values_opens_the_breaker() {
 
         drop(undoer);
         scope.assert_snug("apply --all --wait --timeout 60s", 0, "AtTarget");
-        assert_eq!(scope.reason("Sizing", "deployment-many", "BreakerOpen"), Value::Null);
+        let conditions = scope.existing("Sizing", "deployment-many")["status"]["conditions"].take();
+        assert!(conditions.as_array().unwrap().iter().all(|condition| condition["type"] != "BreakerOpen"));
     });
 }
 
@@ -209,7 +210,7 @@ fn a_patch_that_the_api_server_refuses_is_reported_and_not_hammered() {
     let mut edits = 0..;
     await_true(|| {
         let edit = format!("spec: {{template: {{metadata: {{annotations: {{edit: '{}'}}}}}}}}", edits.next().unwrap());
-        scope.try_apply(merged(web.clone(), &edit)).is_err()
+        scope.try_apply(merged(web.clone(), &edit)).is_err_and(|refusal| refusal.contains("denied request: frozen"))
     });
     scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
     scope.await_event("DisruptionRefused");

@@ -20,7 +20,7 @@ fn pair(home: &str) -> (Snug, Snug) {
 #[test]
 fn the_leader_releases_the_lease_on_shutdown() {
     let (mut leader, follower) = pair("handover-snug");
-    let holder = || Scope("handover-snug".into()).get("Lease", "snug-applier")["spec"]["holderIdentity"].clone();
+    let holder = || Scope("handover-snug".into()).existing("Lease", "snug-applier")["spec"]["holderIdentity"].clone();
     let first = holder();
     assert_eq!(follower.metric("snug_leader"), 0);
     leader.signal("TERM");

@@ -9,8 +9,9 @@ mod docs;
 mod doctor;
 mod export;
 mod guard;
+mod helpers;
 mod horizontal;
-mod injector;
+pub mod injector;
 mod leadership;
 mod mcp;
 mod monitoring;
@@ -21,6 +22,8 @@ mod server;
 mod sources;
 mod switches;
 mod tenants;
+mod upgrade;
+mod upgrade_surface;
 mod validity;
 
 use serde_json::{Value, json};
@@ -88,7 +91,11 @@ fn running_status(pod: &Value) -> Value {
         "name": "app", "image": "lab/busybox:1", "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {}},
         "resources": resources, "allocatedResources": resources["requests"],
     });
-    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});
+    let mut status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});
+    // A Pod that a real kubelet has reported on has this, and snug distrusts its status while it lags.
+    if pod["status"]["observedGeneration"].is_number() {
+        status["observedGeneration"] = pod["metadata"]["generation"].clone();
+    }
     json!({"status": status})
 }
 

@@ -20,7 +20,7 @@ fn the_off_switch_and_the_switch_for_new_workloads() {
     scope.await_state("replicaset-new", "AtTarget");
     scope.await_state("replicaset-old", "AutoDeployOff");
     let stamp = || {
-        Scope("switched-snug".into()).get("ConfigMap", "cluster-defaults")["metadata"]["annotations"]["snug.dev/new-workloads-since"].clone()
+        Scope("switched-snug".into()).existing("ConfigMap", "cluster-defaults")["metadata"]["annotations"]["snug.dev/new-workloads-since"].clone()
     };
     await_true(|| stamp().is_string());
 

@@ -39,7 +39,8 @@ impl Starting {
 
     fn await_end(&self) {
         await_true(|| {
-            self.tenant.0.get("Pod", name(&self.pod))["metadata"]["annotations"]["snug.dev/startup-boost"].is_null()
+            self.tenant.0.existing("Pod", name(&self.pod))["metadata"]["annotations"]["snug.dev/startup-boost"]
+                .is_null()
         });
         assert_eq!(cpu(&self.tenant.0.get("Pod", name(&self.pod))), "20m");
         assert_undisturbed(&self.tenant.0, &self.pod);
@@ -83,7 +84,7 @@ fn a_boost_ends_whatever_has_happened_since() {
     side_by_side("since", cases, |namespace, case| {
         let starting = Starting::start(namespace, BURSTABLE, "updateResources: [cpu]");
         let scope = &starting.tenant.0;
-        let changed = || scope.get("Sizing", "deployment-web")["status"]["conditions"].to_string();
+        let changed = || scope.existing("Sizing", "deployment-web")["status"]["conditions"].to_string();
         await_true(|| changed().contains("\"Boosted\""));
         match case {
             "edited" => {

@@ -158,7 +158,7 @@ fn kedas_target_moves_on_the_scaled_object_and_goes_back() {
 
     CLUSTER.patch("Namespace", "keda", yaml("metadata: {labels: {snug.dev/enabled: null}}"));
     await_eq(value, "40");
-    assert_eq!(scope.get("ScaledObject", "web")["metadata"]["annotations"], Value::Null);
+    assert_eq!(scope.existing("ScaledObject", "web")["metadata"]["annotations"], Value::Null);
 }
 
 #[test]
