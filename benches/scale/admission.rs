@@ -20,7 +20,7 @@ pub fn measure(bench: &Bench) {
 
     let load = Load::new(bench);
     let empty = EmptyServer::start(bench.certs.path());
-    let sized = || snug.metric(r#"snug_admissions_total{result="sized",dry_run="false""#);
+    let sized = || snug.metric(r#"snug_admissions_total{result="sized",dry_run="false"}"#);
     let servers = [(empty.child.id(), empty.port), (snug.child.id(), snug.https)];
     // The servers take turns, so that a noisy spell falls on both.
     let rounds: Vec<[[LoadResult; 2]; 2]> = (0..ROUNDS)

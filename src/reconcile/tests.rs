@@ -2,7 +2,9 @@ use serde_json::Value;
 
 use super::status::ExistingSizing;
 use super::*;
-use crate::fixtures::{Cluster, intermediate_owner, merged, owned_by, recommendation, running, workload, yaml};
+use crate::fixtures::{
+    Cluster, annotated, intermediate_owner, merged, owned_by, pod, recommendation, running, workload, yaml,
+};
 
 fn web(patch: &str) -> Value {
     merged(workload("Deployment", "web", "app 100m/- -/-"), patch)

@@ -16,17 +16,12 @@ mod snug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
 
 use self::invariants::Observed;
 use self::server::Server;
 use self::snug::Snug;
-use crate::api::pod_records::{Boost, PodRecord};
-use crate::api::sizing::{READY, SizingStatus};
 use crate::fixtures::NOW;
-use crate::model::reason::Code;
 use crate::model::resources::Resources;
-use crate::reconcile::status::read_back;
 
 const WORKLOADS: [&str; 2] = ["api", "web"];
 const STEPS: usize = 250;

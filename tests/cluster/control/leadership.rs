@@ -20,7 +20,7 @@ fn pair(home: &str) -> (Snug, Snug) {
 #[test]
 fn the_leader_releases_the_lease_on_shutdown() {
     let (mut leader, follower) = pair("handover-snug");
-    let holder = || Scope("handover-snug".into()).get("Lease", "snug-applier")["spec"]["holderIdentity"].clone();
+    let holder = || Scope("handover-snug".into()).existing("Lease", "snug-applier")["spec"]["holderIdentity"].clone();
     let first = holder();
     assert_eq!(follower.metric("snug_leader"), 0);
     leader.signal("TERM");
@@ -45,6 +45,6 @@ fn a_new_leader_finishes_the_resize_of_one_that_froze() {
     leader.signal("CONT");
     await_eq(|| leader.metric("snug_leader"), 0);
     assert_eq!(follower.metric("snug_leader"), 1);
-    assert_eq!(scope.list("Event").iter().filter(|event| event["reason"] == "Resizing").count(), 1);
+    assert_eq!(scope.events("Resizing").len(), 1);
     assert_eq!(scope.get("Sizing", "deployment-web")["status"]["changes"].as_array().unwrap().len(), 1);
 }
