@@ -84,7 +84,7 @@ spec:
                 type: boolean
               driftThresholds:
                 description: A running Pod this close to its target is left alone.
-                  A quantity or a percentage; defaults to 10%.
+                  Each is a quantity or a percentage, and defaults to 10%.
                 nullable: true
                 properties:
                   cpu:
@@ -101,7 +101,8 @@ spec:
                 nullable: true
                 properties:
                   condition:
-                    description: PromQL. Any series that it returns is harm.
+                    description: A PromQL query. Any series that it returns counts
+                      as harm.
                     maxLength: 4096
                     nullable: true
                     type: string
@@ -111,12 +112,13 @@ spec:
                     nullable: true
                     type: string
                   soak:
-                    description: How long one Pod has it before the others. Defaults
-                      to 5m.
+                    description: How long one Pod has a decrease before the others
+                      get it. Defaults to 5m.
                     nullable: true
                     type: string
                   watch:
-                    description: How long harm still reverts it. Defaults to 1h.
+                    description: How long after a decrease harm still reverts it.
+                      Defaults to 1h.
                     nullable: true
                     type: string
                 type: object
@@ -125,7 +127,8 @@ spec:
                 nullable: true
                 properties:
                   defaultPolicy:
-                    description: Defaults to `recreate`.
+                    description: The fallback for any reason that `reasonPolicies`
+                      does not name. Defaults to `recreate`.
                     enum:
                     - recreate
                     - hold
@@ -138,17 +141,19 @@ spec:
                       - recreate
                       - hold
                       type: string
-                    description: By the name of a fallback reason, such as `QoSChangeForbidden`.
+                    description: The fallback for each named reason, such as `QoSChangeForbidden`.
                     maxProperties: 20
                     nullable: true
                     type: object
                 type: object
               limitPolicies:
-                description: A resource that is left out keeps its limit.
+                description: How each limit follows its request. A resource that is
+                  left out keeps its limit.
                 nullable: true
                 properties:
                   cpu:
-                    description: At most one field.
+                    description: How one resource's limit follows its request. Set
+                      at most one field.
                     nullable: true
                     properties:
                       autoHeadroom:
@@ -188,7 +193,8 @@ spec:
                         has(self.multiplier), has(self.autoHeadroom)].filter(set,
                         set).size() <= 1'
                   memory:
-                    description: At most one field.
+                    description: How one resource's limit follows its request. Set
+                      at most one field.
                     nullable: true
                     properties:
                       autoHeadroom:
@@ -239,13 +245,13 @@ spec:
                 nullable: true
                 type: string
               priority:
-                description: The highest wins, and then the oldest policy. Defaults
-                  to 0.
+                description: The policy with the highest priority wins a workload,
+                  and among equals the oldest does. Defaults to 0.
                 format: int32
                 nullable: true
                 type: integer
               recommendationPolicyName:
-                description: A RecommendationPolicy, or one of the presets.
+                description: The name of a RecommendationPolicy, or of a preset.
                 nullable: true
                 type: string
               resourceStartupBoost:
@@ -261,24 +267,26 @@ spec:
                     nullable: true
                     type: boolean
                   maxBoostDuration:
-                    description: The most time for a Pod that is not ready. Defaults
-                      to 15m.
+                    description: The longest that a boost lasts for a Pod that is
+                      not ready. Defaults to 15m.
                     nullable: true
                     type: string
                   maxRestartBoosts:
-                    description: How often, in one run of crashes. Defaults to 3.
+                    description: The most boosts after restarts in one run of crashes.
+                      Defaults to 3.
                     format: int32
                     maximum: 100
                     minimum: 1
                     nullable: true
                     type: integer
                   minBoostDuration:
-                    description: The least time from the Pod's creation.
+                    description: The least time that a boost lasts, counted from the
+                      Pod's creation.
                     nullable: true
                     type: string
                   minReadyDuration:
-                    description: The least time for which it has been ready without
-                      a break.
+                    description: The least time for which the Pod must be ready, without
+                      a break, before its boost ends.
                     nullable: true
                     type: string
                   onRestart:
@@ -286,13 +294,14 @@ spec:
                     nullable: true
                     type: boolean
                   recommendationPolicyName:
-                    description: With one named, only the Recommendation's `startup`
-                      values count, and never the multipliers.
+                    description: |-
+                      The policy that computes the Recommendation's `startup` values. If one is named, only those values count, and
+                      never the multipliers.
                     nullable: true
                     type: string
                   resourceMultipliers:
-                    description: From 1 to 5, for a container that has no `startup`
-                      value.
+                    description: The factors, from 1 to 5, that boost a container
+                      that has no `startup` value.
                     nullable: true
                     properties:
                       cpu:
@@ -309,7 +318,8 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   updateResources:
-                    description: Defaults to both, within the policy's own `updateResources`.
+                    description: The resources that are boosted. Defaults to both,
+                      within the policy's own `updateResources`.
                     items:
                       enum:
                       - cpu
@@ -333,7 +343,7 @@ spec:
                       minLength: 1
                       type: string
                     labelSelector:
-                      description: On the workload's own labels, and `snug.dev/primary-runtime-language`.
+                      description: Selects on the workload's own labels, and on `snug.dev/primary-runtime-language`.
                       nullable: true
                       properties:
                         matchExpressions:
@@ -373,12 +383,14 @@ spec:
                           type: object
                       type: object
                     name:
-                      description: A glob. Empty matches every name.
+                      description: A glob for the workload's name. An empty one matches
+                        every name.
                       maxLength: 253
                       nullable: true
                       type: string
                     namespace:
-                      description: A glob. Empty matches every labelled namespace.
+                      description: A glob for the namespace. An empty one matches
+                        every labelled namespace.
                       maxLength: 253
                       nullable: true
                       type: string
@@ -397,7 +409,7 @@ spec:
                 nullable: true
                 type: array
               updateResources:
-                description: Defaults to both.
+                description: The resources that are sized. Defaults to both.
                 items:
                   enum:
                   - cpu
@@ -409,12 +421,12 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               updateSchedule:
-                description: The last rule that is active gives the mode. With none,
-                  it is `off`.
+                description: The last rule that is active gives the mode. If no rule
+                  is active, the mode is `off`.
                 items:
                   properties:
                     duration:
-                      description: How long it stays open, such as `4h`.
+                      description: How long the window stays open, such as `4h`.
                       maxLength: 64
                       nullable: true
                       type: string
@@ -633,13 +645,13 @@ spec:
           spec:
             properties:
               containers:
-                description: Regular containers and sidecars, injected ones included.
-                  Those not named keep their resources.
+                description: The regular containers and sidecars, injected ones included.
+                  A container that is not named keeps its resources.
                 items:
                   properties:
                     heap:
-                      description: For a JVM. It needs `requests.memory`, and reaches
-                        only new Pods.
+                      description: The heap of a JVM. It needs `requests.memory`,
+                        and reaches only new Pods.
                       nullable: true
                       properties:
                         xms:
@@ -651,8 +663,8 @@ spec:
                       - xmx
                       type: object
                     limits:
-                      description: A limit policy that was set for the workload outranks
-                        these.
+                      description: The recommended limits. A limit policy that was
+                        set for the workload outranks them.
                       properties:
                         cpu:
                           description: Cores, such as 250m or 2.
@@ -743,7 +755,8 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               observed:
-                description: The span of usage that it was computed from.
+                description: The span of usage that the Recommendation was computed
+                  from.
                 nullable: true
                 properties:
                   from:
@@ -763,7 +776,8 @@ spec:
                 description: A workload in the same namespace.
                 properties:
                   apiVersion:
-                    description: It may be left out for Kubernetes' own kinds.
+                    description: The workload's API version, which may be left out
+                      for Kubernetes' own kinds.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -886,8 +900,8 @@ spec:
           spec:
             properties:
               buffer:
-                description: A percentage for each container, or a quantity that a
-                  Pod's containers share.
+                description: 'What is added to the estimate: a percentage for each
+                  container, or a quantity that a Pod''s containers share.'
                 nullable: true
                 properties:
                   cpu:
@@ -924,7 +938,8 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   heapUsedPercentile:
-                    description: From 20 to 100. Defaults to 20.
+                    description: The percentile of the heap in use that Xms covers,
+                      from 20 to 100. Defaults to 20.
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -937,13 +952,14 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   minHeapXms:
-                    description: Like the other three bounds, a quantity or a percentage
-                      of the original.
+                    description: The least Xms. Like the other three bounds, it is
+                      a quantity or a percentage of the original.
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   minHeapXmsRatioOfMemory:
-                    description: From 0 to below 1. Defaults to 0.25.
+                    description: The least share of the JVM's memory that Xms takes,
+                      from 0 to below 1. Defaults to 0.25.
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -952,13 +968,14 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   recentNonHeapWindow:
-                    description: The highest non-heap memory of this last span always
-                      counts. Defaults to 2h.
+                    description: The highest non-heap memory within this most recent
+                      span always counts. Defaults to 2h.
                     nullable: true
                     type: string
                 type: object
               kruize:
-                description: For the strategy and for the source `kruize`.
+                description: The settings of the strategy `kruize` and of the source
+                  `kruize`.
                 nullable: true
                 properties:
                   clusterName:
@@ -967,8 +984,9 @@ spec:
                     nullable: true
                     type: string
                   mode:
-                    description: '`monitor` only reports, with any number of models
-                      and terms. The others take one of each. Defaults to `auto`.'
+                    description: |-
+                      `monitor` only reports, with any number of models and terms. The other modes take one of each. Defaults to
+                      `auto`.
                     enum:
                     - auto
                     - recreate
@@ -992,33 +1010,35 @@ spec:
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
-                    description: By model.
+                    description: The percentiles of each model, by its name.
                     nullable: true
                     type: object
                   models:
-                    description: '`cost`, `performance`, or one that has tunables.'
+                    description: Each model is `cost`, `performance`, or a name in
+                      `modelTunables`.
                     items:
                       type: string
                     maxItems: 10
                     nullable: true
                     type: array
                   terms:
-                    description: '`short`, `medium` or `long`.'
+                    description: Each term is `short`, `medium` or `long`.
                     items:
                       type: string
                     maxItems: 3
                     nullable: true
                     type: array
                   threshold:
-                    description: A change of up to this percentage is no change. Defaults
-                      to 0.1.
+                    description: A change of up to this percentage counts as no change.
+                      Defaults to 0.1.
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               limits:
-                description: A percentage of each container's baseline request, or
-                  a quantity that a Pod's containers share.
+                description: |-
+                  Bounds on a request. Each is a percentage of the container's baseline request, or a quantity that a Pod's containers
+                  share.
                 nullable: true
                 properties:
                   requestMax:
@@ -1052,7 +1072,8 @@ spec:
                 nullable: true
                 type: string
               source:
-                description: Defaults to `usage`, from which snug computes by `strategyType`.
+                description: Where recommendations come from. Defaults to `usage`,
+                  from which snug computes them by `strategyType`.
                 enum:
                 - usage
                 - vpa
@@ -1169,7 +1190,8 @@ spec:
                 description: A workload in the same namespace.
                 properties:
                   apiVersion:
-                    description: It may be left out for Kubernetes' own kinds.
+                    description: The workload's API version, which may be left out
+                      for Kubernetes' own kinds.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -1198,7 +1220,7 @@ spec:
             nullable: true
             properties:
               answer:
-                description: What came of `spec.applyRequest`.
+                description: The result of `spec.applyRequest`.
                 nullable: true
                 properties:
                   message:
@@ -1263,7 +1285,7 @@ spec:
                             type: object
                         type: object
                       hard:
-                        description: The quota that it was shared out of.
+                        description: The quota that the budget was shared out of.
                         properties:
                           limits:
                             properties:
@@ -1299,7 +1321,8 @@ spec:
                             type: object
                         type: object
                       pods:
-                        description: Replicas plus surge.
+                        description: 'The number of Pods that share the quota: replicas
+                          plus surge.'
                         format: int64
                         type: integer
                     required:
@@ -1338,7 +1361,7 @@ spec:
                         name:
                           type: string
                         next:
-                          description: What happens to it next, and when.
+                          description: What happens to the Pod next, and when.
                           type: string
                         reason:
                           type: string
@@ -1421,16 +1444,16 @@ spec:
                 nullable: true
                 properties:
                   breaker:
-                    description: Why the breaker is open.
+                    description: The reason why the circuit breaker is open.
                     nullable: true
                     type: string
                   misses:
-                    description: Evictions in a row whose replacement came back off
-                      target.
+                    description: The number of evictions in a row whose replacement
+                      came back off target.
                     format: int64
                     type: integer
                   patched:
-                    description: The template has held this target.
+                    description: True once the template has held this target.
                     type: boolean
                   pending:
                     description: The one disruption whose outcome is not known yet.
@@ -1443,10 +1466,11 @@ spec:
                         format: date-time
                         type: string
                       begun:
-                        description: Its effect has been seen in the cluster.
+                        description: True once the disruption's effect has been seen
+                          in the cluster.
                         type: boolean
                       generation:
-                        description: The workload's generation before it.
+                        description: The workload's generation before the disruption.
                         format: int64
                         type: integer
                       kind:
@@ -1458,11 +1482,12 @@ spec:
                         - Patch
                         type: string
                       offTarget:
-                        description: How many Pods were off target before it.
+                        description: The number of Pods that were off target before
+                          the disruption.
                         format: int64
                         type: integer
                       pod:
-                        description: For an eviction or a restart.
+                        description: The Pod that was evicted or restarted.
                         nullable: true
                         properties:
                           name:
@@ -1474,11 +1499,12 @@ spec:
                         - uid
                         type: object
                       refusal:
-                        description: Why the API server turned it down.
+                        description: The API server's reason for refusing the disruption.
                         nullable: true
                         type: string
                       target:
-                        description: The id of the target that it was for.
+                        description: The id of the target that the disruption was
+                          for.
                         type: string
                     required:
                     - at
@@ -1488,7 +1514,7 @@ spec:
                     - target
                     type: object
                   reached:
-                    description: Every Pod has been at this target.
+                    description: True once every Pod has been at this target.
                     type: boolean
                   removal:
                     description: Present while Pods go back to the baseline because
@@ -1499,16 +1525,16 @@ spec:
                         description: The AutoscalingPolicy that selects the workload.
                         properties:
                           holds:
-                            description: The fallback reasons that are set to `hold`,
-                              for the same purpose.
+                            description: The fallback reasons that the policy sets
+                              to `hold`, which are also needed once it is gone.
                             items:
                               type: string
                             type: array
                           name:
                             type: string
                           onPolicyRemoval:
-                            description: Kept here, because it is needed once the
-                              policy is gone.
+                            description: The policy's `onPolicyRemoval`, copied here
+                              because it is needed once the policy is gone.
                             enum:
                             - "off"
                             - recreate
@@ -1519,8 +1545,8 @@ spec:
                         - onPolicyRemoval
                         type: object
                       until:
-                        description: When snug gives up. Each disruption moves it
-                          on.
+                        description: The time at which snug gives up. Each disruption
+                          postpones it.
                         format: date-time
                         type: string
                     required:
@@ -1546,8 +1572,8 @@ spec:
                     - count
                     type: object
                   rescues:
-                    description: Pods that were already down when they were evicted
-                      for this target.
+                    description: The number of Pods that were already down when they
+                      were evicted for this target.
                     format: int64
                     type: integer
                   since:
@@ -1558,7 +1584,7 @@ spec:
                     type: string
                   target:
                     description: The id of the target that running Pods are brought
-                      to. Empty for the baseline.
+                      to. It is empty for the baseline.
                     type: string
                 required:
                 - since
@@ -1574,7 +1600,7 @@ spec:
                     nullable: true
                     properties:
                       adjustments:
-                        description: Why the two differ.
+                        description: Why `containers` differs from `recommended`.
                         items:
                           description: A reason as stored. Its code is a plain string,
                             so that any version can read any other's.
@@ -1611,8 +1637,8 @@ spec:
                           Pod that asks for more keeps the higher value.
                         type: object
                       bridging:
-                        description: The webhook goes on sizing until the first patch,
-                          because it did before.
+                        description: True while the webhook goes on sizing Pods, after
+                          a switch to patching and until the first patch.
                         type: boolean
                       budget:
                         description: Present when a ResourceQuota covers the workload.
@@ -1638,7 +1664,8 @@ spec:
                                 type: object
                             type: object
                           hard:
-                            description: The quota that it was shared out of.
+                            description: The quota that the budget was shared out
+                              of.
                             properties:
                               limits:
                                 properties:
@@ -1674,7 +1701,8 @@ spec:
                                 type: object
                             type: object
                           pods:
-                            description: Replicas plus surge.
+                            description: 'The number of Pods that share the quota:
+                              replicas plus surge.'
                             format: int64
                             type: integer
                         required:
@@ -1682,8 +1710,8 @@ spec:
                         - pods
                         type: object
                       bumped:
-                        description: It has floors, or Pods are still on their way
-                          back from them.
+                        description: True while the target has floors, or Pods are
+                          still on their way back from them.
                         type: boolean
                       containers:
                         additionalProperties:
@@ -1704,8 +1732,8 @@ spec:
                                   type: string
                               type: object
                           type: object
-                        description: 'What Pods are given: that, within the bounds
-                          and the current step.'
+                        description: 'What Pods are given: the recommended sizes,
+                          within the bounds and the current step.'
                         type: object
                       floors:
                         additionalProperties:
@@ -1729,12 +1757,12 @@ spec:
                         description: The least that each container gets, from bump-ups.
                         type: object
                       id:
-                        description: Changes whenever Pods should, and at each `snug
-                          apply`.
+                        description: Identifies the target. It changes whenever Pods
+                          should, and at each `snug apply`.
                         type: string
                       inTemplate:
-                        description: It goes into the template, so the webhook leaves
-                          Pods alone.
+                        description: True if the target goes into the template, so
+                          the webhook leaves Pods alone.
                         type: boolean
                       jvm:
                         description: The part of a target that is about heaps, by
@@ -1742,7 +1770,8 @@ spec:
                         properties:
                           approvedAgainst:
                             additionalProperties:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum
+                                size (`xmx`).
                               properties:
                                 xms:
                                   type: string
@@ -1756,14 +1785,15 @@ spec:
                               arrives with a larger one keeps it.
                             type: object
                           exempt:
-                            description: Those that a label says are no JVM, whatever
-                              flags they have.
+                            description: The containers that a label says are no JVM,
+                              whatever flags they have.
                             items:
                               type: string
                             type: array
                           heaps:
                             additionalProperties:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum
+                                size (`xmx`).
                               properties:
                                 xms:
                                   type: string
@@ -1773,11 +1803,12 @@ spec:
                               - xms
                               - xmx
                               type: object
-                            description: What Pods are given.
+                            description: The heaps that Pods are given.
                             type: object
                           recommended:
                             additionalProperties:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum
+                                size (`xmx`).
                               properties:
                                 xms:
                                   type: string
@@ -1791,15 +1822,16 @@ spec:
                         type: object
                       limits:
                         additionalProperties:
-                          description: What was chosen for one container. With no
-                            policy, the built-in rule applies.
+                          description: The limit policies of one container. A resource
+                            with no policy follows the built-in rule.
                           properties:
                             cpu:
                               nullable: true
                               properties:
                                 implied:
-                                  description: Nobody chose it, so it gives way to
-                                    a recommended limit and to the Pod's QoS class.
+                                  description: True if nobody chose this policy, which
+                                    then gives way to a recommended limit and to the
+                                    Pod's QoS class.
                                   type: boolean
                                 policy:
                                   enum:
@@ -1810,8 +1842,8 @@ spec:
                                   - KeepRatio
                                   type: string
                                 ratio:
-                                  description: Limit ÷ request, for the two policies
-                                    that take one.
+                                  description: The limit divided by the request, for
+                                    the two policies that take a ratio.
                                   nullable: true
                                   type: string
                               required:
@@ -1828,8 +1860,9 @@ spec:
                               nullable: true
                               properties:
                                 implied:
-                                  description: Nobody chose it, so it gives way to
-                                    a recommended limit and to the Pod's QoS class.
+                                  description: True if nobody chose this policy, which
+                                    then gives way to a recommended limit and to the
+                                    Pod's QoS class.
                                   type: boolean
                                 policy:
                                   enum:
@@ -1840,8 +1873,8 @@ spec:
                                   - KeepRatio
                                   type: string
                                 ratio:
-                                  description: Limit ÷ request, for the two policies
-                                    that take one.
+                                  description: The limit divided by the request, for
+                                    the two policies that take a ratio.
                                   nullable: true
                                   type: string
                               required:
@@ -1856,10 +1889,11 @@ spec:
                                   type: string
                               type: object
                           type: object
-                        description: By container.
+                        description: The limit policies, by container.
                         type: object
                       recommendation:
-                        description: Empty for a target that only carries bump-ups.
+                        description: The Recommendation behind the target. It is empty
+                          for a target that only carries bump-ups.
                         properties:
                           generation:
                             format: int64
@@ -1930,6 +1964,10 @@ spec:
                                   type: object
                               type: object
                             type: object
+                          hasMore:
+                            description: Whether further steps follow before the Recommendation
+                              is reached.
+                            type: boolean
                         required:
                         - at
                         - from
@@ -1959,7 +1997,8 @@ spec:
                           - memory
                           type: string
                         size:
-                          description: Neither this nor less is tried before `until`.
+                          description: The size that did harm. Neither it nor a smaller
+                            one is tried before `until`.
                           properties:
                             limits:
                               properties:
@@ -1977,7 +2016,8 @@ spec:
                               type: object
                           type: object
                         strikes:
-                          description: How often a decrease of it has been reverted.
+                          description: How often a decrease of this resource has been
+                            reverted.
                           format: int64
                           type: integer
                         until:
@@ -1998,7 +2038,7 @@ spec:
                       type: object
                     type: array
                   dormant:
-                    description: Those whose watch is over for now, and begins again
+                    description: Decreases that are no longer watched. The watch resumes
                       when more Pods get them.
                     items:
                       description: A decrease of one resource of one container.
@@ -2014,8 +2054,8 @@ spec:
                           additionalProperties:
                             format: int64
                             type: integer
-                          description: By symptom, the percentage of Pods that had
-                            it without this decrease.
+                          description: The percentage of Pods that had each symptom
+                            without this decrease.
                           type: object
                         container:
                           type: string
@@ -2038,7 +2078,8 @@ spec:
                               type: object
                           type: object
                         good:
-                          description: What the target said of the container before.
+                          description: The container's part of the target before the
+                            decrease, which a revert restores.
                           properties:
                             approvedAgainst:
                               description: Requests and limits.
@@ -2059,7 +2100,8 @@ spec:
                                   type: object
                               type: object
                             heap:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum
+                                size (`xmx`).
                               nullable: true
                               properties:
                                 xms:
@@ -2071,16 +2113,16 @@ spec:
                               - xmx
                               type: object
                             limits:
-                              description: What was chosen for one container. With
-                                no policy, the built-in rule applies.
+                              description: The limit policies of one container. A
+                                resource with no policy follows the built-in rule.
                               properties:
                                 cpu:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way
-                                        to a recommended limit and to the Pod's QoS
-                                        class.
+                                      description: True if nobody chose this policy,
+                                        which then gives way to a recommended limit
+                                        and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -2091,8 +2133,8 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies
-                                        that take one.
+                                      description: The limit divided by the request,
+                                        for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -2109,9 +2151,9 @@ spec:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way
-                                        to a recommended limit and to the Pod's QoS
-                                        class.
+                                      description: True if nobody chose this policy,
+                                        which then gives way to a recommended limit
+                                        and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -2122,8 +2164,8 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies
-                                        that take one.
+                                      description: The limit divided by the request,
+                                        for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -2163,7 +2205,8 @@ spec:
                           type: object
                         pods:
                           default: 0
-                          description: The most Pods that have had it at once.
+                          description: The most Pods that have had this decrease at
+                            once.
                           format: int64
                           type: integer
                         resource:
@@ -2172,8 +2215,8 @@ spec:
                           - memory
                           type: string
                         spread:
-                          description: When that last rose. The watch counts from
-                            here.
+                          description: The time at which `pods` last rose. The watch
+                            counts from here.
                           format: date-time
                           nullable: true
                           type: string
@@ -2205,13 +2248,15 @@ spec:
                       type: object
                     type: array
                   raises:
-                    description: What owners have raised in the template.
+                    description: The resources that the workload's owner has raised
+                      in the template.
                     items:
                       properties:
                         container:
                           type: string
                         running:
-                          description: When a Pod of the new release was first ready.
+                          description: The time at which a Pod of the new release
+                            was first ready.
                           format: date-time
                           nullable: true
                           type: string
@@ -2239,17 +2284,19 @@ spec:
                       type: object
                     type: array
                   reverting:
-                    description: Pods are on their way back from a decrease.
+                    description: True while Pods are on their way back from a decrease.
                     type: boolean
                   soak:
                     description: Decreases that only the canary has.
                     nullable: true
                     properties:
                       asked:
-                        description: By `snug apply`, so it passes in any window.
+                        description: True if `snug apply` asked for the decreases,
+                          so the soak can pass outside an update window.
                         type: boolean
                       began:
-                        description: When its status first showed the new size.
+                        description: The time at which the canary's status first showed
+                          the new size.
                         format: date-time
                         nullable: true
                         type: string
@@ -2279,8 +2326,8 @@ spec:
                               additionalProperties:
                                 format: int64
                                 type: integer
-                              description: By symptom, the percentage of Pods that
-                                had it without this decrease.
+                              description: The percentage of Pods that had each symptom
+                                without this decrease.
                               type: object
                             container:
                               type: string
@@ -2303,7 +2350,8 @@ spec:
                                   type: object
                               type: object
                             good:
-                              description: What the target said of the container before.
+                              description: The container's part of the target before
+                                the decrease, which a revert restores.
                               properties:
                                 approvedAgainst:
                                   description: Requests and limits.
@@ -2324,7 +2372,8 @@ spec:
                                       type: object
                                   type: object
                                 heap:
-                                  description: The initial and the greatest size.
+                                  description: A heap's initial size (`xms`) and maximum
+                                    size (`xmx`).
                                   nullable: true
                                   properties:
                                     xms:
@@ -2336,16 +2385,17 @@ spec:
                                   - xmx
                                   type: object
                                 limits:
-                                  description: What was chosen for one container.
-                                    With no policy, the built-in rule applies.
+                                  description: The limit policies of one container.
+                                    A resource with no policy follows the built-in
+                                    rule.
                                   properties:
                                     cpu:
                                       nullable: true
                                       properties:
                                         implied:
-                                          description: Nobody chose it, so it gives
-                                            way to a recommended limit and to the
-                                            Pod's QoS class.
+                                          description: True if nobody chose this policy,
+                                            which then gives way to a recommended
+                                            limit and to the Pod's QoS class.
                                           type: boolean
                                         policy:
                                           enum:
@@ -2356,8 +2406,8 @@ spec:
                                           - KeepRatio
                                           type: string
                                         ratio:
-                                          description: Limit ÷ request, for the two
-                                            policies that take one.
+                                          description: The limit divided by the request,
+                                            for the two policies that take a ratio.
                                           nullable: true
                                           type: string
                                       required:
@@ -2374,9 +2424,9 @@ spec:
                                       nullable: true
                                       properties:
                                         implied:
-                                          description: Nobody chose it, so it gives
-                                            way to a recommended limit and to the
-                                            Pod's QoS class.
+                                          description: True if nobody chose this policy,
+                                            which then gives way to a recommended
+                                            limit and to the Pod's QoS class.
                                           type: boolean
                                         policy:
                                           enum:
@@ -2387,8 +2437,8 @@ spec:
                                           - KeepRatio
                                           type: string
                                         ratio:
-                                          description: Limit ÷ request, for the two
-                                            policies that take one.
+                                          description: The limit divided by the request,
+                                            for the two policies that take a ratio.
                                           nullable: true
                                           type: string
                                       required:
@@ -2429,7 +2479,8 @@ spec:
                               type: object
                             pods:
                               default: 0
-                              description: The most Pods that have had it at once.
+                              description: The most Pods that have had this decrease
+                                at once.
                               format: int64
                               type: integer
                             resource:
@@ -2438,8 +2489,8 @@ spec:
                               - memory
                               type: string
                             spread:
-                              description: When that last rose. The watch counts from
-                                here.
+                              description: The time at which `pods` last rose. The
+                                watch counts from here.
                               format: date-time
                               nullable: true
                               type: string
@@ -2471,8 +2522,8 @@ spec:
                           type: object
                         type: array
                       since:
-                        description: When the canary was picked, or the wait for one
-                          began.
+                        description: The time at which the canary was picked, or the
+                          wait for one began.
                         format: date-time
                         type: string
                     required:
@@ -2515,8 +2566,8 @@ spec:
                           additionalProperties:
                             format: int64
                             type: integer
-                          description: By symptom, the percentage of Pods that had
-                            it without this decrease.
+                          description: The percentage of Pods that had each symptom
+                            without this decrease.
                           type: object
                         container:
                           type: string
@@ -2539,7 +2590,8 @@ spec:
                               type: object
                           type: object
                         good:
-                          description: What the target said of the container before.
+                          description: The container's part of the target before the
+                            decrease, which a revert restores.
                           properties:
                             approvedAgainst:
                               description: Requests and limits.
@@ -2560,7 +2612,8 @@ spec:
                                   type: object
                               type: object
                             heap:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum
+                                size (`xmx`).
                               nullable: true
                               properties:
                                 xms:
@@ -2572,16 +2625,16 @@ spec:
                               - xmx
                               type: object
                             limits:
-                              description: What was chosen for one container. With
-                                no policy, the built-in rule applies.
+                              description: The limit policies of one container. A
+                                resource with no policy follows the built-in rule.
                               properties:
                                 cpu:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way
-                                        to a recommended limit and to the Pod's QoS
-                                        class.
+                                      description: True if nobody chose this policy,
+                                        which then gives way to a recommended limit
+                                        and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -2592,8 +2645,8 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies
-                                        that take one.
+                                      description: The limit divided by the request,
+                                        for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -2610,9 +2663,9 @@ spec:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way
-                                        to a recommended limit and to the Pod's QoS
-                                        class.
+                                      description: True if nobody chose this policy,
+                                        which then gives way to a recommended limit
+                                        and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -2623,8 +2676,8 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies
-                                        that take one.
+                                      description: The limit divided by the request,
+                                        for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -2664,7 +2717,8 @@ spec:
                           type: object
                         pods:
                           default: 0
-                          description: The most Pods that have had it at once.
+                          description: The most Pods that have had this decrease at
+                            once.
                           format: int64
                           type: integer
                         resource:
@@ -2673,8 +2727,8 @@ spec:
                           - memory
                           type: string
                         spread:
-                          description: When that last rose. The watch counts from
-                            here.
+                          description: The time at which `pods` last rose. The watch
+                            counts from here.
                           format: date-time
                           nullable: true
                           type: string
@@ -2708,7 +2762,7 @@ spec:
                 type: object
               jvmHeapBaselines:
                 additionalProperties:
-                  description: The initial and the greatest size.
+                  description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
                       type: string
@@ -2723,7 +2777,7 @@ spec:
                 type: object
               nextHeaps:
                 additionalProperties:
-                  description: The initial and the greatest size.
+                  description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
                       type: string
@@ -2733,7 +2787,7 @@ spec:
                   - xms
                   - xmx
                   type: object
-                description: The heaps that snug sets in it.
+                description: The heaps that snug sets in the next Pod.
                 type: object
               nextPod:
                 additionalProperties:
@@ -2766,15 +2820,15 @@ spec:
                     type: string
                 type: object
               pods:
-                description: How many are at the target, and why others are not. Absent
-                  with no target.
+                description: How many Pods are at the target, and why the others are
+                  not. Absent when there is no target.
                 nullable: true
                 properties:
                   atTarget:
                     format: int64
                     type: integer
                   offTarget:
-                    description: Up to a hundred of the others.
+                    description: Up to a hundred of the Pods that are off target.
                     items:
                       description: A reason as stored. Its code is a plain string,
                         so that any version can read any other's.
@@ -2784,7 +2838,7 @@ spec:
                         name:
                           type: string
                         next:
-                          description: What happens to it next, and when.
+                          description: What happens to the Pod next, and when.
                           type: string
                         reason:
                           type: string
@@ -2802,8 +2856,8 @@ spec:
                         memory:
                           type: string
                       type: object
-                    description: What they request on average, by container, any startup
-                      boost aside.
+                    description: What the Pods request on average, by container, any
+                      startup boost aside.
                     type: object
                   total:
                     format: int64
@@ -2817,16 +2871,16 @@ spec:
                 nullable: true
                 properties:
                   holds:
-                    description: The fallback reasons that are set to `hold`, for
-                      the same purpose.
+                    description: The fallback reasons that the policy sets to `hold`,
+                      which are also needed once it is gone.
                     items:
                       type: string
                     type: array
                   name:
                     type: string
                   onPolicyRemoval:
-                    description: Kept here, because it is needed once the policy is
-                      gone.
+                    description: The policy's `onPolicyRemoval`, copied here because
+                      it is needed once the policy is gone.
                     enum:
                     - "off"
                     - recreate
@@ -2871,8 +2925,8 @@ spec:
                           type: string
                       type: object
                   type: object
-                description: What its Recommendation says now, approved or not, by
-                  container.
+                description: What the workload's Recommendation says now, approved
+                  or not, by container.
                 type: object
               recommender:
                 description: The policy and source behind the computed Recommendation,
@@ -2956,8 +3010,8 @@ spec:
                         container:
                           type: string
                         first:
-                          description: What it was first bumped from, which sets the
-                            ceiling.
+                          description: The size before the first bump-up, which sets
+                            the ceiling.
                           properties:
                             limits:
                               properties:
@@ -2975,7 +3029,7 @@ spec:
                               type: object
                           type: object
                         raisedAt:
-                          description: When `size` last rose.
+                          description: The time at which `size` last rose.
                           format: date-time
                           type: string
                         resource:
@@ -3044,7 +3098,8 @@ spec:
                     format: int64
                     type: integer
                   recent:
-                    description: The last 20 of either, oldest first.
+                    description: The last 20 OOM kills and pressure events, oldest
+                      first.
                     items:
                       properties:
                         at:
@@ -3059,7 +3114,8 @@ spec:
                         pod:
                           type: string
                         resource:
-                          description: '`memory` for an OOM kill, and `cpu` for pressure.'
+                          description: The resource is `memory` for an OOM kill, and
+                            `cpu` for pressure.
                           enum:
                           - cpu
                           - memory
@@ -3076,8 +3132,8 @@ spec:
                 - oomKills
                 type: object
               replicas:
-                description: How many Pods its owner wants. Absent for a Job or a
-                  CronJob.
+                description: How many Pods the workload's owner wants. Absent for
+                  a Job or a CronJob.
                 format: int64
                 nullable: true
                 type: integer
@@ -3092,7 +3148,8 @@ spec:
                   primaryContainerName:
                     type: string
                   primaryRuntimeLanguage:
-                    description: Policies select on it as the label `snug.dev/primary-runtime-language`.
+                    description: The primary container's language. Policies select
+                      on it as the label `snug.dev/primary-runtime-language`.
                     nullable: true
                     type: string
                 required:
@@ -3104,8 +3161,8 @@ spec:
                   same value.
                 items:
                   description: |-
-                    How often snug has had to move one scaler's targets off the same values. It is kept in the Sizing, because
-                    whatever reverts the targets may take the annotation too.
+                    How often snug has had to move one scaler's targets off the same values. The Sizing keeps this count, because
+                    whatever reverts the targets may remove the scaler's annotation too.
                   properties:
                     at:
                       description: Time is a wrapper around time.Time which supports
@@ -3122,10 +3179,10 @@ spec:
                         type: integer
                       type: array
                     resourceVersion:
-                      description: Of the scaler, before the last move.
+                      description: The scaler's resource version before the last move.
                       type: string
                     scaler:
-                      description: Its kind and name.
+                      description: The scaler's kind and name.
                       type: string
                   required:
                   - at
@@ -3139,8 +3196,8 @@ spec:
                 additionalProperties:
                   properties:
                     source:
-                      description: '`built-in`, `cluster-defaults`, `policy NAME`,
-                        `namespace`, `owner` or `workload`.'
+                      description: 'Where the value comes from: `built-in`, `cluster-defaults`,
+                        `policy NAME`, `namespace`, `owner` or `workload`.'
                       type: string
                     value:
                       type: string
@@ -3157,7 +3214,7 @@ spec:
                 nullable: true
                 properties:
                   adjustments:
-                    description: Why the two differ.
+                    description: Why `containers` differs from `recommended`.
                     items:
                       description: A reason as stored. Its code is a plain string,
                         so that any version can read any other's.
@@ -3194,8 +3251,8 @@ spec:
                       that asks for more keeps the higher value.
                     type: object
                   bridging:
-                    description: The webhook goes on sizing until the first patch,
-                      because it did before.
+                    description: True while the webhook goes on sizing Pods, after
+                      a switch to patching and until the first patch.
                     type: boolean
                   budget:
                     description: Present when a ResourceQuota covers the workload.
@@ -3221,7 +3278,7 @@ spec:
                             type: object
                         type: object
                       hard:
-                        description: The quota that it was shared out of.
+                        description: The quota that the budget was shared out of.
                         properties:
                           limits:
                             properties:
@@ -3257,7 +3314,8 @@ spec:
                             type: object
                         type: object
                       pods:
-                        description: Replicas plus surge.
+                        description: 'The number of Pods that share the quota: replicas
+                          plus surge.'
                         format: int64
                         type: integer
                     required:
@@ -3265,8 +3323,8 @@ spec:
                     - pods
                     type: object
                   bumped:
-                    description: It has floors, or Pods are still on their way back
-                      from them.
+                    description: True while the target has floors, or Pods are still
+                      on their way back from them.
                     type: boolean
                   containers:
                     additionalProperties:
@@ -3287,8 +3345,8 @@ spec:
                               type: string
                           type: object
                       type: object
-                    description: 'What Pods are given: that, within the bounds and
-                      the current step.'
+                    description: 'What Pods are given: the recommended sizes, within
+                      the bounds and the current step.'
                     type: object
                   floors:
                     additionalProperties:
@@ -3312,18 +3370,20 @@ spec:
                     description: The least that each container gets, from bump-ups.
                     type: object
                   id:
-                    description: Changes whenever Pods should, and at each `snug apply`.
+                    description: Identifies the target. It changes whenever Pods should,
+                      and at each `snug apply`.
                     type: string
                   inTemplate:
-                    description: It goes into the template, so the webhook leaves
-                      Pods alone.
+                    description: True if the target goes into the template, so the
+                      webhook leaves Pods alone.
                     type: boolean
                   jvm:
                     description: The part of a target that is about heaps, by container.
                     properties:
                       approvedAgainst:
                         additionalProperties:
-                          description: The initial and the greatest size.
+                          description: A heap's initial size (`xms`) and maximum size
+                            (`xmx`).
                           properties:
                             xms:
                               type: string
@@ -3337,14 +3397,15 @@ spec:
                           with a larger one keeps it.
                         type: object
                       exempt:
-                        description: Those that a label says are no JVM, whatever
-                          flags they have.
+                        description: The containers that a label says are no JVM,
+                          whatever flags they have.
                         items:
                           type: string
                         type: array
                       heaps:
                         additionalProperties:
-                          description: The initial and the greatest size.
+                          description: A heap's initial size (`xms`) and maximum size
+                            (`xmx`).
                           properties:
                             xms:
                               type: string
@@ -3354,11 +3415,12 @@ spec:
                           - xms
                           - xmx
                           type: object
-                        description: What Pods are given.
+                        description: The heaps that Pods are given.
                         type: object
                       recommended:
                         additionalProperties:
-                          description: The initial and the greatest size.
+                          description: A heap's initial size (`xms`) and maximum size
+                            (`xmx`).
                           properties:
                             xms:
                               type: string
@@ -3372,15 +3434,16 @@ spec:
                     type: object
                   limits:
                     additionalProperties:
-                      description: What was chosen for one container. With no policy,
-                        the built-in rule applies.
+                      description: The limit policies of one container. A resource
+                        with no policy follows the built-in rule.
                       properties:
                         cpu:
                           nullable: true
                           properties:
                             implied:
-                              description: Nobody chose it, so it gives way to a recommended
-                                limit and to the Pod's QoS class.
+                              description: True if nobody chose this policy, which
+                                then gives way to a recommended limit and to the Pod's
+                                QoS class.
                               type: boolean
                             policy:
                               enum:
@@ -3391,8 +3454,8 @@ spec:
                               - KeepRatio
                               type: string
                             ratio:
-                              description: Limit ÷ request, for the two policies that
-                                take one.
+                              description: The limit divided by the request, for the
+                                two policies that take a ratio.
                               nullable: true
                               type: string
                           required:
@@ -3409,8 +3472,9 @@ spec:
                           nullable: true
                           properties:
                             implied:
-                              description: Nobody chose it, so it gives way to a recommended
-                                limit and to the Pod's QoS class.
+                              description: True if nobody chose this policy, which
+                                then gives way to a recommended limit and to the Pod's
+                                QoS class.
                               type: boolean
                             policy:
                               enum:
@@ -3421,8 +3485,8 @@ spec:
                               - KeepRatio
                               type: string
                             ratio:
-                              description: Limit ÷ request, for the two policies that
-                                take one.
+                              description: The limit divided by the request, for the
+                                two policies that take a ratio.
                               nullable: true
                               type: string
                           required:
@@ -3437,10 +3501,11 @@ spec:
                               type: string
                           type: object
                       type: object
-                    description: By container.
+                    description: The limit policies, by container.
                     type: object
                   recommendation:
-                    description: Empty for a target that only carries bump-ups.
+                    description: The Recommendation behind the target. It is empty
+                      for a target that only carries bump-ups.
                     properties:
                       generation:
                         format: int64
@@ -3510,6 +3575,10 @@ spec:
                               type: object
                           type: object
                         type: object
+                      hasMore:
+                        description: Whether further steps follow before the Recommendation
+                          is reached.
+                        type: boolean
                     required:
                     - at
                     - from
@@ -3597,7 +3666,7 @@ spec:
                 nullable: true
                 properties:
                   source:
-                    description: A hash of the server and the queries. With others,
+                    description: A hash of the server and the queries. When it changes,
                       the past is read again.
                     type: string
                   until:
@@ -3620,7 +3689,8 @@ spec:
                 description: A workload in the same namespace.
                 properties:
                   apiVersion:
-                    description: It may be left out for Kubernetes' own kinds.
+                    description: The workload's API version, which may be left out
+                      for Kubernetes' own kinds.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -3643,7 +3713,7 @@ spec:
                     'Job', 'CronJob', 'Rollout', 'ReplicationController'] || (has(self.apiVersion)
                     && self.apiVersion.contains('.'))
               version:
-                description: Of the encoding of `series`.
+                description: The version of the encoding of `series`.
                 format: int64
                 type: integer
             required:

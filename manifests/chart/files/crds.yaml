@@ -40,7 +40,7 @@ spec:
                 nullable: true
                 type: boolean
               driftThresholds:
-                description: A running Pod this close to its target is left alone. A quantity or a percentage; defaults to 10%.
+                description: A running Pod this close to its target is left alone. Each is a quantity or a percentage, and defaults to 10%.
                 nullable: true
                 properties:
                   cpu:
@@ -57,7 +57,7 @@ spec:
                 nullable: true
                 properties:
                   condition:
-                    description: PromQL. Any series that it returns is harm.
+                    description: A PromQL query. Any series that it returns counts as harm.
                     maxLength: 4096
                     nullable: true
                     type: string
@@ -66,11 +66,11 @@ spec:
                     nullable: true
                     type: string
                   soak:
-                    description: How long one Pod has it before the others. Defaults to 5m.
+                    description: How long one Pod has a decrease before the others get it. Defaults to 5m.
                     nullable: true
                     type: string
                   watch:
-                    description: How long harm still reverts it. Defaults to 1h.
+                    description: How long after a decrease harm still reverts it. Defaults to 1h.
                     nullable: true
                     type: string
                 type: object
@@ -79,7 +79,7 @@ spec:
                 nullable: true
                 properties:
                   defaultPolicy:
-                    description: Defaults to `recreate`.
+                    description: The fallback for any reason that `reasonPolicies` does not name. Defaults to `recreate`.
                     enum:
                     - recreate
                     - hold
@@ -92,17 +92,17 @@ spec:
                       - recreate
                       - hold
                       type: string
-                    description: By the name of a fallback reason, such as `QoSChangeForbidden`.
+                    description: The fallback for each named reason, such as `QoSChangeForbidden`.
                     maxProperties: 20
                     nullable: true
                     type: object
                 type: object
               limitPolicies:
-                description: A resource that is left out keeps its limit.
+                description: How each limit follows its request. A resource that is left out keeps its limit.
                 nullable: true
                 properties:
                   cpu:
-                    description: At most one field.
+                    description: How one resource's limit follows its request. Set at most one field.
                     nullable: true
                     properties:
                       autoHeadroom:
@@ -135,7 +135,7 @@ spec:
                     - message: choose one of keepLimit, removeLimit, keepRatio, multiplier and autoHeadroom
                       rule: "[has(self.keepLimit) && self.keepLimit, has(self.removeLimit) && self.removeLimit, has(self.keepRatio) && self.keepRatio, has(self.multiplier), has(self.autoHeadroom)].filter(set, set).size() <= 1"
                   memory:
-                    description: At most one field.
+                    description: How one resource's limit follows its request. Set at most one field.
                     nullable: true
                     properties:
                       autoHeadroom:
@@ -178,12 +178,12 @@ spec:
                 nullable: true
                 type: string
               priority:
-                description: The highest wins, and then the oldest policy. Defaults to 0.
+                description: The policy with the highest priority wins a workload, and among equals the oldest does. Defaults to 0.
                 format: int32
                 nullable: true
                 type: integer
               recommendationPolicyName:
-                description: A RecommendationPolicy, or one of the presets.
+                description: The name of a RecommendationPolicy, or of a preset.
                 nullable: true
                 type: string
               resourceStartupBoost:
@@ -198,22 +198,22 @@ spec:
                     nullable: true
                     type: boolean
                   maxBoostDuration:
-                    description: The most time for a Pod that is not ready. Defaults to 15m.
+                    description: The longest that a boost lasts for a Pod that is not ready. Defaults to 15m.
                     nullable: true
                     type: string
                   maxRestartBoosts:
-                    description: How often, in one run of crashes. Defaults to 3.
+                    description: The most boosts after restarts in one run of crashes. Defaults to 3.
                     format: int32
                     maximum: 100.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   minBoostDuration:
-                    description: The least time from the Pod's creation.
+                    description: The least time that a boost lasts, counted from the Pod's creation.
                     nullable: true
                     type: string
                   minReadyDuration:
-                    description: The least time for which it has been ready without a break.
+                    description: The least time for which the Pod must be ready, without a break, before its boost ends.
                     nullable: true
                     type: string
                   onRestart:
@@ -221,11 +221,11 @@ spec:
                     nullable: true
                     type: boolean
                   recommendationPolicyName:
-                    description: With one named, only the Recommendation's `startup` values count, and never the multipliers.
+                    description: "The policy that computes the Recommendation's `startup` values. If one is named, only those values count, and\nnever the multipliers."
                     nullable: true
                     type: string
                   resourceMultipliers:
-                    description: From 1 to 5, for a container that has no `startup` value.
+                    description: The factors, from 1 to 5, that boost a container that has no `startup` value.
                     nullable: true
                     properties:
                       cpu:
@@ -242,7 +242,7 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   updateResources:
-                    description: Defaults to both, within the policy's own `updateResources`.
+                    description: The resources that are boosted. Defaults to both, within the policy's own `updateResources`.
                     items:
                       enum:
                       - cpu
@@ -266,7 +266,7 @@ spec:
                       minLength: 1
                       type: string
                     labelSelector:
-                      description: On the workload's own labels, and `snug.dev/primary-runtime-language`.
+                      description: Selects on the workload's own labels, and on `snug.dev/primary-runtime-language`.
                       nullable: true
                       properties:
                         matchExpressions:
@@ -304,12 +304,12 @@ spec:
                           type: object
                       type: object
                     name:
-                      description: A glob. Empty matches every name.
+                      description: A glob for the workload's name. An empty one matches every name.
                       maxLength: 253
                       nullable: true
                       type: string
                     namespace:
-                      description: A glob. Empty matches every labelled namespace.
+                      description: A glob for the namespace. An empty one matches every labelled namespace.
                       maxLength: 253
                       nullable: true
                       type: string
@@ -324,7 +324,7 @@ spec:
                 nullable: true
                 type: array
               updateResources:
-                description: Defaults to both.
+                description: The resources that are sized. Defaults to both.
                 items:
                   enum:
                   - cpu
@@ -336,11 +336,11 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               updateSchedule:
-                description: The last rule that is active gives the mode. With none, it is `off`.
+                description: The last rule that is active gives the mode. If no rule is active, the mode is `off`.
                 items:
                   properties:
                     duration:
-                      description: How long it stays open, such as `4h`.
+                      description: How long the window stays open, such as `4h`.
                       maxLength: 64
                       nullable: true
                       type: string
@@ -534,11 +534,11 @@ spec:
           spec:
             properties:
               containers:
-                description: Regular containers and sidecars, injected ones included. Those not named keep their resources.
+                description: The regular containers and sidecars, injected ones included. A container that is not named keeps its resources.
                 items:
                   properties:
                     heap:
-                      description: For a JVM. It needs `requests.memory`, and reaches only new Pods.
+                      description: The heap of a JVM. It needs `requests.memory`, and reaches only new Pods.
                       nullable: true
                       properties:
                         xms:
@@ -550,7 +550,7 @@ spec:
                       - xmx
                       type: object
                     limits:
-                      description: A limit policy that was set for the workload outranks these.
+                      description: The recommended limits. A limit policy that was set for the workload outranks them.
                       properties:
                         cpu:
                           description: Cores, such as 250m or 2.
@@ -641,7 +641,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               observed:
-                description: The span of usage that it was computed from.
+                description: The span of usage that the Recommendation was computed from.
                 nullable: true
                 properties:
                   from:
@@ -660,7 +660,7 @@ spec:
                 description: A workload in the same namespace.
                 properties:
                   apiVersion:
-                    description: It may be left out for Kubernetes' own kinds.
+                    description: The workload's API version, which may be left out for Kubernetes' own kinds.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -763,7 +763,7 @@ spec:
           spec:
             properties:
               buffer:
-                description: A percentage for each container, or a quantity that a Pod's containers share.
+                description: "What is added to the estimate: a percentage for each container, or a quantity that a Pod's containers share."
                 nullable: true
                 properties:
                   cpu:
@@ -800,7 +800,7 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   heapUsedPercentile:
-                    description: From 20 to 100. Defaults to 20.
+                    description: The percentile of the heap in use that Xms covers, from 20 to 100. Defaults to 20.
                     minimum: 0.0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -813,12 +813,12 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   minHeapXms:
-                    description: Like the other three bounds, a quantity or a percentage of the original.
+                    description: The least Xms. Like the other three bounds, it is a quantity or a percentage of the original.
                     minimum: 0.0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   minHeapXmsRatioOfMemory:
-                    description: From 0 to below 1. Defaults to 0.25.
+                    description: The least share of the JVM's memory that Xms takes, from 0 to below 1. Defaults to 0.25.
                     minimum: 0.0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -827,12 +827,12 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   recentNonHeapWindow:
-                    description: The highest non-heap memory of this last span always counts. Defaults to 2h.
+                    description: The highest non-heap memory within this most recent span always counts. Defaults to 2h.
                     nullable: true
                     type: string
                 type: object
               kruize:
-                description: For the strategy and for the source `kruize`.
+                description: The settings of the strategy `kruize` and of the source `kruize`.
                 nullable: true
                 properties:
                   clusterName:
@@ -840,7 +840,7 @@ spec:
                     nullable: true
                     type: string
                   mode:
-                    description: "`monitor` only reports, with any number of models and terms. The others take one of each. Defaults to `auto`."
+                    description: "`monitor` only reports, with any number of models and terms. The other modes take one of each. Defaults to\n`auto`."
                     enum:
                     - auto
                     - recreate
@@ -864,31 +864,31 @@ spec:
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
-                    description: By model.
+                    description: The percentiles of each model, by its name.
                     nullable: true
                     type: object
                   models:
-                    description: "`cost`, `performance`, or one that has tunables."
+                    description: Each model is `cost`, `performance`, or a name in `modelTunables`.
                     items:
                       type: string
                     maxItems: 10
                     nullable: true
                     type: array
                   terms:
-                    description: "`short`, `medium` or `long`."
+                    description: Each term is `short`, `medium` or `long`.
                     items:
                       type: string
                     maxItems: 3
                     nullable: true
                     type: array
                   threshold:
-                    description: A change of up to this percentage is no change. Defaults to 0.1.
+                    description: A change of up to this percentage counts as no change. Defaults to 0.1.
                     minimum: 0.0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               limits:
-                description: A percentage of each container's baseline request, or a quantity that a Pod's containers share.
+                description: "Bounds on a request. Each is a percentage of the container's baseline request, or a quantity that a Pod's containers\nshare."
                 nullable: true
                 properties:
                   requestMax:
@@ -921,7 +921,7 @@ spec:
                 nullable: true
                 type: string
               source:
-                description: Defaults to `usage`, from which snug computes by `strategyType`.
+                description: Where recommendations come from. Defaults to `usage`, from which snug computes them by `strategyType`.
                 enum:
                 - usage
                 - vpa
@@ -1030,7 +1030,7 @@ spec:
                 description: A workload in the same namespace.
                 properties:
                   apiVersion:
-                    description: It may be left out for Kubernetes' own kinds.
+                    description: The workload's API version, which may be left out for Kubernetes' own kinds.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -1056,7 +1056,7 @@ spec:
             nullable: true
             properties:
               answer:
-                description: What came of `spec.applyRequest`.
+                description: The result of `spec.applyRequest`.
                 nullable: true
                 properties:
                   message:
@@ -1118,7 +1118,7 @@ spec:
                             type: object
                         type: object
                       hard:
-                        description: The quota that it was shared out of.
+                        description: The quota that the budget was shared out of.
                         properties:
                           limits:
                             properties:
@@ -1154,7 +1154,7 @@ spec:
                             type: object
                         type: object
                       pods:
-                        description: Replicas plus surge.
+                        description: "The number of Pods that share the quota: replicas plus surge."
                         format: int64
                         type: integer
                     required:
@@ -1192,7 +1192,7 @@ spec:
                         name:
                           type: string
                         next:
-                          description: What happens to it next, and when.
+                          description: What happens to the Pod next, and when.
                           type: string
                         reason:
                           type: string
@@ -1258,15 +1258,15 @@ spec:
                 nullable: true
                 properties:
                   breaker:
-                    description: Why the breaker is open.
+                    description: The reason why the circuit breaker is open.
                     nullable: true
                     type: string
                   misses:
-                    description: Evictions in a row whose replacement came back off target.
+                    description: The number of evictions in a row whose replacement came back off target.
                     format: int64
                     type: integer
                   patched:
-                    description: The template has held this target.
+                    description: True once the template has held this target.
                     type: boolean
                   pending:
                     description: The one disruption whose outcome is not known yet.
@@ -1277,10 +1277,10 @@ spec:
                         format: date-time
                         type: string
                       begun:
-                        description: Its effect has been seen in the cluster.
+                        description: True once the disruption's effect has been seen in the cluster.
                         type: boolean
                       generation:
-                        description: The workload's generation before it.
+                        description: The workload's generation before the disruption.
                         format: int64
                         type: integer
                       kind:
@@ -1292,11 +1292,11 @@ spec:
                         - Patch
                         type: string
                       offTarget:
-                        description: How many Pods were off target before it.
+                        description: The number of Pods that were off target before the disruption.
                         format: int64
                         type: integer
                       pod:
-                        description: For an eviction or a restart.
+                        description: The Pod that was evicted or restarted.
                         nullable: true
                         properties:
                           name:
@@ -1308,11 +1308,11 @@ spec:
                         - uid
                         type: object
                       refusal:
-                        description: Why the API server turned it down.
+                        description: The API server's reason for refusing the disruption.
                         nullable: true
                         type: string
                       target:
-                        description: The id of the target that it was for.
+                        description: The id of the target that the disruption was for.
                         type: string
                     required:
                     - at
@@ -1322,7 +1322,7 @@ spec:
                     - target
                     type: object
                   reached:
-                    description: Every Pod has been at this target.
+                    description: True once every Pod has been at this target.
                     type: boolean
                   removal:
                     description: Present while Pods go back to the baseline because their policy is gone.
@@ -1332,14 +1332,14 @@ spec:
                         description: The AutoscalingPolicy that selects the workload.
                         properties:
                           holds:
-                            description: The fallback reasons that are set to `hold`, for the same purpose.
+                            description: The fallback reasons that the policy sets to `hold`, which are also needed once it is gone.
                             items:
                               type: string
                             type: array
                           name:
                             type: string
                           onPolicyRemoval:
-                            description: Kept here, because it is needed once the policy is gone.
+                            description: The policy's `onPolicyRemoval`, copied here because it is needed once the policy is gone.
                             enum:
                             - "off"
                             - recreate
@@ -1350,7 +1350,7 @@ spec:
                         - onPolicyRemoval
                         type: object
                       until:
-                        description: When snug gives up. Each disruption moves it on.
+                        description: The time at which snug gives up. Each disruption postpones it.
                         format: date-time
                         type: string
                     required:
@@ -1373,7 +1373,7 @@ spec:
                     - count
                     type: object
                   rescues:
-                    description: Pods that were already down when they were evicted for this target.
+                    description: The number of Pods that were already down when they were evicted for this target.
                     format: int64
                     type: integer
                   since:
@@ -1381,7 +1381,7 @@ spec:
                     format: date-time
                     type: string
                   target:
-                    description: The id of the target that running Pods are brought to. Empty for the baseline.
+                    description: The id of the target that running Pods are brought to. It is empty for the baseline.
                     type: string
                 required:
                 - since
@@ -1396,7 +1396,7 @@ spec:
                     nullable: true
                     properties:
                       adjustments:
-                        description: Why the two differ.
+                        description: Why `containers` differs from `recommended`.
                         items:
                           description: A reason as stored. Its code is a plain string, so that any version can read any other's.
                           properties:
@@ -1431,7 +1431,7 @@ spec:
                         description: What the containers asked for at approval. A Pod that asks for more keeps the higher value.
                         type: object
                       bridging:
-                        description: The webhook goes on sizing until the first patch, because it did before.
+                        description: True while the webhook goes on sizing Pods, after a switch to patching and until the first patch.
                         type: boolean
                       budget:
                         description: Present when a ResourceQuota covers the workload.
@@ -1456,7 +1456,7 @@ spec:
                                 type: object
                             type: object
                           hard:
-                            description: The quota that it was shared out of.
+                            description: The quota that the budget was shared out of.
                             properties:
                               limits:
                                 properties:
@@ -1492,7 +1492,7 @@ spec:
                                 type: object
                             type: object
                           pods:
-                            description: Replicas plus surge.
+                            description: "The number of Pods that share the quota: replicas plus surge."
                             format: int64
                             type: integer
                         required:
@@ -1500,7 +1500,7 @@ spec:
                         - pods
                         type: object
                       bumped:
-                        description: It has floors, or Pods are still on their way back from them.
+                        description: True while the target has floors, or Pods are still on their way back from them.
                         type: boolean
                       containers:
                         additionalProperties:
@@ -1521,7 +1521,7 @@ spec:
                                   type: string
                               type: object
                           type: object
-                        description: "What Pods are given: that, within the bounds and the current step."
+                        description: "What Pods are given: the recommended sizes, within the bounds and the current step."
                         type: object
                       floors:
                         additionalProperties:
@@ -1545,17 +1545,17 @@ spec:
                         description: The least that each container gets, from bump-ups.
                         type: object
                       id:
-                        description: Changes whenever Pods should, and at each `snug apply`.
+                        description: Identifies the target. It changes whenever Pods should, and at each `snug apply`.
                         type: string
                       inTemplate:
-                        description: It goes into the template, so the webhook leaves Pods alone.
+                        description: True if the target goes into the template, so the webhook leaves Pods alone.
                         type: boolean
                       jvm:
                         description: The part of a target that is about heaps, by container.
                         properties:
                           approvedAgainst:
                             additionalProperties:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               properties:
                                 xms:
                                   type: string
@@ -1568,13 +1568,13 @@ spec:
                             description: The owner's heaps at approval. A Pod that arrives with a larger one keeps it.
                             type: object
                           exempt:
-                            description: Those that a label says are no JVM, whatever flags they have.
+                            description: The containers that a label says are no JVM, whatever flags they have.
                             items:
                               type: string
                             type: array
                           heaps:
                             additionalProperties:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               properties:
                                 xms:
                                   type: string
@@ -1584,11 +1584,11 @@ spec:
                               - xms
                               - xmx
                               type: object
-                            description: What Pods are given.
+                            description: The heaps that Pods are given.
                             type: object
                           recommended:
                             additionalProperties:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               properties:
                                 xms:
                                   type: string
@@ -1602,13 +1602,13 @@ spec:
                         type: object
                       limits:
                         additionalProperties:
-                          description: What was chosen for one container. With no policy, the built-in rule applies.
+                          description: The limit policies of one container. A resource with no policy follows the built-in rule.
                           properties:
                             cpu:
                               nullable: true
                               properties:
                                 implied:
-                                  description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                  description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                   type: boolean
                                 policy:
                                   enum:
@@ -1619,7 +1619,7 @@ spec:
                                   - KeepRatio
                                   type: string
                                 ratio:
-                                  description: Limit ÷ request, for the two policies that take one.
+                                  description: The limit divided by the request, for the two policies that take a ratio.
                                   nullable: true
                                   type: string
                               required:
@@ -1636,7 +1636,7 @@ spec:
                               nullable: true
                               properties:
                                 implied:
-                                  description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                  description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                   type: boolean
                                 policy:
                                   enum:
@@ -1647,7 +1647,7 @@ spec:
                                   - KeepRatio
                                   type: string
                                 ratio:
-                                  description: Limit ÷ request, for the two policies that take one.
+                                  description: The limit divided by the request, for the two policies that take a ratio.
                                   nullable: true
                                   type: string
                               required:
@@ -1662,10 +1662,10 @@ spec:
                                   type: string
                               type: object
                           type: object
-                        description: By container.
+                        description: The limit policies, by container.
                         type: object
                       recommendation:
-                        description: Empty for a target that only carries bump-ups.
+                        description: The Recommendation behind the target. It is empty for a target that only carries bump-ups.
                         properties:
                           generation:
                             format: int64
@@ -1732,6 +1732,9 @@ spec:
                                   type: object
                               type: object
                             type: object
+                          hasMore:
+                            description: Whether further steps follow before the Recommendation is reached.
+                            type: boolean
                         required:
                         - at
                         - from
@@ -1758,7 +1761,7 @@ spec:
                           - memory
                           type: string
                         size:
-                          description: Neither this nor less is tried before `until`.
+                          description: The size that did harm. Neither it nor a smaller one is tried before `until`.
                           properties:
                             limits:
                               properties:
@@ -1776,7 +1779,7 @@ spec:
                               type: object
                           type: object
                         strikes:
-                          description: How often a decrease of it has been reverted.
+                          description: How often a decrease of this resource has been reverted.
                           format: int64
                           type: integer
                         until:
@@ -1794,7 +1797,7 @@ spec:
                       type: object
                     type: array
                   dormant:
-                    description: Those whose watch is over for now, and begins again when more Pods get them.
+                    description: Decreases that are no longer watched. The watch resumes when more Pods get them.
                     items:
                       description: A decrease of one resource of one container.
                       properties:
@@ -1806,7 +1809,7 @@ spec:
                           additionalProperties:
                             format: int64
                             type: integer
-                          description: By symptom, the percentage of Pods that had it without this decrease.
+                          description: The percentage of Pods that had each symptom without this decrease.
                           type: object
                         container:
                           type: string
@@ -1829,7 +1832,7 @@ spec:
                               type: object
                           type: object
                         good:
-                          description: What the target said of the container before.
+                          description: The container's part of the target before the decrease, which a revert restores.
                           properties:
                             approvedAgainst:
                               description: Requests and limits.
@@ -1850,7 +1853,7 @@ spec:
                                   type: object
                               type: object
                             heap:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               nullable: true
                               properties:
                                 xms:
@@ -1862,13 +1865,13 @@ spec:
                               - xmx
                               type: object
                             limits:
-                              description: What was chosen for one container. With no policy, the built-in rule applies.
+                              description: The limit policies of one container. A resource with no policy follows the built-in rule.
                               properties:
                                 cpu:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                      description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -1879,7 +1882,7 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies that take one.
+                                      description: The limit divided by the request, for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -1896,7 +1899,7 @@ spec:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                      description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -1907,7 +1910,7 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies that take one.
+                                      description: The limit divided by the request, for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -1947,7 +1950,7 @@ spec:
                           type: object
                         pods:
                           default: 0
-                          description: The most Pods that have had it at once.
+                          description: The most Pods that have had this decrease at once.
                           format: int64
                           type: integer
                         resource:
@@ -1956,7 +1959,7 @@ spec:
                           - memory
                           type: string
                         spread:
-                          description: When that last rose. The watch counts from here.
+                          description: The time at which `pods` last rose. The watch counts from here.
                           format: date-time
                           nullable: true
                           type: string
@@ -1988,13 +1991,13 @@ spec:
                       type: object
                     type: array
                   raises:
-                    description: What owners have raised in the template.
+                    description: The resources that the workload's owner has raised in the template.
                     items:
                       properties:
                         container:
                           type: string
                         running:
-                          description: When a Pod of the new release was first ready.
+                          description: The time at which a Pod of the new release was first ready.
                           format: date-time
                           nullable: true
                           type: string
@@ -2022,17 +2025,17 @@ spec:
                       type: object
                     type: array
                   reverting:
-                    description: Pods are on their way back from a decrease.
+                    description: True while Pods are on their way back from a decrease.
                     type: boolean
                   soak:
                     description: Decreases that only the canary has.
                     nullable: true
                     properties:
                       asked:
-                        description: By `snug apply`, so it passes in any window.
+                        description: True if `snug apply` asked for the decreases, so the soak can pass outside an update window.
                         type: boolean
                       began:
-                        description: When its status first showed the new size.
+                        description: The time at which the canary's status first showed the new size.
                         format: date-time
                         nullable: true
                         type: string
@@ -2059,7 +2062,7 @@ spec:
                               additionalProperties:
                                 format: int64
                                 type: integer
-                              description: By symptom, the percentage of Pods that had it without this decrease.
+                              description: The percentage of Pods that had each symptom without this decrease.
                               type: object
                             container:
                               type: string
@@ -2082,7 +2085,7 @@ spec:
                                   type: object
                               type: object
                             good:
-                              description: What the target said of the container before.
+                              description: The container's part of the target before the decrease, which a revert restores.
                               properties:
                                 approvedAgainst:
                                   description: Requests and limits.
@@ -2103,7 +2106,7 @@ spec:
                                       type: object
                                   type: object
                                 heap:
-                                  description: The initial and the greatest size.
+                                  description: A heap's initial size (`xms`) and maximum size (`xmx`).
                                   nullable: true
                                   properties:
                                     xms:
@@ -2115,13 +2118,13 @@ spec:
                                   - xmx
                                   type: object
                                 limits:
-                                  description: What was chosen for one container. With no policy, the built-in rule applies.
+                                  description: The limit policies of one container. A resource with no policy follows the built-in rule.
                                   properties:
                                     cpu:
                                       nullable: true
                                       properties:
                                         implied:
-                                          description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                          description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                           type: boolean
                                         policy:
                                           enum:
@@ -2132,7 +2135,7 @@ spec:
                                           - KeepRatio
                                           type: string
                                         ratio:
-                                          description: Limit ÷ request, for the two policies that take one.
+                                          description: The limit divided by the request, for the two policies that take a ratio.
                                           nullable: true
                                           type: string
                                       required:
@@ -2149,7 +2152,7 @@ spec:
                                       nullable: true
                                       properties:
                                         implied:
-                                          description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                          description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                           type: boolean
                                         policy:
                                           enum:
@@ -2160,7 +2163,7 @@ spec:
                                           - KeepRatio
                                           type: string
                                         ratio:
-                                          description: Limit ÷ request, for the two policies that take one.
+                                          description: The limit divided by the request, for the two policies that take a ratio.
                                           nullable: true
                                           type: string
                                       required:
@@ -2200,7 +2203,7 @@ spec:
                               type: object
                             pods:
                               default: 0
-                              description: The most Pods that have had it at once.
+                              description: The most Pods that have had this decrease at once.
                               format: int64
                               type: integer
                             resource:
@@ -2209,7 +2212,7 @@ spec:
                               - memory
                               type: string
                             spread:
-                              description: When that last rose. The watch counts from here.
+                              description: The time at which `pods` last rose. The watch counts from here.
                               format: date-time
                               nullable: true
                               type: string
@@ -2241,7 +2244,7 @@ spec:
                           type: object
                         type: array
                       since:
-                        description: When the canary was picked, or the wait for one began.
+                        description: The time at which the canary was picked, or the wait for one began.
                         format: date-time
                         type: string
                     required:
@@ -2278,7 +2281,7 @@ spec:
                           additionalProperties:
                             format: int64
                             type: integer
-                          description: By symptom, the percentage of Pods that had it without this decrease.
+                          description: The percentage of Pods that had each symptom without this decrease.
                           type: object
                         container:
                           type: string
@@ -2301,7 +2304,7 @@ spec:
                               type: object
                           type: object
                         good:
-                          description: What the target said of the container before.
+                          description: The container's part of the target before the decrease, which a revert restores.
                           properties:
                             approvedAgainst:
                               description: Requests and limits.
@@ -2322,7 +2325,7 @@ spec:
                                   type: object
                               type: object
                             heap:
-                              description: The initial and the greatest size.
+                              description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               nullable: true
                               properties:
                                 xms:
@@ -2334,13 +2337,13 @@ spec:
                               - xmx
                               type: object
                             limits:
-                              description: What was chosen for one container. With no policy, the built-in rule applies.
+                              description: The limit policies of one container. A resource with no policy follows the built-in rule.
                               properties:
                                 cpu:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                      description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -2351,7 +2354,7 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies that take one.
+                                      description: The limit divided by the request, for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -2368,7 +2371,7 @@ spec:
                                   nullable: true
                                   properties:
                                     implied:
-                                      description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                                      description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                                       type: boolean
                                     policy:
                                       enum:
@@ -2379,7 +2382,7 @@ spec:
                                       - KeepRatio
                                       type: string
                                     ratio:
-                                      description: Limit ÷ request, for the two policies that take one.
+                                      description: The limit divided by the request, for the two policies that take a ratio.
                                       nullable: true
                                       type: string
                                   required:
@@ -2419,7 +2422,7 @@ spec:
                           type: object
                         pods:
                           default: 0
-                          description: The most Pods that have had it at once.
+                          description: The most Pods that have had this decrease at once.
                           format: int64
                           type: integer
                         resource:
@@ -2428,7 +2431,7 @@ spec:
                           - memory
                           type: string
                         spread:
-                          description: When that last rose. The watch counts from here.
+                          description: The time at which `pods` last rose. The watch counts from here.
                           format: date-time
                           nullable: true
                           type: string
@@ -2462,7 +2465,7 @@ spec:
                 type: object
               jvmHeapBaselines:
                 additionalProperties:
-                  description: The initial and the greatest size.
+                  description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
                       type: string
@@ -2476,7 +2479,7 @@ spec:
                 type: object
               nextHeaps:
                 additionalProperties:
-                  description: The initial and the greatest size.
+                  description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
                       type: string
@@ -2486,7 +2489,7 @@ spec:
                   - xms
                   - xmx
                   type: object
-                description: The heaps that snug sets in it.
+                description: The heaps that snug sets in the next Pod.
                 type: object
               nextPod:
                 additionalProperties:
@@ -2518,14 +2521,14 @@ spec:
                     type: string
                 type: object
               pods:
-                description: How many are at the target, and why others are not. Absent with no target.
+                description: How many Pods are at the target, and why the others are not. Absent when there is no target.
                 nullable: true
                 properties:
                   atTarget:
                     format: int64
                     type: integer
                   offTarget:
-                    description: Up to a hundred of the others.
+                    description: Up to a hundred of the Pods that are off target.
                     items:
                       description: A reason as stored. Its code is a plain string, so that any version can read any other's.
                       properties:
@@ -2534,7 +2537,7 @@ spec:
                         name:
                           type: string
                         next:
-                          description: What happens to it next, and when.
+                          description: What happens to the Pod next, and when.
                           type: string
                         reason:
                           type: string
@@ -2552,7 +2555,7 @@ spec:
                         memory:
                           type: string
                       type: object
-                    description: What they request on average, by container, any startup boost aside.
+                    description: What the Pods request on average, by container, any startup boost aside.
                     type: object
                   total:
                     format: int64
@@ -2566,14 +2569,14 @@ spec:
                 nullable: true
                 properties:
                   holds:
-                    description: The fallback reasons that are set to `hold`, for the same purpose.
+                    description: The fallback reasons that the policy sets to `hold`, which are also needed once it is gone.
                     items:
                       type: string
                     type: array
                   name:
                     type: string
                   onPolicyRemoval:
-                    description: Kept here, because it is needed once the policy is gone.
+                    description: The policy's `onPolicyRemoval`, copied here because it is needed once the policy is gone.
                     enum:
                     - "off"
                     - recreate
@@ -2616,7 +2619,7 @@ spec:
                           type: string
                       type: object
                   type: object
-                description: What its Recommendation says now, approved or not, by container.
+                description: What the workload's Recommendation says now, approved or not, by container.
                 type: object
               recommender:
                 description: The policy and source behind the computed Recommendation, its arithmetic, and any reports.
@@ -2697,7 +2700,7 @@ spec:
                         container:
                           type: string
                         first:
-                          description: What it was first bumped from, which sets the ceiling.
+                          description: The size before the first bump-up, which sets the ceiling.
                           properties:
                             limits:
                               properties:
@@ -2715,7 +2718,7 @@ spec:
                               type: object
                           type: object
                         raisedAt:
-                          description: When `size` last rose.
+                          description: The time at which `size` last rose.
                           format: date-time
                           type: string
                         resource:
@@ -2779,7 +2782,7 @@ spec:
                     format: int64
                     type: integer
                   recent:
-                    description: The last 20 of either, oldest first.
+                    description: The last 20 OOM kills and pressure events, oldest first.
                     items:
                       properties:
                         at:
@@ -2791,7 +2794,7 @@ spec:
                         pod:
                           type: string
                         resource:
-                          description: "`memory` for an OOM kill, and `cpu` for pressure."
+                          description: The resource is `memory` for an OOM kill, and `cpu` for pressure.
                           enum:
                           - cpu
                           - memory
@@ -2808,7 +2811,7 @@ spec:
                 - oomKills
                 type: object
               replicas:
-                description: How many Pods its owner wants. Absent for a Job or a CronJob.
+                description: How many Pods the workload's owner wants. Absent for a Job or a CronJob.
                 format: int64
                 nullable: true
                 type: integer
@@ -2823,7 +2826,7 @@ spec:
                   primaryContainerName:
                     type: string
                   primaryRuntimeLanguage:
-                    description: Policies select on it as the label `snug.dev/primary-runtime-language`.
+                    description: The primary container's language. Policies select on it as the label `snug.dev/primary-runtime-language`.
                     nullable: true
                     type: string
                 required:
@@ -2833,7 +2836,7 @@ spec:
               scalerMoves:
                 description: How often an HPA's target has had to be moved off the same value.
                 items:
-                  description: "How often snug has had to move one scaler's targets off the same values. It is kept in the Sizing, because\nwhatever reverts the targets may take the annotation too."
+                  description: "How often snug has had to move one scaler's targets off the same values. The Sizing keeps this count, because\nwhatever reverts the targets may remove the scaler's annotation too."
                   properties:
                     at:
                       description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
@@ -2848,10 +2851,10 @@ spec:
                         type: integer
                       type: array
                     resourceVersion:
-                      description: Of the scaler, before the last move.
+                      description: The scaler's resource version before the last move.
                       type: string
                     scaler:
-                      description: Its kind and name.
+                      description: The scaler's kind and name.
                       type: string
                   required:
                   - at
@@ -2865,7 +2868,7 @@ spec:
                 additionalProperties:
                   properties:
                     source:
-                      description: "`built-in`, `cluster-defaults`, `policy NAME`, `namespace`, `owner` or `workload`."
+                      description: "Where the value comes from: `built-in`, `cluster-defaults`, `policy NAME`, `namespace`, `owner` or `workload`."
                       type: string
                     value:
                       type: string
@@ -2880,7 +2883,7 @@ spec:
                 nullable: true
                 properties:
                   adjustments:
-                    description: Why the two differ.
+                    description: Why `containers` differs from `recommended`.
                     items:
                       description: A reason as stored. Its code is a plain string, so that any version can read any other's.
                       properties:
@@ -2915,7 +2918,7 @@ spec:
                     description: What the containers asked for at approval. A Pod that asks for more keeps the higher value.
                     type: object
                   bridging:
-                    description: The webhook goes on sizing until the first patch, because it did before.
+                    description: True while the webhook goes on sizing Pods, after a switch to patching and until the first patch.
                     type: boolean
                   budget:
                     description: Present when a ResourceQuota covers the workload.
@@ -2940,7 +2943,7 @@ spec:
                             type: object
                         type: object
                       hard:
-                        description: The quota that it was shared out of.
+                        description: The quota that the budget was shared out of.
                         properties:
                           limits:
                             properties:
@@ -2976,7 +2979,7 @@ spec:
                             type: object
                         type: object
                       pods:
-                        description: Replicas plus surge.
+                        description: "The number of Pods that share the quota: replicas plus surge."
                         format: int64
                         type: integer
                     required:
@@ -2984,7 +2987,7 @@ spec:
                     - pods
                     type: object
                   bumped:
-                    description: It has floors, or Pods are still on their way back from them.
+                    description: True while the target has floors, or Pods are still on their way back from them.
                     type: boolean
                   containers:
                     additionalProperties:
@@ -3005,7 +3008,7 @@ spec:
                               type: string
                           type: object
                       type: object
-                    description: "What Pods are given: that, within the bounds and the current step."
+                    description: "What Pods are given: the recommended sizes, within the bounds and the current step."
                     type: object
                   floors:
                     additionalProperties:
@@ -3029,17 +3032,17 @@ spec:
                     description: The least that each container gets, from bump-ups.
                     type: object
                   id:
-                    description: Changes whenever Pods should, and at each `snug apply`.
+                    description: Identifies the target. It changes whenever Pods should, and at each `snug apply`.
                     type: string
                   inTemplate:
-                    description: It goes into the template, so the webhook leaves Pods alone.
+                    description: True if the target goes into the template, so the webhook leaves Pods alone.
                     type: boolean
                   jvm:
                     description: The part of a target that is about heaps, by container.
                     properties:
                       approvedAgainst:
                         additionalProperties:
-                          description: The initial and the greatest size.
+                          description: A heap's initial size (`xms`) and maximum size (`xmx`).
                           properties:
                             xms:
                               type: string
@@ -3052,13 +3055,13 @@ spec:
                         description: The owner's heaps at approval. A Pod that arrives with a larger one keeps it.
                         type: object
                       exempt:
-                        description: Those that a label says are no JVM, whatever flags they have.
+                        description: The containers that a label says are no JVM, whatever flags they have.
                         items:
                           type: string
                         type: array
                       heaps:
                         additionalProperties:
-                          description: The initial and the greatest size.
+                          description: A heap's initial size (`xms`) and maximum size (`xmx`).
                           properties:
                             xms:
                               type: string
@@ -3068,11 +3071,11 @@ spec:
                           - xms
                           - xmx
                           type: object
-                        description: What Pods are given.
+                        description: The heaps that Pods are given.
                         type: object
                       recommended:
                         additionalProperties:
-                          description: The initial and the greatest size.
+                          description: A heap's initial size (`xms`) and maximum size (`xmx`).
                           properties:
                             xms:
                               type: string
@@ -3086,13 +3089,13 @@ spec:
                     type: object
                   limits:
                     additionalProperties:
-                      description: What was chosen for one container. With no policy, the built-in rule applies.
+                      description: The limit policies of one container. A resource with no policy follows the built-in rule.
                       properties:
                         cpu:
                           nullable: true
                           properties:
                             implied:
-                              description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                              description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                               type: boolean
                             policy:
                               enum:
@@ -3103,7 +3106,7 @@ spec:
                               - KeepRatio
                               type: string
                             ratio:
-                              description: Limit ÷ request, for the two policies that take one.
+                              description: The limit divided by the request, for the two policies that take a ratio.
                               nullable: true
                               type: string
                           required:
@@ -3120,7 +3123,7 @@ spec:
                           nullable: true
                           properties:
                             implied:
-                              description: Nobody chose it, so it gives way to a recommended limit and to the Pod's QoS class.
+                              description: True if nobody chose this policy, which then gives way to a recommended limit and to the Pod's QoS class.
                               type: boolean
                             policy:
                               enum:
@@ -3131,7 +3134,7 @@ spec:
                               - KeepRatio
                               type: string
                             ratio:
-                              description: Limit ÷ request, for the two policies that take one.
+                              description: The limit divided by the request, for the two policies that take a ratio.
                               nullable: true
                               type: string
                           required:
@@ -3146,10 +3149,10 @@ spec:
                               type: string
                           type: object
                       type: object
-                    description: By container.
+                    description: The limit policies, by container.
                     type: object
                   recommendation:
-                    description: Empty for a target that only carries bump-ups.
+                    description: The Recommendation behind the target. It is empty for a target that only carries bump-ups.
                     properties:
                       generation:
                         format: int64
@@ -3216,6 +3219,9 @@ spec:
                               type: object
                           type: object
                         type: object
+                      hasMore:
+                        description: Whether further steps follow before the Recommendation is reached.
+                        type: boolean
                     required:
                     - at
                     - from
@@ -3299,7 +3305,7 @@ spec:
                 nullable: true
                 properties:
                   source:
-                    description: A hash of the server and the queries. With others, the past is read again.
+                    description: A hash of the server and the queries. When it changes, the past is read again.
                     type: string
                   until:
                     description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
@@ -3317,7 +3323,7 @@ spec:
                 description: A workload in the same namespace.
                 properties:
                   apiVersion:
-                    description: It may be left out for Kubernetes' own kinds.
+                    description: The workload's API version, which may be left out for Kubernetes' own kinds.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -3337,7 +3343,7 @@ spec:
                 - message: name a Deployment or the like, or another controller with its whole apiVersion
                   rule: self.kind in ['Deployment', 'StatefulSet', 'DaemonSet', 'ReplicaSet', 'Job', 'CronJob', 'Rollout', 'ReplicationController'] || (has(self.apiVersion) && self.apiVersion.contains('.'))
               version:
-                description: Of the encoding of `series`.
+                description: The version of the encoding of `series`.
                 format: int64
                 type: integer
             required:
