@@ -250,10 +250,8 @@ impl<'a> ObservedPods<'a> {
     }
 
     fn last_restart(&self, pod: &RunningPod, status: &ContainerStatus) -> Option<Timestamp> {
-        has_restarted_unasked(pod, &status.name).then(|| match status.running_since {
-            Some(since) if status.running => since,
-            _ => self.now,
-        })
+        let running_since = if status.running { status.running_since } else { None };
+        has_restarted_unasked(pod, &status.name).then_some(running_since.unwrap_or(self.now))
     }
 
     /// A Pod that is starting, or that a resize has restarted, is given time.
