@@ -1,4 +1,5 @@
-//! Other projects' real files, and Kruize's own results for real usage. `SAMPLES` names their directory.
+//! Tests snug against other projects' real files, and against Kruize's own results for real usage. `SAMPLES` names the
+//! directory that holds them.
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
@@ -16,7 +17,7 @@ fn samples(directory: &str, start: &str) -> Vec<String> {
     found
 }
 
-/// What it printed as JSON, and its warnings.
+/// Runs snug, and returns the JSON that it printed and its warnings.
 fn snug(args: &[&str]) -> (Value, String) {
     let output = Command::new(env!("CARGO_BIN_EXE_snug")).args(args).output().unwrap();
     let warnings = String::from_utf8(output.stderr).unwrap();
@@ -34,7 +35,7 @@ fn every_expected_value_of_the_oracles_is_matched() {
         let cases: Vec<usize> =
             (0..rows.len()).filter(|&row| !rows[row].split(',').nth(first + 1).unwrap().is_empty()).collect();
 
-        // Each case is a workload of its own, with the rows up to it.
+        // Each case becomes a workload of its own, whose usage is every row up to and including the case's row.
         let mut input = format!("namespace,{header}\n");
         cases.iter().for_each(|case| input.extend(rows[..=*case].iter().map(|row| format!("{case:05},{row}\n"))));
         let path = tempfile::NamedTempFile::new().unwrap();

@@ -1,5 +1,5 @@
-//! snug against a real cluster. `make test` runs each module under its tier of `tests/lab/cluster`,
-//! one test at a time unless they share a snug, because a cluster has one webhook configuration.
+//! Tests snug against a real cluster. `make test` runs each module under its tier of `tests/lab/cluster`, one test at a
+//! time unless they share a snug, because a cluster has one webhook configuration.
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
 
@@ -24,18 +24,18 @@ use crate::support::metrics::DOCS;
 use crate::support::process::SNUG;
 
 impl Scope {
-    /// A workload's Pods, once it has `count` of them.
+    /// Waits until a workload has `count` Pods, and returns them.
     #[track_caller]
     fn await_pods(&self, app: &str, count: usize) -> Vec<Value> {
         let mut pods = Vec::new();
-        let look = || {
+        let count_pods = || {
             pods = self.list("Pod");
             pods.retain(|pod| {
                 pod["metadata"]["labels"]["app"] == app && pod["metadata"]["deletionTimestamp"].is_null()
             });
             pods.len()
         };
-        await_eq(look, count);
+        await_eq(count_pods, count);
         pods
     }
 
@@ -55,7 +55,7 @@ impl Scope {
         await_eq(|| self.events(reason).is_empty(), false);
     }
 
-    /// The messages of snug's Events with this reason. A repeat that was folded into a series is listed again.
+    /// Lists the messages of snug's Events with this reason. A repeat that was folded into a series is listed again.
     #[track_caller]
     fn events(&self, reason: &str) -> Vec<String> {
         assert!(DOCS.contains(&format!("`{reason}`")), "the docs have no reason {reason}");
@@ -85,7 +85,7 @@ impl Scope {
         self.get("Sizing", &sizing)["status"]["recommender"]["message"].as_str().unwrap().into()
     }
 
-    /// The first container of a Deployment's computed Recommendation.
+    /// Returns the first container of a Deployment's computed Recommendation.
     fn computed(&self, deployment: &str) -> Value {
         self.get("Recommendation", &format!("snug-deployment-{deployment}"))["spec"]["containers"][0].clone()
     }
@@ -114,7 +114,7 @@ fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap()
 }
 
-/// The resources of the first container.
+/// Returns the resources of the Pod's first container.
 fn resources(pod: &Value) -> Value {
     pod["spec"]["containers"][0]["resources"].clone()
 }
@@ -123,7 +123,7 @@ fn cpu(pod: &Value) -> Value {
     resources(pod)["requests"]["cpu"].clone()
 }
 
-/// Whether amounts are within a share of these millicores and mebibytes.
+/// Checks that the amounts are within the fraction `share` of the expected millicores and mebibytes.
 fn is_near(amounts: &Value, expected: [f64; 2], share: f64) -> bool {
     [("cpu", "m"), ("memory", "Mi")].into_iter().zip(expected).all(|((resource, unit), expected)| {
         let amount = amounts[resource].as_str().and_then(|amount| amount.strip_suffix(unit)?.parse::<f64>().ok());

@@ -1,4 +1,4 @@
-//! A real Prometheus, loaded with made-up usage of the past.
+//! Runs a real Prometheus, loaded with synthetic usage history.
 
 use std::f64::consts::TAU;
 use std::fmt::Write;
@@ -12,7 +12,7 @@ use crate::support::{await_true, run};
 
 pub const DAY: i64 = 1440;
 
-/// One Pod's container `app`, for each minute in a range of minutes before the end.
+/// The past usage of one Pod's container `app`, with a sample for each minute in `minutes_ago`.
 pub struct Past {
     pub labels: String,
     pub minutes_ago: std::ops::Range<i64>,
@@ -22,7 +22,7 @@ pub struct Past {
 }
 
 impl Past {
-    pub fn of(namespace: &str, pod: &str, minutes_ago: std::ops::Range<i64>, scale: f64) -> Self {
+    pub fn new(namespace: &str, pod: &str, minutes_ago: std::ops::Range<i64>, scale: f64) -> Self {
         Self {
             labels: format!(r#"namespace="{namespace}",pod="{pod}",container="app",cluster="lab""#),
             minutes_ago,
@@ -32,7 +32,7 @@ impl Past {
     }
 }
 
-/// Millicores and mebibytes at a scale of 1: a daily wave, a slow rise and some noise.
+/// Returns the millicores and mebibytes in use at a scale of 1: a daily wave, a slow rise and some noise.
 pub fn usage(minutes_ago: i64) -> [f64; 2] {
     let (wave, noise) =
         ((minutes_ago as f64 * TAU / DAY as f64).sin(), fastrand::Rng::with_seed(minutes_ago as u64).f64());
@@ -40,7 +40,7 @@ pub fn usage(minutes_ago: i64) -> [f64; 2] {
         .map(|value| value * (1.0 - minutes_ago as f64 / 40_000.0))
 }
 
-/// What the preset `balanced` should give, from every minute's own value.
+/// Computes what the preset `balanced` should recommend, from every minute's exact usage.
 pub fn balanced() -> [f64; 2] {
     [(0, DAY, 0.95, 1.1), (1, 2 * DAY, 0.99, 1.2)].map(|(resource, window, rank, buffer)| {
         let mut values: Vec<f64> = (0..window).map(|ago| usage(ago)[resource]).collect();
@@ -56,7 +56,7 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    /// Any host but loopback is for the node tier, which has a network of its own.
+    /// Starts Prometheus. Only the node tier, which has its own network, may use a host other than loopback.
     pub fn start(host: &str, past: &[Past], config: &str, flags: &[&str]) -> Self {
         Self::with(host, &open_metrics(past), config, flags)
     }
@@ -98,7 +98,7 @@ impl Drop for Prometheus {
     }
 }
 
-/// Each Pod starts with a minute at ten times its usage.
+/// Writes the usage as OpenMetrics text. Each Pod starts with a minute at ten times its usage.
 fn open_metrics(past: &[Past]) -> String {
     let (end, mut text) = (Timestamp::now().as_second() / 60 * 60 - 600, String::new());
     for metric in ["cpu_usage_seconds_total", "memory_working_set_bytes", "start_time_seconds"] {

@@ -12,10 +12,10 @@ use crate::support::{await_eq, await_true};
 
 pub const SIZE: &str = "250m";
 
-/// A Pod that can be created over and over, and that the webhook gives [`SIZE`].
+/// Returns a Pod that can be created over and over, and whose CPU request the webhook sets to [`SIZE`].
 pub fn steady_pod(scope: &Scope) -> Value {
     scope.apply(recommendation("ReplicaSet", "steady", &format!("cpu: {SIZE}")));
-    // The gate keeps them off the node, and the ReplicaSet deletes them as surplus.
+    // The scheduling gate keeps these Pods off the node, and the ReplicaSet deletes them as surplus.
     let idle = "spec: {replicas: 0, template: {spec: {schedulingGates: [{name: snug.dev/test}]}}}";
     let pod = pod_of(&scope.apply(merged(workload("ReplicaSet", "steady"), idle)));
     scope.await_state("replicaset-steady", "AtTarget");

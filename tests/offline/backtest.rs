@@ -4,7 +4,7 @@ use crate::snug;
 
 const START: i64 = 1_800_000_000;
 
-/// Half a core and 1000Mi each quarter of an hour, and at the last twice that.
+/// Builds a CSV with half a core and 1000Mi in each quarter of an hour, and twice that in the last row.
 fn usage(hours: i64) -> String {
     let rows = (1..=hours * 4)
         .map(|row| format!("{},web,{}\n", START + 900 * row, if row == hours * 4 { "1,2000Mi" } else { "0.5,1000Mi" }));
@@ -22,7 +22,7 @@ fn strategies_are_scored_side_by_side() {
     outcome.as_object_mut().unwrap().values_mut().filter(|value| value.is_f64()).for_each(|value| {
         *value = json!((value.as_f64().unwrap() * 1000.0).round() / 1000.0);
     });
-    // 573m and 1156Mi for 48 hours, in which one row of 192 is over.
+    // The strategy requests 573m and 1156Mi for 48 hours, and usage exceeds that in one row of 192.
     let expected = json!({
         "name": "vpa", "cpuSlack": 0.123, "cpuSamplesOver": 0.005, "memorySlack": 0.13, "memoryDaysOver": 0.5,
         "changes": 0, "coreHours": 27.504, "gibHours": 54.188, "cost": 55543.008,

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{Ran, snug};
 
-/// Whatever it prints, `snug validate` accepts.
+/// Runs `snug import`, and checks that `snug validate` accepts the output of a successful run.
 #[track_caller]
 fn import(args: &[&str], input: &str) -> Ran {
     let ran = snug(&[&["import", "-o", "json", "-f", "-", "--"], args].concat(), input);

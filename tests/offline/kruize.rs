@@ -1,4 +1,4 @@
-//! Kruize's arithmetic and notifications, through `snug recommend -o kruize`.
+//! Tests Kruize's arithmetic and notifications, through `snug recommend -o kruize`.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ fn stats(value: f64, format: &str) -> Value {
     json!({"min": value, "max": value, "avg": value, "sum": 2.0 * value, "format": format})
 }
 
-/// Quarters of an hour in which two Pods use half of what they have. `patch` changes each one's metrics.
+/// Builds 15-minute results in which two Pods use half of what they request. `patch` changes each result's metrics.
 fn results(count: i64, patch: impl Fn(i64) -> Value) -> Vec<Value> {
     let each = (1..=count).map(|index| {
         let (cores, mebibytes) = (|value| stats(value, "cores"), |value| stats(value, "MiB"));
@@ -29,7 +29,8 @@ fn results(count: i64, patch: impl Fn(i64) -> Value) -> Vec<Value> {
     each.collect()
 }
 
-/// The container's recommendations, their one timestamp, its short term, and that term's first engine.
+/// Returns the four scopes that carry notifications: the container's recommendations, their one timestamp, its short
+/// term, and that term's first engine.
 fn scopes(input: &[Value]) -> [Value; 4] {
     let answer = snug(&["recommend", "-f", "-", "-o", "kruize"], &json!(input).to_string()).json();
     let first = |map: &Value| map.as_object().and_then(|map| map.values().next().cloned()).unwrap_or_default();

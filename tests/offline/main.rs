@@ -1,4 +1,4 @@
-//! What needs no cluster: the commands that read files, and the project's own rules.
+//! Tests that need no cluster: the commands that read files, and the project's own rules.
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
@@ -29,7 +29,7 @@ fn snug(args: &[&str], input: &str) -> Ran {
     let mut command = Command::new(option_env!("LOCK_BINARY").unwrap_or(env!("CARGO_BIN_EXE_snug")));
     command.args(args).env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    // snug may rightly stop reading early.
+    // Ignores a write error, because snug may rightly stop reading early.
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());

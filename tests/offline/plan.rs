@@ -3,10 +3,10 @@ use serde_json::{Value, json};
 use crate::{documented_policy, snug};
 
 const SHOP: &str = include_str!("../../docs/example/shop.yaml");
-const ADVICE: &str = include_str!("../../docs/example/recommendation.yaml");
+const RECOMMENDATION: &str = include_str!("../../docs/example/recommendation.yaml");
 
 fn example() -> String {
-    format!("{SHOP}---\n{ADVICE}")
+    format!("{SHOP}---\n{RECOMMENDATION}")
 }
 
 fn planned(input: &str) -> Value {
@@ -49,7 +49,7 @@ fn manifests_as_people_save_them_plan_alike() {
     let variants = [
         format!("\u{feff}{}", example().replace('\n', "\r\n")),
         format!(
-            "# note\n---\n{ADVICE}---\n---\napiVersion: v1\nkind: Service\n---\napiVersion: other.io/v1\nkind: Job\n---\n{SHOP}"
+            "# note\n---\n{RECOMMENDATION}---\n---\napiVersion: v1\nkind: Service\n---\napiVersion: other.io/v1\nkind: Job\n---\n{SHOP}"
         ),
         example().replace("\"true\"", "True").replace("cpu: 100m", "cpu: 0.1").replace("200Mi", "209715200"),
         example().replace("spec:\n  selector:", "status:\nspec:\n  replicas: '2'\n  strategy:\n  selector:"),
@@ -108,7 +108,7 @@ fn a_mistake_exits_1_and_names_the_place_the_value_and_the_fix() {
 
 #[test]
 fn a_recommendation_for_nothing_in_the_input_is_a_warning() {
-    let ran = snug(&["plan", "-f", "-"], ADVICE);
+    let ran = snug(&["plan", "-f", "-"], RECOMMENDATION);
     assert!(
         ran.code == 0 && ran.err.contains("names deployment/web in namespace shop, which is not in the input"),
         "{}",

@@ -1,4 +1,4 @@
-//! The stored fixtures hold what the other tests of them rely on.
+//! Checks that the stored fixtures hold every state and kind that the tests which load them rely on.
 
 use crate::released::Release;
 use crate::released::states::{STATES, missing};

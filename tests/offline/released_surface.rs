@@ -1,4 +1,4 @@
-//! The parts of each release's public surface that need no cluster. Anything may be added, and nothing taken away.
+//! Checks the parts of each release's public surface that need no cluster. Anything may be added, and nothing removed.
 
 use std::fs::read_to_string;
 
@@ -16,12 +16,12 @@ fn assert_keeps_every_release(surface: &Surface, topic: &str) {
     }
 }
 
-/// The words between backticks.
+/// Returns the words between backticks.
 fn quoted(text: &str) -> impl Iterator<Item = &str> {
     text.split('`').skip(1).step_by(2)
 }
 
-/// The cells under any of these headings, in all of the Markdown's tables, each with the cell after it.
+/// Returns the cells under any of these headings, in all of the Markdown's tables, each with the cell after it.
 fn column<'a>(markdown: &'a str, headings: &[&str]) -> Vec<(&'a str, &'a str)> {
     let mut cells = Vec::new();
     for table in markdown.split("\n\n").filter(|block| block.starts_with('|')) {
@@ -53,7 +53,7 @@ fn every_released_command_and_flag_is_still_offered() {
     assert_keeps_every_release(&surface, "commands");
 }
 
-/// Each argument of a command's help, with its wrapped lines joined.
+/// Returns each argument in a command's help, with its wrapped lines joined.
 fn help_entries(help: &str) -> Vec<String> {
     let mut entries: Vec<String> = Vec::new();
     for line in help.lines().filter(|line| line.starts_with("  ")) {
@@ -160,7 +160,7 @@ fn every_released_setting_still_accepts_its_values() {
     assert_keeps_every_release(&surface, "settings");
 }
 
-/// The annotations that draw neither an error nor a warning.
+/// Keeps the annotations for which `snug validate` gives neither an error nor a warning.
 fn accepted(annotations: Vec<(String, &str)>) -> Vec<(String, &str)> {
     let workload = |(index, (key, value)): (usize, &(String, &str))| {
         let metadata = json!({"name": format!("n{index}"), "annotations": {key: value}});

@@ -1,5 +1,5 @@
-//! What each release stored and offered, in a directory named after its commit. The offline and the cluster tests share
-//! this code.
+//! Reads what each release stored and offered, from a directory named after its commit. The offline and the cluster
+//! tests share this code.
 
 pub mod states;
 pub mod surface;
@@ -14,12 +14,12 @@ const ROOT: &str = "tests/released";
 pub struct Release(PathBuf);
 
 impl Release {
-    /// The release that `make lock-release` is recording, if it is running.
+    /// Returns the release that `make lock-release` is recording, if that command is running.
     pub fn being_locked() -> Option<Self> {
         std::env::var_os("LOCK_RELEASE").map(|commit| Self(PathBuf::from(ROOT).join(commit)))
     }
 
-    /// Every locked release, or during `make lock-release` only the new one.
+    /// Lists every locked release, or during `make lock-release` only the new one.
     pub fn all() -> Vec<Self> {
         if let Some(release) = Self::being_locked() {
             return vec![release];
@@ -42,7 +42,7 @@ impl Release {
         text
     }
 
-    /// The objects that were in the cluster when the release shut down.
+    /// Reads the objects that were in the cluster when the release shut down.
     pub fn stored(&self) -> Vec<Value> {
         self.read("stored.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }

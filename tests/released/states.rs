@@ -76,7 +76,7 @@ pub fn missing<'a>(states: impl IntoIterator<Item = &'a State>, objects: &[Value
     absent.map(|State { workload, kind, pointer, mark }| format!("{workload}: {kind} {pointer} {mark}")).collect()
 }
 
-/// The name of the workload that an object belongs to, or else its own name.
+/// Returns the name of the workload that an object belongs to, or else the object's own name.
 pub fn workload_of(object: &Value) -> &str {
     let names = ["/spec/targetRef/name", "/metadata/labels/app", "/metadata/name"];
     names.iter().find_map(|pointer| object.pointer(pointer)?.as_str()).unwrap()

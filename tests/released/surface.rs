@@ -30,7 +30,7 @@ impl Surface {
             }
             Value::Object(fields) => {
                 for (key, field) in fields {
-                    // Such a key is data, such as a time.
+                    // A key that starts with a digit is data, such as a time, and not a field name.
                     let key = if key.starts_with(|first: char| first.is_ascii_digit()) { "*" } else { key };
                     self.add_shape(&format!("{path}.{key}"), field);
                 }
@@ -71,7 +71,8 @@ impl Surface {
         }
     }
 
-    /// The lines of a release's file that this surface lacks. During `make lock-release` it writes that file first.
+    /// Returns the lines of a release's file that this surface lacks. During `make lock-release`, writes that file
+    /// first.
     pub fn lost_since(&self, release: &Release, topic: &str) -> Vec<String> {
         let file = format!("{topic}.txt");
         if Release::being_locked().is_some() {
@@ -87,7 +88,7 @@ impl Surface {
     }
 }
 
-/// The items of an array, or a single value, or nothing for null.
+/// Iterates over the items of an array, over a single value, or over nothing for null.
 pub fn each(value: &Value) -> impl Iterator<Item = &Value> {
     match value {
         Value::Array(items) => items.iter(),

@@ -1,4 +1,4 @@
-//! The lab's API server, as blocking calls on JSON.
+//! Makes blocking JSON calls to the lab's API server.
 
 use std::sync::LazyLock;
 
@@ -10,14 +10,14 @@ use tokio::runtime::Runtime;
 use super::await_true;
 
 static CONNECTION: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
-    // Never the cluster in someone's own kubeconfig.
+    // Refuses to run outside the lab, so that no test touches the cluster in a developer's own kubeconfig.
     assert!(std::env::var_os("LAB").is_some(), "this needs the lab's cluster: run `make test` or `make bench`");
     let runtime = Runtime::new().unwrap();
     let client = runtime.block_on(Client::try_default()).unwrap();
     (runtime, client)
 });
 
-/// For work that is async.
+/// Returns the shared client, for async callers.
 pub fn client() -> Client {
     CONNECTION.1.clone()
 }
@@ -29,7 +29,7 @@ pub fn send(method: &str, path: &str, content_type: &str, body: &Value) -> kube:
     runtime.block_on(client.request_text(request))
 }
 
-/// The error is the API server's message.
+/// Sends a request and parses the response. An error holds the API server's message.
 pub fn request(method: &str, path: &str, content_type: &str, body: &Value) -> Result<Value, String> {
     match send(method, path, content_type, body) {
         Ok(answer) => Ok(serde_json::from_str(&answer).unwrap()),
@@ -38,8 +38,8 @@ pub fn request(method: &str, path: &str, content_type: &str, body: &Value) -> Re
     }
 }
 
-/// Nothing if the API server says that this very object is not found. Any other error panics, even the 404 of a kind that
-/// is not served, which names no object.
+/// Reads an object, or returns `None` if the API server says that this very object is not found. Any other error
+/// panics, even the 404 for a kind that is not served, which names no object.
 #[track_caller]
 fn read(path: &str) -> Option<Value> {
     let mut answer = Ok(String::new());
@@ -48,11 +48,12 @@ fn read(path: &str) -> Option<Value> {
         answer = send("GET", path, "application/json", &Value::Null);
         !matches!(&answer, Err(kube::Error::Api(status)) if status.code == 429)
     });
-    let is_about_it = |name: &str| path.ends_with(&format!("/{name}"));
+    let names_this_object = |name: &str| path.ends_with(&format!("/{name}"));
     match answer {
         Ok(text) => Some(serde_json::from_str(&text).unwrap()),
         Err(kube::Error::Api(status))
-            if status.code == 404 && status.details.as_ref().is_some_and(|details| is_about_it(&details.name)) =>
+            if status.code == 404
+                && status.details.as_ref().is_some_and(|details| names_this_object(&details.name)) =>
         {
             None
         }
@@ -93,7 +94,7 @@ pub fn api_version(kind: &str) -> &'static str {
     }
 }
 
-/// A namespace, or with an empty name the cluster itself.
+/// A namespace to make calls in. An empty name means the cluster scope.
 #[derive(Clone)]
 pub struct Scope(pub String);
 
@@ -107,13 +108,13 @@ impl Scope {
         format!("/{root}/{version}/{namespace}{}/{name}", plural(kind)).trim_end_matches('/').into()
     }
 
-    /// Null if there is no such object.
+    /// Reads an object, or returns null if there is no such object.
     #[track_caller]
     pub fn get(&self, kind: &str, name: &str) -> Value {
         read(&self.path(kind, name)).unwrap_or_default()
     }
 
-    /// For a test that a field is absent, which would also hold if the whole object were.
+    /// Reads an object that must exist. Use this to assert that a field is absent, which a missing object would pass.
     #[track_caller]
     pub fn existing(&self, kind: &str, name: &str) -> Value {
         let object = self.get(kind, name);
@@ -138,7 +139,7 @@ impl Scope {
         self.try_apply(object).unwrap()
     }
 
-    /// `name` may end in a subresource.
+    /// Applies a JSON merge patch. `name` may end in a subresource.
     #[track_caller]
     pub fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
         request("PATCH", &self.path(kind, name), "application/merge-patch+json", &patch).unwrap()
@@ -162,7 +163,7 @@ impl Scope {
         request("PATCH", &path, "application/strategic-merge-patch+json", &status).unwrap();
     }
 
-    /// A new namespace that is ready for Pods.
+    /// Creates a namespace with the default ServiceAccount that its Pods need.
     pub fn create(name: &str, enabled: bool) -> Self {
         let labels = if enabled { json!({"snug.dev/enabled": "true"}) } else { json!({}) };
         CLUSTER.apply(json!({"kind": "Namespace", "metadata": {"name": name, "labels": labels}}));
@@ -171,7 +172,7 @@ impl Scope {
         scope
     }
 
-    /// The reason of a Sizing's or a Recommendation's condition.
+    /// Returns the reason of an object's condition, such as a Sizing's or a Recommendation's.
     pub fn reason(&self, kind: &str, name: &str, condition: &str) -> Value {
         let object = self.get(kind, name);
         let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();

@@ -1,4 +1,4 @@
-//! `snug console` as a process on loopback.
+//! Runs `snug console` as a process on loopback.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -20,7 +20,7 @@ impl Console {
         Self { child, url: url.into() }
     }
 
-    /// The status and the body. `args` are curl's.
+    /// Requests a page, and returns its status and body. `args` are passed to curl.
     pub fn fetch(&self, path: &str, args: &[&str]) -> (u16, String) {
         let url = format!("{}{path}", self.url);
         let answer =

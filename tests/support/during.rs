@@ -1,4 +1,4 @@
-//! Doing one thing over and over while a test does another.
+//! Repeats an action on another thread while a test runs.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -19,7 +19,7 @@ pub fn during<T>(every_ms: u64, mut repeated: impl FnMut() + Send, test: impl Fn
         threads.spawn(|| {
             while !stop.load(Relaxed) {
                 repeated();
-                // The rate of the work, and no wait for anything.
+                // This sleep sets the rate of the repeated action. It does not wait for any condition.
                 std::thread::sleep(Duration::from_millis(every_ms));
             }
         });

@@ -1,4 +1,4 @@
-//! Objects for tests to apply.
+//! Builds Kubernetes objects for tests to apply.
 
 use serde_json::{Value, json};
 
@@ -17,7 +17,8 @@ pub fn container(name: &str, resources: &str) -> Value {
     json!({"name": name, "image": "lab/busybox:1", "resources": yaml(resources)})
 }
 
-/// Has auto-deploy on, no canary, and one container, `app`, that requests 100m and 64Mi with a limit of 128Mi.
+/// Builds a workload with auto-deploy on, no canary, and one container, `app`, that requests 100m and 64Mi with a
+/// memory limit of 128Mi.
 pub fn workload(kind: &str, name: &str) -> Value {
     let app = container("app", "{requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 128Mi}}");
     let restart = if kind.ends_with("Job") { "Never" } else { "Always" };
@@ -33,7 +34,7 @@ pub fn workload(kind: &str, name: &str) -> Value {
     json!({"kind": kind, "metadata": {"name": name, "annotations": {"snug.dev/auto-deploy": "true", "snug.dev/guard.soak": "0s"}}, "spec": spec})
 }
 
-/// Named after its workload, for the container `app`.
+/// Builds a Recommendation for the container `app`, named after its workload.
 pub fn recommendation(kind: &str, name: &str, requests: &str) -> Value {
     json!({
         "kind": "Recommendation",
@@ -45,7 +46,7 @@ pub fn recommendation(kind: &str, name: &str, requests: &str) -> Value {
     })
 }
 
-/// A Pod as the stored `owner` would create it.
+/// Builds a Pod as the stored `owner` would create it.
 pub fn pod_of(owner: &Value) -> Value {
     let template = &owner["spec"]["template"];
     json!({
@@ -56,7 +57,7 @@ pub fn pod_of(owner: &Value) -> Value {
     })
 }
 
-/// The owner references of something that the stored `owner` controls.
+/// Builds the owner references of an object that the stored `owner` controls.
 pub fn owned_by(owner: &Value) -> Value {
     let (version, kind, metadata) = (&owner["apiVersion"], &owner["kind"], &owner["metadata"]);
     json!([{"apiVersion": version, "kind": kind, "name": metadata["name"], "uid": metadata["uid"], "controller": true}])
@@ -80,7 +81,7 @@ pub fn review(namespace: &str, pod: &Value) -> Value {
     })
 }
 
-/// `settings` is the inside of a YAML map, with keys that have no prefix.
+/// Adds snug's annotations. `settings` is the inside of a YAML map, whose keys lack the `snug.dev/` prefix.
 pub fn annotated(mut object: Value, settings: &str) -> Value {
     for (key, value) in yaml(&format!("{{{settings}}}")).as_object().unwrap() {
         object["metadata"]["annotations"][format!("snug.dev/{key}")] = value.clone();
@@ -88,7 +89,8 @@ pub fn annotated(mut object: Value, settings: &str) -> Value {
     object
 }
 
-/// Named after a namespace, for every Deployment in it. `spec` is the inside of a YAML map.
+/// Builds an AutoscalingPolicy for every Deployment in a namespace, named after that namespace. `spec` is the inside of
+/// a YAML map.
 pub fn policy(namespace: &str, mode: &str, spec: &str) -> Value {
     let targets = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace}]);
     let schedule = json!([{"name": "always", "mode": mode}]);
@@ -96,21 +98,21 @@ pub fn policy(namespace: &str, mode: &str, spec: &str) -> Value {
     merged(policy, &format!("spec: {{{spec}}}"))
 }
 
-/// Is OOM-killed as it starts, unless its limit is above 100Mi, and is ready once it is past that.
+/// Builds a container that is OOM-killed at start unless its limit is above 100Mi. If it survives, it becomes ready.
 pub fn hungry_container(resources: &str) -> Value {
-    // The pause lets the runtime hear of the kill before the exit.
+    // The script's `sleep 1` lets the container runtime notice the OOM kill before the container exits.
     let script = "dd if=/dev/zero of=/dev/null bs=100M count=1 || { sleep 1; exit 137; }; touch /fed; trap exit TERM; sleep 9999 & wait";
     let mut container = container("app", resources);
     container["command"] = json!(["sh", "-c", script]);
     merged(container, "readinessProbe: {exec: {command: [ls, /fed]}, periodSeconds: 1, timeoutSeconds: 20}")
 }
 
-/// Its Pods become ready only when the condition `snug.dev/test` is set.
+/// Adds a readiness gate, so that the workload's Pods become ready only when the condition `snug.dev/test` is set.
 pub fn gated(workload: Value) -> Value {
     merged(workload, "spec: {template: {spec: {readinessGates: [{conditionType: snug.dev/test}]}}}")
 }
 
-/// For a kind of another project's, with any fields.
+/// Builds a CRD that accepts any fields, to stand in for another project's kind.
 pub fn minimal_crd(kind: &str, plural: &str) -> Value {
     let (group, version) = api_version(kind).split_once('/').unwrap();
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
@@ -124,7 +126,8 @@ pub fn minimal_crd(kind: &str, plural: &str) -> Value {
     })
 }
 
-/// The highest of the last hour, as it is, every second. `spec` is the inside of a YAML map.
+/// Builds a RecommendationPolicy that recommends the last hour's peak with no buffer, and is evaluated every second.
+/// `spec` is the inside of a YAML map.
 pub fn recommendation_policy(name: &str, spec: &str) -> Value {
     let peak = "{strategyType: percentile, strategyPercentile: {cpu: 100, memory: 100}, historyWindowDuration: {cpu: 1h, memory: 1h}, evaluationPeriod: 1s}";
     merged(

@@ -1,4 +1,5 @@
-//! Reads `/metrics`. A family is served only once it has a series, so the docs tell an idle metric from an unknown one.
+//! Parses `/metrics`. A family is served only once it has a series, so this module consults the docs to tell an idle
+//! metric from an unknown one.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -12,13 +13,13 @@ pub static DOCS: LazyLock<String> = LazyLock::new(|| {
     pages.map(|path| std::fs::read_to_string(path).unwrap()).collect()
 });
 
-/// Each metric in the docs' table, with the cell that lists its labels and their values.
+/// Maps each metric in the docs' table to the cell that lists its labels and their values.
 pub fn documented() -> BTreeMap<&'static str, &'static str> {
     let rows = DOCS.lines().filter(|line| line.starts_with("| `snug_")).map(|row| row.split('|').collect::<Vec<_>>());
     rows.flat_map(|cells| cells[1].split('`').skip(1).step_by(2).map(move |name| (name, cells[2]))).collect()
 }
 
-/// The name and the labels of a series, or of a selector such as `snug_resizes_total{result="sent"}`.
+/// Splits a series, or a selector such as `snug_resizes_total{result="sent"}`, into its name and labels.
 pub fn parse(series: &str) -> (&str, Vec<(&str, &str)>) {
     let name = series.split([' ', '{']).next().unwrap();
     let labels = series.split(['{', '}']).nth(1).unwrap_or_default().split_terminator(',');
@@ -28,7 +29,8 @@ pub fn parse(series: &str) -> (&str, Vec<(&str, &str)>) {
     )
 }
 
-/// The sum of the series that a selector matches. With none, it is 0 only if the docs have that metric and those labels.
+/// Sums the series that a selector matches. If none matches, returns 0 when the docs have that metric and those labels,
+/// and panics otherwise.
 #[track_caller]
 pub fn sum(served: &str, selector: &str) -> u64 {
     let (name, labels) = parse(selector);

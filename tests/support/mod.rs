@@ -1,4 +1,4 @@
-//! What the cluster tests and the benchmarks share: the lab's API server, manifests, and a snug to run.
+//! Helpers shared by the cluster tests and the benchmarks: the lab's API server, manifests, and a snug process.
 
 pub mod api;
 pub mod console;
@@ -13,30 +13,30 @@ use std::fmt::Debug;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const AWAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Polls until `look` gives `expected`.
+/// Polls until `observe` returns `expected`, and fails after [`AWAIT_TIMEOUT`].
 #[track_caller]
-pub fn await_eq<T: PartialEq<E> + Debug, E: Debug>(look: impl FnMut() -> T, expected: E) {
-    await_within(PATIENCE, look, expected);
+pub fn await_eq<T: PartialEq<E> + Debug, E: Debug>(observe: impl FnMut() -> T, expected: E) {
+    await_within(AWAIT_TIMEOUT, observe, expected);
 }
 
 #[track_caller]
-pub fn await_within<T: PartialEq<E> + Debug, E: Debug>(patience: Duration, mut look: impl FnMut() -> T, expected: E) {
-    let deadline = Instant::now() + patience;
+pub fn await_within<T: PartialEq<E> + Debug, E: Debug>(timeout: Duration, mut observe: impl FnMut() -> T, expected: E) {
+    let deadline = Instant::now() + timeout;
     loop {
-        let seen = look();
+        let seen = observe();
         if seen == expected {
             return;
         }
         assert!(Instant::now() < deadline, "still {seen:?}, and never {expected:?}");
-        std::thread::sleep(Duration::from_millis(if patience > PATIENCE { 500 } else { 25 }));
+        std::thread::sleep(Duration::from_millis(if timeout > AWAIT_TIMEOUT { 500 } else { 25 }));
     }
 }
 
 #[track_caller]
-pub fn await_true(look: impl FnMut() -> bool) {
-    await_eq(look, true);
+pub fn await_true(observe: impl FnMut() -> bool) {
+    await_eq(observe, true);
 }
 
 /// Runs a program that must succeed, and returns what it printed.

@@ -1,4 +1,4 @@
-//! `snug serve` as a process on loopback.
+//! Runs `snug serve` as a process on loopback.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -23,7 +23,7 @@ pub struct Snug {
     log: NamedTempFile,
 }
 
-/// Below the range that the kernel hands to outgoing connections, one of which could take it first.
+/// Finds a free port below the kernel's ephemeral range, where an outgoing connection could take it first.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(30_000);
     let share: u16 = std::env::var("LAB_SHARE").map_or(0, |share| share.parse().unwrap());
@@ -41,7 +41,8 @@ pub fn install_crds() {
 }
 
 impl Snug {
-    /// Ready, and registered as the webhook. `home` is its own namespace, and so picks its Lease and Secret.
+    /// Starts a snug that registers as the webhook, and waits until it is ready. `home` is snug's own namespace, and so
+    /// decides which Lease and Secret it uses.
     pub fn start(home: &str, args: &[&str]) -> Self {
         let https = free_port();
         let snug =
@@ -64,7 +65,7 @@ impl Snug {
         await_eq(|| self.get("/readyz"), "ok\n");
     }
 
-    /// The body from the plain HTTP port, or nothing if it is closed.
+    /// Fetches a path from the plain HTTP port. Returns the body, or an empty string if the port is closed.
     pub fn get(&self, path: &str) -> String {
         let mut response = String::new();
         if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.http)) {
@@ -73,7 +74,7 @@ impl Snug {
         response.split_once("\r\n\r\n").map_or("", |(_, body)| body).into()
     }
 
-    /// The sum of the series that the selector matches. It waits for an answer, so a snug that is down never reads as 0.
+    /// Sums the series that the selector matches. Waits for a whole response, so a snug that is down never reads as 0.
     #[track_caller]
     pub fn metric(&self, selector: &str) -> u64 {
         let mut served = String::new();

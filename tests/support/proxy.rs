@@ -1,4 +1,4 @@
-//! Stands between one snug and the API server, to note its calls and to make them fail.
+//! A proxy between one snug and the API server, which records snug's calls and can make them fail.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -28,9 +28,9 @@ pub struct Proxy {
 
 #[derive(Default)]
 pub struct Faults {
-    /// Every new call is answered with 429.
+    /// While this is set, the proxy answers every new call with 429.
     pub is_throttling: AtomicBool,
-    /// Notify its waiters, and every open watch ends with 410.
+    /// Notifying the waiters ends every open watch with 410.
     pub expiry: Notify,
     calls: Mutex<Vec<Call>>,
 }
@@ -46,7 +46,7 @@ pub struct Call {
 
 impl Proxy {
     pub fn start() -> Self {
-        // The connection is made on first use, which cannot be inside a runtime.
+        // Connects now, because the shared client connects on first use and cannot do so inside an async runtime.
         drop(client());
         let faults = Arc::<Faults>::default();
         let server = serve_plain(Router::new().fallback(relay).with_state(faults.clone()));
@@ -60,7 +60,7 @@ impl Proxy {
         Self { faults, kubeconfig, _server: server }
     }
 
-    /// What makes snug use it.
+    /// Returns the flag that makes snug call the API server through this proxy.
     pub fn flag(&self) -> String {
         format!("--kubeconfig={}", self.kubeconfig.path().display())
     }
@@ -71,7 +71,7 @@ impl Proxy {
 }
 
 impl Call {
-    /// Such as `pods` or `sizings/status`.
+    /// Returns the resource that was called, such as `pods` or `sizings/status`.
     pub fn resource(&self) -> String {
         let parts: Vec<&str> = self.path.split('/').skip(if self.path.starts_with("/api/") { 3 } else { 4 }).collect();
         match parts[..] {

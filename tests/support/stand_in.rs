@@ -1,4 +1,4 @@
-//! A server inside the test.
+//! Runs a server inside the test process, to stand in for a real one.
 
 use std::net::SocketAddr;
 
@@ -9,25 +9,25 @@ use tokio::runtime::Runtime;
 
 use super::process::free_port;
 
-/// Serves until it is dropped.
+/// A server that runs until it is dropped.
 pub struct StandIn {
     pub port: u16,
-    /// Self-signed, for 127.0.0.1.
+    /// The server's self-signed certificate for 127.0.0.1. A plain HTTP server leaves this empty.
     pub certificate: String,
     _runtime: Runtime,
 }
 
-/// Over plain HTTP, on loopback.
+/// Serves the routes over plain HTTP, on loopback.
 pub fn serve_plain(routes: Router) -> StandIn {
     let (runtime, port) = (Runtime::new().unwrap(), free_port());
     let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
-    // Or each answer that comes in two parts waits 40 ms for an acknowledgement.
+    // Without TCP_NODELAY, each response that is written in two parts waits 40 ms for an acknowledgement.
     let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
     runtime.spawn(axum::serve(listener, routes).into_future());
     StandIn { port, certificate: String::new(), _runtime: runtime }
 }
 
-/// Any address but loopback is for the node tier, which has a network of its own.
+/// Serves the routes over TLS. Only the node tier, which has its own network, may use an address other than loopback.
 pub fn serve(address: [u8; 4], routes: Router) -> StandIn {
     let (runtime, port) = (Runtime::new().unwrap(), free_port());
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();

@@ -13,7 +13,7 @@ fn idle_replica_set(scope: &Scope, name: &str) -> Value {
     pod
 }
 
-/// A resize would have raised the generation, so it cannot pass for admission.
+/// Returns the CPU request that admission gave a Pod. Fails if the Pod was resized, which raises its generation.
 fn admitted_cpu(pod: &Value) -> Value {
     assert_eq!(pod["metadata"]["generation"].as_i64().unwrap_or(1), 1, "the Pod was resized");
     let record: Value =
@@ -31,17 +31,17 @@ fn the_first_pod_of_every_kind_of_workload_is_sized() {
         await_eq(|| scope.reason("Recommendation", &name, "Accepted"), "WorkloadNotFound");
         scope.apply(workload(kind, &name));
         if kind == "CronJob" {
-            // A missed run starts at once.
+            // Backdates the last run, because the CronJob controller starts a missed run at once.
             let earlier = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(2);
             scope.patch(kind, &format!("{name}/status"), json!({"status": {"lastScheduleTime": earlier}}));
         }
         let mut first = Value::Null;
-        let look = || {
+        let has_no_pod = || {
             first =
                 scope.list("Pod").into_iter().find(|pod| pod["metadata"]["labels"]["app"] == name).unwrap_or_default();
             first.is_null()
         };
-        await_eq(look, false);
+        await_eq(has_no_pod, false);
         assert_eq!(admitted_cpu(&first), "250m", "{kind}");
     }
     scope.delete("CronJob", "cronjob");
@@ -72,7 +72,7 @@ fn an_owner_that_names_cannot_resolve_is_looked_up_once() {
     scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
     let web = scope.apply(merged(workload("Deployment", "web"), "spec: {paused: true, replicas: 0}"));
     scope.await_state("deployment-web", "AtTarget");
-    // A ReplicaSet with no Pods is not in the store, and this one's name gives nothing away.
+    // snug does not cache a ReplicaSet that has no Pods, and this ReplicaSet's name does not reveal its Deployment.
     let mut adopted =
         merged(workload("ReplicaSet", "web"), "{metadata: {name: adopted, labels: {app: web}}, spec: {replicas: 0}}");
     adopted["metadata"]["ownerReferences"] = pod_of(&web)["metadata"]["ownerReferences"].clone();

@@ -124,7 +124,7 @@ fn a_bad_recommendation_is_refused_or_reported_and_stops_no_other() {
 fn a_resize_that_the_api_server_refuses_is_reported() {
     let (scope, _snug) = set_up("refused");
     let pod = running_deployment(&scope, "web", "{}");
-    // As a kubelet too old to resize would report it.
+    // Removes the resources from the container's status, as a kubelet that is too old to resize would report it.
     let mut status = pod["status"].clone();
     status["containerStatuses"][0].as_object_mut().unwrap().remove("resources");
     scope.patch("Pod", &format!("{}/status", name(&pod)), json!({"status": status}));
@@ -150,7 +150,7 @@ fn a_release_that_asks_for_more_keeps_it_and_its_outgoing_pod_is_left_alone() {
     scope.await_event("NewRelease");
     scope.await_state("deployment-web", "OutgoingRevision");
 
-    // Running but not ready, so that the rollout stays half done.
+    // Marks the new Pod as running but not ready, so that the rollout stays half done.
     await_true(|| scope.get("Pod", name(&new))["spec"]["nodeName"].is_string());
     scope.patch("Pod", &format!("{}/status", name(&new)), json!({"status": {"phase": "Running"}}));
     scope.apply(recommendation("Deployment", "web", "cpu: 200m"));

@@ -10,7 +10,7 @@ fn certificates_served(snug: &Snug) -> usize {
     snug.log().matches("serving a certificate").count()
 }
 
-/// Needs a new connection, where the API server would reuse its old one.
+/// Checks the served certificate against `ca` on a new connection, because the API server would reuse its old one.
 fn is_trusted(snug: &Snug, ca: &str) -> bool {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, ca).unwrap();
@@ -28,7 +28,7 @@ fn the_ca_and_certificate_rotate_with_overlap() {
     assert_no_pod_is_missed("rotation", || {
         let mut most_cas = 0;
         await_true(|| {
-            // The bundle may have moved on between the two looks, but never past the certificate.
+            // The CA bundle may rotate between the two reads, but together they always cover the served certificate.
             let bundle = ca_bundle();
             assert!(is_trusted(&snug, &(bundle.clone() + &ca_bundle())));
             most_cas = most_cas.max(bundle.matches("BEGIN").count());
@@ -71,7 +71,7 @@ fn a_restart_keeps_the_certificate() {
 fn files_are_reloaded_without_a_restart_and_bad_ones_are_not() {
     let directory = tempfile::tempdir().unwrap();
     let path = |name: &str| directory.path().join(name).to_str().unwrap().to_owned();
-    // As a Secret volume does it: new files, then a swap of one symlink.
+    // Updates the files as a Secret volume does: writes new files, then swaps one symlink.
     let issue = |version: &str| {
         run("certs/generate", &[&path(version), "127.0.0.1"]);
         std::os::unix::fs::symlink(path(version), path("next")).unwrap();

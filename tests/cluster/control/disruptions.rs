@@ -8,15 +8,15 @@ use crate::support::process::Snug;
 use crate::support::{await_eq, await_true, run};
 use crate::{cpu, uids};
 
-const QUICK: &str = "limiterQuotaPerWindow: 300";
+const HIGH_LIMITER_QUOTA: &str = "limiterQuotaPerWindow: 300";
 
 fn deployment(name: &str, replicas: usize, settings: &str) -> Value {
     annotated(merged(workload("Deployment", name), &format!("spec: {{replicas: {replicas}}}")), settings)
 }
 
-/// One that is evicted and one that is rolled, both ready and then given a Recommendation.
+/// Starts a workload that snug will evict and one that it will roll. Once both are ready, gives each a Recommendation.
 fn start_pair(scope: &Scope) -> Vec<Value> {
-    set_cluster_settings(scope, QUICK);
+    set_cluster_settings(scope, HIGH_LIMITER_QUOTA);
     scope.apply(deployment("many", 3, "apply.method: recreate"));
     scope.apply(deployment("single", 1, "apply.method: recreate"));
     let pods = scope.await_ready_pods(4);
@@ -94,7 +94,7 @@ fn the_limiter_spaces_disruptions_across_workloads() {
 #[test]
 fn a_kill_in_mid_rollout_repeats_neither_the_rollout_nor_the_step() {
     let (scope, snug) = set_up("killed");
-    set_cluster_settings(&scope, QUICK);
+    set_cluster_settings(&scope, HIGH_LIMITER_QUOTA);
     scope.apply(deployment("web", 1, "apply.method: recreate, apply.max-percent-decrease: '20'"));
     report_running(&scope, &scope.await_pod("web"));
     scope.apply(recommendation("Deployment", "web", "cpu: 50m"));
@@ -134,7 +134,7 @@ fn converged_workloads_cause_no_writes() {
         await_eq(|| scope.reason("Sizing", &format!("deployment-{name}"), "RecommenderReady"), "NotEnoughData");
     }
 
-    // Counted by the API server, so that a write that changes nothing counts too.
+    // Takes the count of writes from the API server, so that a write that changes nothing counts too.
     let writes = || {
         let metrics = run("kubectl", &["get", "--raw", "/metrics"]);
         let ours = metrics
@@ -142,26 +142,26 @@ fn converged_workloads_cause_no_writes() {
             .filter(|line| line.starts_with("apiserver_request_total") && line.contains("group=\"snug.dev\""));
         let writes =
             ours.filter(|line| !["GET", "LIST", "WATCH"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\""))));
-        let others =
+        let counters =
             ["snug_resizes_total", "snug_disruptions_total", "snug_webhook_probes_total"].map(|name| snug.metric(name));
-        (writes.map(String::from).collect::<Vec<_>>(), others)
+        (writes.map(String::from).collect::<Vec<_>>(), counters)
     };
-    let look_at_everything = |round: u32| {
-        let passes = snug.metric("snug_reconciles_total");
+    let reconcile_everything = |round: u32| {
+        let reconciles = snug.metric("snug_reconciles_total");
         CLUSTER.patch("Node", "made-up", json!({"metadata": {"labels": {"round": round.to_string()}}}));
         let all = CLUSTER.list("Sizing").len() as u64;
-        await_true(|| snug.metric("snug_reconciles_total") >= passes + all);
+        await_true(|| snug.metric("snug_reconciles_total") >= reconciles + all);
     };
-    look_at_everything(0);
+    reconcile_everything(0);
     let before = writes();
-    (1..4).for_each(look_at_everything);
+    (1..4).for_each(reconcile_everything);
     assert_eq!(writes(), before);
 }
 
 #[test]
 fn a_resize_that_never_shows_falls_back_or_holds() {
     let (scope, _snug) = set_up("unapplied");
-    set_cluster_settings(&scope, QUICK);
+    set_cluster_settings(&scope, HIGH_LIMITER_QUOTA);
     for fallback in ["hold", "recreate"] {
         scope.apply(deployment(
             fallback,

@@ -1,4 +1,4 @@
-//! Every YAML example in the docs, put to whatever would read it.
+//! Gives every YAML example in the docs to the program that would read it.
 
 use std::fs::{read_to_string, write};
 
@@ -11,7 +11,7 @@ use crate::support::manifests::{merged, recommendation, workload, yaml};
 use crate::support::process::SNUG;
 use crate::support::run;
 
-/// A fragment inside the object that it belongs in. Nothing for chart values.
+/// Wraps an example that is a fragment in the object that it belongs in. Returns `None` for chart values.
 fn whole(example: &str) -> Option<Value> {
     let fields = yaml(example);
     let first = fields.as_object().unwrap().keys().next().unwrap();
@@ -73,7 +73,7 @@ fn every_yaml_example_is_accepted() {
                 write(path("sizes/kustomization.yaml"), "{kind: Component, patches: []}").unwrap();
                 run("kubectl", &["kustomize", &path("")]);
             }
-            // Their controllers and schemas are not here.
+            // Argo's and Flux's controllers and schemas are not installed, so these examples are only parsed.
             Some("argoproj.io/v1alpha1" | "kustomize.toolkit.fluxcd.io/v1") => {
                 assert!(yaml(example)["spec"].is_object())
             }

@@ -1,4 +1,5 @@
-//! Each check, on a cluster that is broken in its way. `resize` fails in `delivery::on_1_32`, and all pass in `delivery::console`.
+//! Tests each check of `snug doctor` on a cluster that is broken in the way that the check detects. The check `resize`
+//! fails in `delivery::on_1_32`, and all checks pass in `delivery::console`.
 
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use crate::support::manifests::{minimal_crd, workload, yaml};
 use crate::support::process::{SNUG, Snug, free_port};
 use crate::support::{await_eq, await_true, run};
 
-/// The checks that fail, each with its message.
+/// Runs `snug doctor`, and returns each failed check with its message.
 fn failures(scope: &Scope) -> Vec<String> {
     let (code, report) = scope.snug("doctor -o json");
     let mut checks: Vec<Value> = serde_json::from_value(yaml(&report)["checks"].take()).unwrap();
@@ -25,7 +26,8 @@ fn await_failures(scope: &Scope, expected: &[(&str, &str)]) {
     let unexpected = || {
         let found = failures(scope);
         let is_alike = |(line, (name, part)): (&String, &(&str, &str))| line.starts_with(name) && line.contains(part);
-        Some(found.clone()).filter(|_| found.len() != expected.len() || !found.iter().zip(expected).all(is_alike))
+        let is_expected = found.len() == expected.len() && found.iter().zip(expected).all(is_alike);
+        if is_expected { None } else { Some(found) }
     };
     await_eq(unexpected, None);
 }

@@ -15,7 +15,7 @@ fn pod_spec(object: &mut Value) -> &mut Value {
     object.pointer_mut(path).unwrap()
 }
 
-/// With a container before `app` that has no Recommendation.
+/// Builds a workload in which `app` follows a container that has no Recommendation.
 fn manifest(kind: &str, resources: &str) -> Value {
     let mut object = annotated(workload(kind, "web"), "containers.cpu.optimization-policy: RemoveLimits");
     pod_spec(&mut object)["containers"] =

@@ -1,4 +1,4 @@
-//! The guard's signals, from a real Prometheus.
+//! Tests the guard with signals from a real Prometheus.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::support::manifests::{annotated, container, merged, policy, recommenda
 use crate::support::process::Snug;
 use crate::{cpu, name};
 
-/// For the five minutes from a time on, with one of the Pods throttled in every period.
+/// Writes five minutes of OpenMetrics, starting at `from`, in which the Pod `throttled` is throttled in every period.
 fn throttling(pods: &[Value], throttled: &str, from: i64) -> String {
     let mut text = String::new();
     for metric in ["periods", "throttled_periods"] {

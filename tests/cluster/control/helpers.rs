@@ -1,4 +1,4 @@
-//! The tests' own helpers refuse to take a mistake for an absence.
+//! Checks that the tests' own helpers fail on a mistyped name, instead of reporting that the thing is absent.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -6,8 +6,8 @@ use super::WITHOUT_RECOMMENDER;
 use crate::support::api::Scope;
 use crate::support::process::Snug;
 
-fn fails<T>(look: impl FnOnce() -> T) -> bool {
-    catch_unwind(AssertUnwindSafe(look)).is_err()
+fn fails<T>(action: impl FnOnce() -> T) -> bool {
+    catch_unwind(AssertUnwindSafe(action)).is_err()
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The real HPA controller, with a CRD standing in for the metrics API.
+//! Tests snug beside the real HPA controller, with a CRD standing in for the metrics API.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use crate::{cpu, name};
 
 const HPA: &str = "HorizontalPodAutoscaler";
 
-/// Three Pods that request 100m and use 40m, under an HPA that aims for just that.
+/// Starts three Pods that request 100m, under an HPA whose target of 40% is met when each uses 40m.
 fn start(namespace: &str) -> (Scope, Snug) {
     add_node();
     let (scope, snug) =
@@ -63,10 +63,10 @@ fn halving_a_request_under_constant_load_leaves_the_replicas_as_they_are() {
             },
         );
 
-        // The same cut with the HPA ignored shows that it was listening.
+        // Repeats the decrease with the HPA ignored. The scale-up proves that the HPA controller was active all along.
         scope.patch("Deployment", "web", annotated(json!({}), "hpa.ignore: 'true'"));
         scope.assert_snug("resume deployment/web", 0, "");
-        await_true(|| replicas().as_u64() > Some(3));
+        await_true(|| replicas().as_u64().is_some_and(|count| count > 3));
     });
     CLUSTER.delete("Namespace", "loaded");
     CLUSTER.delete("CustomResourceDefinition", "pods.metrics.k8s.io");

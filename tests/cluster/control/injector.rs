@@ -9,7 +9,7 @@ use crate::support::api::{CLUSTER, Scope};
 use crate::support::manifests::merged;
 use crate::support::stand_in::{StandIn, serve};
 
-/// Makes one JSON Patch operation in one namespace, until it is dropped.
+/// Starts a webhook that applies one JSON Patch operation to new Pods in one namespace, until the result is dropped.
 pub fn start(scope: &Scope, operation: Value, reinvocation: &str) -> StandIn {
     let inject = async move |body: String| {
         let review: Value = serde_json::from_str(&body).unwrap();

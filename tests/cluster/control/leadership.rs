@@ -5,7 +5,7 @@ use crate::support::manifests::{recommendation, workload};
 use crate::support::process::{Snug, free_port};
 use crate::{cpu, name};
 
-/// A leader and a follower.
+/// Starts two appliers, and returns the leader and the follower.
 fn pair(home: &str) -> (Snug, Snug) {
     add_node();
     Scope::create(home, false);

@@ -11,7 +11,7 @@ use crate::support::manifests::{merged, policy, recommendation, workload};
 use crate::support::process::{SNUG, Snug};
 use crate::support::{await_eq, run};
 
-/// One sample on the track of the heap's peak: 2 GiB, an hour ago.
+/// Encodes a stored series with one sample of the heap's peak: 2 GiB, an hour ago.
 fn series() -> String {
     let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
     let numbers = [11, Timestamp::now().as_second() / 3600 - 1, 1, 3319];

@@ -1,4 +1,4 @@
-//! The control plane alone, with snug outside it. These tests stand in for the kubelet.
+//! Tests on the control plane alone, with snug running outside it. The tests stand in for the kubelet.
 
 mod admission;
 mod applier;
@@ -37,7 +37,7 @@ use crate::{name, resources};
 
 const WITHOUT_RECOMMENDER: &str = "--roles=webhook,applier";
 
-/// A labelled namespace, and a snug of its own.
+/// Creates a namespace with snug enabled, and starts a snug for it.
 fn set_up(namespace: &str) -> (Scope, Snug) {
     add_node();
     (Scope::create(namespace, true), Snug::start(&format!("{namespace}-snug"), &[]))
@@ -56,13 +56,13 @@ fn report_running(scope: &Scope, pod: &Value) -> Value {
     scope.patch("Pod", &format!("{}/status", name(pod)), running_status(&scope.get("Pod", name(pod))))
 }
 
-/// Runs the test while something plays a kubelet that starts and resizes every Pod at once.
+/// Runs the test while another thread plays a kubelet that starts and resizes every Pod at once.
 pub fn with_kubelet<T>(scope: &Scope, test: impl FnOnce() -> T) -> T {
     let report = || {
         for pod in scope.list("Pod").iter().filter(|pod| pod["spec"]["nodeName"].is_string()) {
             if pod["status"]["containerStatuses"][0]["resources"] != resources(pod) {
                 let path = scope.path("Pod", &format!("{}/status", name(pod)));
-                // The Pod may have gone.
+                // Ignores an error, because the Pod may have been deleted since the list.
                 let _ = request("PATCH", &path, "application/merge-patch+json", &running_status(pod));
             }
         }
@@ -92,7 +92,7 @@ fn running_status(pod: &Value) -> Value {
         "resources": resources, "allocatedResources": resources["requests"],
     });
     let mut status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});
-    // A Pod that a real kubelet has reported on has this, and snug distrusts its status while it lags.
+    // A real kubelet sets `observedGeneration`, and snug distrusts the Pod's status while that field lags.
     if pod["status"]["observedGeneration"].is_number() {
         status["observedGeneration"] = pod["metadata"]["generation"].clone();
     }

@@ -63,7 +63,7 @@ fn a_window_starts_a_change_and_closes_by_the_clock_without_flipping_sizes() {
         scope.await_state("deployment-web", "WindowClosed");
         assert_eq!(cpu(&scope.await_ready_pods(1)[0]), "100m");
 
-        // It opened at the start of this minute, and has five seconds left.
+        // The window opened at the start of this minute, and has five seconds left.
         let now = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::get("Asia/Kathmandu").unwrap());
         let schedule = format!("TZ=Asia/Kathmandu {} {} * * *", now.minute(), now.hour());
         let rule = json!({"name": "now", "mode": "inplace", "schedule": schedule, "duration": format!("{}s", now.second() + 6)});

@@ -1,4 +1,4 @@
-//! Policies, stored history, and metrics.k8s.io, for which a CRD of the same name stands in.
+//! Tests recommendation policies, stored history, and metrics.k8s.io, for which a CRD of the same name stands in.
 
 use jiff::Timestamp;
 use serde_json::json;

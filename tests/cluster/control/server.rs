@@ -12,7 +12,7 @@ use crate::support::process::{Snug, free_port};
 use crate::support::{await_eq, await_true, run};
 
 struct Reply {
-    /// Such as `200 1.1`.
+    /// The status code and the HTTP version, such as `200 1.1`.
     status: String,
     connection: String,
     body: Value,
@@ -135,10 +135,10 @@ fn a_flood_of_silent_connections_is_cut_off_and_another_address_is_still_answere
 }
 
 #[test]
-fn slow_bodies_share_a_bounded_room_hold_up_no_review_and_are_given_up() {
+fn slow_bodies_share_a_bounded_budget_hold_up_no_review_and_time_out() {
     let snug = Snug::start("slow-snug", &[]);
     let review = sizable_review("slow").to_string();
-    // Each sends its 6 MiB at once, and never the rest that it announces.
+    // Each request sends its 6 MiB at once, and never the rest that its Content-Length announces.
     let body = " ".repeat(6 << 20);
     let send = || post(&snug, &body, &["--http1.1", "--header", "Content-Length: 7000000"]).status;
     let flood =

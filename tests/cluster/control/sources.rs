@@ -1,4 +1,4 @@
-//! Prometheus, Kruize and the VerticalPodAutoscaler as sources.
+//! Tests Prometheus, Kruize and the VerticalPodAutoscaler as sources.
 
 use std::sync::Arc;
 
@@ -26,8 +26,8 @@ fn start(namespace: &str, args: &[&str]) -> (Scope, Snug) {
 #[test]
 fn a_prometheus_with_a_low_limit_serves_a_scan_a_kruize_profile_and_startup_values() {
     let past = [
-        Past::of("queried", "web-6d4b75cb6d-x2x4z", 0..3 * DAY, 1.0),
-        Past::of("queried", "web-api-6d4b75cb6d-x2x4z", 0..3 * DAY, 2.0),
+        Past::new("queried", "web-6d4b75cb6d-x2x4z", 0..3 * DAY, 1.0),
+        Past::new("queried", "web-api-6d4b75cb6d-x2x4z", 0..3 * DAY, 2.0),
     ];
     let prometheus = Prometheus::start("127.0.0.1", &past, "{}", &["--query.max-samples=1000"]);
     let (url, scope) = (format!("http://127.0.0.1:{}", prometheus.port), Scope::create("queried", false));
@@ -80,7 +80,8 @@ fn a_prometheus_with_a_low_limit_serves_a_scan_a_kruize_profile_and_startup_valu
 
 #[test]
 fn a_heap_is_sized_from_each_librarys_metrics() {
-    // The names of heap in use, live data and non-heap, each with its labels. A scrape need not name the container.
+    // Each library has its metric names, with labels, for heap in use, live data and non-heap memory. The last field is
+    // the container label, which a scrape need not have.
     let libraries = [
         (
             "micrometer",
@@ -108,11 +109,11 @@ fn a_heap_is_sized_from_each_librarys_metrics() {
         let pod = format!("{app}-6d4b75cb6d-x2x4z");
         let pools =
             [(used, 60), (non_heap, 150)].into_iter().flat_map(|gauge| [(gauge, "a"), (gauge, "b")]);
- let pools = pools.chain([((live, 100), "G1 Old Gen")]);
+        let pools = pools.chain([((live, 100), "G1 Old Gen")]);
         let gauges = pools.map(|((start, size), pool)| {
             (format!(r#"jvm_{start}{container}namespace="heaps",pod="{pod}",pool="{pool}",jvm_memory_pool_name="{pool}"}}"#), size)
         });
-        Past { gauges: gauges.collect(), ..Past::of("heaps", &pod, 0..DAY, 1.0) }
+        Past { gauges: gauges.collect(), ..Past::new("heaps", &pod, 0..DAY, 1.0) }
     });
     let prometheus = Prometheus::start("127.0.0.1", &past, "{}", &[]);
     let (scope, _snug) = start("heaps", &["--prometheus-url", &format!("http://127.0.0.1:{}", prometheus.port)]);
@@ -133,15 +134,15 @@ fn a_heap_is_sized_from_each_librarys_metrics() {
     CLUSTER.delete("Namespace", "heaps");
 }
 
-/// Has one Pod of `web` at 300m and 100Mi on a node that stalls, unless it is told to answer otherwise.
+/// A fake Prometheus that reports one Pod of `web` at 300m and 100Mi on a stalling node, unless `instead` is set.
 #[derive(Default)]
-struct Played {
+struct FakePrometheus {
     instead: Option<&'static str>,
     pod: String,
     starts: Vec<i64>,
 }
 
-impl Played {
+impl FakePrometheus {
     fn answer(&mut self, headers: &HeaderMap, body: &str) -> (StatusCode, String) {
         let field = |name| {
             form_urlencoded::parse(body.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
@@ -150,8 +151,8 @@ impl Played {
         if (header("authorization"), header("x-scope-orgid")) != (Some("Bearer second-token"), Some("team")) {
             return (StatusCode::UNAUTHORIZED, String::new());
         }
-        let (query, end) =
-            (field("query").unwrap(), field("end").map_or(Timestamp::now().as_second(), |end| end.parse().unwrap()));
+        let query = field("query").unwrap();
+        let end = field("end").map_or(Timestamp::now().as_second(), |end| end.parse().unwrap());
         let value = if query.contains("pressure") {
             "60"
         } else if query.contains("cpu_usage") {
@@ -163,9 +164,9 @@ impl Played {
         };
         let labels = json!({"pod": self.pod, "container": "app", "instance": "made-up"});
         let result = json!([{"metric": labels, "values": [[end, value]]}]);
-        self.starts.extend(
-            field("start").filter(|_| query.contains(r#""played""#)).map(|start| start.parse::<i64>().unwrap()),
-        );
+        if query.contains(r#""played""#) {
+            self.starts.extend(field("start").map(|start| start.parse::<i64>().unwrap()));
+        }
         (
             StatusCode::OK,
             self.instead.map_or(json!({"status": "success", "data": {"result": result}}).to_string(), String::from),
@@ -175,11 +176,11 @@ impl Played {
 
 #[test]
 fn a_prometheus_that_fails_is_reported_and_one_that_works_also_gives_pressure() {
-    let played = Arc::new(Mutex::new(Played {
+    let fake = Arc::new(Mutex::new(FakePrometheus {
         instead: Some(r#"{"status": "success", "isPartial": true, "data": {"result": []}}"#),
-        ..Played::default()
+        ..FakePrometheus::default()
     }));
-    let shared = played.clone();
+    let shared = fake.clone();
     let server = serve_plain(Router::new().route(
         "/prefix/api/v1/{route}",
         post(async move |headers: HeaderMap, body: String| shared.lock().answer(&headers, &body)),
@@ -200,7 +201,7 @@ fn a_prometheus_that_fails_is_reported_and_one_that_works_also_gives_pressure() 
         workload("Deployment", "web"),
         "reliability.cpu-pressure.cpu-bump-up.enabled: 'true', learning-period: P30D",
     ));
-    played.lock().pod = crate::name(&report_running(&scope, &scope.await_pod("web"))).into();
+    fake.lock().pod = crate::name(&report_running(&scope, &scope.await_pod("web"))).into();
     let set_port = |port: u16| {
         CLUSTER.patch(
             "Node",
@@ -215,14 +216,14 @@ fn a_prometheus_that_fails_is_reported_and_one_that_works_also_gives_pressure() 
     await_true(|| scope.await_recommender("web", "SourceFailed").contains("partial"));
     assert_eq!((scope.computed("web"), scope.events("SourceFailed").len()), (Value::Null, 1));
 
-    played.lock().instead = None;
+    fake.lock().instead = None;
     scope.await_recommender("web", "Preliminary");
     assert!(is_near(&scope.computed("web")["requests"], [330.0, 120.0], 0.02));
-    played.lock().starts.clear();
+    fake.lock().starts.clear();
     with_kubelet(&scope, || await_true(|| cpu(&scope.await_pod("web")) != "100m"));
     scope.await_event("CPUPressure");
     assert!(
-        played.lock().starts.iter().all(|start| Timestamp::now().as_second() - start < 600),
+        fake.lock().starts.iter().all(|start| Timestamp::now().as_second() - start < 600),
         "only what is new is read"
     );
     assert!(!snug.log().contains("-token"));

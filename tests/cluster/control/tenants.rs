@@ -1,4 +1,4 @@
-//! What someone gets who has a role in one namespace only.
+//! Tests what a tenant, who has a role in one namespace only, can see and affect.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -16,8 +16,9 @@ fn a_tenant_neither_sizes_anothers_pods_nor_keeps_them_from_the_limiter() {
     let deployment = |name| annotated(workload("Deployment", name), "apply.method: recreate");
     let names = ["a", "b", "c", "d", "e", "f", "web"];
     let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
-    let restart =
-        |of: &Value| time(&of["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"]);
+    let restart = |object: &Value| {
+        time(&object["spec"]["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"])
+    };
     let test = || {
         set_cluster_settings(&greedy, "{limiterQuotaPerWindow: 1, limiterWindowSeconds: 2, limiterBurst: 1}");
         names.iter().for_each(|name| _ = greedy.apply(deployment(name)));

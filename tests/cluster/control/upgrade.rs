@@ -1,5 +1,5 @@
-//! Today's snug over what each release stored. The stored Node would take other tests' Pods, so these tests have a
-//! cluster to themselves.
+//! Runs the current snug over the objects that each release stored. The stored Node would attract other tests' Pods, so
+//! these tests have a cluster to themselves.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ fn over_a_releases_stored_state_no_pod_changes_and_restore_works() {
         let _kubelet = start_kubelet();
         add_node();
         let before = undisturbed(&live_objects());
-        // With no source of usage, this can come back only from the stored history.
+        // snug has no source of usage here, so this Recommendation can come back only from the stored history.
         scope.delete("Recommendation", "snug-deployment-measured");
 
         let snug = start_snug(&[]);
@@ -56,7 +56,7 @@ fn assert_nothing_is_pruned(stored: &[Value]) {
     }
 }
 
-/// What an upgrade must leave as it is: Pods, whatever makes or scales them, and the certificate.
+/// Collects what an upgrade must leave unchanged: Pods, the objects that create or scale them, and the certificate.
 fn undisturbed(objects: &[Value]) -> BTreeMap<String, Value> {
     let kinds = ["Pod", "Deployment", "StatefulSet", "CronJob", "HorizontalPodAutoscaler", "ScaledObject", "Secret"];
     let each = objects.iter().filter(|object| kinds.iter().any(|kind| object["kind"] == *kind)).map(|object| {
@@ -70,8 +70,8 @@ fn undisturbed(objects: &[Value]) -> BTreeMap<String, Value> {
     each.collect()
 }
 
-/// Stillness proves nothing until snug is able to act. So this waits for it to resize one new workload and roll another,
-/// and then to pass over every workload three more times.
+/// Waits for snug to resize one new workload and roll another, and then to reconcile every workload three more times.
+/// Unchanged objects prove nothing until snug has been able to act.
 fn await_every_chance_to_act(snug: &Snug) {
     let witness = Scope::create("witness", true);
     with_kubelet(&witness, || {
@@ -84,9 +84,9 @@ fn await_every_chance_to_act(snug: &Snug) {
     });
     let workloads = CLUSTER.list("Sizing").len() as u64;
     for round in 0..3 {
-        let passes = snug.metric("snug_reconciles_total");
+        let reconciles = snug.metric("snug_reconciles_total");
         CLUSTER.patch("Node", "made-up", json!({"metadata": {"labels": {"round": round.to_string()}}}));
-        await_true(|| snug.metric("snug_reconciles_total") >= passes + workloads);
+        await_true(|| snug.metric("snug_reconciles_total") >= reconciles + workloads);
     }
     CLUSTER.delete("Namespace", "witness");
 }
@@ -115,7 +115,7 @@ fn not_as_written(scope: &Scope) -> Vec<String> {
     differing
 }
 
-/// In a Pod, a missing request is the limit.
+/// Fills in each missing request from its limit, as Kubernetes does in a Pod.
 fn defaulted(written: &Value) -> Value {
     let mut resources = json!({"requests": written["limits"]});
     json_patch::merge(&mut resources, written);

@@ -1,4 +1,4 @@
-//! The parts of each release's public surface that need a cluster, read over what that release stored.
+//! Checks the parts of each release's public surface that need a cluster, over the objects that the release stored.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -24,7 +24,7 @@ fn every_released_output_tool_route_and_metric_is_still_served() {
         let (scope, _stored) = (Scope(TENANT.into()), etcd::load(&release));
         let (_kubelet, prometheus) = (start_kubelet(), start_prometheus());
         add_node();
-        // A history that is missing is saved at once, and any other only after an hour.
+        // Deletes a history to force a checkpoint: snug saves a missing one at once, and any other only after an hour.
         scope.delete("UsageHistory", "deployment-monitored");
         let snug = start_snug(&[&format!("--prometheus-url=http://127.0.0.1:{}", prometheus.port)]);
         await_true(|| snug.metric("snug_history_checkpoints_total") > 0 && snug.metric("snug_reconciles_total") > 0);
@@ -44,7 +44,7 @@ fn every_released_output_tool_route_and_metric_is_still_served() {
     }
 }
 
-/// The exit code and the shape of the output of each command that reads or changes a cluster.
+/// Records the exit code and the shape of the output of each command that reads or changes a cluster.
 fn outputs(scope: &Scope, workloads: &[Value]) -> Surface {
     let mut surface = Surface::default();
     for workload in workloads.iter().filter(|workload| workload["kind"] == "Deployment") {
@@ -74,7 +74,7 @@ fn outputs(scope: &Scope, workloads: &[Value]) -> Surface {
 }
 
 fn add_output(surface: &mut Surface, command: &str, arguments: &str) {
-    // The doctor's namespace is snug's own.
+    // `snug doctor` takes snug's own namespace, where the other commands take the workloads'.
     let namespace = if command == "doctor" { HOME } else { TENANT };
     let line = format!("{command} {arguments}");
     let output = Command::new(SNUG).args(line.split_whitespace()).args(["-n", namespace]).output().unwrap();
@@ -87,7 +87,7 @@ fn add_output(surface: &mut Surface, command: &str, arguments: &str) {
     }
 }
 
-/// The arguments of each MCP tool, and the shape of its answers.
+/// Records the arguments of each MCP tool, and the shape of its answers.
 fn tools(workloads: &[Value]) -> Surface {
     let mut server =
         Command::new(SNUG).args(["mcp", "-n", TENANT]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -123,7 +123,7 @@ fn tools(workloads: &[Value]) -> Surface {
     ];
     for (tool, arguments) in calls.into_iter().chain(workloads.iter().map(|one| ("get_workload_detail", about(one)))) {
         let mut answer = ask("tools/call", json!({"name": tool, "arguments": arguments}))["structuredContent"].take();
-        // This is the output of `snug explain`, which is locked on its own.
+        // The explanation is the output of `snug explain`, whose shape is locked separately.
         if let Some(explanation) = answer.pointer_mut("/data/explanation").and_then(Value::as_object_mut) {
             explanation.clear();
         }
@@ -158,7 +158,7 @@ fn routes(snug: &Snug) -> Surface {
     surface
 }
 
-/// A family of metrics is served only once it has a series.
+/// Causes the events that snug's metrics count, because a family of metrics is served only once it has a series.
 fn provoke_every_metric(scope: &Scope) {
     let mut stray = pod_of(&merged(workload("ReplicaSet", "stray"), "{apiVersion: apps/v1, metadata: {uid: unseen}}"));
     stray["spec"]["schedulingGates"] = json!([{"name": "snug.dev/test"}]);
@@ -176,12 +176,12 @@ fn provoke_every_metric(scope: &Scope) {
     report_running(scope, &scope.await_pod("mid-boost"));
     with_kubelet(scope, || scope.assert_snug("restore deployment/patched --wait --timeout 80s", 0, "Restored"));
     with_kubelet(scope, || scope.assert_snug("restore deployment/jvm --replace --wait --timeout 80s", 0, "Restored"));
-    // This fails snug's watch of that kind.
+    // Deleting the CRD makes snug's watch of ScaledObjects fail.
     CLUSTER.delete("CustomResourceDefinition", "scaledobjects.keda.sh");
     await_true(|| CLUSTER.get("CustomResourceDefinition", "scaledobjects.keda.sh").is_null());
 }
 
-/// The type of each family, and the name and label names of each series.
+/// Records the type of each metric family, and the name and label names of each series.
 fn metrics(snug: &Snug) -> Surface {
     let mut surface = Surface::default();
     for line in snug.get("/metrics").lines() {

@@ -1,4 +1,4 @@
-//! A valid Pod stays valid, with the real API server as the judge.
+//! Checks that a valid Pod stays valid when snug sizes it, with the real API server as the judge.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const NAMESPACES: usize = 100;
 const PODS_IN_EACH: usize = 20;
 const RESOURCES: [&str; 2] = ["cpu", "memory"];
 
-/// Amounts are drawn as millicores or mebibytes, so that one range suits both resources.
+/// Generates random objects. Amounts are drawn as millicores or mebibytes, so that one range suits both resources.
 struct Generator(Rng);
 
 impl Generator {
@@ -23,7 +23,7 @@ impl Generator {
         self.0.u8(..100) < percent
     }
 
-    /// In one of the spellings that people use, some of which give fractional bytes.
+    /// Writes an amount in one of the spellings that people use, some of which give fractional bytes.
     fn spell(&mut self, resource: &str, amount: u32) -> String {
         match (resource, self.0.u8(..6)) {
             ("cpu", 0) => format!("{}", f64::from(amount) / 1000.0),
@@ -58,7 +58,8 @@ impl Generator {
             "type": "Container", "min": self.amounts(40, 10..100), "max": self.amounts(50, 500..1500), "maxLimitRequestRatio": self.ratios(25),
             "default": self.amounts(30, 280..300), "defaultRequest": self.amounts(30, 200..250),
         });
-        // Of two ranges with defaults the API server picks one at random, with or without snug.
+        // Only the first LimitRange has defaults, because the API server picks among several at random, even without
+        // snug.
         if index > 0 {
             container = json!({"type": "Container", "maxLimitRequestRatio": container["maxLimitRequestRatio"]});
         }
@@ -134,7 +135,7 @@ impl Generator {
         self.0.choice(["", "", "", boost, boost, limits[0], limits[1]]).unwrap()
     }
 
-    fn advice(&mut self) -> Value {
+    fn recommended_containers(&mut self) -> Value {
         let containers = ["app", "helper", "proxy", "setup"].map(|name| {
             let top = self.0.choice([60, 400, 400, 1500, 9000]).unwrap();
             let (requests, limits) = (self.amounts(85, 2..top), self.amounts(25, top + 5..top * 3));
@@ -145,7 +146,7 @@ impl Generator {
     }
 }
 
-/// The Pods of one generated namespace.
+/// Fills a namespace with generated objects, and returns the Pods to try in it.
 fn populate(scope: &Scope, generator: &mut Generator) -> Vec<Value> {
     for index in 0..generator.0.choice([0, 1, 1, 1, 2]).unwrap() {
         // The API server refuses some generated ranges as contradictory.
@@ -156,15 +157,15 @@ fn populate(scope: &Scope, generator: &mut Generator) -> Vec<Value> {
         scope.apply(generator.quota(&name));
         await_eq(|| scope.get("ResourceQuota", &name)["status"]["used"].is_object(), true);
     }
-    // Where it is accepted, this one uses up some of the quota.
+    // The ballast Pod uses up some of the quota, in the namespaces that accept it.
     let ballast = "{metadata: {name: ballast}, spec: {containers: [{name: app, image: i, resources: {limits: {cpu: 300m, memory: 300Mi}}}]}}";
     let _ = scope.create_pod(&yaml(ballast), false);
 
     let pods = (0..PODS_IN_EACH).map(|index| {
         let (name, spec) = (format!("case-{index}"), generator.pod_spec());
-        let mut advice = recommendation("ReplicaSet", &name, "{}");
-        advice["spec"]["containers"] = generator.advice();
-        scope.apply(advice);
+        let mut recommended = recommendation("ReplicaSet", &name, "{}");
+        recommended["spec"]["containers"] = generator.recommended_containers();
+        scope.apply(recommended);
         let mut owner = merged(workload("ReplicaSet", &name), "spec: {replicas: 0}");
         owner = annotated(owner, generator.settings());
         owner["spec"]["template"]["spec"] = merged(spec.clone(), "activeDeadlineSeconds: null");
@@ -178,7 +179,7 @@ fn populate(scope: &Scope, generator: &mut Generator) -> Vec<Value> {
 #[test]
 fn every_pod_that_is_accepted_without_snug_is_accepted_with_it() {
     add_node();
-    // This installs the CRDs, and then leaves a webhook that is not there.
+    // Starting snug installs the CRDs. It also leaves a webhook configuration with no server, which is deleted next.
     drop(Snug::start("validity-snug", &["--roles=webhook"]));
     CLUSTER.delete("MutatingWebhookConfiguration", "snug");
     CLUSTER.apply(yaml("{kind: RuntimeClass, metadata: {name: heavy}, handler: heavy, overhead: {podFixed: {cpu: 120m, memory: 90Mi}}}"));

@@ -10,7 +10,7 @@ use crate::{cpu, name, resources};
 
 const BURSTABLE: &str = "{requests: {cpu: 10m, memory: 16Mi}, limits: {cpu: 200m, memory: 64Mi}}";
 
-/// One Pod that is running and not ready, recommended 20m under a policy that boosts it.
+/// A Pod that is running and not yet ready, with a Recommendation of 20m and a policy that boosts it.
 pub struct Starting {
     pub tenant: Tenant,
     pub pod: Value,

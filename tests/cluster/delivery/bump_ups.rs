@@ -54,7 +54,7 @@ fn a_pod_that_is_already_crash_looping_is_replaced_with_no_recommendation() {
         let tenant = Tenant::create(namespace);
         let (scope, sizing) = (&tenant.0, format!("{}-web", kind.to_lowercase()));
         scope.apply(hungry(kind, ""));
-        await_true(|| reliability(scope, &sizing)["oomKills"].as_u64() >= Some(2));
+        await_true(|| reliability(scope, &sizing)["oomKills"].as_u64().is_some_and(|kills| kills >= 2));
         let looping = [scope.await_pod("web")];
         assert_eq!(resources(&looping[0]), yaml(STARVED));
 
@@ -92,7 +92,8 @@ fn a_container_that_uses_more_than_its_request_on_a_stalling_node_is_bumped_once
     json_patch::merge(&mut web["spec"]["template"]["spec"]["containers"][0], &busy);
     let scene = Scene::start("pressed", web);
 
-    // Under cgroup v1 a kubelet reports no stalls. Pods' calls to it go to a stand-in, which adds some to its answer.
+    // Under cgroup v1 a kubelet reports no CPU stalls, so Pods' calls to the kubelet are redirected to a stand-in that
+    // adds stalls to the real response.
     let with_stalls = async || {
         let real = || CLUSTER.get("Node", "lab/proxy/stats/summary?only_cpu_and_memory=true");
         let mut summary = tokio::task::spawn_blocking(real).await.unwrap();

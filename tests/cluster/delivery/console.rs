@@ -11,7 +11,8 @@ use crate::uids;
 #[test]
 fn a_browser_finds_a_workload_sees_its_chart_and_its_oom_kill_and_applies_its_recommendation() {
     let mut web = web("Deployment", 1, "{requests: {cpu: 10m, memory: 16Mi}, limits: {memory: 32Mi}}");
-    // Killed on its first run only. The pause lets the runtime hear of the kill before the exit.
+    // The container is OOM-killed on its first run only. The `sleep 1` lets the runtime notice the kill before the
+    // exit.
     let script = "mkdir /dev/shm/ran && { dd if=/dev/zero of=/dev/null bs=100M count=1; sleep 1; exit 137; }; trap exit TERM; sleep 9999 & wait";
     web["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["sh", "-c", script]);
     let web = annotated(merged(web, "metadata: {annotations: null}"), "schedule: '<img src=x onerror=alert(1)>'");

@@ -9,7 +9,7 @@ use crate::support::manifests::{annotated, merged, yaml};
 use crate::support::{await_eq, await_true};
 use crate::uids;
 
-/// Runs a scene under `inplace` with each fallback for the reason, and the opposite one as the default.
+/// Runs a scene under `inplace` once for each fallback for `reason`, with the opposite fallback as the default.
 fn under_both(prefix: &str, reason: &str, web: &Value, spec: &str, run: impl Fn(&Scene, bool) + Sync) {
     side_by_side(prefix, [("hold", "recreate"), ("recreate", "hold")], |namespace, (fallback, default)| {
         let spec =
@@ -18,7 +18,8 @@ fn under_both(prefix: &str, reason: &str, web: &Value, spec: &str, run: impl Fn(
     });
 }
 
-/// `check` sees each scene at its end.
+/// Recommends requests that fail in place for `reason`, and expects the Pods to be held or evicted as each fallback
+/// says. `check` then runs on each scene.
 pub fn provoke(prefix: &str, reason: &'static str, web: Value, spec: &str, requests: &str, check: fn(&Scene)) {
     under_both(prefix, reason, &web, spec, |scene, holds| {
         scene.expect(requests, if holds { Held(reason) } else { Evicted });
@@ -69,9 +70,9 @@ fn a_restart_of_an_only_pod() {
     });
 }
 
-/// The replacement has no node either, so the second Pod must stay.
+/// The evicted Pod's replacement fits on no node either, so snug must not evict the second Pod.
 #[test]
-fn no_room_on_the_node() {
+fn too_little_capacity_on_the_node() {
     let whole_node = CLUSTER.get("Node", "lab")["status"]["allocatable"]["cpu"].as_str().unwrap().to_owned();
     let web = annotated(web("Deployment", 2, SMALL), "apply.resize-timeout: 15s");
     side_by_side("room", [(whole_node.as_str(), "deferred"), ("3000", "infeasible")], |prefix, (cpu, word)| {
@@ -100,14 +101,14 @@ fn a_memory_limit_is_not_lowered_to_near_what_is_in_use() {
     let fill = "head -c 50m /dev/zero > /dev/shm/held; trap exit TERM; sleep 9999 & wait";
     web["spec"]["template"]["spec"]["containers"][0]["command"] = serde_json::json!(["sh", "-c", fill]);
     let scene = Scene::under_policy("in-use", web, "inplace", "");
-    // Two samples, so that any reading that snug has kept is newer than the first.
+    // Waits for two samples above 50Mi, so that any reading that snug has cached is newer than the first.
     let mut samples = BTreeSet::new();
     let sample = || {
         let summary = CLUSTER.get("Node", "lab/proxy/stats/summary");
         let pod = summary["pods"].as_array().unwrap().iter().find(|pod| pod["podRef"]["namespace"] == "in-use");
         let memory = pod
             .map(|pod| &pod["containers"][0]["memory"])
-            .filter(|memory| memory["workingSetBytes"].as_u64() > Some(50 << 20));
+            .filter(|memory| memory["workingSetBytes"].as_u64().is_some_and(|bytes| bytes > 50 << 20));
         samples.extend(memory.map(|memory| memory["time"].to_string()));
         samples.len()
     };

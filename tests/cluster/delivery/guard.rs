@@ -6,22 +6,22 @@ use crate::support::manifests::{annotated, pod_of, recommendation};
 use crate::support::{await_eq, await_true};
 use crate::{resources, uids};
 
-/// Five Pods that each need 40M for a moment, every few seconds.
+/// Starts five Pods that each need 40M of memory for a moment, every few seconds.
 fn start(namespace: &str) -> Scene {
     let mut web = annotated(
         web("Deployment", 5, "{requests: {cpu: 10m, memory: 16Mi}, limits: {memory: 128Mi}}"),
         "guard.soak: 20s",
     );
-    // The pause lets the runtime hear of the kill before the exit.
+    // The script's `sleep 1` lets the container runtime notice the OOM kill before the container exits.
     let script = "while sleep 4; do dd if=/dev/zero of=/dev/null bs=40M count=1 || { sleep 1; exit 137; }; done";
     web["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["sh", "-c", script]);
     Scene::start(namespace, web)
 }
 
 fn recommend_limit(scene: &Scene, limit: &str) {
-    let mut advice = recommendation("Deployment", "web", "memory: 16Mi");
-    advice["spec"]["containers"][0]["limits"] = json!({"memory": limit});
-    scene.scope().apply(advice);
+    let mut recommended = recommendation("Deployment", "web", "memory: 16Mi");
+    recommended["spec"]["containers"][0]["limits"] = json!({"memory": limit});
+    scene.scope().apply(recommended);
 }
 
 fn restarts(pod: &Value) -> &Value {
@@ -33,11 +33,11 @@ fn a_size_that_is_too_small_harms_one_pod_of_five_and_is_reverted_and_not_retrie
     let scene = start("harmed");
     let scope = scene.scope();
     let mut shrunk = std::collections::BTreeSet::new();
-    let note = || {
+    let record_shrunk = || {
         let pods = scope.list("Pod").into_iter().filter(|pod| resources(pod)["limits"]["memory"] != "128Mi");
         shrunk.extend(pods.map(|pod| crate::name(&pod).to_owned()));
     };
-    during(50, note, || {
+    during(50, record_shrunk, || {
         recommend_limit(&scene, "32Mi");
         scope.await_event("Reverted");
         await_eq(|| scene.actual("/limits/memory"), ["128Mi"; 5]);

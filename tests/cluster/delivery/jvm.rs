@@ -6,7 +6,7 @@ use crate::support::manifests::{container, merged, policy, recommendation, yaml}
 use crate::support::{await_eq, await_true, run};
 use crate::{name, uids};
 
-/// Each container's name and how it sets its heap. Every one also passes `-Dkept=yes`.
+/// Each container's name and the way it sets its heap. Every JVM is also given `-Dkept=yes`, which must survive.
 const WAYS: [(&str, &str); 10] = [
     ("defaults", "command: [java, -Dkept=yes, Heap]"),
     ("share", "command: [java, -XX:MaxRAMPercentage=75, -XX:InitialRAMPercentage=25, -Dkept=yes, Heap]"),
@@ -25,10 +25,10 @@ const WAYS: [(&str, &str); 10] = [
     ("imported", "envFrom: [{configMapRef: {name: options}}]"),
     ("referred", "env: [{name: _JAVA_OPTIONS, valueFrom: {configMapKeyRef: {name: options, key: _JAVA_OPTIONS}}}]"),
 ];
-/// snug can read the heaps of this many, and set those of one more.
+/// snug can read the heaps of this many leading entries of [`WAYS`], and can also set the heap of the next entry.
 const READABLE: usize = 7;
 
-/// What the JVM prints of itself.
+/// Waits for the line in which the JVM logs its own heap settings, and returns it.
 fn reported(scene: &Scene, pod: &Value, container: &str) -> String {
     let line = || {
         let log = run("kubectl", &["logs", "--namespace", &scene.scope().0, name(pod), container]);
@@ -65,11 +65,11 @@ fn a_real_jvm_has_the_heap_that_snug_reads_and_after_a_drift_the_one_that_it_set
         scope.assert_snug("explain deployment/web", 0, why);
     }
 
-    let mut advice = recommendation("Deployment", "web", "{}");
-    advice["spec"]["containers"] = json!(WAYS.map(
+    let mut recommended = recommendation("Deployment", "web", "{}");
+    recommended["spec"]["containers"] = json!(WAYS.map(
         |(name, _)| json!({"name": name, "requests": {"memory": "256Mi"}, "heap": {"xms": "32Mi", "xmx": "96Mi"}})
     ));
-    scope.apply(advice);
+    scope.apply(recommended);
     scene.await_state("JVMHeapDrift");
     let limits = |pod: &Value| -> Vec<Value> {
         pod["spec"]["containers"]

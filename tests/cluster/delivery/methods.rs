@@ -10,13 +10,15 @@ const METHODS: [&str; 6] = [
     "recreate",
 ];
 
-/// The fates are in the order of [`METHODS`]. A policy's modes are set by a policy.
+/// Checks each apply method against its fate, in the order of [`METHODS`]. The methods `inplace` and `recreate` are
+/// policy modes, so a policy sets them instead of an annotation.
 pub fn check_table(prefix: &str, fates: [Fate; 6]) {
     side_by_side(prefix, METHODS.into_iter().zip(fates), |namespace, (method, fate)| {
         let web = web("Deployment", 2, SMALL);
-        let scene = match method.ends_with("Rollout") {
-            true => Scene::start(namespace, with_method(web, method)),
-            false => Scene::under_policy(namespace, web, method, ""),
+        let scene = if method.ends_with("Rollout") {
+            Scene::start(namespace, with_method(web, method))
+        } else {
+            Scene::under_policy(namespace, web, method, "")
         };
         scene.expect("cpu: 20m", fate);
     });

@@ -1,4 +1,5 @@
-//! Apply methods, fallbacks, boosts and bump-ups under a real kubelet. These tests share one Helm release, and run side by side.
+//! Tests apply methods, fallbacks, boosts and bump-ups under a real kubelet. These tests share one Helm release, and
+//! run side by side.
 //!
 //! A module named for a Kubernetes version runs on that version alone.
 
@@ -28,7 +29,7 @@ use crate::support::manifests::{annotated, container, merged, policy, recommenda
 use crate::support::{await_eq, await_true};
 use crate::{name, uids};
 
-/// `largestNode` lets a target past the one real node, for its kubelet to turn down.
+/// The shared release. `largestNode` lets a target exceed the one real node, so that its kubelet refuses the resize.
 static RELEASE: LazyLock<Release> = LazyLock::new(|| {
     let values = [
         "replicas=1",
@@ -40,22 +41,22 @@ static RELEASE: LazyLock<Release> = LazyLock::new(|| {
     Release::install(CHART, &values)
 });
 
-/// Held by a test that diverts snug's calls to the kubelet, or depends on their answers.
+/// A test holds this lock while it diverts snug's calls to the kubelet, or depends on the kubelet's answers.
 static KUBELET: Mutex<()> = Mutex::new(());
 
 const SMALL: &str = "requests: {cpu: 10m, memory: 16Mi}";
 
-/// One workload, `web`, alone in its namespace and ready.
+/// A ready workload named `web`, alone in its namespace.
 struct Scene {
     tenant: Tenant,
     kind: String,
     before: Vec<Value>,
 }
 
-/// What became of a scene's Pods.
+/// The expected effect of a Recommendation on a scene's Pods.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
-    /// Left as they were, for this reason.
+    /// The Pods are left as they were, for this reason.
     Held(&'static str),
     Resized,
     Evicted,
@@ -95,7 +96,7 @@ impl Scene {
         Self { before: tenant.0.await_ready_pods(replicas), tenant, kind }
     }
 
-    /// With no annotation to turn auto-deploy on.
+    /// Starts a scene in which an AutoscalingPolicy, and no annotation, turns auto-deploy on.
     fn under_policy(namespace: &str, web: Value, mode: &str, spec: &str) -> Self {
         let scene = Self::start(namespace, merged(web, "metadata: {annotations: {snug.dev/auto-deploy: null}}"));
         CLUSTER.apply(policy(namespace, mode, spec));
@@ -125,7 +126,7 @@ impl Scene {
         self.scope().await_state(&self.sizing_name(), reason);
     }
 
-    /// What the kubelet says that each ready Pod has.
+    /// Returns the value at `pointer` in the resources that the kubelet reports for each ready Pod.
     fn actual(&self, pointer: &str) -> Vec<Value> {
         let pods = self.scope().ready_pods().into_iter();
         pods.map(|pod| pod["status"]["containerStatuses"][0]["resources"].pointer(pointer).cloned().unwrap_or_default())
@@ -140,7 +141,7 @@ impl Scene {
         assert!(!RELEASE.logs().contains("is forbidden: User"), "the chart's RBAC is too narrow");
     }
 
-    /// Recommends the requests, and checks all that should and should not come of it.
+    /// Recommends the requests, and checks that the Pods, the Events and the template show this fate and no other.
     fn expect(&self, requests: &str, fate: Fate) {
         self.staying_up(|| {
             self.recommend(requests);

@@ -1,4 +1,5 @@
-//! Knative, Argo, KEDA and other controllers, as minimal CRDs that come after snug. The tests make what their controllers would.
+//! Tests workloads of Knative, Argo, KEDA and other controllers, with minimal CRDs that are installed after snug. The
+//! tests create the objects that the real controllers would.
 
 use std::sync::LazyLock;
 
@@ -17,13 +18,13 @@ fn start(namespace: &str, kinds: &[&str]) -> Tenant {
     Tenant::create(namespace)
 }
 
-/// A new CRD takes a moment to be served.
+/// Applies an object, and retries because a new CRD takes a moment to be served.
 fn create(scope: &Scope, object: Value) -> Value {
     await_true(|| scope.try_apply(object.clone()).is_ok());
     scope.apply(object)
 }
 
-fn made(kind: &str, name: &str, owner: &Value, replicas: usize) -> Value {
+fn owned_workload(kind: &str, name: &str, owner: &Value, replicas: usize) -> Value {
     let mut object = web(kind, replicas, SMALL);
     object["metadata"] = json!({"name": name, "ownerReferences": owned_by(owner)});
     object
@@ -35,7 +36,7 @@ fn await_cpu(scope: &Scope, expected: &[&str]) {
     await_eq(|| scope.ready_pods().iter().map(app).collect::<Vec<_>>(), expected);
 }
 
-/// Returns the Revision's Deployment.
+/// Creates a Revision of the Service as Knative would, and returns the Revision's Deployment.
 fn add_revision(scope: &Scope, service: &Value, name: &str) -> Value {
     let configuration = create(
         scope,
@@ -46,7 +47,7 @@ fn add_revision(scope: &Scope, service: &Value, name: &str) -> Value {
         json!({"kind": "Revision", "metadata": {"name": name, "ownerReferences": owned_by(&configuration)}}),
     );
     let labels = json!({"serving.knative.dev/service": "web", "serving.knative.dev/serviceUID": service["metadata"]["uid"], "serving.knative.dev/revision": name});
-    let mut deployment = made("Deployment", &format!("{name}-deployment"), &revision, 1);
+    let mut deployment = owned_workload("Deployment", &format!("{name}-deployment"), &revision, 1);
     for place in ["/metadata", "/spec/template/metadata"] {
         deployment.pointer_mut(place).unwrap()["labels"] = labels.clone();
     }
@@ -100,10 +101,10 @@ fn a_rollout_with_a_workload_ref_is_resized_and_restarted_through_restart_at() {
     let tenant = start("argo", &["Rollout"]);
     let scope = &tenant.0;
     let base = scope.apply(merged(web("Deployment", 0, SMALL), "{metadata: {name: base}, spec: {selector: {matchLabels: {base: a}}, template: {metadata: {labels: {base: a}}}}}"));
-    let borrowed = "spec: {template: null, workloadRef: {apiVersion: apps/v1, kind: Deployment, name: base}, strategy: {canary: {}}}";
-    let rollout = create(scope, merged(with_method(web("Rollout", 2, SMALL), "WebhookImmediateRollout"), borrowed));
+    let workload_ref = "spec: {template: null, workloadRef: {apiVersion: apps/v1, kind: Deployment, name: base}, strategy: {canary: {}}}";
+    let rollout = create(scope, merged(with_method(web("Rollout", 2, SMALL), "WebhookImmediateRollout"), workload_ref));
     scope.apply(merged(
-        made("ReplicaSet", "web-6d4b75", &rollout, 2),
+        owned_workload("ReplicaSet", "web-6d4b75", &rollout, 2),
         "spec: {template: {metadata: {labels: {rollouts-pod-template-hash: 6d4b75}}}}",
     ));
     let before = scope.await_ready_pods(2);
@@ -137,7 +138,7 @@ fn kedas_target_moves_on_the_scaled_object_and_goes_back() {
             "{{kind: ScaledObject, metadata: {{name: web}}, spec: {{scaleTargetRef: {{name: web}}, triggers: {triggers}}}}}"
         )),
     );
-    let pass_on = |percent: u32| {
+    let sync_hpa = |percent: u32| {
         let metric =
             format!("{{name: cpu, container: app, target: {{type: Utilization, averageUtilization: {percent}}}}}");
         let spec = yaml(&format!(
@@ -146,14 +147,14 @@ fn kedas_target_moves_on_the_scaled_object_and_goes_back() {
         let metadata = json!({"name": "keda-hpa-web", "ownerReferences": owned_by(&scaled)});
         scope.apply(json!({"kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": spec}))
     };
-    let hpa = pass_on(40);
+    let hpa = sync_hpa(40);
     scope.apply(recommendation("Deployment", "web", "cpu: 20m"));
     let value = || scope.get("ScaledObject", "web")["spec"]["triggers"][1]["metadata"]["value"].clone();
     await_eq(value, "80");
     scope.await_state("deployment-web", "HPATargetPending");
     assert_eq!(scope.get("HorizontalPodAutoscaler", "keda-hpa-web")["spec"], hpa["spec"]);
     assert_eq!(cpu(&scope.await_pod("web")), "40m");
-    pass_on(80);
+    sync_hpa(80);
     await_cpu(scope, &["20m"]);
 
     CLUSTER.patch("Namespace", "keda", yaml("metadata: {labels: {snug.dev/enabled: null}}"));
@@ -182,10 +183,12 @@ fn any_controller_can_be_named_and_an_operators_template_is_left_alone() {
     await_cpu(scope, &["10m"]);
     scope.delete("Pod", name(&pod));
 
-    // snug may not read Gadgets, and need not.
+    // snug has no permission to read Gadgets, and needs none to size a StatefulSet that a Gadget owns.
     let gadget = create(scope, yaml("{kind: Gadget, metadata: {name: operator}}"));
-    let operated =
-        annotated(made("StatefulSet", "db", &gadget, 1), "auto-deploy: 'true', apply.method: PatchImmediateRollout");
+    let operated = annotated(
+        owned_workload("StatefulSet", "db", &gadget, 1),
+        "auto-deploy: 'true', apply.method: PatchImmediateRollout",
+    );
     let operated = scope.apply(operated);
     scope.apply(recommendation("Gadget", "operator", "cpu: 40m"));
     await_cpu(scope, &["40m"]);

@@ -1,4 +1,4 @@
-//! Two replicas through one fault after another, while Pods are created. `make faults` prints the table of results.
+//! Puts two replicas through one fault after another while Pods are created. `make faults` prints the results table.
 
 mod replicas;
 mod service;
@@ -28,7 +28,7 @@ struct Scene {
     prometheus: (Prometheus, Service),
 }
 
-/// Each returns once the fault has had its effect and is over.
+/// Injects a fault, and returns once the fault has had its effect and is over.
 type Fault = fn(&mut Scene, &Traffic);
 const FAULTS: [(&str, Fault); 11] = [
     ("`kill -9` the leader", |scene, _| scene.replicas.kill_the_leader()),
@@ -44,13 +44,13 @@ const FAULTS: [(&str, Fault); 11] = [
     ("Take Prometheus away", take_prometheus_away),
 ];
 
-/// Those in which the API server may fail to reach a webhook, and so lets Pods through as they are.
+/// Words that name the faults during which the API server may fail to reach the webhook, and so admits Pods unsized.
 const MAY_MISS_PODS: [&str; 4] = ["kill", "Freeze", "Restart", "caBundle"];
 
 #[test]
 fn no_fault_fails_a_pod_loses_a_baseline_or_makes_two_leaders() {
     add_node();
-    let past = ["measured", "newcomer"].map(|app| Past::of("faults", &format!("{app}-6d4b75cb6d-x2x4z"), 0..DAY, 1.0));
+    let past = ["measured", "newcomer"].map(|app| Past::new("faults", &format!("{app}-6d4b75cb6d-x2x4z"), 0..DAY, 1.0));
     let (prometheus, relay) = (Prometheus::start("127.0.0.1", &past, "{}", &[]), Service::start());
     relay.route_to([prometheus.port]);
     let replicas = Replicas::start(format!("--prometheus-url=http://127.0.0.1:{}", relay.port));
@@ -91,7 +91,7 @@ fn no_fault_fails_a_pod_loses_a_baseline_or_makes_two_leaders() {
 }
 
 impl Scene {
-    /// snug works if a new Recommendation reaches a running Pod, and new Pods are sized.
+    /// Waits for proof that snug works: a new Recommendation reaches a running Pod, and new Pods are sized.
     fn await_a_change(&self, traffic: &Traffic, millicores: u32) {
         let (scope, size) = (&self.scope, format!("{millicores}m"));
         scope.apply(recommendation("Deployment", "web", &format!("cpu: {size}")));
@@ -117,7 +117,7 @@ impl Scene {
     }
 }
 
-/// It wakes up to a change that it would act on.
+/// Changes a Recommendation while the leader is frozen, so that it has something to act on wrongly when it resumes.
 fn freeze_the_leader(Scene { scope, replicas, .. }: &mut Scene, _: &Traffic) {
     replicas.freeze_the_leader(|| _ = scope.apply(recommendation("Deployment", "web", "cpu: 215m")));
 }
@@ -153,13 +153,14 @@ fn delete_the_lease(_: &mut Scene, _: &Traffic) {
 fn recreate_a_workload(Scene { scope, baseline, .. }: &mut Scene, _: &Traffic) {
     scope.delete("Deployment", "web");
     *baseline = "120m";
-    let mut namesake = workload("Deployment", "web");
-    namesake["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = (*baseline).into();
-    let uid = scope.apply(namesake)["metadata"]["uid"].take();
+    let mut recreated = workload("Deployment", "web");
+    recreated["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = (*baseline).into();
+    let uid = scope.apply(recreated)["metadata"]["uid"].take();
     await_eq(|| scope.get("Sizing", "deployment-web")["metadata"]["ownerReferences"][0]["uid"].clone(), uid);
 }
 
-/// A new workload's past is read at once, so the loss shows without waiting for the next slot.
+/// Adds a workload while Prometheus is unreachable. snug reads a new workload's history at once, so the outage shows
+/// without a wait for the next time slot.
 fn take_prometheus_away(Scene { scope, prometheus: (prometheus, relay), .. }: &mut Scene, _: &Traffic) {
     await_true(|| scope.computed("measured").is_object());
     let before = scope.computed("measured");

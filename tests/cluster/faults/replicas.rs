@@ -1,4 +1,4 @@
-//! Two snugs with every role behind one webhook address, each calling the API server through a proxy of its own.
+//! Runs two snugs with every role behind one webhook address. Each calls the API server through its own proxy.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -38,7 +38,7 @@ impl Replicas {
         self.service.route_to([first, 1 - first].map(|index| self.snugs[index].https));
     }
 
-    /// Another takes its place, as under a Deployment.
+    /// Kills the leader and starts a replacement, as a Deployment would.
     pub fn kill_the_leader(&mut self) {
         let leader = self.leader();
         self.snugs[leader].signal("KILL");
@@ -46,7 +46,8 @@ impl Replicas {
         self.route_to(1 - leader);
     }
 
-    /// It is the one that admits, and no probe takes it out of the Service.
+    /// Stops the leader until the other replica takes over, and then resumes it. Admission requests keep going to the
+    /// stopped leader, as if no probe took it out of the Service.
     pub fn freeze_the_leader(&mut self, meanwhile: impl FnOnce()) {
         let leader = self.leader();
         self.service.route_to([]);
@@ -66,7 +67,7 @@ impl Replicas {
         }
     }
 
-    /// The watches are expired too, or they would carry on.
+    /// Answers every call with 429 until the leader loses its Lease. Open watches are expired, or they would carry on.
     pub fn throttle(&mut self) {
         let leader = self.leader();
         for proxy in &self.proxies {
@@ -83,10 +84,10 @@ impl Replicas {
 
     /// Every write but the webhook's own must come from the replica that wrote the Lease last.
     pub fn assert_only_the_holder_has_acted(&self, fault: &str) {
-        let of =
+        let calls_by =
             |replica: usize| self.proxies[replica].calls_since(self.began).into_iter().map(move |call| (call, replica));
         let mut writes: Vec<(Call, usize)> =
-            of(0).chain(of(1)).filter(|(call, _)| call.is_write && call.has_succeeded).collect();
+            calls_by(0).chain(calls_by(1)).filter(|(call, _)| call.is_write && call.has_succeeded).collect();
         writes.sort_by_key(|(call, _)| call.at);
         let (mut holder, mut acts) = (None, 0);
         for (call, replica) in writes {

@@ -31,7 +31,7 @@ impl Service {
         Self { port, endpoints, emptied, _runtime: runtime }
     }
 
-    /// The first that accepts gets a connection. With none, those that are open are cut too.
+    /// Sets the endpoints. A connection goes to the first that accepts it. An empty list also closes open connections.
     pub fn route_to(&self, ports: impl IntoIterator<Item = u16>) {
         let mut endpoints = self.endpoints.lock();
         *endpoints = ports.into_iter().collect();

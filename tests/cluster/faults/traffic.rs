@@ -1,4 +1,4 @@
-//! Creates Pods, and counts how that goes.
+//! Creates Pods, and counts those that are created, left unsized or refused.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,7 +14,7 @@ pub struct Traffic {
     scope: Scope,
     pod: Value,
     tally: Mutex<Tally>,
-    /// A failure then counts only if it is a webhook's.
+    /// While this is set, a failure to create a Pod counts only if a webhook caused it.
     pub is_server_down: AtomicBool,
 }
 

@@ -5,7 +5,7 @@ use crate::support::manifests::{recommendation, workload};
 use crate::support::{await_eq, await_true, run};
 use crate::{ca_bundle, cpu};
 
-/// How many certificates the replica that has served the fewest has served.
+/// Counts the certificates that each replica has served, and returns the lowest count.
 fn certificates_served() -> usize {
     let pods = Scope(HOME.into()).list("Pod");
     let logs = pods.iter().map(|pod| run("kubectl", &["logs", "--namespace", HOME, crate::name(pod)]));
@@ -27,7 +27,7 @@ fn no_pod_is_missed_through_an_upgrade_and_a_rotation() {
         release.upgrade(CHART, &["podAnnotations.release=next"]);
         assert_eq!((ca_bundle(), is_older()), (bundle.clone(), false));
 
-        // These Pods find the certificate too old, and rotate it while the others are still serving.
+        // The new Pods find the certificate too old, and rotate it while the old Pods are still serving.
         release.upgrade(CHART, &["certificate.lifetime=21s"]);
         await_true(|| certificates_served() >= 2 && !ca_bundle().contains(&bundle));
         // Only a new connection checks a certificate, and replacing the Pods forces some.

@@ -1,4 +1,4 @@
-//! A whole cluster with a real kubelet, and snug installed in it as Pods.
+//! Tests on a whole cluster with a real kubelet, where snug is installed and runs as Pods.
 
 mod install;
 pub mod resize;
@@ -37,7 +37,7 @@ impl Release {
         release
     }
 
-    /// Returns when the old Pods have gone too.
+    /// Installs or upgrades the release, and waits until the old Pods have gone too.
     fn upgrade(&self, chart: &str, values: &[&str]) {
         let values = values.iter().flat_map(|value| ["--set", value]);
         let command =
@@ -56,14 +56,15 @@ impl Drop for Release {
         let logs = self.logs();
         run("helm", &["uninstall", "snug", "--namespace", HOME, "--wait"]);
         await_eq(|| Scope(HOME.into()).list("Pod").len(), 0);
-        match std::thread::panicking() {
-            true => eprintln!("snug's logs:\n{logs}"),
-            false => assert!(!logs.contains("is forbidden: User"), "the chart's RBAC is too narrow:\n{logs}"),
+        if std::thread::panicking() {
+            eprintln!("snug's logs:\n{logs}");
+        } else {
+            assert!(!logs.contains("is forbidden: User"), "the chart's RBAC is too narrow:\n{logs}");
         }
     }
 }
 
-/// A labelled namespace whose Pods leave the node afterwards.
+/// A namespace with snug enabled. Dropping the value deletes the namespace, so that its Pods leave the node.
 pub struct Tenant(pub Scope);
 
 impl Tenant {

@@ -6,7 +6,7 @@ use crate::support::manifests::{container, merged, recommendation, workload, yam
 use crate::support::{await_eq, run};
 use crate::{cpu, name, resources};
 
-/// The container's CPU shares, CPU quota and memory limit, as it sees them.
+/// Reads the CPU shares, CPU quota and memory limit from inside the container.
 pub fn cgroup(scope: &Scope, pod: &Value, container: &str) -> Vec<i64> {
     let script = "cd /sys/fs/cgroup && cat cpu/cpu.shares cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes";
     let printed = run(
@@ -39,12 +39,12 @@ fn pods_start_at_their_size_and_reach_a_new_one_without_a_restart() {
     let _release = Release::install(CHART, &[]);
     let tenant = Tenant::create("resize");
     let scope = &tenant.0;
-    let advice = |app: &str, proxy: &str| {
+    let recommending = |app: &str, proxy: &str| {
         let containers =
             format!("spec: {{containers: [{{name: app, requests: {app}}}, {{name: proxy, requests: {proxy}}}]}}");
         merged(recommendation("Deployment", "web", "{}"), &containers)
     };
-    scope.apply(advice("{cpu: 125m, memory: 100Mi}", "{cpu: 25m}"));
+    scope.apply(recommending("{cpu: 125m, memory: 100Mi}", "{cpu: 25m}"));
     await_eq(|| scope.reason("Recommendation", "web", "Accepted"), "WorkloadNotFound");
     let proxy = merged(
         container("proxy", "{requests: {cpu: 10m}, limits: {cpu: 200m, memory: 32Mi}}"),
@@ -55,7 +55,7 @@ fn pods_start_at_their_size_and_reach_a_new_one_without_a_restart() {
     assert_eq!(pod["metadata"]["generation"].as_i64().unwrap_or(1), 1, "it was resized, not sized at admission");
     assert_eq!(cgroup(scope, &pod, "app"), [128, -1, 200 << 20]);
 
-    scope.apply(advice("{cpu: 250m, memory: 150Mi}", "{cpu: 125m}"));
+    scope.apply(recommending("{cpu: 250m, memory: 150Mi}", "{cpu: 125m}"));
     await_target(scope, "deployment-web", "375m");
     assert_eq!(cgroup(scope, &pod, "app"), [256, -1, 300 << 20]);
     assert_eq!(cgroup(scope, &pod, "proxy"), [128, 25_000, 32 << 20]);
@@ -101,7 +101,7 @@ fn with_the_roles_split_a_guaranteed_pod_that_predates_its_recommendation_shrink
 
 #[test]
 fn what_cannot_be_done_in_place_is_held_or_withdrawn_and_restarts_nothing() {
-    // A node that does not exist lets the target past the cap, for the kubelet to turn down.
+    // `largestNode` claims a larger node than exists, so snug does not cap the target and the kubelet refuses it.
     let _release = Release::install(CHART, &["replicas=1", "settings.largestNode.cpu=4000"]);
     let tenant = Tenant::create("held");
     let scope = &tenant.0;

@@ -25,7 +25,7 @@ fn a_release_stores_every_state() {
     assert_eq!(missing(STATES, &release.stored()), [""; 0]);
 }
 
-/// Drops what describes the machine, and what is large and means nothing to snug.
+/// Drops the fields that describe the capturing machine, and large fields that snug does not read.
 fn portable(mut object: Value) -> Value {
     let kind = object["kind"].as_str().unwrap().to_owned();
     let metadata = object["metadata"].as_object_mut().unwrap();
@@ -38,9 +38,9 @@ fn portable(mut object: Value) -> Value {
     let status = object["status"].clone();
     match kind.as_str() {
         "Node" => {
-            let room = json!({"cpu": status["allocatable"]["cpu"], "memory": "16Gi", "pods": "110"});
+            let capacity = json!({"cpu": status["allocatable"]["cpu"], "memory": "16Gi", "pods": "110"});
             let node_info = json!({"kubeletVersion": status["nodeInfo"]["kubeletVersion"]});
-            object["status"] = json!({"allocatable": room, "capacity": room, "nodeInfo": node_info});
+            object["status"] = json!({"allocatable": capacity, "capacity": capacity, "nodeInfo": node_info});
         }
         "Pod" => {
             let addresses = json!({"hostIP": null, "hostIPs": null, "podIP": null, "podIPs": null});

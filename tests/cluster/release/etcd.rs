@@ -16,7 +16,7 @@ use crate::support::{await_eq, await_true, run};
 const ORDER: [&str; 8] =
     ["Namespace", "Node", "ServiceAccount", "Pod", "ReplicaSet", "ControllerRevision", "Deployment", "StatefulSet"];
 
-/// The objects as they were put in, with their times moved to the present. Dropping it removes them from the cluster.
+/// The loaded objects, with their times moved to the present. Dropping this value removes them from the cluster.
 pub struct Loaded(pub Vec<Value>);
 
 pub fn load(release: &Release) -> Loaded {

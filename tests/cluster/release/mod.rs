@@ -19,7 +19,8 @@ use crate::support::stand_in::{StandIn, serve};
 pub const TENANT: &str = "released";
 pub const HOME: &str = "released-snug";
 
-/// On each workload and autoscaler: what its owner wrote, so that a restore is not judged by snug's own records.
+/// The annotation that records what the owner of a workload or an autoscaler wrote, so that a restore is not judged by
+/// snug's own records.
 pub const AS_WRITTEN: &str = "example.com/as-written";
 
 const CLUSTER_KINDS: [&str; 5] = ["Namespace", "Node", "AutoscalingPolicy", "RecommendationPolicy", "MetricProfile"];
@@ -52,7 +53,7 @@ fn install_kinds() {
     await_true(|| request("GET", &scaled_objects, "application/json", &Value::Null).is_ok());
 }
 
-/// Every object that snug stores or decides from, in the two namespaces and the cluster.
+/// Lists every object that snug stores or decides from, in the two namespaces and at cluster scope.
 pub fn live_objects() -> Vec<Value> {
     let places = [("", &CLUSTER_KINDS[..]), (HOME, &HOME_KINDS), (TENANT, &TENANT_KINDS)];
     let mut objects = Vec::new();
@@ -69,9 +70,9 @@ pub fn live_objects() -> Vec<Value> {
     objects
 }
 
-/// Has a day of usage for `measured`, which is a JVM, and for `monitored`.
+/// Starts a Prometheus with a day of usage for the workloads `measured`, which is a JVM, and `monitored`.
 pub fn start_prometheus() -> Prometheus {
-    let past = |app: &str| Past::of(TENANT, &format!("{app}-6d4b75cb6d-x2x4z"), 0..DAY, 1.0);
+    let past = |app: &str| Past::new(TENANT, &format!("{app}-6d4b75cb6d-x2x4z"), 0..DAY, 1.0);
     let jvm = past("measured");
     let gauges = [
         (r#"jvm_memory_used_bytes{area="heap","#, 120),

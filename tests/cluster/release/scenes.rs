@@ -1,5 +1,5 @@
-//! How each workload of the capture reaches its state. Every wait that a state is in the middle of lasts long enough for
-//! a test to start over it.
+//! Leads each workload of the capture to its state. A state that is in the middle of a wait, such as a soak, has long
+//! enough left for a later test to start snug over it.
 
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use crate::support::{await_eq, await_true, run};
 const USUAL: &str = "{requests: {cpu: 20m, memory: 16Mi}, limits: {memory: 64Mi}}";
 const BOOST: &str =
     "startup-boost.enabled: 'true', startup-boost.cpu.multiplier: '2', startup-boost.max-boost-duration: 1h";
-/// `largestNode` lets a target past the one real node, for its kubelet to turn down.
+/// `largestNode` lets a target exceed the one real node, so that its kubelet refuses the resize.
 const SETTINGS: &str = "limiterQuotaPerWindow: 300\nlargestNode: {cpu: 4000}\nreconciliation: {mode: Continuous}\n";
 
 pub fn play_all() {
@@ -25,9 +25,9 @@ pub fn play_all() {
     let scope = &Scope::create(TENANT, true);
     scope.apply(yaml("{kind: ResourceQuota, metadata: {name: roomy}, spec: {hard: {requests.cpu: '100000'}}}"));
     await_true(|| scope.get("ResourceQuota", "roomy")["status"]["used"].is_object());
-    // The webhook that opens the breaker would undo every other workload's size too.
+    // This scene runs alone, because the webhook that opens the breaker would undo every other workload's size too.
     breaker_open(scope);
-    // A restart would wait for the rollouts that never end.
+    // This scene runs early, because its restart would otherwise wait for other scenes' rollouts, which never end.
     restarted(scope);
     let scenes = [
         admitted,
@@ -47,8 +47,8 @@ pub fn play_all() {
         unused_policies,
     ];
     std::thread::scope(|threads| scenes.into_iter().for_each(|scene| _ = threads.spawn(move || scene(scope))));
-    // A resize that does not fit keeps the scheduler from placing any more Pods.
-    without_room(scope);
+    // This scene runs last, because a resize that does not fit keeps the scheduler from placing any more Pods.
+    without_node_capacity(scope);
     set_cluster_settings(&format!("{SETTINGS}enableNewWorkloadsProactiveUpdate: true\n"));
 }
 
@@ -162,7 +162,7 @@ fn guarded(scope: &Scope) {
 }
 
 fn backed_off(scope: &Scope) {
-    // The pause lets the runtime hear of the kill before the exit.
+    // The script's `sleep 1` lets the container runtime notice the OOM kill before the container exits.
     let script = "while sleep 4; do dd if=/dev/zero of=/dev/null bs=40M count=1 || { sleep 1; exit 137; }; done";
     let mut app = container("app", USUAL);
     app["command"] = json!(["sh", "-c", script]);
@@ -177,9 +177,9 @@ fn backed_off(scope: &Scope) {
 
 /// A readiness gate that stays shut keeps each boost on.
 fn boosted(scope: &Scope) {
-    let mut advice = recommendation("Deployment", "mid-boost", "cpu: 10m");
-    advice["spec"]["containers"][0]["startup"] = json!({"cpu": "50m"});
-    scope.apply(advice);
+    let mut recommended = recommendation("Deployment", "mid-boost", "cpu: 10m");
+    recommended["spec"]["containers"][0]["startup"] = json!({"cpu": "50m"});
+    scope.apply(recommended);
     scale_up(scope, gated(deployment("mid-boost", 1, BOOST)), "Ready", "AtTarget");
 
     boost_again(scope, "boosted-again");
@@ -259,17 +259,17 @@ fn scaled(scope: &Scope) {
         "{kind: ScaledObject, metadata: {name: keda}, spec: {scaleTargetRef: {name: keda},
           triggers: [{type: cpu, metricType: Utilization, metadata: {value: '40', containerName: app}}]}}",
     )));
-    let pass_on = |percent: u32| {
+    let sync_hpa = |percent: u32| {
         let metric = format!("{{name: cpu, container: app, {}}}", target(percent));
-        let mut made = hpa("keda", format!("{{type: ContainerResource, containerResource: {metric}}}"));
-        made["metadata"]["ownerReferences"] = owned_by(&scaled_object);
-        scope.apply(made);
+        let mut owned_hpa = hpa("keda", format!("{{type: ContainerResource, containerResource: {metric}}}"));
+        owned_hpa["metadata"]["ownerReferences"] = owned_by(&scaled_object);
+        scope.apply(owned_hpa);
     };
-    pass_on(40);
+    sync_hpa(40);
     start(scope, deployment("keda", 1, PRESERVE));
     recommend(scope, "keda", "cpu: 10m");
     await_states("keda");
-    pass_on(80);
+    sync_hpa(80);
     await_ready_reason(scope, "keda", "AtTarget");
 }
 
@@ -280,9 +280,9 @@ fn jvms(scope: &Scope) {
         java["env"] = json!([{"name": "_JAVA_OPTIONS", "value": options}]);
         with_container(deployment(app, 1, ""), java)
     };
-    let mut advice = recommendation("Deployment", "jvm", "memory: 256Mi");
-    advice["spec"]["containers"][0]["heap"] = json!({"xms": "32Mi", "xmx": "96Mi"});
-    scope.apply(advice);
+    let mut recommended = recommendation("Deployment", "jvm", "memory: 256Mi");
+    recommended["spec"]["containers"][0]["heap"] = json!({"xms": "32Mi", "xmx": "96Mi"});
+    scope.apply(recommended);
     scale_up(scope, jvm("jvm", "-Xms64m -Xmx300m"), "Ready", "AtTarget");
     shrink(scope, jvm("jvm-share", "-XX:MaxRAMPercentage=50"));
 }
@@ -336,7 +336,7 @@ fn measured(scope: &Scope) {
     }
 }
 
-/// These select nothing, and have the fields that the other policies leave out.
+/// Creates policies that select nothing, to store the fields that the other policies leave out.
 fn unused_policies(_: &Scope) {
     CLUSTER.apply(policy(
         "unused",
@@ -356,7 +356,7 @@ fn unused_policies(_: &Scope) {
     ));
 }
 
-fn without_room(scope: &Scope) {
+fn without_node_capacity(scope: &Scope) {
     let settings = "apply.method: inplace, apply.fallback: hold, apply.resize-timeout: 1h";
     ["resize-failed", "mid-resize"].iter().for_each(|app| _ = start(scope, deployment(app, 1, settings)));
     recommend(scope, "resize-failed", "cpu: 3000");

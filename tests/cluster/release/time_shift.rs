@@ -1,4 +1,4 @@
-//! Moves stored objects forward in time, so that a soak, a boost or a back-off has as long to run as when it was stored.
+//! Moves stored objects forward in time, so that a soak, a boost or a back-off has as long left as when it was stored.
 //!
 //! A hash of a time cannot be moved, so snug may count a Pod's last OOM kill once more.
 
@@ -22,7 +22,7 @@ pub fn shifted(object: &Value, stored_at: Timestamp, now: Timestamp) -> Value {
     object
 }
 
-/// Works on the text, because times are also inside annotations and messages. A fraction of a second stays as it is.
+/// Shifts every time in the text, including those in annotations and messages. A fraction of a second stays as it is.
 fn shift_timestamps(text: &str, by: i64) -> String {
     const FORMAT: &str = "%Y-%m-%dT%H:%M:%S";
     const LENGTH: usize = "2026-01-01T00:00:00".len();

@@ -1,4 +1,4 @@
-use super::{BURNT, THREE_MINUTES, burner};
+use super::{BURNER_REQUESTS, RECOMMENDATION_TIMEOUT, burner};
 use crate::node::{CHART, Release, Tenant};
 use crate::support::api::Scope;
 use crate::support::{await_eq, await_true, await_within, run};
@@ -11,17 +11,20 @@ fn a_container_gets_a_recommendation_that_matches_its_use_and_outlives_a_restart
     let scope = &tenant.0;
     scope.apply(burner());
     let pod = tenant.await_running("burner");
-    await_within(THREE_MINUTES, || scope.computed("burner").is_null(), false);
+    await_within(RECOMMENDATION_TIMEOUT, || scope.computed("burner").is_null(), false);
     let requests = scope.computed("burner")["requests"].clone();
-    assert!(is_near(&requests, BURNT, 0.2), "{requests}");
+    assert!(is_near(&requests, BURNER_REQUESTS, 0.2), "{requests}");
     scope.await_recommender("burner", "Preliminary");
     scope.await_state("deployment-burner", "LearningPeriod");
     scope.assert_snug("explain deployment/burner", 0, "app: cpu: p95 of");
 
-    // With no Pod there is no new usage, so what comes back can only come from the saved history.
+    // Once the Pod is gone there is no new usage, so a Recommendation that returns must come from the saved history.
     scope.assert_snug("apply deployment/burner --wait", 0, "");
     let resized = scope.get("Pod", name(&pod));
-    assert!(is_near(&resized["status"]["containerStatuses"][0]["resources"]["requests"], BURNT, 0.2), "{resized}");
+    assert!(
+        is_near(&resized["status"]["containerStatuses"][0]["resources"]["requests"], BURNER_REQUESTS, 0.2),
+        "{resized}"
+    );
     assert_eq!(uids(&scope.ready_pods()), uids(&[pod]));
     scope.patch("Deployment", "burner", serde_json::json!({"spec": {"replicas": 0}}));
     scope.await_pods("burner", 0);
@@ -32,5 +35,5 @@ fn a_container_gets_a_recommendation_that_matches_its_use_and_outlives_a_restart
     scope.delete("Recommendation", "snug-deployment-burner");
     run("kubectl", &["scale", "deployment/snug", "--namespace", &home.0, "--replicas", "1"]);
     await_eq(observed, from);
-    assert!(is_near(&scope.computed("burner")["requests"], BURNT, 0.2));
+    assert!(is_near(&scope.computed("burner")["requests"], BURNER_REQUESTS, 0.2));
 }

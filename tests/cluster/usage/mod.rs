@@ -1,4 +1,4 @@
-//! Recommendations from a real kubelet's usage. Each module has a cluster to itself.
+//! Tests Recommendations that are computed from a real kubelet's usage. Each module has a cluster to itself.
 
 mod embedded;
 mod prometheus;
@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use crate::support::manifests::{container, workload};
 
-const THREE_MINUTES: Duration = Duration::from_secs(180);
-/// What [`burner`] uses, with the buffers of `balanced`.
-const BURNT: [f64; 2] = [150.0 * 1.1, 61.0 * 1.2];
+const RECOMMENDATION_TIMEOUT: Duration = Duration::from_secs(180);
+/// The millicores and mebibytes that [`burner`] uses, with the buffers of the preset `balanced` added.
+const BURNER_REQUESTS: [f64; 2] = [150.0 * 1.1, 61.0 * 1.2];
 
-/// Its limit holds a busy loop at 150m, and it keeps 60Mi in use.
+/// Builds a Deployment whose CPU limit holds a busy loop at 150m, and which keeps 60Mi in use.
 fn burner() -> Value {
     let mut app = container("app", "{requests: {cpu: 140m, memory: 32Mi}, limits: {cpu: 150m, memory: 256Mi}}");
     app["command"] = json!(["sh", "-c", "head -c 60m /dev/zero > /dev/shm/held; trap exit TERM; while :; do :; done"]);

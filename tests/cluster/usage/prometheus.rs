@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{BURNT, THREE_MINUTES, burner};
+use super::{BURNER_REQUESTS, RECOMMENDATION_TIMEOUT, burner};
 use crate::node::{CHART, Release, Tenant};
 use crate::prometheus::{DAY, Past, Prometheus, balanced, usage};
 use crate::support::api::Scope;
@@ -11,7 +11,7 @@ use crate::support::{await_true, await_within, run};
 use crate::{is_near, uids};
 
 const HOST: &str = "10.96.0.1";
-/// bcrypt, of `sesame`.
+/// The bcrypt hash of the password `sesame`.
 const HASH: &str = "$2b$04$RjQFeM1D/TMymEo3nEss0.blW9GJpXJ0R8YutmsicjlDZFbT38Xoa";
 
 #[test]
@@ -30,11 +30,11 @@ fn a_week_old_workload_is_resized_unasked_and_a_new_one_is_measured_from_a_scrap
         "tls_config": {"insecure_skip_verify": true, "cert_file": format!("{lab}/client.crt"), "key_file": format!("{lab}/client.key")},
         "static_configs": [{"targets": [format!("{HOST}:10250")], "labels": {"cluster": "lab"}}],
     }]});
-    let elsewhere = Past::of("scraped", "web-7f9c6b5d4-zzzzz", 0..DAY, 5.0);
+    let elsewhere = Past::new("scraped", "web-7f9c6b5d4-zzzzz", 0..DAY, 5.0);
     let past = [
-        Past::of("scraped", "web-6d4b75cb6d-x2x4z", 600..8 * DAY, 1.0),
-        Past::of("scraped", "web-7f9c6b5d4-b7k2m", 0..620, 1.0),
-        Past::of("scraped", "web-api-6d4b75cb6d-x2x4z", 0..DAY, 3.0),
+        Past::new("scraped", "web-6d4b75cb6d-x2x4z", 600..8 * DAY, 1.0),
+        Past::new("scraped", "web-7f9c6b5d4-b7k2m", 0..620, 1.0),
+        Past::new("scraped", "web-api-6d4b75cb6d-x2x4z", 0..DAY, 3.0),
         Past { labels: elsewhere.labels.replace(r#""lab""#, r#""other""#), ..elsewhere },
     ];
     let prometheus =
@@ -75,7 +75,7 @@ fn a_week_old_workload_is_resized_unasked_and_a_new_one_is_measured_from_a_scrap
         scope.computed("web")
     );
 
-    await_within(THREE_MINUTES + Duration::from_secs(60), || scope.computed("burner").is_null(), false);
-    assert!(is_near(&scope.computed("burner")["requests"], BURNT, 0.2), "{}", scope.computed("burner"));
+    await_within(RECOMMENDATION_TIMEOUT + Duration::from_secs(60), || scope.computed("burner").is_null(), false);
+    assert!(is_near(&scope.computed("burner")["requests"], BURNER_REQUESTS, 0.2), "{}", scope.computed("burner"));
     assert!(!release.logs().contains("sesame"));
 }

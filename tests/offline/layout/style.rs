@@ -17,12 +17,12 @@ pub fn filters_that_ignore_their_item(sources: &Sources) -> Vec<String> {
 }
 
 pub fn functions_called_of(sources: &Sources) -> Vec<String> {
-    let advice = "needs a name that says what it does, such as new, from_x or a verb";
-    find(sources, advice, |tokens| function_name(tokens) == Some("of"))
+    let complaint = "needs a name that says what it does, such as new, from_x or a verb";
+    find(sources, complaint, |tokens| function_name(tokens) == Some("of"))
 }
 
 /// Names the file, and the last function to begin, at each place where `is_match` holds.
-fn find(sources: &Sources, advice: &str, is_match: impl Fn(&[Token]) -> bool) -> Vec<String> {
+fn find(sources: &Sources, complaint: &str, is_match: impl Fn(&[Token]) -> bool) -> Vec<String> {
     let mut found = Vec::new();
     for (file, text) in sources {
         let mut place = file.clone();
@@ -31,7 +31,7 @@ fn find(sources: &Sources, advice: &str, is_match: impl Fn(&[Token]) -> bool) ->
                 place = format!("{file}: fn {name}");
             }
             if is_match(tokens) {
-                found.push(format!("{place} {advice}"));
+                found.push(format!("{place} {complaint}"));
             }
         });
     }
