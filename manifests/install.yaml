@@ -1967,6 +1967,7 @@ spec:
                           hasMore:
                             description: Whether further steps follow before the Recommendation
                               is reached.
+                            nullable: true
                             type: boolean
                         required:
                         - at
@@ -3578,6 +3579,7 @@ spec:
                       hasMore:
                         description: Whether further steps follow before the Recommendation
                           is reached.
+                        nullable: true
                         type: boolean
                     required:
                     - at

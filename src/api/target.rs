@@ -95,8 +95,8 @@ pub struct StepStart {
     pub at: Time,
     pub from: Sizes,
     /// Whether further steps follow before the Recommendation is reached.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_more: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub has_more: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,7 +117,7 @@ pub struct Budget {
 
 impl Target {
     pub fn has_more_steps(&self) -> bool {
-        self.step.as_ref().is_some_and(|step| step.has_more)
+        self.step.as_ref().is_some_and(|step| step.has_more == Some(true))
     }
 
     /// Whether both targets' steps began at the same time, from the same requests.
@@ -129,7 +129,7 @@ impl Target {
     /// Fills in `step.hasMore`, which a Sizing from the first release records only as a note.
     pub fn migrate(&mut self) {
         if let Some(step) = &mut self.step {
-            step.has_more |= self.adjustments.iter().any(|note| note.reason == "IncrementalStep");
+            step.has_more.get_or_insert_with(|| self.adjustments.iter().any(|note| note.reason == "IncrementalStep"));
         }
     }
 

@@ -1,5 +1,5 @@
-//! All that the applier needs of the world. `kubernetes` provides it for real, and the simulation in memory, so both run
-//! the same worker and the same executor.
+//! All that the applier needs of the world. `kubernetes` provides it for real, and the simulation in memory, so both
+//! run the same worker and the same executor.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
@@ -74,8 +74,8 @@ pub enum ApiWrite<'a> {
         resource_version: &'a str,
         patch: &'a TemplatePatch,
     },
-    /// Removes snug from the field managers of an object that it has just put back as it was. Otherwise the owner's next
-    /// server-side apply would conflict with a snug that is long gone.
+    /// Removes snug from the field managers of an object that it has just put back as it was. Otherwise the owner's
+    /// next server-side apply would conflict with a snug that is long gone.
     ReleaseFields {
         kind: Kind,
         written: &'a ObjectMeta,

@@ -24,7 +24,8 @@ pub struct Connection {
     /// The kubeconfig context
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// The namespace. For serve, snug's own [default: snug-system]; for plan and validate, that of objects which name none
+    /// The namespace. For serve, snug's own [default: snug-system]; for plan and validate, that of objects which name
+    /// none
     #[arg(short, long, global = true, value_name = "NAME", value_parser = dns_label)]
     pub namespace: Option<String>,
     /// Look in every namespace

@@ -92,8 +92,10 @@ impl Watcher {
                 }
                 Err(watcher::Error::InitialListFailed(error)) => return Err(root_cause(&error)),
                 // A broken connection says nothing about the kind, so the watch resumes after the back-off.
-                Err(watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error))
-                    if !matches!(error, kube::Error::Api(_)) => {}
+                Err(
+                    ref
+                    failure @ (watcher::Error::WatchStartFailed(ref error) | watcher::Error::WatchFailed(ref error)),
+                ) if !matches!(error, kube::Error::Api(_)) => self.report(&kind, failure),
                 // The objects that were listed stay in use until a list fails too.
                 Err(_) => break,
             }

@@ -157,7 +157,7 @@ impl Watcher {
         cached
     }
 
-    fn report(&self, kind: &Kind, error: &watcher::Error) {
+    pub(super) fn report(&self, kind: &Kind, error: &watcher::Error) {
         self.metrics.watch_errors.count([kind.label()]);
         if list_status(error) == Some(404) {
             warn!(kind = kind.name(), "a CRD is missing; run: snug crds | kubectl apply --server-side -f -");

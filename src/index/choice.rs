@@ -51,9 +51,9 @@ pub fn acceptance(
     namespace: &NamespaceIndex,
 ) -> Result<Reason, Reason> {
     let workload = &recommendation.workload;
-    let indexed = namespace.named(workload).map(|entry| IndexedWorkload::new(cluster, namespace, entry));
+    let indexed = namespace.owners.named(workload).map(|entry| IndexedWorkload::new(cluster, namespace, entry));
     let winner = winner(all, indexed.as_ref().and_then(IndexedWorkload::last_target)).unwrap_or(recommendation);
-    let is_parent_cr = namespace.children_of(workload).next().is_some();
+    let is_parent_cr = namespace.owners.children_of(workload).next().is_some();
     match (&recommendation.sizes, cluster.access.get(&workload.kind)) {
         (Err(problem), _) => Err(Code::InvalidRecommendation.because(problem)),
         (_, Some(Err(problem))) if !is_parent_cr => Err(Code::WorkloadNotFound.because(problem)),

@@ -1,8 +1,9 @@
 //! What snug knows of a cluster: slim projections of its objects, indexed for lookup. The index decides nothing.
 //!
-//! Watches fill it in `snug serve`, and files fill it in `snug plan`, through the same [`CachedObject`]s. Decisions read
-//! it through an [`IndexedWorkload`], which shows one workload and cannot reach another namespace.
+//! Watches fill it in `snug serve`, and files fill it in `snug plan`, through the same [`CachedObject`]s. Decisions
+//! read it through an [`IndexedWorkload`], which shows one workload and cannot reach another namespace.
 
+mod allowed_operations;
 pub mod choice;
 mod cluster_scoped;
 mod grouped;
@@ -143,7 +144,8 @@ impl Index {
         by_objects.chain(by_policies).filter(|kind| kind.is_custom()).cloned().collect()
     }
 
-    /// Lists the workloads that a requeue covers. Only the applier knows which wait for headroom, and adds those itself.
+    /// Lists the workloads that a requeue covers. Only the applier knows which wait for headroom, and adds those
+    /// itself.
     pub fn affected(&self, requeue: &Requeue) -> Vec<WorkloadId> {
         let namespaces: Vec<&NamespaceIndex> = match requeue {
             Requeue::Workload(id) => return vec![id.clone()],
@@ -182,7 +184,7 @@ impl Index {
     pub fn pod(&self, key: &ObjectKey) -> Option<(&RunningPod, Option<IndexedWorkload<'_>>)> {
         let namespace = self.namespace(&key.namespace)?;
         let pod = namespace.pods.get(&key.name)?;
-        let owner = pod.controller.as_ref().and_then(|controller| namespace.owner_of(controller)?);
+        let owner = pod.controller.as_ref().and_then(|controller| namespace.owners.owner_of(controller)?);
         Some((pod, owner.map(|entry| IndexedWorkload::new(&self.cluster, namespace, entry))))
     }
 
@@ -223,7 +225,8 @@ impl Index {
     /// Lists the workloads in labelled namespaces.
     pub fn workloads(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
         self.enabled_namespaces().flat_map(|namespace| {
-            let all = namespace.workloads.values().map(|entry| IndexedWorkload::new(&self.cluster, namespace, entry));
+            let all =
+                namespace.owners.workloads.values().map(|entry| IndexedWorkload::new(&self.cluster, namespace, entry));
             all.filter(IndexedWorkload::is_named)
         })
     }
@@ -235,7 +238,7 @@ impl Index {
 
     pub fn workload(&self, id: &WorkloadId) -> Option<IndexedWorkload<'_>> {
         let namespace = self.namespace(&id.namespace)?;
-        let workload = IndexedWorkload::new(&self.cluster, namespace, namespace.workloads.get(&id.workload)?);
+        let workload = IndexedWorkload::new(&self.cluster, namespace, namespace.owners.workloads.get(&id.workload)?);
         workload.is_named().then_some(workload)
     }
 }

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::grouped::{Grouped, InGroup, put};
 use super::kind::Kind;
-use super::object::{CachedObject, Owner, Recommendation, StoredSizing, WorkloadEntry};
+use super::object::{CachedObject, Recommendation, StoredSizing};
+use super::owners::Owners;
 use super::requeue::Requeue;
 use crate::api::sizing::sizing_name;
 use crate::model::limit_range::LimitRange;
 use crate::model::quota::Quota;
 use crate::model::running::RunningPod;
 use crate::model::scaler::{Scaler, ScalerKind, Vpa};
-use crate::model::workload::{IntermediateOwner, OwnerRef, WorkloadId, WorkloadKind, WorkloadRef};
+use crate::model::workload::{OwnerRef, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::Layer;
 
 const MAX_UNSAVED_KILLS: usize = 100;
@@ -23,26 +24,17 @@ pub struct NamespaceIndex {
     pub(super) layer: Option<Layer>,
     pub(super) limit_ranges: BTreeMap<String, Result<LimitRange, String>>,
     pub(super) quotas: BTreeMap<String, Result<Quota, String>>,
-    pub(super) workloads: BTreeMap<WorkloadRef, Box<WorkloadEntry>>,
-    pub(super) intermediate_owners: Grouped<WorkloadRef, IntermediateOwner>,
+    pub owners: Owners,
     pub(super) pods: Grouped<String, RunningPod>,
     pub(super) failed_pods: Grouped<String, RunningPod>,
-    /// Pods with an OOM kill that their Sizing does not count yet, by UID and with their workloads. A Pod can be deleted
-    /// before its kill has been saved.
+    /// Pods with an OOM kill that their Sizing does not count yet, by UID and with their workloads. A Pod can be
+    /// deleted before its kill has been saved.
     pub(super) unsaved_kills: BTreeMap<String, (OwnerRef, RunningPod)>,
     scalers: Grouped<(ScalerKind, String), Scaler>,
     pub(super) vpas: Grouped<String, Vpa>,
     pub(super) shared_claims: BTreeSet<String>,
     recommendations: Grouped<String, Recommendation>,
     sizings: BTreeMap<String, Box<StoredSizing>>,
-}
-
-impl InGroup for IntermediateOwner {
-    type Group = String;
-
-    fn group(&self) -> Option<&String> {
-        Some(&self.parent.uid)
-    }
 }
 
 impl InGroup for RunningPod {
@@ -111,12 +103,12 @@ impl NamespaceIndex {
             CachedObject::Scaler(kind, scaler) => self.record_scaler((kind, key), scaler),
             CachedObject::Vpa(scaler) => {
                 let named = regroup(&mut self.vpas, key, scaler);
-                self.with_relatives(named)
+                self.owners.with_relatives(named)
             }
-            CachedObject::Owner(kind, owner) => self.record_owner(WorkloadRef { kind, name: key }, owner),
+            CachedObject::Owner(kind, owner) => self.owners.record(WorkloadRef { kind, name: key }, owner),
             CachedObject::Recommendation(recommendation) => {
                 let named = regroup(&mut self.recommendations, key, recommendation);
-                self.with_relatives(named)
+                self.owners.with_relatives(named)
             }
             CachedObject::Sizing(sizing) => {
                 let now = sizing.as_ref().map(|sizing| sizing.workload.clone());
@@ -130,7 +122,7 @@ impl NamespaceIndex {
                 let (failed, live) = if pod.as_ref().is_some_and(|pod| pod.failed) { (pod, None) } else { (None, pod) };
                 let before = self.failed_pods.put(key.clone(), failed).or(self.pods.put(key, live));
                 let controllers = before.and_then(|before| before.controller).into_iter().chain(now);
-                let owners = controllers.filter_map(|controller| self.owner_of(&controller).flatten());
+                let owners = controllers.filter_map(|controller| self.owners.owner_of(&controller).flatten());
                 owners.map(|entry| entry.workload.identity.reference.clone()).collect()
             }
         };
@@ -141,7 +133,7 @@ impl NamespaceIndex {
     }
 
     fn keep_kills(&mut self, pod: &RunningPod) {
-        let owner = pod.controller.as_ref().and_then(|controller| self.owner_of(controller)?);
+        let owner = pod.controller.as_ref().and_then(|controller| self.owners.owner_of(controller)?);
         if let Some(owner) = owner
             && self.is_enabled()
             && self.unsaved_kills.len() < MAX_UNSAVED_KILLS
@@ -155,7 +147,7 @@ impl NamespaceIndex {
         let mut unsaved = std::mem::take(&mut self.unsaved_kills);
         unsaved.retain(|_, (owner, pod)| {
             let record = self.sizing(&owner.reference).and_then(|sizing| sizing.status.reliability.as_ref());
-            self.identified(owner).is_some()
+            self.owners.identified(owner).is_some()
                 && pod.kills().any(|kill| record.is_none_or(|record| !record.counted.contains(&kill.id)))
         });
         self.unsaved_kills = unsaved;
@@ -166,34 +158,6 @@ impl NamespaceIndex {
         self.failed_pods.values().flat_map(RunningPod::kills).any(|kill| kill.id == id)
     }
 
-    /// Adoption and orphaning turn a workload into an intermediate owner and back.
-    fn record_owner(&mut self, reference: WorkloadRef, owner: Option<Owner>) -> Vec<WorkloadRef> {
-        let (entry, intermediate_owner) = match owner {
-            Some(Owner::Workload(entry)) => (Some(entry), None),
-            Some(Owner::IntermediateOwner(intermediate_owner)) => {
-                (None, Some(intermediate_owner).filter(|intermediate| !intermediate.idle))
-            }
-            None => (None, None),
-        };
-        let mut touched = Vec::new();
-        if self.intermediate_owners.get(&reference) != intermediate_owner.as_ref() {
-            let before = self.intermediate_owners.put(reference.clone(), intermediate_owner.clone());
-            touched.extend(
-                before
-                    .iter()
-                    .chain(&intermediate_owner)
-                    .map(|intermediate| self.root(&intermediate.parent).reference.clone()),
-            );
-        }
-        if self.workloads.get(&reference) != entry.as_ref() {
-            // Both its old relatives and its new ones are requeued.
-            touched.extend(self.with_relatives(vec![reference.clone()]));
-            put(&mut self.workloads, reference.clone(), entry);
-            touched.extend(self.with_relatives(vec![reference]));
-        }
-        touched
-    }
-
     /// An HPA's status changes every few seconds, so a new resourceVersion alone requeues nothing.
     fn record_scaler(&mut self, key: (ScalerKind, String), scaler: Option<Scaler>) -> Vec<WorkloadRef> {
         let before = self.scalers.put(key, scaler.clone());
@@ -202,7 +166,7 @@ impl NamespaceIndex {
         if before == after {
             return Vec::new();
         }
-        self.with_relatives([before, after].into_iter().flatten().map(|scaler| scaler.workload).collect())
+        self.owners.with_relatives([before, after].into_iter().flatten().map(|scaler| scaler.workload).collect())
     }
 
     pub(super) fn names(&self, kind: &Kind) -> Vec<&str> {
@@ -220,7 +184,7 @@ impl NamespaceIndex {
             Kind::LimitRange => self.limit_ranges.keys().collect(),
             Kind::Quota => self.quotas.keys().collect(),
             Kind::Owner(kind) => {
-                let owners = self.workloads.keys().chain(self.intermediate_owners.keys());
+                let owners = self.owners.workloads.keys().chain(self.owners.intermediate_owners.keys());
                 owners.filter(|owner| owner.kind == *kind).map(|owner| &owner.name).collect()
             }
             Kind::Recommendation => self.recommendations.keys().collect(),
@@ -234,8 +198,8 @@ impl NamespaceIndex {
         self.layer.is_none()
             && self.limit_ranges.is_empty()
             && self.quotas.is_empty()
-            && self.workloads.is_empty()
-            && self.intermediate_owners.is_empty()
+            && self.owners.workloads.is_empty()
+            && self.owners.intermediate_owners.is_empty()
             && self.pods.is_empty()
             && self.failed_pods.is_empty()
             && self.scalers.is_empty()
@@ -249,7 +213,7 @@ impl NamespaceIndex {
     pub(super) fn mentioned(&self) -> BTreeSet<WorkloadRef> {
         let edited = self.scalers.values().filter(|scaler| scaler.record.is_some()).map(|scaler| &scaler.workload);
         let recommended = self.recommendations.values().map(|recommendation| &recommendation.workload);
-        self.workloads.keys().chain(recommended).chain(edited).cloned().collect()
+        self.owners.workloads.keys().chain(recommended).chain(edited).cloned().collect()
     }
 
     pub(super) fn named_kinds(&self) -> impl Iterator<Item = &WorkloadKind> {
@@ -291,7 +255,7 @@ impl NamespaceIndex {
     }
 
     pub fn workload_names(&self) -> BTreeSet<WorkloadRef> {
-        self.workloads.keys().cloned().collect()
+        self.owners.workloads.keys().cloned().collect()
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &RunningPod> {

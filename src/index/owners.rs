@@ -1,17 +1,59 @@
-//! Who owns whom in a namespace, and what that leaves to snug.
+//! The workloads of a namespace, and the chains of owners from their Pods up to them.
 
-use super::namespace::NamespaceIndex;
-use super::object::WorkloadEntry;
-use super::workload::IndexedWorkload;
-use crate::model::reason::{Code, Reason};
-use crate::model::updates::AllowedOperations;
-use crate::model::workload::{IntermediateOwner, OwnerRef, Workload, WorkloadKind, WorkloadRef};
-use crate::settings::Method;
+use std::collections::BTreeMap;
 
-/// The most intermediate owners between a Pod and its workload: a ReplicaSet, and above it a Knative Revision's Deployment.
+use super::grouped::{Grouped, InGroup, put};
+use super::object::{Owner, WorkloadEntry};
+use crate::model::workload::{IntermediateOwner, OwnerRef, WorkloadKind, WorkloadRef};
+
+/// The most intermediate owners between a Pod and its workload: a ReplicaSet, and above it a Knative Revision's
+/// Deployment.
 const LONGEST_CHAIN: usize = 2;
 
-impl NamespaceIndex {
+#[derive(Default)]
+pub struct Owners {
+    pub(super) workloads: BTreeMap<WorkloadRef, Box<WorkloadEntry>>,
+    pub(super) intermediate_owners: Grouped<WorkloadRef, IntermediateOwner>,
+}
+
+impl InGroup for IntermediateOwner {
+    type Group = String;
+
+    fn group(&self) -> Option<&String> {
+        Some(&self.parent.uid)
+    }
+}
+
+impl Owners {
+    /// Stores or removes an owner, and returns the workloads that this bears on.
+    /// Adoption and orphaning turn a workload into an intermediate owner and back.
+    pub(super) fn record(&mut self, reference: WorkloadRef, owner: Option<Owner>) -> Vec<WorkloadRef> {
+        let (entry, intermediate_owner) = match owner {
+            Some(Owner::Workload(entry)) => (Some(entry), None),
+            Some(Owner::IntermediateOwner(intermediate_owner)) => {
+                (None, Some(intermediate_owner).filter(|intermediate| !intermediate.idle))
+            }
+            None => (None, None),
+        };
+        let mut touched = Vec::new();
+        if self.intermediate_owners.get(&reference) != intermediate_owner.as_ref() {
+            let before = self.intermediate_owners.put(reference.clone(), intermediate_owner.clone());
+            touched.extend(
+                before
+                    .iter()
+                    .chain(&intermediate_owner)
+                    .map(|intermediate| self.root(&intermediate.parent).reference.clone()),
+            );
+        }
+        if self.workloads.get(&reference) != entry.as_ref() {
+            // Both its old relatives and its new ones are requeued.
+            touched.extend(self.with_relatives(vec![reference.clone()]));
+            put(&mut self.workloads, reference.clone(), entry);
+            touched.extend(self.with_relatives(vec![reference]));
+        }
+        touched
+    }
+
     pub fn named(&self, workload: &WorkloadRef) -> Option<&WorkloadEntry> {
         self.workloads.get(workload).map(Box::as_ref)
     }
@@ -53,7 +95,10 @@ impl NamespaceIndex {
     }
 
     /// The Rollouts that use a workload's template.
-    fn rollouts_using<'a>(&'a self, template_source: &'a WorkloadRef) -> impl Iterator<Item = &'a WorkloadRef> {
+    pub(super) fn rollouts_using<'a>(
+        &'a self,
+        template_source: &'a WorkloadRef,
+    ) -> impl Iterator<Item = &'a WorkloadRef> {
         let from = WorkloadRef { kind: WorkloadKind::Rollout, name: String::new() };
         let rollouts = self.workloads.range(from..).take_while(|(name, _)| name.kind == WorkloadKind::Rollout);
         rollouts
@@ -71,89 +116,5 @@ impl NamespaceIndex {
             above.chain(service).chain(self.rollouts_using(name)).chain(self.children_of(name))
         });
         relatives.chain(&workloads).cloned().collect()
-    }
-}
-
-impl<'a> IndexedWorkload<'a> {
-    /// The custom resource that made this workload, if snug can read it.
-    pub fn parent_cr(&self) -> Option<Self> {
-        let owner = self.object.owner.as_ref().filter(|owner| owner.reference.kind.is_custom())?;
-        Some(Self::new(self.cluster, self.namespace, self.namespace.identified(owner)?))
-    }
-
-    /// Whether the workload is a custom resource that has made other workloads.
-    pub fn is_parent_cr(&self) -> bool {
-        self.namespace.children_of(self.reference()).next().is_some()
-    }
-
-    /// Finds a workload of the same name and kind, in another API group, that has taken the name of this one's Sizing.
-    pub fn sizing_name_taken_by(&self) -> Option<&'a WorkloadRef> {
-        let own = &self.object.identity.reference;
-        Some(&self.namespace.sizing(own)?.workload)
-            .filter(|&other| other != own && self.namespace.named(other).is_some())
-    }
-
-    /// The workload that holds this one's template: itself, or the target of a Rollout's `workloadRef`.
-    pub(super) fn template_source(&self) -> &'a Workload {
-        let template_source = self.object.template_from.as_ref().and_then(|name| self.namespace.named(name));
-        template_source.map_or(self.object, |entry| &entry.workload)
-    }
-
-    /// How many Pods the workload is meant to have. Where its object does not say, the Pods that it has are counted.
-    pub fn replicas(&self) -> u32 {
-        let Workload { identity, replicas, .. } = self.object;
-        match identity.reference.kind {
-            WorkloadKind::Service => self
-                .namespace
-                .owners_under(&identity.uid)
-                .map(|intermediate| intermediate.replicas)
-                .fold(0, u32::saturating_add),
-            WorkloadKind::Custom(_) => self.pods().len() as u32,
-            _ => *replicas,
-        }
-    }
-
-    /// The most Pods that can exist at once: replicas plus surge.
-    pub fn peak_pods(&self) -> u32 {
-        self.replicas().max(self.object.replicas.saturating_add(self.object.surge))
-    }
-
-    pub fn allowed_operations(&self) -> AllowedOperations {
-        self.restriction().map_or(AllowedOperations::Patch, |(allowed_operations, _)| allowed_operations)
-    }
-
-    /// The nearest method to the chosen one that fights no other owner.
-    pub fn method(&self, chosen: Method) -> Method {
-        match (self.allowed_operations(), chosen) {
-            (AllowedOperations::Patch, _) | (_, Method::Deferred) => chosen,
-            (AllowedOperations::Resize | AllowedOperations::Rescue, _) => Method::Hybrid,
-            (_, Method::Patch) if self.kind().is_batch() => Method::Deferred,
-            (_, Method::Patch) => Method::Immediate,
-            _ => chosen,
-        }
-    }
-
-    /// Why the method differs from the chosen one, if it does.
-    pub fn limit_on(&self, chosen: Method) -> Option<Reason> {
-        let (_, why) = self.restriction()?;
-        let method = self.method(chosen);
-        (method != chosen).then(|| Code::MethodLimited.because(format!("{chosen} works as {method}, because {why}")))
-    }
-
-    /// Finds what another controller leaves snug to do, and why, if that is less than everything.
-    fn restriction(&self) -> Option<(AllowedOperations, &'static str)> {
-        let Workload { identity: OwnerRef { reference, .. }, owner, .. } = self.object;
-        Some(match reference.kind {
-            WorkloadKind::Custom(_) => {
-                (AllowedOperations::Resize, "snug does not know how its controller replaces Pods")
-            }
-            WorkloadKind::Service => (AllowedOperations::Rescue, "Knative decides when its Pods come and go"),
-            _ if owner.is_some() => (AllowedOperations::Evict, "another controller writes its template"),
-            WorkloadKind::Rollout => (AllowedOperations::Restart, "a new template would start a whole Argo update"),
-            _ if self.namespace.rollouts_using(reference).next().is_some() => {
-                (AllowedOperations::Evict, "a Rollout uses its template")
-            }
-            _ => return None,
-        })
     }
 }

@@ -49,8 +49,8 @@ impl<'a> IndexedWorkload<'a> {
         Layers { kind: self.kind().clone(), levels }
     }
 
-    /// Finds the strongest AutoscalingPolicy that selects the workload or its parent CR. A mistake in a policy's targets
-    /// must not look like its removal, so an invalid policy keeps the workloads that it had.
+    /// Finds the strongest AutoscalingPolicy that selects the workload or its parent CR. A mistake in a policy's
+    /// targets must not look like its removal, so an invalid policy keeps the workloads that it had.
     pub fn policy(&self) -> Option<&'a Policy> {
         let had = self.status().and_then(|status| status.policy.as_ref()).map(|policy| &policy.name);
         self.cluster.policies.iter().find(|policy| {

@@ -16,7 +16,7 @@ impl<'a> IndexedWorkload<'a> {
     /// Lists its own scalers, the HPAs that Knative has made for its Revisions, and the scalers of its parent CR.
     pub fn scalers(&self) -> Vec<&'a Scaler> {
         let Self { namespace, object: Workload { identity, owner, .. }, .. } = *self;
-        let intermediates = namespace.intermediate_owners.keys_in_group(&identity.uid);
+        let intermediates = namespace.owners.intermediate_owners.keys_in_group(&identity.uid);
         let revisions = intermediates.filter(|name| name.kind == WorkloadKind::Deployment);
         let names = [identity].into_iter().chain(owner).map(|named| &named.reference).chain(revisions);
         names.flat_map(|name| namespace.scalers_of(name)).collect()

@@ -125,7 +125,8 @@ impl<'a> IndexedWorkload<'a> {
         &self.cluster.config.settings
     }
 
-    /// Whether any AutoscalingPolicy turns startup boosts on, which is quicker to ask than whether this workload's does.
+    /// Whether any AutoscalingPolicy turns startup boosts on, which is quicker to ask than whether this workload's
+    /// does.
     pub fn any_policy_boosts(&self) -> bool {
         self.cluster.policies.iter().any(|policy| policy.boosts)
     }
@@ -183,6 +184,50 @@ impl<'a> IndexedWorkload<'a> {
         &self.object.identity.reference.kind
     }
 
+    /// The custom resource that made this workload, if snug can read it.
+    pub fn parent_cr(&self) -> Option<Self> {
+        let owner = self.object.owner.as_ref().filter(|owner| owner.reference.kind.is_custom())?;
+        Some(Self::new(self.cluster, self.namespace, self.namespace.owners.identified(owner)?))
+    }
+
+    /// Whether the workload is a custom resource that has made other workloads.
+    pub fn is_parent_cr(&self) -> bool {
+        self.namespace.owners.children_of(self.reference()).next().is_some()
+    }
+
+    /// Finds a workload of the same name and kind, in another API group, that has taken the name of this one's Sizing.
+    pub fn sizing_name_taken_by(&self) -> Option<&'a WorkloadRef> {
+        let own = &self.object.identity.reference;
+        Some(&self.namespace.sizing(own)?.workload)
+            .filter(|&other| other != own && self.namespace.owners.named(other).is_some())
+    }
+
+    /// The workload that holds this one's template: itself, or the target of a Rollout's `workloadRef`.
+    fn template_source(&self) -> &'a Workload {
+        let template_source = self.object.template_from.as_ref().and_then(|name| self.namespace.owners.named(name));
+        template_source.map_or(self.object, |entry| &entry.workload)
+    }
+
+    /// How many Pods the workload is meant to have. Where its object does not say, the Pods that it has are counted.
+    pub fn replicas(&self) -> u32 {
+        let Workload { identity, replicas, .. } = self.object;
+        match identity.reference.kind {
+            WorkloadKind::Service => self
+                .namespace
+                .owners
+                .owners_under(&identity.uid)
+                .map(|intermediate| intermediate.replicas)
+                .fold(0, u32::saturating_add),
+            WorkloadKind::Custom(_) => self.pods().len() as u32,
+            _ => *replicas,
+        }
+    }
+
+    /// The most Pods that can exist at once: replicas plus surge.
+    pub fn peak_pods(&self) -> u32 {
+        self.replicas().max(self.object.replicas.saturating_add(self.object.surge))
+    }
+
     /// The template as it is written. Where a controller's object has none, its newest Pod's originals stand in.
     pub fn template(&self) -> Cow<'a, Pod> {
         let written = &self.template_source().template;
@@ -226,7 +271,7 @@ impl<'a> IndexedWorkload<'a> {
         Ok(Constraints {
             limit_ranges: all_readable("LimitRange", self.namespace.limit_ranges.iter())?,
             quotas: all_readable("ResourceQuota", self.namespace.quotas.iter())?,
-            rationed: true,
+            counts_headroom: true,
             nodes: self.cluster.nodes.all(),
             largest_node: self.cluster.config.settings.largest_node,
             is_daemon: *self.kind() == WorkloadKind::DaemonSet,
@@ -256,7 +301,7 @@ impl<'a> IndexedWorkload<'a> {
             outgoing: revision.is_some() && current.is_some() && revision != current,
         };
         let direct = pods.in_group(&identity.uid).map(|pod| own(pod, &pod.revision));
-        let intermediates = self.namespace.owners_under(&identity.uid);
+        let intermediates = self.namespace.owners.owners_under(&identity.uid);
         direct
             .chain(intermediates.flat_map(|intermediate| {
                 pods.in_group(&intermediate.uid).map(move |pod| own(pod, &intermediate.revision))
@@ -266,17 +311,17 @@ impl<'a> IndexedWorkload<'a> {
 
     /// The other workloads in its namespace.
     pub fn neighbours(&self) -> impl Iterator<Item = Self> {
-        let others = self.namespace.workloads.values().filter(|other| other.workload.identity != self.object.identity);
+        let others =
+            self.namespace.owners.workloads.values().filter(|other| other.workload.identity != self.object.identity);
         others.map(|entry| Self::new(self.cluster, self.namespace, entry))
     }
 
     /// The Pods in its namespace that belong to no workload.
     pub fn stray_pods(&self) -> impl Iterator<Item = &'a RunningPod> {
         let namespace = self.namespace;
-        namespace
-            .pods
-            .values()
-            .filter(|pod| pod.controller.as_ref().and_then(|owner| namespace.owner_of(owner)).flatten().is_none())
+        namespace.pods.values().filter(|pod| {
+            pod.controller.as_ref().and_then(|owner| namespace.owners.owner_of(owner)).flatten().is_none()
+        })
     }
 }
 

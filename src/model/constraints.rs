@@ -12,7 +12,7 @@ pub struct Constraints<'a> {
     pub limit_ranges: Vec<&'a LimitRange>,
     pub quotas: Vec<&'a Quota>,
     /// Whether the quotas' present headroom bounds the Pod's size.
-    pub rationed: bool,
+    pub counts_headroom: bool,
     pub nodes: &'a BTreeMap<String, Node>,
     /// The allocatable resources of the largest node. Where the operator states them, they replace `nodes`.
     pub largest_node: Amounts,
@@ -24,6 +24,6 @@ impl Constraints<'_> {
     /// Drops the bound of the quotas' headroom, which moves with every Pod. The target's budget already allows for the
     /// quota, and is stable.
     pub fn lasting(&self) -> Self {
-        Self { rationed: false, ..self.clone() }
+        Self { counts_headroom: false, ..self.clone() }
     }
 }

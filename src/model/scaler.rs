@@ -53,7 +53,7 @@ pub struct Vpa {
     /// The VPA's targets, for the containers and resources that it controls.
     pub recommended: Sizes,
     /// A condition in the VPA's status that says that its targets are unreliable.
-    pub doubt: Option<String>,
+    pub adverse_condition: Option<String>,
 }
 
 impl Scaler {

@@ -46,7 +46,7 @@ pub struct Ownership {
 pub enum AllowedOperations {
     Resize,
     /// Evict a Pod that is already down.
-    Rescue,
+    EvictIfDown,
     Evict,
     Restart,
     Patch,

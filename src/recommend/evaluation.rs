@@ -271,9 +271,9 @@ fn following_kruize(
 
 fn following_vpa(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Computed, Reason> {
     let none = || Code::SourceFailed.because("no VerticalPodAutoscaler in mode Off names it; create one");
-    let Vpa { name, created, recommended, doubt, .. } = workload.passive_vpa().ok_or_else(none)?;
-    let sizes = if doubt.is_none() { recommended.clone() } else { Sizes::new() };
-    let lack = format!("VerticalPodAutoscaler {name} has {}", doubt.as_deref().unwrap_or("no target yet"));
+    let Vpa { name, created, recommended, adverse_condition, .. } = workload.passive_vpa().ok_or_else(none)?;
+    let sizes = if adverse_condition.is_none() { recommended.clone() } else { Sizes::new() };
+    let lack = format!("VerticalPodAutoscaler {name} has {}", adverse_condition.as_deref().unwrap_or("no target yet"));
     let span = Span { from: created.unwrap_or(now), until: now };
     Ok((Results { sizes, ..Results::default() }.or_else(lack)?, Some(span)))
 }

@@ -66,11 +66,13 @@ impl Owners {
     pub fn new(index: &Index, namespace: &NamespaceIndex) -> Self {
         let workloads = namespace.workload_names();
         let containers = workloads.iter().filter_map(|workload| {
-            let template = IndexedWorkload::new(&index.cluster, namespace, namespace.named(workload)?).template();
+            let template =
+                IndexedWorkload::new(&index.cluster, namespace, namespace.owners.named(workload)?).template();
             Some((workload.clone(), template.long_running().map(|container| container.name.clone()).collect()))
         });
         let pods = namespace.pods().filter_map(|pod| {
-            let owner = pod.controller.as_ref().map_or(Some(None), |controller| namespace.owner_of(controller))?;
+            let owner =
+                pod.controller.as_ref().map_or(Some(None), |controller| namespace.owners.owner_of(controller))?;
             Some((pod.name.as_str().into(), owner.map(|managed| managed.workload.identity.reference.clone())))
         });
         Self { containers: containers.collect(), pods: pods.collect(), workloads }

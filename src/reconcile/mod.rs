@@ -39,7 +39,8 @@ fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, I
     let desired = desired_state(workload, &resolved, now);
     // 3. Pods: how each running Pod gets there.
     let pods = pods::plan(workload, &resolved, &desired.guarded, inputs)?;
-    // 4. Autoscalers: the HPA targets that go with those sizes. A resize waits for a target that KEDA is slow to pass on.
+    // 4. Autoscalers: the HPA targets that go with those sizes. A resize waits for a target that KEDA is slow to pass
+    // on.
     let sizes = autoscalers::PodSizes {
         next_pod: &desired.next_pod.pod,
         new_pods_are_sized: desired.next_pod.is_sized.is_ok(),
@@ -76,7 +77,8 @@ pub fn reconcile(index: &Index, id: &WorkloadId, inputs: &Inputs) -> Result<Plan
     Ok(plan)
 }
 
-/// Reconciles with no cluster to ask: every request for an input gets the answer given here, and no resize is throttled.
+/// Reconciles with no cluster to ask: every request for an input gets the answer given here, and no resize is
+/// throttled.
 pub fn reconcile_offline(
     index: &Index,
     id: &WorkloadId,

@@ -86,7 +86,7 @@ fn a_step_that_the_first_release_saved_still_has_its_further_steps() {
     cluster.apply(annotated(web("{}"), "apply.max-percent-increase: '10', apply.method: oncreate"));
     let mut status = cluster.status("web");
     assert!(status.target.as_ref().unwrap().has_more_steps());
-    status.target.as_mut().unwrap().step.as_mut().unwrap().has_more = false;
+    status.target.as_mut().unwrap().step.as_mut().unwrap().has_more = None;
     cluster.save("web", &status);
     assert_eq!(cluster.reconcile("web").sizing, None);
     assert_eq!(cluster.wait("25h").status("web").next_pod, pod("app 121m/- -/-").sizes());

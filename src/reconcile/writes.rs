@@ -1,5 +1,5 @@
-//! The writes that a reconcile returns. Each carries the version of the object that it was decided on, so a stale
-//! index costs a conflict and never a wrong change. `applier::executor` carries them out.
+//! The writes that a reconcile returns. Each carries the version or the UID of the object that it was decided on,
+//! so a write from a stale index fails with a conflict. `applier::executor` carries them out.
 
 use jiff::Timestamp;
 

@@ -28,6 +28,8 @@ use crate::model::workload::{OwnerRef, WorkloadId};
 use crate::reconcile::pods::TemplatePatch;
 use crate::telemetry::metrics::Metrics;
 
+/// Every history counts into these metrics.
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 const HPA: &str = "HorizontalPodAutoscaler";
 
 /// One reconcile's connection to the world.
@@ -58,7 +60,6 @@ impl Backend for Connection<'_> {
     }
 
     fn metrics(&self) -> &Metrics {
-        static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
         &METRICS
     }
 

@@ -7,7 +7,8 @@ use super::controllers::restart;
 use super::{WORKLOADS, World};
 use crate::fixtures::{pod, recommendation, workload, yaml};
 
-/// Templates of each QoS class. No amount here is one that snug could come to, so an owner's values can be told from its own.
+/// Templates of each QoS class. No amount here is one that snug could come to, so an owner's values can be told from
+/// its own.
 const TEMPLATES: [&str; 5] = [
     "app 113m/333m 113Mi/333Mi",
     "app 331m/331m 331Mi/331Mi",

@@ -67,7 +67,7 @@ impl World {
         let is_restarted = pod["spec"]["containers"][0]["resizePolicy"].is_array() && has_changed("memory");
         let is_stuck = self.has_faults && (pod["status"]["conditions"][1].is_object() || self.is_unlucky(15));
         let now = self.now;
-        let trouble = self
+        let obstacle = self
             .random
             .choice([
                 ("PodResizePending", "Deferred"),
@@ -90,7 +90,7 @@ impl World {
                     status["conditions"][0] = readiness(true, now);
                 }
             } else if is_stuck {
-                status["conditions"] = json!([status["conditions"][0], {"type": trouble.0, "status": "True", "reason": trouble.1}]);
+                status["conditions"] = json!([status["conditions"][0], {"type": obstacle.0, "status": "True", "reason": obstacle.1}]);
             } else {
                 apply(status);
                 if is_restarted {

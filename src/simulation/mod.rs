@@ -138,4 +138,5 @@ fn every_history_keeps_the_invariants_and_comes_to_rest() {
         [0, 1].map(|offset| threads.spawn(move || share(offset))).map(|half| half.join().unwrap())
     });
     assert_eq!(failed.concat(), [0_u64; 0]);
+    invariants::check_label_values_are_documented(&backend::METRICS.render());
 }

@@ -112,7 +112,7 @@ pub fn for_pod<'a>(
 
         // These bounds move as the cluster does, and a running Pod never shrinks because of that.
         let held = held.or_zero(field);
-        let quotas = constraints.quotas.iter().filter(|quota| constraints.rationed && quota.covers(original));
+        let quotas = constraints.quotas.iter().filter(|quota| constraints.counts_headroom && quota.covers(original));
         let headrooms =
             quotas.filter_map(|&quota| Some((quota.headroom(field)? + held, BoundSource::Headroom(&quota.name))));
         let budget =

@@ -51,7 +51,7 @@ impl Case {
         Constraints {
             limit_ranges: vec![&self.range],
             quotas: vec![&self.quota],
-            rationed: true,
+            counts_headroom: true,
             nodes: &self.nodes,
             largest_node,
             is_daemon: false,

@@ -95,7 +95,7 @@ impl Metrics {
                 Gauge::default(),
             ),
             leader: register(r, "leader", "1 while this replica holds the Lease", Gauge::default()),
-            reconciles: Counters::register(r, "reconciles", ["result"], "Passes over one workload"),
+            reconciles: Counters::register(r, "reconciles", ["result"], "Reconciles of one workload"),
             resizes: Counters::register(r, "resizes", ["result"], "In-place resizes"),
             disruptions: Counters::register(r, "disruptions", ["kind"], "Evictions, restarts, rollouts and patches"),
             boosts: Counters::register(r, "boost_resizes", ["result"], "Resizes that end or repeat a startup boost"),

@@ -59,7 +59,7 @@ impl Export {
         // Only the webhook sets a heap. Without the webhook, memory must stay above the heap in the template.
         target.jvm.heaps.clear();
         let baseline = workload.baseline();
-        let constraints = workload.constraints().map_err(|doubt| doubt.to_string())?;
+        let constraints = workload.constraints().map_err(|unreadable| unreadable.to_string())?;
         let pod = match in_force {
             Some(status) => baseline.with_sizes(&status.next_pod),
             None => lasting_size(&baseline, &target, &constraints),

@@ -24,7 +24,7 @@ pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest)
     let namespace = index.namespace(&id.namespace)?;
     let workload = &id.workload;
     let annotated = |pause: &str, restore: &str| {
-        let mut managed = namespace.named(workload)?.clone();
+        let mut managed = namespace.owners.named(workload)?.clone();
         let keys = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
         managed.layer.entries.extend(Layer::read([(&*keys[0], pause), (&*keys[1], restore)]).entries);
         Some((workload.name.clone(), CachedObject::Owner(workload.kind.clone(), Some(Owner::Workload(managed.into())))))
@@ -47,7 +47,7 @@ pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest)
 pub fn inherit_from_sizings(index: &mut Index) {
     for id in index.affected(&Requeue::Cluster) {
         let Some(namespace) = index.namespace(&id.namespace) else { continue };
-        let Some((managed, sizing)) = namespace.named(&id.workload).zip(namespace.sizing(&id.workload)) else {
+        let Some((managed, sizing)) = namespace.owners.named(&id.workload).zip(namespace.sizing(&id.workload)) else {
             continue;
         };
         let mut managed = managed.clone();

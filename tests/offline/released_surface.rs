@@ -1,5 +1,6 @@
 //! Checks the parts of each release's public surface that need no cluster. Anything may be added, and nothing removed.
 
+use std::collections::BTreeSet;
 use std::fs::read_to_string;
 
 use serde_json::{Value, json};
@@ -39,20 +40,6 @@ fn docs() -> String {
     pages.map(|path| read_to_string(path).unwrap() + "\n").collect()
 }
 
-#[test]
-fn every_released_command_and_flag_is_still_offered() {
-    let mut surface = Surface::default();
-    let overview = snug(&["-h"], "").out;
-    let listed = overview.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    for command in listed.filter(|word| word.starts_with(char::is_lowercase) && !["help", "snug"].contains(word)) {
-        surface.add(format!("{command}: command"));
-        for entry in help_entries(&snug(&[command, "-h"], "").out) {
-            add_argument(&mut surface, command, &entry);
-        }
-    }
-    assert_keeps_every_release(&surface, "commands");
-}
-
 /// Returns each argument in a command's help, with its wrapped lines joined.
 fn help_entries(help: &str) -> Vec<String> {
     let mut entries: Vec<String> = Vec::new();
@@ -66,6 +53,24 @@ fn help_entries(help: &str) -> Vec<String> {
     }
     entries.retain(|entry| entry.starts_with(['-', '<', '[']));
     entries
+}
+
+#[test]
+fn every_released_command_and_flag_is_still_offered() {
+    let mut surface = Surface::default();
+    for (command, entries) in commands() {
+        surface.add(format!("{command}: command"));
+        entries.iter().for_each(|entry| add_argument(&mut surface, &command, entry));
+    }
+    assert_keeps_every_release(&surface, "commands");
+}
+
+/// Lists each command with the arguments in its help.
+fn commands() -> Vec<(String, Vec<String>)> {
+    let overview = snug(&["-h"], "").out;
+    let listed = overview.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let names = listed.filter(|word| word.starts_with(char::is_lowercase) && !["help", "snug"].contains(word));
+    names.map(|command| (command.into(), help_entries(&snug(&[command, "-h"], "").out))).collect()
 }
 
 fn add_argument(surface: &mut Surface, command: &str, entry: &str) {
@@ -168,8 +173,7 @@ fn accepted(annotations: Vec<(String, &str)>) -> Vec<(String, &str)> {
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"template": template}})
     };
     let found = findings(&annotations.iter().enumerate().map(workload).collect::<Vec<_>>());
-    let faulted: std::collections::BTreeSet<_> =
-        found.iter().map(|finding| finding["name"].as_str().unwrap()).collect();
+    let faulted: BTreeSet<_> = found.iter().map(|finding| finding["name"].as_str().unwrap()).collect();
     let numbered = annotations.into_iter().enumerate();
     numbered.filter(|(index, _)| !faulted.contains(&*format!("n{index}"))).map(|(_, annotation)| annotation).collect()
 }
@@ -199,4 +203,56 @@ fn every_released_value_of_a_metrics_label_is_still_documented() {
         }
     }
     assert_keeps_every_release(&surface, "metric-labels");
+}
+
+/// A changed default changes what snug does to everyone who upgrades without having chosen a value.
+#[test]
+fn every_released_default_is_the_same() {
+    let mut surface = Surface::default();
+    for (key, default) in column(&snug(&["reference", "settings"], "").out, &["Key"]) {
+        surface.add(format!("setting {key} = {default};"));
+    }
+    for (command, entries) in commands() {
+        for entry in entries {
+            let usage = entry.split("  ").next().unwrap();
+            let default = entry.split_once("[default: ").and_then(|(_, rest)| rest.split(']').next());
+            // A default of several words is a description, which may be reworded.
+            if let Some(default) = default.filter(|default| !default.contains(' ')) {
+                let name = usage.split([',', ' ']).rfind(|word| word.starts_with('-')).unwrap_or("ARGUMENT");
+                surface.add(format!("flag {command} {name} = {default};"));
+            }
+        }
+    }
+    let values = read_to_string("manifests/chart/values.yaml").unwrap();
+    add_values(&mut surface, "values", &serde_saphyr::from_str(&values).unwrap());
+    assert_keeps_every_release(&surface, "defaults");
+}
+
+fn add_values(surface: &mut Surface, path: &str, value: &Value) {
+    match value.as_object().filter(|fields| !fields.is_empty()) {
+        Some(fields) => fields.iter().for_each(|(key, field)| add_values(surface, &format!("{path}.{key}"), field)),
+        None => surface.add(format!("{path} = {value};")),
+    }
+}
+
+/// A new bound, pattern, rule or required field would refuse manifests that the release accepted.
+#[test]
+fn no_released_field_gains_a_restriction() {
+    let mut surface = Surface::default();
+    for crd in serde_saphyr::from_multiple::<Value>(&snug(&["crds"], "").out).unwrap() {
+        for version in each(&crd["spec"]["versions"]) {
+            let path =
+                format!("{}/{}", crd["spec"]["names"]["kind"].as_str().unwrap(), version["name"].as_str().unwrap());
+            surface.add_restrictions(&path, &version["schema"]["openAPIV3Schema"]);
+        }
+    }
+    let schema = read_to_string("manifests/chart/values.schema.json").unwrap();
+    surface.add_restrictions("values", &serde_json::from_str(&schema).unwrap());
+    for release in Release::all() {
+        let fields = release.read("crds.txt") + &release.read("chart.txt");
+        let released: BTreeSet<&str> = fields.lines().filter_map(|line| Some(line.split_once(": ")?.0)).collect();
+        let mut gained = surface.gained_since(&release, "restrictions");
+        gained.retain(|line| released.contains(line.split_once(": ").unwrap().0));
+        assert!(gained.is_empty(), "new since {}:\n{}", release.path("restrictions.txt").display(), gained.join("\n"));
+    }
 }

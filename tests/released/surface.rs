@@ -71,15 +71,49 @@ impl Surface {
         }
     }
 
-    /// Returns the lines of a release's file that this surface lacks. During `make lock-release`, writes that file
-    /// first.
+    /// Adds each bound, pattern, rule and required field of a JSON Schema.
+    pub fn add_restrictions(&mut self, path: &str, schema: &Value) {
+        let bounds = ["maximum", "minimum", "maxItems", "minItems", "maxLength", "minLength", "maxProperties"];
+        for keyword in bounds.into_iter().chain(["pattern", "format"]).filter(|keyword| !schema[keyword].is_null()) {
+            self.add(format!("{path}: {keyword} {}", schema[keyword]));
+        }
+        each(&schema["required"]).for_each(|field| self.add(format!("{path}: requires {field}")));
+        each(&schema["x-kubernetes-validations"]).for_each(|one| self.add(format!("{path}: rule {}", one["rule"])));
+        if schema["enum"].is_array() {
+            self.add(format!("{path}: only listed values"));
+        }
+        for alternative in each(&schema["anyOf"]).chain(each(&schema["oneOf"])) {
+            self.add_restrictions(path, alternative);
+        }
+        for (key, field) in schema["properties"].as_object().into_iter().flatten() {
+            self.add_restrictions(&format!("{path}.{key}"), field);
+        }
+        for (suffix, inner) in [("[]", &schema["items"]), (".*", &schema["additionalProperties"])] {
+            if inner.is_object() {
+                self.add_restrictions(&format!("{path}{suffix}"), inner);
+            }
+        }
+    }
+
+    /// Lists the lines of a release's file that this surface lacks.
     pub fn lost_since(&self, release: &Release, topic: &str) -> Vec<String> {
+        self.released(release, topic).lines().filter(|line| !self.keeps(line)).map(String::from).collect()
+    }
+
+    /// Lists the lines of this surface that a release's file lacks.
+    pub fn gained_since(&self, release: &Release, topic: &str) -> Vec<String> {
+        let released = self.released(release, topic).lines().map(String::from).collect();
+        self.0.difference(&released).cloned().collect()
+    }
+
+    /// Reads a release's file. During `make lock-release` it writes that file first.
+    fn released(&self, release: &Release, topic: &str) -> String {
         let file = format!("{topic}.txt");
         if Release::being_locked().is_some() {
             let text: String = self.0.iter().map(|line| format!("{line}\n")).collect();
             std::fs::write(release.path(&file), text).unwrap();
         }
-        release.read(&file).lines().filter(|line| !self.keeps(line)).map(String::from).collect()
+        release.read(&file)
     }
 
     fn keeps(&self, released: &str) -> bool {

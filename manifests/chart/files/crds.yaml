@@ -1734,6 +1734,7 @@ spec:
                             type: object
                           hasMore:
                             description: Whether further steps follow before the Recommendation is reached.
+                            nullable: true
                             type: boolean
                         required:
                         - at
@@ -3221,6 +3222,7 @@ spec:
                         type: object
                       hasMore:
                         description: Whether further steps follow before the Recommendation is reached.
+                        nullable: true
                         type: boolean
                     required:
                     - at

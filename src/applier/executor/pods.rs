@@ -1,4 +1,5 @@
-//! Carries out one step of a resize, or of a startup boost. The intent is recorded on the Pod before the resize is sent.
+//! Carries out one step of a resize, or of a startup boost. The intent is recorded on the Pod before the resize is
+//! sent.
 
 use jiff::Timestamp;
 

@@ -66,7 +66,8 @@ impl Backend for Kubernetes<'_> {
     async fn write(&self, namespace: &str, write: ApiWrite<'_>) -> Result<ObjectMeta, WriteError> {
         let sizings = || Api::<Sizing>::namespaced(self.client.clone(), namespace);
         let pods = || Api::<Pod>::namespaced(self.client.clone(), namespace);
-        // Objects that users write are left as text, because the answer may hold the very mistake that is being reported.
+        // Objects that users write are left as text, because the answer may hold the very mistake that is being
+        // reported.
         let raw = |kind: Kind| Raw::api(self.client, &kind, Some(namespace));
         let params = patch_params();
         Ok(match write {

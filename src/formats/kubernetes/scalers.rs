@@ -157,7 +157,7 @@ pub fn read_vpa(json: &str) -> Result<Vpa, String> {
     let status = parse::<Object<'_, Spec<'_>, VpaStatus>>(json).ok().and_then(|object| object.status);
     let spec = spec.unwrap_or_default();
     let VpaStatus { recommendation, conditions } = status.unwrap_or_default();
-    let doubt = conditions.into_iter().find_map(|VpaCondition { r#type, status }| {
+    let adverse_condition = conditions.into_iter().find_map(|VpaCondition { r#type, status }| {
         let is_true = status == "True" || status == true;
         let is_bad = if is_true {
             ["LowConfidence", "NoPodsMatched"].contains(&r#type.as_str())
@@ -185,7 +185,7 @@ pub fn read_vpa(json: &str) -> Result<Vpa, String> {
         created: metadata.creation_timestamp,
         is_active: !is_off(&spec.update_policy.update_mode),
         recommended: recommended.collect(),
-        doubt,
+        adverse_condition,
     })
 }
 

@@ -25,7 +25,7 @@ fn with_heap(memory: &str, heap: &str) -> Value {
     recommendation
 }
 
-/// A request and a limit, or one amount for both.
+/// `memory` is a request and a limit, or one amount for both.
 fn memory(amount: &str) -> String {
     if amount.contains('/') { format!("app -/- {amount}") } else { format!("app -/- {amount}/{amount}") }
 }

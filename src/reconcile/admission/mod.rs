@@ -60,7 +60,7 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     let Some(controller) = arrival.metadata.controller() else {
         return unchanged(Code::NoWorkload, "no workload controls the Pod");
     };
-    let root = namespace.root(if let Some(Owner::IntermediateOwner(intermediate)) = fetched {
+    let root = namespace.owners.root(if let Some(Owner::IntermediateOwner(intermediate)) = fetched {
         &intermediate.parent
     } else {
         &controller
@@ -70,7 +70,7 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
         WorkloadKind::Deployment => service_by_name(namespace, &root.reference.name, arrival.metadata),
         _ => None,
     };
-    let owner = namespace.identified(root).or(fetched.and_then(Owner::entry)).or_else(by_name);
+    let owner = namespace.owners.identified(root).or(fetched.and_then(Owner::entry)).or_else(by_name);
     let kind = &root.reference.kind;
     let may_come = fetched.is_none() && (!kind.is_custom() || matches!(index.cluster.access.get(kind), Some(Ok(()))));
     match owner.map(|entry| IndexedWorkload::new(&index.cluster, namespace, entry)) {
@@ -82,8 +82,8 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     }
 }
 
-/// Tells a workload from the name of its ReplicaSet or Job, whose first Pods can outrun the watch. The Pod's labels must
-/// confirm it.
+/// Tells a workload from the name of its ReplicaSet or Job, whose first Pods can outrun the watch. The Pod's labels
+/// must confirm it.
 fn parent_by_name<'a>(
     namespace: &'a NamespaceIndex,
     controller: &WorkloadRef,
@@ -103,7 +103,7 @@ fn parent_by_name<'a>(
         WorkloadKind::ReplicaSet if pod.labels.get("pod-template-hash") == Some(suffix) => WorkloadKind::Deployment,
         _ => return None,
     };
-    let parent = namespace.named(&WorkloadRef { kind, name: name.into() });
+    let parent = namespace.owners.named(&WorkloadRef { kind, name: name.into() });
     let parent = parent.filter(|parent| parent.workload.selector.matches(|key| pod.labels.get(key)));
     parent.or_else(|| service_by_name(namespace, name, pod))
 }
@@ -115,7 +115,7 @@ fn service_by_name<'a>(
     deployment: &str,
     pod: &Metadata<'_>,
 ) -> Option<&'a WorkloadEntry> {
-    if deployment.ends_with("-deployment") { namespace.identified(&knative::service_of(pod)?) } else { None }
+    if deployment.ends_with("-deployment") { namespace.owners.identified(&knative::service_of(pod)?) } else { None }
 }
 
 fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<'a, Target>, Reason> {

@@ -22,7 +22,8 @@ pub fn keep_scalable(workload: &IndexedWorkload<'_>, settings: &Settings, wanted
     }
     let mut all = workload.utilization_metrics(settings);
     all.retain(|(scaler, _)| preserves_scale_point(settings) && immovable(workload, scaler).is_none());
-    // Containers' metrics go first. A Pod's bound takes containers back toward their originals, which keeps each within its own.
+    // Containers' metrics go first. A Pod's bound takes containers back toward their originals, which keeps each within
+    // its own.
     all.sort_by_key(|(_, metric)| metric.container.is_none());
     let held = all.into_iter().filter_map(|(scaler, metric)| {
         let asked = workload.representative_pod();

@@ -1,8 +1,8 @@
 //! The autoscalers stage: shares a workload with the HPA or ScaledObject that sets its replicas.
 //!
-//! An HPA adds replicas once usage passes request × target, which is its scale point. So snug either leaves that request
-//! alone (`holds`), or sizes it as far as the target can follow (`bounds`) and has the target follow the Pods (`moves`).
-//! The first two are part of approving a target. This stage plans the moves.
+//! An HPA adds replicas once usage passes request × target, which is its scale point. So snug either leaves that
+//! request alone (`holds`), or sizes it as far as the target can follow (`bounds`) and has the target follow the Pods
+//! (`moves`). The first two are part of approving a target. This stage plans the moves.
 
 mod bounds;
 mod holds;

@@ -16,7 +16,7 @@ fn web(settings: &str) -> Value {
     annotated(workload("StatefulSet", "web", TEMPLATE), settings)
 }
 
-/// On CPU, of one container or with none of the Pod.
+/// Makes an HPA on the CPU of one container, or with none named, of the whole Pod.
 fn hpa(percent: u32, container: Option<&str>) -> Value {
     let source = json!({"name": "cpu", "container": container, "target": {"type": "Utilization", "averageUtilization": percent}});
     let metric = json!({if container.is_some() { "containerResource" } else { "resource" }: source});
@@ -41,7 +41,7 @@ fn halved(settings: &str) -> Cluster {
     Cluster::with([web(settings), recommendation("StatefulSet", "web", &requests("100m 100m")), hpa(40, None)])
 }
 
-/// Takes a pass, and gives the HPA's target after any edit.
+/// Reconciles, and gives the HPA's target after any edit.
 fn target(cluster: &mut Cluster) -> u32 {
     for edit in cluster.reconcile("web").scalers {
         cluster.record("h", CachedObject::Scaler(edit.scaler.kind, Some(edit.scaler)));
@@ -91,7 +91,7 @@ fn the_target_follows_pods_of_both_sizes() {
 }
 
 #[test]
-fn the_target_rises_before_a_cut_and_falls_after_a_raise() {
+fn the_target_rises_before_a_decrease_and_falls_after_a_raise() {
     let mut cluster = halved(PRESERVE);
     start(&mut cluster, "a", "200m 200m");
     assert_eq!(target(&mut cluster), 80);

@@ -91,7 +91,8 @@ impl<'a> BoostRequest<'a> {
         }
     }
 
-    /// Keeps only the raises. Limit policies and bounds can lower an amount, and the end of a boost would not bring it back.
+    /// Keeps only the raises. Limit policies and bounds can lower an amount, and the end of a boost would not bring it
+    /// back.
     fn only_raises(&self, sized: &Pod) -> Pod {
         let steady = self.steady.sizes();
         let sized = sized.sizes();

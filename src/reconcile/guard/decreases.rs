@@ -15,8 +15,8 @@ use crate::sizing::lasting_size;
 
 /// Sizes a Pod under a target. Quota only ever holds back an increase, so it is left out.
 pub fn sizes_under(target: &Target, representative_pod: &Pod, constraints: &Constraints<'_>) -> Sizes {
-    let unrationed = Target { budget: None, ..target.clone() };
-    lasting_size(representative_pod, &unrationed, constraints).sizes()
+    let without_budget = Target { budget: None, ..target.clone() };
+    lasting_size(representative_pod, &without_budget, constraints).sizes()
 }
 
 /// Lists the decreases from `from`, the sizes under the last `good` target, to `to`.

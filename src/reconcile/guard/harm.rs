@@ -111,7 +111,8 @@ impl<'a> ObservedPods<'a> {
         self.pods.iter().any(|(pod, _)| !pod.failed && self.canary.as_ref() == Some(&pod.uid))
     }
 
-    /// Finds the most that any Pod with the decrease has. A later, smaller increase leaves that above the decrease's own size.
+    /// Finds the most that any Pod with the decrease has. A later, smaller increase leaves that above the decrease's
+    /// own size.
     pub fn largest_with(&self, decrease: &Decrease) -> Resources {
         let changed = || {
             self.pods
@@ -171,8 +172,8 @@ impl<'a> ObservedPods<'a> {
         harm
     }
 
-    /// Finds a Pod that the decrease has hurt, and whether that is certain already. A Pod that is under suspicion counts
-    /// even if it has recovered.
+    /// Finds a Pod that the decrease has hurt, and whether that is certain already. A Pod that is under suspicion
+    /// counts even if it has recovered.
     fn blame(
         &self,
         symptom: Symptom,

@@ -40,7 +40,7 @@ pub enum SoakResult {
 struct Candidate<'a> {
     pod: &'a RunningPod,
     has: Sizes,
-    /// As much of the decreases as the Pod can take with no restart.
+    /// The Pod's sizes with as much of the decreases as it can take with no restart.
     reachable: Sizes,
 }
 
@@ -97,7 +97,8 @@ pub fn run(
     result
 }
 
-/// Lists the Pods that could be the canary, best first. Older Pods are preferred, since a scale-down removes the newest.
+/// Lists the Pods that could be the canary, best first. Older Pods are preferred, since a scale-down removes the
+/// newest.
 fn candidates<'a>(
     analysis: &Analysis<'a>,
     decreases: &[Decrease],

@@ -32,7 +32,7 @@ pub fn evict(
     wanted_template: Option<&Pod>,
 ) -> Result<(), InputRequest> {
     let workload = context.workload;
-    let may_evict = !workload.kind().is_batch() && workload.allowed_operations() >= AllowedOperations::Rescue;
+    let may_evict = !workload.kind().is_batch() && workload.allowed_operations() >= AllowedOperations::EvictIfDown;
     if context.hold.is_some() || context.settings.method == Method::Deferred || !may_evict {
         return Ok(());
     }
@@ -111,7 +111,7 @@ fn evict_one(
 }
 
 fn check(context: &Context<'_>, plan: &mut PodsPlan<'_>, pod: &RunningPod, replacement: &Pod) -> Result<(), Wait> {
-    gates::not_protected(pod)?;
+    gates::pod_may_stop(pod)?;
     if plan.delivery.rescues > context.workload.replicas().max(1) {
         plan.delivery.breaker = Some("Pods that were down came back no better".into());
     }

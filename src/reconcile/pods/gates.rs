@@ -1,7 +1,8 @@
 //! The gates that a disruption must pass. Each returns the [`Blocker`] that holds it back.
 //!
-//! A gate for every disruption goes in [`any_disruption`], and one that a crash-looping Pod may skip in
-//! [`routine_disruption`]. Its `Blocker` is declared in `state` and worded in `status::reasons`.
+//! A new gate goes in [`pod_may_stop`] if it is about one Pod, and in [`any_disruption`] if it is about the workload.
+//! It goes in [`routine_disruption`] if a crash-looping Pod may skip it. Its `Blocker` is declared in `state` and
+//! worded in `status::reasons`.
 
 use jiff::SignedDuration;
 
@@ -69,7 +70,8 @@ pub fn all_replicas_available(context: &Context<'_>, plan: &PodsPlan<'_>) -> Res
     Err(Wait { blocker: Blocker::ReplicasUnavailable, recheck: not_before })
 }
 
-pub fn not_protected(pod: &RunningPod) -> Result<(), Blocker> {
+/// Checks one Pod that a disruption of any kind would stop.
+pub fn pod_may_stop(pod: &RunningPod) -> Result<(), Blocker> {
     match pod.protected_by {
         Some(annotation) => Err(Blocker::Protected { pod: pod.name.clone(), annotation }),
         None => Ok(()),
@@ -78,7 +80,7 @@ pub fn not_protected(pod: &RunningPod) -> Result<(), Blocker> {
 
 /// Checks every Pod, because a rollout stops them all.
 pub fn every_pod_may_stop(plan: &PodsPlan<'_>) -> Result<(), Blocker> {
-    plan.running_pods().try_for_each(not_protected)?;
+    plan.running_pods().try_for_each(pod_may_stop)?;
     memory_fits_every_pod(plan)
 }
 

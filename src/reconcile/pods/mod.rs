@@ -121,7 +121,8 @@ fn is_left_behind(context: &Context<'_>, pod: &RunningPod) -> bool {
     context.target.is_baseline() && (is_waited_for || context.workload.object.updates.strategy == Strategy::OnDelete)
 }
 
-/// Brings the canary to the decreases on trial. It is never replaced for them, since its replacement would not have them.
+/// Brings the canary to the decreases on trial. It is never replaced for them, since its replacement would not have
+/// them.
 fn plan_canary<'a>(context: &Context<'_>, canary: &Canary, settings: &Settings, own: OwnPod<'a>) -> PodPlan<'a> {
     let mut plan = resize::plan_pod(&Context { target: &canary.target, settings, hold: None, ..*context }, own);
     if plan.state.obstacle().is_some_and(|obstacle| obstacle.kind.is_cured_by_replacement()) {

@@ -68,7 +68,7 @@ fn choose_disruption(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &PodPlan<'
     if workload.kind().is_batch() {
         return Err(Blocker::BatchPod);
     }
-    gates::not_protected(pod.pod)?;
+    gates::pod_may_stop(pod.pod)?;
     let is_only_pod = workload.object.replicas <= 1;
     let may_stop = !is_only_pod || settings.allow_downtime;
     let only_pod =

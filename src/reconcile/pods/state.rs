@@ -7,7 +7,7 @@ use crate::model::workload::WorkloadKind;
 use crate::reconcile::inputs::PrecheckFailure;
 use crate::sizing::obstacle::{Obstacle, ObstacleKind};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::EnumCount)]
 pub enum PodState {
     AtTarget,
     WithinThreshold,
@@ -67,7 +67,7 @@ pub enum Hold {
 }
 
 /// Why a disruption does not go ahead.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::EnumCount)]
 pub enum Blocker {
     // These pass by themselves.
     EarlierDisruption,
@@ -122,7 +122,7 @@ impl PodState {
     pub fn progress(&self) -> PodProgress {
         match self {
             Self::AtTarget | Self::WithinThreshold | Self::Boosted | Self::Soaking(_) => PodProgress::Arrived,
-            Self::Blocked { blocker, .. } if !blocker.passes_by_itself() => PodProgress::Stuck,
+            Self::Blocked { blocker, .. } if blocker.severity() != Severity::PassesByItself => PodProgress::Stuck,
             Self::Resizing(_)
             | Self::Throttled
             | Self::AwaitingHpaTarget(_)
@@ -142,6 +142,18 @@ impl PodState {
             | Self::MissingContainers(_)
             | Self::Unsizable(_)
             | Self::Unreadable(_) => PodProgress::Stuck,
+        }
+    }
+
+    /// Whether the state calls for a warning Event. A failed resize does not, because it has had one of its own.
+    pub fn warns(&self) -> bool {
+        use ObstacleKind::{LimitRange, NoRoomOnNode, NotApplied, QuotaExceeded, Refused};
+        match self {
+            Self::Obstructed(obstacle) => {
+                !matches!(obstacle.kind, LimitRange | QuotaExceeded | Refused | NoRoomOnNode | NotApplied)
+            }
+            Self::Blocked { blocker, .. } => blocker.warns(),
+            _ => false,
         }
     }
 
@@ -177,8 +189,21 @@ impl PodState {
     }
 }
 
+/// What a blocker asks of a person.
+#[derive(PartialEq)]
+enum Severity {
+    PassesByItself,
+    /// The blocker lasts, and is either expected or reported elsewhere.
+    Lasts,
+    Warning,
+}
+
 impl Blocker {
-    fn passes_by_itself(&self) -> bool {
+    pub fn warns(&self) -> bool {
+        self.severity() == Severity::Warning
+    }
+
+    fn severity(&self) -> Severity {
         use PrecheckFailure::{DisruptionBudget, EvictionRefused, PodGone, RateLimited, WebhookUnreachable};
         match self {
             Self::EarlierDisruption
@@ -188,21 +213,19 @@ impl Blocker {
             | Self::PatchUnderWay
             | Self::RolloutUnderWay
             | Self::ReplicasUnavailable
-            | Self::Precheck(RateLimited(_) | PodGone) => true,
+            | Self::Precheck(RateLimited(_) | PodGone) => Severity::PassesByItself,
+            Self::BreakerOpen(_) | Self::BatchPod | Self::WouldNotDiffer(_) | Self::Held(_) | Self::Unreadable(_) => {
+                Severity::Lasts
+            }
             Self::Precheck(WebhookUnreachable(_) | DisruptionBudget | EvictionRefused(_))
             | Self::Refused { .. }
-            | Self::BreakerOpen(_)
             | Self::RolloutPaused(_)
             | Self::CannotRoll(_)
-            | Self::BatchPod
             | Self::Protected { .. }
             | Self::WouldCauseDowntime(_)
             | Self::WouldNotFit(_)
-            | Self::WouldNotDiffer(_)
             | Self::MemoryInUse(_)
-            | Self::Overwritten(_)
-            | Self::Held(_)
-            | Self::Unreadable(_) => false,
+            | Self::Overwritten(_) => Severity::Warning,
         }
     }
 }

@@ -1,10 +1,10 @@
-//! The Events that go with a new status. They come from comparing it with the stored one, so a restart repeats none.
+//! The Events that go with a new status. An Event is a note or a condition's reason that the stored status lacked, so a
+//! restart repeats none. The tables here say which reasons are worth one.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::changes;
-use super::read_back::OBSTACLES;
 use super::results::StageResults;
+use super::{changes, pods};
 use crate::api::sizing::{
     BOOST_READY, BREAKER_OPEN, Note, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SETTINGS_VALID, SizingStatus,
     TARGET_APPROVED,
@@ -18,7 +18,9 @@ pub fn list(results: &StageResults<'_>, status: &SizingStatus) -> Vec<Event> {
     events.extend(changes::of_target(results).map(Event::normal));
     events.extend(desired.guarded.events.iter().cloned());
     events.extend(status.reasons.iter().filter_map(|note| for_note(note, previous)));
-    events.extend(status.conditions.iter().filter_map(|condition| for_condition(condition, previous)));
+    let ready_is_about_pods = results.pods_have_a_goal() && results.resolved.errors.is_empty();
+    let ready_warns = ready_is_about_pods && results.pods.plan().is_some_and(pods::readiness_warns);
+    events.extend(status.conditions.iter().filter_map(|condition| for_condition(condition, previous, ready_warns)));
     events
 }
 
@@ -36,7 +38,7 @@ fn for_note(note: &Note, previous: &SizingStatus) -> Option<Event> {
     Some(Event { warning, reason: note.reason.clone(), message: note.message.clone() })
 }
 
-fn for_condition(condition: &Condition, previous: &SizingStatus) -> Option<Event> {
+fn for_condition(condition: &Condition, previous: &SizingStatus, ready_warns: bool) -> Option<Event> {
     use Code::*;
     let reason = condition.reason.parse::<Code>().ok()?.because(&condition.message);
     let before = previous.condition(&condition.type_);
@@ -56,7 +58,7 @@ fn for_condition(condition: &Condition, previous: &SizingStatus) -> Option<Event
         )
         | (BREAKER_OPEN | BOOST_READY, _)
         | (_, HPATargetReverted | InvalidKnativeAnnotation) => (Event::warning(reason), has_new_reason),
-        (READY, code) if OBSTACLES.contains(&code) => (Event::warning(reason), has_new_reason),
+        (READY, _) if ready_warns => (Event::warning(reason), has_new_reason),
         _ => return None,
     };
     is_new.then_some(event)

@@ -10,7 +10,7 @@ use crate::model::resources::{Amounts, Resource, describe_changes};
 use crate::model::running::RunningPod;
 use crate::model::small_map::SmallMap;
 use crate::reconcile::boost;
-use crate::reconcile::pods::{PodProgress, PodsPlan};
+use crate::reconcile::pods::{PodPlan, PodProgress, PodsPlan, Shortfall};
 
 const MAX_LISTED_PODS: usize = 100;
 
@@ -40,10 +40,23 @@ fn mean_requests<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> SmallMap<Amo
     all.into_iter().map(|(name, each)| (name, Amounts::from_fn(|resource| mean(&each, resource)))).collect()
 }
 
-/// Whether every Pod is at the target. A Pod that is stuck is reported in place of one that is on its way.
+/// Picks the Pod that the `Ready` condition speaks of. One that is stuck comes before one that is on its way.
+fn reported_pod<'a>(plan: &'a PodsPlan<'a>) -> Option<&'a PodPlan<'a>> {
+    plan.off_target().find(|pod| pod.state.progress() == PodProgress::Stuck).or_else(|| plan.off_target().next())
+}
+
+/// Whether what the `Ready` condition reports calls for a warning Event.
+pub fn readiness_warns(plan: &PodsPlan<'_>) -> bool {
+    match (reported_pod(plan), &plan.shortfall) {
+        (Some(pod), _) => pod.state.warns(),
+        (None, Some(Shortfall::TemplateNotPatched(blocker))) => blocker.warns(),
+        (None, _) => false,
+    }
+}
+
+/// Whether every Pod is at the target.
 pub fn readiness(plan: &PodsPlan<'_>) -> Result<Reason, Reason> {
-    let stuck = plan.off_target().find(|pod| pod.state.progress() == PodProgress::Stuck);
-    match (stuck.or_else(|| plan.off_target().next()), &plan.shortfall) {
+    match (reported_pod(plan), &plan.shortfall) {
         (None, None) => Ok(Code::AtTarget.because("every Pod is at the target")),
         (None, Some(shortfall)) => Err(reasons::for_shortfall(shortfall)),
         (Some(pod), _) => {

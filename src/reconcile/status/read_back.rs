@@ -21,7 +21,7 @@ pub fn is_progress(code: Code) -> bool {
     )
 }
 
-/// The reasons of a `Ready` condition that call for a warning. A failed resize has an Event of its own.
+/// The reasons of a `Ready` condition whose state calls for a warning.
 pub const OBSTACLES: [Code; 18] = [
     Code::RestartRequired,
     Code::ResizeUnsupported,

@@ -165,17 +165,22 @@ pub fn for_disruption(PlannedDisruption { action, pod, cause }: &PlannedDisrupti
 
 #[cfg(test)]
 mod tests {
-    use strum::VariantArray;
+    use std::collections::HashSet;
 
     use super::*;
     use crate::fixtures::NOW;
+    use crate::model::workload::WorkloadKind;
     use crate::reconcile::pods::PodProgress;
     use crate::reconcile::status::read_back;
     use crate::settings::cluster::Rate;
     use crate::sizing::obstacle::ObstacleKind;
 
+    use std::mem::discriminant;
+
+    use strum::{EnumCount, VariantArray};
+
     #[test]
-    fn a_stored_reason_is_read_as_progress_exactly_when_its_state_was() {
+    fn every_state_is_read_back_from_its_stored_reason_as_what_it_was() {
         let rate = Rate { quota: 1, window_seconds: 1, burst: 1 };
         let prechecks = [
             PrecheckFailure::RateLimited(rate),
@@ -184,7 +189,13 @@ mod tests {
             PrecheckFailure::PodGone,
             PrecheckFailure::EvictionRefused(String::new()),
         ];
+        let hold = Hold::Manual(Code::AutoDeployOff.because(""));
         let blockers = [
+            Blocker::RolloutPaused(WorkloadKind::Deployment),
+            Blocker::Protected { pod: String::new(), annotation: "" },
+            Blocker::MemoryInUse(ObstacleKind::MemoryInUse.because("")),
+            Blocker::Held(hold.clone()),
+            Blocker::Unreadable(String::new()),
             Blocker::EarlierDisruption,
             Blocker::ResizesFirst,
             Blocker::TargetIsNew,
@@ -202,10 +213,24 @@ mod tests {
             Blocker::Overwritten(String::new()),
         ];
         let cause = Box::new(PodState::NeedsReplacement(String::new()));
-        let blocked = blockers.into_iter().chain(prechecks.map(Blocker::Precheck));
-        let blocked = blocked.map(|blocker| PodState::Blocked { blocker, cause: cause.clone() });
+        let blockers: Vec<Blocker> = blockers.into_iter().chain(prechecks.map(Blocker::Precheck)).collect();
+        assert_eq!(
+            blockers.iter().map(discriminant).collect::<HashSet<_>>().len(),
+            Blocker::COUNT,
+            "add the new blocker"
+        );
+        let blocked = blockers.into_iter().map(|blocker| PodState::Blocked { blocker, cause: cause.clone() });
         let obstructed = ObstacleKind::VARIANTS.iter().map(|kind| PodState::Obstructed(kind.because("")));
         let others = [
+            PodState::AtTarget,
+            PodState::WithinThreshold,
+            PodState::Boosted,
+            PodState::Soaking(String::new()),
+            PodState::NeedsReplacement(String::new()),
+            PodState::Held(hold),
+            PodState::ShortOfQuota(Code::QuotaHeadroom.because("")),
+            PodState::MissingContainers(Code::ContainerNotFound.because("")),
+            PodState::Unsizable(Code::LimitRange.because("")),
             PodState::Resizing(String::new()),
             PodState::Throttled,
             PodState::AwaitingHpaTarget(String::new()),
@@ -219,9 +244,12 @@ mod tests {
             PodState::BehindTemplate,
             PodState::Unreadable(String::new()),
         ];
-        for state in blocked.chain(obstructed).chain(others) {
-            let is_on_its_way = state.progress() == PodProgress::OnItsWay;
-            assert_eq!(read_back::is_progress(for_pod(&state).code), is_on_its_way, "{state:?}");
+        let states: Vec<PodState> = blocked.chain(obstructed).chain(others).collect();
+        assert_eq!(states.iter().map(discriminant).collect::<HashSet<_>>().len(), PodState::COUNT, "add the new state");
+        for state in states.iter().filter(|state| !state.has_arrived()) {
+            let code = for_pod(state).code;
+            assert_eq!(read_back::is_progress(code), state.progress() == PodProgress::OnItsWay, "{state:?}");
+            assert_eq!(read_back::OBSTACLES.contains(&code), state.warns(), "{state:?}");
         }
     }
 }

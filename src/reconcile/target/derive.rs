@@ -76,7 +76,7 @@ impl Derivation<'_> {
         let under_way = if new_step { None } else { self.last.and_then(|last| last.step.as_ref()) };
         let at = under_way.map_or(stored(self.now), |step| step.at.clone());
         let step = step::limit(&mut goal, present, under_way.map(|step| &step.from), self.settings);
-        let step = StepStart { at, from: step.from, has_more: step.has_more };
+        let step = StepStart { at, from: step.from, has_more: Some(step.has_more) };
         let heaps = bounded.settle(&basis.jvm, self.last, &unstepped, &mut goal);
         let exempt = goal.containers.keys().filter(|name| is_labelled_no_jvm(self.workload, name)).cloned().collect();
         let jvm = JvmTarget { heaps, exempt, ..basis.jvm.clone() };

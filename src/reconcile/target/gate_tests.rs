@@ -37,7 +37,7 @@ fn assert_state(cluster: &mut Cluster, expected_cpu: &str, reason: &str) {
     assert_eq!([cpu(cluster), cluster.reason("web", TARGET_APPROVED)], [expected_cpu, reason]);
 }
 
-/// Moves to the time that the last pass asked to be woken at.
+/// Moves to the time that the last reconcile asked to be woken at.
 fn next_tick(cluster: &mut Cluster) -> &mut Cluster {
     cluster.now = cluster.reconcile("web").recheck.unwrap();
     cluster
@@ -121,7 +121,7 @@ fn a_validity_period_counts_only_if_it_is_longer_than_the_schedules() {
 }
 
 #[test]
-fn a_decrease_of_20_percent_takes_four_daily_steps_that_no_pass_repeats() {
+fn a_decrease_of_20_percent_takes_four_daily_steps_that_no_reconcile_repeats() {
     let mut cluster = Cluster::with([
         web("apply.max-percent-decrease: 20, auto-deploy.thresholds.cpu.percent: 10"),
         recommended("50m"),

@@ -59,7 +59,8 @@ pub fn limit(goal: &mut TargetGoal, present: &Sizes, began: Option<&Sizes>, sett
     step
 }
 
-/// Finds how far one step goes. It is rounded toward `from`, but never so far that a small request could not move at all.
+/// Finds how far one step goes. It is rounded toward `from`, but never so far that a small request could not move at
+/// all.
 fn furthest(resource: Resource, from: Quantity, up: bool, percent: u32) -> Quantity {
     let step = resource.step();
     let change = from.scaled(percent.into(), 100);

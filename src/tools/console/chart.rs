@@ -1,4 +1,5 @@
-//! Charts, as SVG. Their colours come from the style sheet, and each mark has a title for the pointer and for screen readers.
+//! Charts, as SVG. Their colours come from the style sheet, and each mark has a title for the pointer and for screen
+//! readers.
 
 use std::fmt::Write;
 use std::ops::Range;

@@ -30,7 +30,8 @@ const NEEDS: [(&str, &str, &str, &str); 21] = [
     (LEADERS, "list watch", "", "pods"),
     (LEADERS, "list watch", "snug.dev", "metricprofiles"),
     (LEADERS, "get", "", "nodes/stats"),
-    (LEADERS, "create patch", "events.k8s.io", "events"),
+    // The chart also grants `patch`, without which a repeated Event is only created again.
+    (LEADERS, "create", "events.k8s.io", "events"),
     (LEADERS, "create", "coordination.k8s.io", "~leases"),
     ("applier", "patch", "", "pods pods/resize"),
     ("applier", "create", "", "pods/eviction ~pods"),

@@ -18,7 +18,7 @@ impl Imports {
             return Ok(());
         }
         let vpa = read_vpa(&entry.to_string())?;
-        vpa.doubt.iter().for_each(|doubt| note(&format!("it has {doubt}")));
+        vpa.adverse_condition.iter().for_each(|adverse_condition| note(&format!("it has {adverse_condition}")));
         if vpa.is_active {
             note("snug leaves its workload alone until its updateMode is Off");
         }

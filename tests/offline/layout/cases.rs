@@ -76,6 +76,22 @@ fn every_way_of_naming_a_module_is_seen() {
 }
 
 #[test]
+fn a_call_of_a_method_that_another_file_adds_to_a_type_is_an_import() {
+    let addition = ("index/b.rs", "use super::a::A; impl A { pub fn added(&self) {} }");
+    let cases =
+        [("self.added()", 1), ("Self::added(self)", 1), (r#"format!("{}", self.added())"#, 1), ("self.own()", 0)];
+    for (call, cycles) in cases {
+        let own = format!("pub struct A; impl A {{ fn own(&self) {{ {call} }} }}");
+        assert_eq!(rules::cycles(&made_up(&[("index/a.rs", &own), addition])).len(), cycles, "{call}");
+    }
+    let from_below = [
+        ("model.rs", "pub struct A; fn f(a: A) { a.added() }"),
+        ("cli.rs", "impl crate::model::A { pub fn added(&self) {} }"),
+    ];
+    assert_eq!(rules::imports_against_the_rows(&made_up(&from_below)).len(), 1);
+}
+
+#[test]
 fn test_code_comments_and_strings_import_nothing() {
     let cases = [
         "",

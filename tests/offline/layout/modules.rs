@@ -23,6 +23,12 @@ pub struct Module {
     /// Every other path: in expressions, patterns, types, attributes and macro calls.
     pub paths: Vec<Path>,
     pub has_async: bool,
+    /// The structs and enums that the module defines.
+    pub types: BTreeSet<String>,
+    /// The type and the name of each method in the module's `impl` blocks, those for traits aside.
+    pub methods: Vec<(String, String)>,
+    /// The name after each dot or `::`, which may be a call of a method.
+    pub called: BTreeSet<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -63,6 +63,9 @@ impl Parser<'_> {
         let mut macros = Vec::new();
         tokens::walk(tokens, &mut |rest| match rest {
             [Token::Word(name), Token::Punct('!'), Token::Group(_), ..] => macros.push(vec![name.clone()]),
+            [Token::Punct('.'), Token::Word(name), Token::Group(_), ..] => {
+                _ = self.module().called.insert(name.clone())
+            }
             // A `use` in a macro's arguments may name a module by its last segment.
             [keyword, tree @ ..] if keyword.is_word("use") => {
                 let end = tree.iter().position(|token| matches!(token, Token::Punct(';'))).unwrap_or(0);
@@ -88,8 +91,7 @@ macro_rules! skip_test_code {
 
 impl Visit<'_> for Parser<'_> {
     skip_test_code! {
-        visit_item_const(ItemConst), visit_item_enum(ItemEnum), visit_item_fn(ItemFn), visit_item_impl(ItemImpl),
-        visit_item_macro(ItemMacro), visit_item_static(ItemStatic), visit_item_struct(ItemStruct),
+        visit_item_const(ItemConst), visit_item_fn(ItemFn), visit_item_macro(ItemMacro), visit_item_static(ItemStatic),
         visit_item_trait(ItemTrait), visit_item_type(ItemType), visit_impl_item_const(ImplItemConst),
         visit_impl_item_fn(ImplItemFn), visit_trait_item_fn(TraitItemFn), visit_field(Field),
         visit_field_value(FieldValue), visit_variant(Variant), visit_arm(Arm), visit_local(Local),
@@ -114,6 +116,44 @@ impl Visit<'_> for Parser<'_> {
         self.current.pop();
     }
 
+    fn visit_item_struct(&mut self, item: &syn::ItemStruct) {
+        if !is_test_only(&item.attrs) {
+            self.module().types.insert(name_of(&item.ident));
+            visit::visit_item_struct(self, item);
+        }
+    }
+
+    fn visit_item_enum(&mut self, item: &syn::ItemEnum) {
+        if !is_test_only(&item.attrs) {
+            self.module().types.insert(name_of(&item.ident));
+            visit::visit_item_enum(self, item);
+        }
+    }
+
+    fn visit_item_impl(&mut self, item: &syn::ItemImpl) {
+        if is_test_only(&item.attrs) {
+            return;
+        }
+        if item.trait_.is_none()
+            && let syn::Type::Path(owner) = &*item.self_ty
+        {
+            let owner = name_of(&owner.path.segments.last().unwrap().ident);
+            for member in &item.items {
+                if let syn::ImplItem::Fn(method) = member
+                    && !is_test_only(&method.attrs)
+                {
+                    self.module().methods.push((owner.clone(), name_of(&method.sig.ident)));
+                }
+            }
+        }
+        visit::visit_item_impl(self, item);
+    }
+
+    fn visit_expr_method_call(&mut self, call: &syn::ExprMethodCall) {
+        self.module().called.insert(name_of(&call.method));
+        visit::visit_expr_method_call(self, call);
+    }
+
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
         if !is_test_only(&item.attrs) {
             self.read_use(Path::new(), &item.tree);
@@ -130,6 +170,7 @@ impl Visit<'_> for Parser<'_> {
             let root = path.leading_colon.map(|_| "::".to_owned());
             let segments = path.segments.iter().map(|segment| name_of(&segment.ident));
             self.module().paths.push(root.into_iter().chain(segments).collect());
+            self.module().called.extend(path.segments.last().map(|segment| name_of(&segment.ident)));
         }
         visit::visit_path(self, path);
     }

@@ -71,7 +71,28 @@ fn imports(tree: &Crate) -> Vec<Import<'_>> {
             }
         }
     }
+    imports.extend(method_calls(tree));
     imports
+}
+
+/// A method can be defined away from its type, and a call of it then names no module. Such a call counts as an import
+/// in the module that defines the type, and in any that names it.
+fn method_calls(tree: &Crate) -> Vec<Import<'_>> {
+    let mut calls = Vec::new();
+    for (to, provider) in &tree.modules {
+        for (owner, method) in provider.methods.iter().filter(|(owner, _)| !provider.types.contains(owner)) {
+            for (from, caller) in tree.modules.iter().filter(|(_, caller)| caller.file != provider.file) {
+                let knows_type = caller.types.contains(owner)
+                    || caller.uses.iter().any(|(_, path)| path.ends_with(std::slice::from_ref(owner)));
+                let has_its_own = caller.methods.iter().any(|(_, name)| name == method);
+                if knows_type && !has_its_own && caller.called.contains(method) {
+                    let evidence = format!("{} calls {owner}::{method} from {}", caller.file, provider.file);
+                    calls.push(Import { from, to: to.clone(), evidence });
+                }
+            }
+        }
+    }
+    calls
 }
 
 fn row(name: &str) -> Option<usize> {

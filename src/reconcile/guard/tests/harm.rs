@@ -135,7 +135,7 @@ fn the_watch_begins_again_for_pods_that_get_the_decrease_after_it() {
 }
 
 #[test]
-fn harm_at_a_size_above_the_cut_bars_that_size() {
+fn harm_at_a_size_above_the_decrease_bars_that_size() {
     let mut scene = Scene::new(3, "");
     scene.recommend(HALF).wait("5m").wait("10m").recommend("app 70m/- -/-").wait("1m").befall("restart", "p0 p1 p2");
     assert_eq!((scene.wait("1h").cpu(), scene.count("Reverted")), ("100m 100m 100m 100m".into(), 1));

@@ -5,7 +5,7 @@ use crate::fixtures::{later, owned_by, recommendation, spec};
 use crate::model::guard_signals::Flags;
 
 impl Scene {
-    /// As the recommender would, with usage up to now.
+    /// Recommends a size as the recommender would, from usage up to now.
     fn compute(&mut self, sizes: &str) -> &mut Self {
         self.generation += 1;
         let mut own = recommendation("Deployment", "web", sizes);

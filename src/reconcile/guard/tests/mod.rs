@@ -1,4 +1,4 @@
-//! The guard, with the test playing the kubelet. Every pass starts from the stored Sizing, as after a restart.
+//! The guard, with the test playing the kubelet. Every reconcile starts from the stored Sizing, as after a restart.
 
 mod harm;
 mod holds;
@@ -70,7 +70,7 @@ impl Scene {
         self.settle()
     }
 
-    /// Takes passes, and carries out each resize, until nothing is left to write.
+    /// Reconciles, and carries out each resize, until nothing is left to write.
     fn settle(&mut self) -> &mut Self {
         for _ in 0..10 {
             let plan = self.cluster.reconcile("web");

@@ -166,7 +166,8 @@ fn with_raised_memory(current: &Pod, wanted: &Pod) -> Option<Pod> {
 }
 
 /// Names a container that a resize should wait for. A resize misses the Pod's own cgroup while a container is down, and
-/// then misleads: <https://github.com/kubernetes/kubernetes/issues/138760>. More memory after an OOM kill is sent anyway.
+/// then misleads: <https://github.com/kubernetes/kubernetes/issues/138760>. More memory after an OOM kill is sent
+/// anyway.
 fn container_down<'a>(pod: &'a RunningPod, wanted: &Pod) -> Option<&'a String> {
     let answers_a_kill = pod.spec.containers.iter().zip(&wanted.containers).any(|(now, then)| {
         let gains = raises_memory_limit(&now.resources, &then.resources)

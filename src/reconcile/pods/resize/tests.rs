@@ -115,11 +115,11 @@ fn a_resize_that_does_not_land_is_withdrawn_and_tried_again_later() {
         ("PodResizeInProgress", "Error", "2m", ResizeFailed),
         ("Ready", "''", "5m", ResizeFailed),
     ];
-    for (kind, reason, patience, code) in cases {
-        let (stuck, deadline) = (with_condition(sent(), kind, reason), later(patience));
+    for (kind, reason, timeout, code) in cases {
+        let (stuck, deadline) = (with_condition(sent(), kind, reason), later(timeout));
         assert_eq!(
             plan_for(&stuck, LARGE, deadline - SignedDuration::from_secs(1)).step.is_some(),
-            patience == "0s",
+            timeout == "0s",
             "{reason}"
         );
         let withdrawn = applied(after(stuck.clone(), plan_for(&stuck, LARGE, deadline).step));

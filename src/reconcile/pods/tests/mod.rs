@@ -69,7 +69,8 @@ impl Scene {
         self.cluster.apply(self.web.clone());
     }
 
-    /// What a reconcile does, with a rollout or a patch taking effect on the workload. Else the reason that it does nothing.
+    /// Says what a reconcile does, or the reason why it does nothing. A rollout or a patch takes effect on the
+    /// workload.
     fn act(&mut self) -> String {
         let plan = self.cluster.reconcile("web");
         let template = |template: Value| json!({"spec": {"template": template}});

@@ -32,7 +32,7 @@ fn a_disruption_that_was_recorded_and_never_sent_is_sent_and_no_other_is_repeate
 }
 
 #[test]
-fn nothing_is_disrupted_without_clearance_or_proof() {
+fn nothing_is_disrupted_without_a_precheck_or_proof() {
     let protected = |annotation: &str| format!("metadata: {{annotations: {{{annotation}}}}}");
     for annotation in ["karpenter.sh/do-not-disrupt: 'true'", "cluster-autoscaler.kubernetes.io/safe-to-evict: 'False'"]
     {
@@ -53,11 +53,11 @@ fn nothing_is_disrupted_without_clearance_or_proof() {
         scene.cluster.apply(object.clone());
         assert_eq!(scene.act(), "ReplacementWouldNotFit", "{object}");
     }
-    let mut rationed = Scene::deployment(2, "apply.method: recreate");
+    let mut under_quota = Scene::deployment(2, "apply.method: recreate");
     for (used, expected) in [("200m", "WebhookUnreachable"), ("900m", "ReplacementWouldNotFit")] {
-        rationed.cluster.refusal = Some(PrecheckFailure::WebhookUnreachable(String::new()));
-        rationed.cluster.apply(json!({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"cpu": 1}}, "status": {"used": {"cpu": used}}}));
-        assert_eq!(rationed.act(), expected);
+        under_quota.cluster.refusal = Some(PrecheckFailure::WebhookUnreachable(String::new()));
+        under_quota.cluster.apply(json!({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"cpu": 1}}, "status": {"used": {"cpu": used}}}));
+        assert_eq!(under_quota.act(), expected);
     }
     let mut growing = Scene::deployment(2, "apply.method: recreate");
     growing.cluster.apply(crowd);

@@ -110,7 +110,7 @@ fn every_documented_configuration_does_what_it_says_under_both_prefixes() {
         [one(family, "enabled", "True"), one(family, "apply-immediately", "Always,resource:jobs=Never")].concat()
     };
     let (memory, more_cpu) = ("app 100m/- 300Mi/1200Mi", "app 150m/- 200Mi/1000Mi");
-    // The configuration, the kind, and the next Pod at once and after the next tick.
+    // Each case has the settings, the kind, and the next Pod at once and after the next tick.
     let cases = [
         (oom("IfAutoDeployEnabled"), "Deployment", memory, memory),
         (oom("IfAutoDeployEnabled"), "StatefulSet", SMALL, memory),
@@ -351,7 +351,7 @@ fn a_bump_up_alone_stays_within_bounds_and_tightens_no_limit() {
 }
 
 #[test]
-fn a_kill_counts_once_although_its_pod_is_gone_before_the_next_pass() {
+fn a_kill_counts_once_although_its_pod_is_gone_before_the_next_reconcile() {
     let mut scene = Scene::new("StatefulSet", SMALL, "oom.enabled: true");
     scene.kill("p", SMALL).cluster.record("p", CachedObject::Pod(None));
     assert_eq!([scene.counts(), scene.counts(), scene.counts()], [[1, 0]; 3]);
