@@ -113,7 +113,9 @@ fn open_metrics(past: &[Past]) -> String {
                 } else if metric.starts_with("memory") {
                     memory * 1_048_576.0
                 } else {
-                    (started + 60) as f64
+                    // The spike's second sample must lie inside the first minute. On its very edge, Prometheus 2 would also
+                    // count it in the first steady step, in one minute out of five.
+                    (started + 61) as f64
                 };
                 writeln!(text, "container_{metric}{{{labels}}} {value} {}", end - ago * 60).unwrap();
             }
