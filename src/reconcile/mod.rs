@@ -1,8 +1,8 @@
 //! From the index to a list of writes. Nothing here makes a call, reads a clock or logs.
 //!
-//! [`run_stages`] shows the stages of a workload's reconcile in order. A stage reads the workload, its settings and the
-//! results of the stages before it, and returns a result of its own. Only the stored Sizing carries anything backward:
-//! `target` and `guard` read the tally of Pods that the last reconcile saved there.
+//! [`desired_state`] and [`run_stages`] show the stages of a workload's reconcile in order. A stage reads the workload,
+//! its settings and the results of the stages before it, and returns a result of its own. Only the stored Sizing
+//! carries anything backward: `target` and `guard` read the tally of Pods that the last reconcile saved there.
 //!
 //! A new Pod is sized by [`admission`], and a Pod's startup boost is ended by [`reconcile_boost`].
 
@@ -32,15 +32,24 @@ use crate::model::usage::Usage;
 use crate::model::workload::WorkloadId;
 use crate::settings::Resolved;
 
+/// Runs the first two stages, which decide what a workload's Pods should be. `snug plan` and backtests stop here.
+pub fn desired_state(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) -> DesiredState {
+    // 1. Target: the Recommendation that passes the gates, with any bump-ups after OOM kills and CPU pressure.
+    let incidents = target::bump_ups::observe(workload, resolved, now);
+    let approval = target::approve(workload, resolved, &incidents.record.bump_ups, now);
+    // 2. Guard: the target in force is the approved one, less the decreases that have not proved safe.
+    let guarded = guard::evaluate(workload, resolved, approval.target.as_ref(), now);
+    DesiredState::new(workload, resolved, incidents, approval, guarded, now)
+}
+
+/// Runs every stage.
 fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, InputRequest> {
     let now = inputs.now;
     let resolved = workload.resolve(now);
-    // 1 and 2. Target and guard: what new Pods get. See just below.
     let desired = desired_state(workload, &resolved, now);
     // 3. Pods: how each running Pod gets there.
     let pods = pods::plan(workload, &resolved, &desired.guarded, inputs)?;
-    // 4. Autoscalers: the HPA targets that go with those sizes. A resize waits for a target that KEDA is slow to pass
-    // on.
+    // 4. Autoscalers: the HPA targets that go with those sizes. A resize waits until KEDA has passed its target on.
     let sizes = autoscalers::PodSizes {
         next_pod: &desired.next_pod.pod,
         new_pods_are_sized: desired.next_pod.is_sized.is_ok(),
@@ -52,16 +61,6 @@ fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, I
     // 5. Status: every state is put into words, for the Sizing and for Events.
     let sizing = status::update(workload, &resolved, &desired, &pods, &autoscalers, now);
     Ok(Plan::new(workload, sizing, &desired, pods, autoscalers.writes))
-}
-
-/// Runs the stages that decide what a workload's Pods should be. `snug plan` and backtests stop here.
-pub fn desired_state(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) -> DesiredState {
-    // 1. Target: the Recommendation that passes the gates, with any bump-ups after OOM kills and CPU pressure.
-    let incidents = target::bump_ups::observe(workload, resolved, now);
-    let approval = target::approve(workload, resolved, &incidents.record.bump_ups, now);
-    // 2. Guard: the target in force is the approved one, less the decreases that have not proved safe.
-    let guarded = guard::evaluate(workload, resolved, approval.target.as_ref(), now);
-    DesiredState::new(workload, resolved, incidents, approval, guarded, now)
 }
 
 /// Plans every write for one workload, or asks for an input that takes a call. A workload at rest has an empty plan.

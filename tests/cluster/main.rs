@@ -9,6 +9,7 @@ mod faults;
 mod node;
 mod prometheus;
 mod release;
+#[expect(dead_code, reason = "only the offline tests check restrictions")]
 #[path = "../released/mod.rs"]
 mod released;
 mod steady;
