@@ -13,7 +13,7 @@ const TEMPLATES: [&str; 5] = [
     "app 113m/333m 113Mi/333Mi",
     "app 331m/331m 331Mi/331Mi",
     "app 553m/1101m 553Mi/1101Mi",
-    "app 221m/- 221Mi/443Mi",
+    "app 223m/- 221Mi/443Mi",
     "app -/- -/-",
 ];
 const AMOUNTS: [u32; 5] = [40, 140, 240, 440, 840];
