@@ -5,7 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::plan::PodsPlan;
 use super::state::{Blocker, Shortfall};
 use crate::api::delivery::{Delivery, Disruption, DisruptionKind, PodRef};
-use crate::api::pod_records::{Attempt, PodRecord};
+use crate::api::pod_records::Attempt;
+use crate::index::originals::record_on;
 use crate::model::running::RunningPod;
 use crate::model::time::{earliest, later_by, stored};
 use crate::model::updates::Strategy;
@@ -127,7 +128,7 @@ fn has_begun(pending: &Disruption, plan: &PodsPlan<'_>, workload: &Workload) -> 
 /// Whether the disrupted Pod's spec has the resize, and snug has not confirmed it yet.
 fn is_restarting(pending: &Disruption, plan: &PodsPlan<'_>) -> bool {
     let Some(pod) = disrupted_pod(pending, plan) else { return false };
-    let attempt = pod.annotations.get(Attempt::KEY).and_then(|text| Attempt::decode(text).ok());
+    let attempt = record_on::<Attempt>(pod).ok().flatten();
     attempt.is_some_and(|attempt| attempt.failure.is_none() && attempt.to == pod.spec.sizes())
 }
 

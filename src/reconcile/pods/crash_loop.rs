@@ -23,8 +23,6 @@ use crate::sizing::obstacle::ObstacleKind;
 
 /// How long a Pod that is off target may stay unready before it counts as down.
 const UNREADY_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
-/// How often to look for room for the replacement, which no watch reports on.
-const ROOM_RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 
 pub fn evict(
     context: &Context<'_>,
@@ -120,7 +118,7 @@ fn check(context: &Context<'_>, plan: &mut PodsPlan<'_>, pod: &RunningPod, repla
         return Err(Blocker::EarlierDisruption.into());
     }
     gates::target_has_propagated(context, plan)?;
-    let recheck = later_by(context.now(), ROOM_RECHECK_INTERVAL);
+    let recheck = later_by(context.now(), proof::ROOM_RECHECK_INTERVAL);
     proof::would_fit(context, pod, replacement).map_err(|no_room| no_room.until(recheck))
 }
 

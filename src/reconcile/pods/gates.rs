@@ -1,8 +1,8 @@
 //! The gates that a disruption must pass. Each returns the [`Blocker`] that holds it back.
 //!
 //! A new gate goes in [`pod_may_stop`] if it is about one Pod, and in [`any_disruption`] if it is about the workload.
-//! It goes in [`routine_disruption`] if a crash-looping Pod may skip it. Its `Blocker` is declared in `state` and
-//! worded in `status::reasons`.
+//! A gate that a crash-looping Pod may skip goes in [`routine_disruption`]. Each gate's `Blocker` is declared in
+//! `state` and worded in `status::reasons`.
 
 use jiff::SignedDuration;
 

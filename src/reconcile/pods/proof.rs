@@ -1,5 +1,7 @@
 //! Proof before disruption: that a Pod's replacement would differ from it, and would fit.
 
+use jiff::SignedDuration;
+
 use super::context::Context;
 use super::plan::PodsPlan;
 use super::state::Blocker;
@@ -12,6 +14,9 @@ use crate::model::running::RunningPod;
 use crate::model::workload::WorkloadKind;
 use crate::reconcile::boost;
 use crate::sizing::lasting_size;
+
+/// How often to look again for room for a template patch or a crash-looping Pod's replacement. No watch reports on it.
+pub const ROOM_RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 
 /// What the webhook would make of the Pod that follows this one, its boost aside.
 pub fn replacement_for(context: &Context<'_>, pod: &RunningPod) -> Pod {

@@ -27,8 +27,6 @@ use crate::sizing::{lasting_size, to_write};
 /// The waits before patching again a template that someone keeps changing back.
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_mins(5);
 const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(24);
-/// How often to look for room for the rollout, which no watch reports on.
-const ROOM_RECHECK_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 
 /// The template as it should be written, if the target is delivered through it or an earlier patch has to be undone.
 pub fn wanted(context: &Context<'_>) -> Option<Pod> {
@@ -137,7 +135,7 @@ fn check_rollout(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> Re
     }
     let sizes = context.workload.defaulted(wanted).sizes();
     let fit = proof::rollout_would_fit(context, plan, |pod| pod.spec.with_sizes(&sizes));
-    fit.map_err(|no_room| no_room.until(later_by(context.now(), ROOM_RECHECK_INTERVAL)))
+    fit.map_err(|no_room| no_room.until(later_by(context.now(), proof::ROOM_RECHECK_INTERVAL)))
 }
 
 /// A StatefulSet may work down from its highest ordinal without looking at the lower ones.

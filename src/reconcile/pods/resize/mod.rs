@@ -106,9 +106,12 @@ fn failed(failure: &Failure) -> PodState {
 
 /// Finds the CPU part of a resize that failed over its memory, which is still worth sending.
 fn cpu_part_of(context: &Context<'_>, pod: &RunningPod, tried: &Sizes, failure: &Failure) -> Option<Sizes> {
+    if !failure::is_about_memory(failure) {
+        return None;
+    }
     let memory = [Resource::Memory.request(), Resource::Memory.limit()];
     let cpu_part = in_place(context, pod).toward(&pod.spec, &keeping(&pod.spec.with_sizes(tried), &memory, &pod.spec));
-    (failure::is_about_memory(failure) && cpu_part != pod.spec.sizes() && cpu_part != *tried).then_some(cpu_part)
+    (cpu_part != pod.spec.sizes() && cpu_part != *tried).then_some(cpu_part)
 }
 
 /// Waits for the kubelet to apply a resize, and takes the resize back at its deadline.
