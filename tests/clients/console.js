@@ -22,6 +22,8 @@ assert.match(await page.locator("main").innerText(), /\$\d+ a month[^]*OOM kills
 const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
 const light = await background();
 await page.getByRole("button", { name: "Switch between light and dark" }).click();
+// On a busy machine, the page can handle a click after the browser has reported it.
+await page.locator('html[data-theme="dark"]').waitFor();
 assert.notEqual(await background(), light);
 
 // By keyboard alone.
