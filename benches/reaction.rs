@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use self::support::api::Scope;
-use self::support::manifests::{annotated, gated, hungry_container, workload};
+use self::support::manifests::{annotated, gated, hungry_container, recommendation, workload};
 use self::support::process::Snug;
 use self::support::{await_eq, await_true};
 
@@ -22,12 +22,21 @@ fn main() {
     let scope = Scope::create("bench", true);
     let boosts: Vec<[Duration; 3]> = (0..ROUNDS).map(|round| end_a_boost(&scope, &format!("boost-{round}"))).collect();
     let raises = (0..ROUNDS).map(|round| raise_after_a_kill(&scope, &format!("oom-{round}"))).collect();
+    let reliefs: Vec<[Duration; 2]> = (0..ROUNDS).map(|round| give_way(&scope, &format!("cut-{round}"))).collect();
 
     println!("\n| Of {ROUNDS} Pods, ms | Median | Slowest |\n|---|--:|--:|");
     report("Boost: from Ready to the resize being sent", boosts.iter().map(|times| times[0]).collect());
     report("Boost: from Ready to the cgroup having the steady size", boosts.iter().map(|times| times[1]).collect());
     report("Boost: from Ready to the status showing it", boosts.iter().map(|times| times[2]).collect());
     report("OOM: from the status showing the kill to the raise being sent", raises);
+    report(
+        "Giving way: from the status showing the kill to the baseline being sent",
+        reliefs.iter().map(|times| times[0]).collect(),
+    );
+    report(
+        "Giving way: from the status showing the kill to a ready Pod",
+        reliefs.iter().map(|times| times[1]).collect(),
+    );
     println!();
 }
 
@@ -66,6 +75,22 @@ fn raise_after_a_kill(scope: &Scope, name: &str) -> Duration {
     let sent = killed.elapsed();
     scope.delete("ReplicaSet", name);
     sent
+}
+
+fn give_way(scope: &Scope, name: &str) -> [Duration; 2] {
+    let mut hungry = workload("ReplicaSet", name);
+    hungry["spec"]["template"]["spec"]["containers"] = json!([hungry_container("limits: {cpu: 500m, memory: 200Mi}")]);
+    scope.apply(recommendation("ReplicaSet", name, "memory: 64Mi"));
+    await_true(|| scope.reason("Recommendation", name, "Accepted").is_string());
+    scope.apply(hungry);
+    await_true(|| pod(scope, name)["status"].to_string().contains("OOMKilled"));
+    let killed = Instant::now();
+    await_eq(|| pod(scope, name)["spec"]["containers"][0]["resources"]["limits"]["memory"].clone(), "200Mi");
+    let sent = killed.elapsed();
+    await_eq(|| pod(scope, name)["status"]["containerStatuses"][0]["ready"].clone(), true);
+    let ready = killed.elapsed();
+    scope.delete("ReplicaSet", name);
+    [sent, ready]
 }
 
 fn pod(scope: &Scope, app: &str) -> Value {

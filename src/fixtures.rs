@@ -68,6 +68,7 @@ pub fn pod(text: &str) -> Pod {
                 restarts_on: vec![],
                 other: vec![],
                 launch: Launch::default(),
+                ceilings: vec![],
             }),
         }
     }

@@ -27,6 +27,9 @@ pub struct Delivery {
     /// The reason why the circuit breaker is open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breaker: Option<String>,
+    /// True while the canary uses too much memory for the limit that is on trial.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub canary_is_too_large: bool,
     /// True once every Pod has been at this target.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reached: bool,

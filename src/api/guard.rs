@@ -1,4 +1,4 @@
-//! A Sizing's record of decreases: the one on trial, those being watched, and those that did harm.
+//! A Sizing's record of decreases that are on trial or watched, and of the changes that did harm.
 
 use std::collections::BTreeMap;
 
@@ -11,8 +11,12 @@ use super::delivery::PodRef;
 use super::target::Target;
 use crate::model::heap::Heap;
 use crate::model::limit_policy::LimitRules;
+use crate::model::quantity::Quantity;
 use crate::model::resources::{Field, Resource, Resources};
 use crate::model::time::later_by;
+
+/// A size just above one that failed would most likely fail too.
+const FLOOR_MARGIN_PERCENT: u128 = 25;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +39,12 @@ pub struct Guard {
     pub reverting: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub back_offs: Vec<BackOff>,
+    /// The sizes under which a container has failed. They stand until `snug apply`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub floors: Vec<Floor>,
+    /// The increases that have left a Pod with no room on any node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub no_room: Vec<NoRoom>,
     /// The resources that the workload's owner has raised in the template.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub raises: Vec<Raise>,
@@ -55,6 +65,9 @@ pub struct Soak {
     /// True if `snug apply` asked for the decreases, so the soak can pass outside an update window.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub asked: bool,
+    /// The UIDs of earlier canaries, which could not be resized.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unable: Vec<String>,
 }
 
 /// A decrease of one resource of one container.
@@ -113,6 +126,39 @@ pub struct BackOff {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Floor {
+    pub container: String,
+    pub resource: Resource,
+    /// The amounts that failed. No decrease goes below a quarter more than these.
+    pub failed: Resources,
+    pub failure: ContainerFailure,
+    pub cause: String,
+    pub at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ContainerFailure {
+    OOMKilled,
+    Evicted,
+    CannotStart,
+    Throttled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NoRoom {
+    pub resource: Resource,
+    pub cause: String,
+    pub at: Time,
+    /// New Pods request no more of the resource than their template until this time.
+    pub until: Time,
+    /// The nodes on which running Pods give the increase up too, for a Pod that had no room even without one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    #[schemars(with = "i64")]
+    pub strikes: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Raise {
     pub container: String,
     pub to: Resources,
@@ -138,7 +184,34 @@ impl Decrease {
     }
 }
 
+impl Floor {
+    pub fn is_of(&self, container: &str, resource: Resource) -> bool {
+        self.container == container && self.resource == resource
+    }
+
+    /// The least that a decrease may go to.
+    pub fn least(&self) -> Resources {
+        let with_margin =
+            |failed: Quantity| failed.scaled(100 + FLOOR_MARGIN_PERCENT, 100).round_up(self.resource.step());
+        Resources::from_fn(|field| self.failed[field].map(with_margin))
+    }
+
+    /// Whether going from `from` to `to` is a decrease to below the floor.
+    pub fn bars(&self, from: &Resources, to: &Resources) -> bool {
+        let least = self.least();
+        Field::ALL.into_iter().any(|field| {
+            least[field].is_some() && field.exceeds(least[field], to[field]) && field.exceeds(from[field], to[field])
+        })
+    }
+}
+
 impl Guard {
+    /// Returns only what outlasts a target.
+    pub fn lasting(self) -> Self {
+        let Self { back_offs, floors, no_room, raises, .. } = self;
+        Self { back_offs, floors, no_room, raises, ..Self::default() }
+    }
+
     /// Lists the decreases that are being watched, and those that are soaking.
     pub fn decreases(&self) -> impl Iterator<Item = &Decrease> {
         self.watched.iter().chain(self.soak.iter().flat_map(|soak| &soak.decreases))

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::resources::Sizes;
+use crate::model::resources::{Resource, Sizes};
 
 const VERSION: u32 = 1;
 
@@ -58,7 +58,7 @@ pub struct Originals {
     /// The highest memory limit that each JVM may have started under, for JVMs whose heap is a share of the limit.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub highest: Sizes,
-    /// Each container's restart count, as of the last restart that a resize caused.
+    /// Each container's restart count, as of the last resize that restarted it or lowered its memory or a limit.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub restarted: BTreeMap<String, u32>,
 }
@@ -81,6 +81,9 @@ pub struct Attempt {
     pub restarting: BTreeMap<String, u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// The failed resize that this one is a part of. It goes back on record afterward, to wait out its back-off.
+    #[serde(default, rename = "partOf", skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<Box<Attempt>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,6 +105,19 @@ pub enum FailureKind {
     NoRoom,
     /// The container runtime failed to apply the resize, or did not apply it in time.
     NotApplied,
+}
+
+impl Failure {
+    /// Names the one resource that the API server or the kubelet objected to, so that the other may still be resized.
+    pub fn resource(&self) -> Option<Resource> {
+        let message = self.message.to_lowercase();
+        match (message.contains("cpu"), message.contains("memory") || message.contains("swap")) {
+            // A static CPU or memory manager refuses every resize of a Guaranteed Pod.
+            (true, false) if !message.contains("manager") => Some(Resource::Cpu),
+            (false, true) if !message.contains("manager") => Some(Resource::Memory),
+            _ => None,
+        }
+    }
 }
 
 impl PodRecord for Attempt {

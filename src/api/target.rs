@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::note::Note;
 use crate::model::heap::Heaps;
 use crate::model::limit_policy::LimitRules;
-use crate::model::resources::{Resource, Resources, Sizes};
+use crate::model::quantity::Quantity;
+use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
 
 /// The sizes and rules that new Pods are given. An empty target changes nothing, and so stands for the baseline.
@@ -20,6 +21,9 @@ pub struct Target {
     pub id: String,
     /// The Recommendation behind the target. It is empty for a target that only carries bump-ups.
     pub recommendation: Origin,
+    /// True if snug computed the Recommendation, so that no limit in it is the user's word.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub computed: bool,
     /// What the Recommendation said, by container.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub recommended: Sizes,
@@ -55,6 +59,9 @@ pub struct Target {
     /// Present when a ResourceQuota covers the workload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<Budget>,
+    /// The most that an increase may bring a new Pod's requests to, for the nodes that it can go to.
+    #[serde(default, skip_serializing_if = "Amounts::is_empty")]
+    pub room: Amounts,
 }
 
 /// The part of a target that is about heaps, by container.
@@ -113,6 +120,9 @@ pub struct Budget {
     /// The quota that the budget was shared out of.
     #[serde(default, skip_serializing_if = "Resources::is_empty")]
     pub hard: Resources,
+    /// True if running Pods are brought down to the ceiling too, because the quota was keeping Pods from being created.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reclaims: bool,
 }
 
 impl Target {
@@ -151,6 +161,29 @@ impl Target {
     /// Whether the target sets a size or a floor for this resource of the container.
     pub fn covers(&self, container: &str, resource: Resource) -> bool {
         [&self.containers, &self.floors].iter().any(|sizes| sizes.get(container).is_some_and(|set| set.has(resource)))
+    }
+
+    /// The highest memory limit that the user has stated for the container, in a Recommendation or in `limits.max`.
+    pub fn stated_memory_limit(&self, container: &str) -> Option<Quantity> {
+        let rules = self.limits.get(container).copied().unwrap_or_default();
+        let is_used = !self.computed && rules.policy(Resource::Memory).implied;
+        let recommended = self.containers.get(container).filter(|_| is_used).and_then(|sizes| sizes.limits.memory);
+        recommended.into_iter().chain(rules.max.memory).min()
+    }
+
+    /// Leaves one resource of a container as its template has it, bump-ups aside.
+    pub fn release(&mut self, container: &str, resource: Resource) {
+        if let Some(resources) = self.containers.get_mut(container) {
+            resources.copy(resource, &Resources::default());
+        }
+        if let Some(rules) = self.limits.get_mut(container) {
+            rules.copy(resource, &LimitRules::default());
+        }
+        if resource == Resource::Memory {
+            self.jvm.heaps.remove(container);
+        }
+        self.containers.retain(|_, resources| !resources.is_empty());
+        self.limits.retain(|_, rules| *rules != LimitRules::default());
     }
 
     /// Derives the id from the contents, so that the webhook and the applier give a first target the same id.

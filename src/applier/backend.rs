@@ -64,6 +64,8 @@ pub enum ApiWrite<'a> {
     SetRecommendationStatus(&'a RecommendationWrite),
     SetScalerTargets(&'a Scaler),
     Evict(&'a PodRef),
+    /// Sets a Pod's `activeDeadlineSeconds` to one, so that its kubelet fails it and its controller makes another.
+    ExpirePod(&'a PodRef),
     RestartWorkload {
         workload: &'a WorkloadRef,
         resource_version: &'a str,

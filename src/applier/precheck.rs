@@ -38,14 +38,13 @@ impl Prechecker {
             return Err(FailedPrecheck { cause: PrecheckFailure::RateLimited(rate), retry_at });
         }
         let retry_later = |cause| FailedPrecheck { cause, retry_at: later_by(backend.now(), RETRY_INTERVAL) };
+        if let Some(pod) = pod {
+            try_eviction(backend, namespace, pod).await.map_err(retry_later)?;
+        }
         if self.failed_probe.as_ref().is_none_or(|failed| failed.retry_at <= now) {
             self.failed_probe = probe(backend).await.err().map(retry_later);
         }
-        match (&self.failed_probe, pod) {
-            (Some(failed), _) => Err(failed.clone()),
-            (None, Some(pod)) => try_eviction(backend, namespace, pod).await.map_err(retry_later),
-            (None, None) => Ok(()),
-        }
+        self.failed_probe.clone().map_or(Ok(()), Err)
     }
 
     pub fn spend(&mut self, backend: &impl Backend, namespace: &str) {

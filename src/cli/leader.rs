@@ -11,10 +11,12 @@ use crate::cluster::lease::{Election, Term};
 use crate::cluster::store::Store;
 use crate::recommender::Recommender;
 use crate::telemetry::metrics::Metrics;
+use crate::usage::cpu_pinning;
 use crate::usage::guard_signals::SignalWatch;
 use crate::usage::kubelets::Kubelets;
 use crate::usage::pressure::PressureWatch;
 use crate::usage::prometheus::Prometheus;
+use crate::usage::throttling::ThrottleWatch;
 
 pub struct Leader {
     pub election: Election,
@@ -40,7 +42,10 @@ impl Leader {
         let store = self.store.clone();
         let kubelets = self.kubelets.clone();
         let prometheus = self.prometheus.clone();
-        let sweeping = JoinSet::from_iter([PressureWatch { store, kubelets, prometheus }.run()]);
+        let mut sweeping = JoinSet::from_iter([PressureWatch { store, kubelets, prometheus }.run()]);
+        if self.applier.is_some() {
+            sweeping.spawn(watch_limits(self.store.clone(), self.kubelets.clone(), self.prometheus.clone()));
+        }
         let signals = SignalWatch { store: &self.store, prometheus: self.prometheus.as_deref() };
         let signals = OptionFuture::from(self.applier.as_ref().map(|_| signals.run()));
         let applying = OptionFuture::from(self.applier.as_ref().map(|applier| applier.lead(&term)));
@@ -50,4 +55,10 @@ impl Leader {
         }
         recommending.join_next().await;
     }
+}
+
+/// Reads what only the applier needs to know of CPU limits: which ones throttle, and which nodes pin cores.
+async fn watch_limits(store: Arc<Store>, kubelets: Arc<Kubelets>, prometheus: Option<Arc<Prometheus>>) {
+    let throttling = ThrottleWatch { store: &store, kubelets: &kubelets, prometheus: prometheus.as_deref() };
+    tokio::join!(throttling.run(), cpu_pinning::watch(&store, &kubelets));
 }

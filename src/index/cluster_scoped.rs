@@ -10,6 +10,7 @@ use crate::formats::promql::{BUILT_IN, Profile};
 use crate::model::guard_signals::GuardSignals;
 use crate::model::reason::{Code, Reason};
 use crate::model::resize_support::ResizeSupport;
+use crate::model::throttling::Throttled;
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::cluster::ClusterConfig;
 use crate::settings::policy::Policy;
@@ -27,6 +28,7 @@ pub struct ClusterScoped {
     pub profiles: BTreeMap<String, Result<StoredProfile, String>>,
     pub nodes: Nodes,
     pub signals: BTreeMap<WorkloadId, GuardSignals>,
+    pub throttled: Throttled,
     pub support: ResizeSupport,
 }
 
@@ -42,6 +44,7 @@ impl ClusterScoped {
             profiles: BTreeMap::new(),
             nodes: Nodes::default(),
             signals: BTreeMap::new(),
+            throttled: Throttled::default(),
             support: ResizeSupport::ASSUMED,
         }
     }

@@ -6,6 +6,7 @@
 mod allowed_operations;
 pub mod choice;
 mod cluster_scoped;
+mod cpu_limits;
 mod grouped;
 mod guard_signals;
 mod key;
@@ -13,6 +14,7 @@ mod kind;
 mod namespace;
 mod nodes;
 mod object;
+mod occupancy;
 pub mod originals;
 mod owners;
 pub mod permission;
@@ -29,15 +31,16 @@ use self::grouped::put;
 pub use self::key::ObjectKey;
 pub use self::kind::Kind;
 pub use self::namespace::NamespaceIndex;
+pub use self::nodes::Nodes;
 pub use self::object::{CachedObject, Owner, Recommendation, StoredProfile, StoredSizing, WorkloadEntry};
+pub use self::occupancy::WaitingPod;
 pub use self::requeue::Requeue;
 pub use self::workload::{IndexedWorkload, OwnPod};
-use crate::api::guard::Guard;
 use crate::api::keys::{CLUSTER_DEFAULTS, SYSTEM_NAMESPACES};
 use crate::api::sizing::{SizingStatus, sizing_name};
-use crate::api::target::Target;
 use crate::formats::knative;
 use crate::model::running::RunningPod;
+use crate::model::throttling::LimitedContainer;
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::policy::Policy;
 
@@ -62,6 +65,17 @@ impl Index {
             CachedObject::Node(node) => return everything(cluster.nodes.put(name, node.take())),
             CachedObject::Pressure(pressure) => {
                 return requeue_if(cluster.nodes.put_pressure(name, pressure.take()), Requeue::Node(name.clone()));
+            }
+            CachedObject::PinsCores(pins) => {
+                return requeue_if(cluster.nodes.put_pinning(name, *pins), Requeue::Node(name.clone()));
+            }
+            CachedObject::Throttled(containers) => {
+                return cluster
+                    .throttled
+                    .replace(std::mem::take(containers))
+                    .into_iter()
+                    .map(Requeue::Workload)
+                    .collect();
             }
             CachedObject::GuardSignals(id, signals) => {
                 let changed = put(&mut cluster.signals, id.clone(), signals.clone()) != *signals;
@@ -100,11 +114,20 @@ impl Index {
                 requeues = everything(cluster.nodes.put_daemon(key, template));
                 namespace
             }
+            CachedObject::Sizing(sizing)
+                if let Some(daemon_set) = daemon_set_of(sizing.as_ref(), self.namespaces.get(namespace), name) =>
+            {
+                let requests = sizing.as_ref().map(|sizing| sizing.status.pod_requests).unwrap_or_default();
+                let key = ObjectKey { namespace: namespace.clone(), name: daemon_set };
+                requeues = everything(cluster.nodes.put_daemon_size(&key, requests));
+                namespace
+            }
             CachedObject::Pod(pod) => {
                 let before = self.namespaces.get(namespace).and_then(|namespace| namespace.pods.get(name));
-                cluster.nodes.move_pod(before, pod.as_ref().filter(|pod| !pod.failed));
+                let crowded = cluster.nodes.move_pod(before, pod.as_ref().filter(|pod| !pod.failed));
                 let has_boost = pod.as_ref().is_some_and(originals::may_need_a_boost_step);
                 requeues = requeue_if(has_boost, Requeue::Boost(key.clone()));
+                requeues.extend(crowded.map(Requeue::Node));
                 namespace
             }
             _ => namespace,
@@ -195,12 +218,22 @@ impl Index {
         }
         let pods = self.enabled_namespaces().flat_map(NamespaceIndex::pods);
         let nodes: BTreeSet<&String> = pods.filter_map(|pod| pod.node.as_ref()).collect();
-        let with_kubelet = |node: &String| Some((node.clone(), self.cluster.nodes.all().get(node)?.kubelet.clone()?));
-        nodes.into_iter().filter_map(with_kubelet).collect()
+        self.cluster.nodes.kubelets(nodes.into_iter().map(String::as_str))
     }
 
-    /// Records a target and the guard's state as if the applier had saved them, for tools that work offline.
-    pub fn assume(&mut self, id: &WorkloadId, target: Option<Target>, guard: Guard) {
+    /// Lists the running containers whose CPU limit snug has lowered, namespace by namespace.
+    pub fn limited_containers(&self) -> Vec<LimitedContainer> {
+        self.workloads().flat_map(|workload| cpu_limits::limited_containers(&workload)).collect()
+    }
+
+    /// Lists the node of each Pod, in a labelled namespace, that could have cores pinned to it.
+    pub fn nodes_with_whole_cores(&self) -> impl Iterator<Item = &str> {
+        let pods = self.enabled_namespaces().flat_map(NamespaceIndex::pods);
+        pods.filter(|pod| pod.spec.with_whole_cores().next().is_some()).filter_map(|pod| pod.node.as_deref())
+    }
+
+    /// Records a status as if the applier had saved it, for tools that work offline.
+    pub fn assume(&mut self, id: &WorkloadId, status: SizingStatus) {
         let Some(workload) = self.workload(id) else { return };
         let sizing = StoredSizing {
             workload: id.workload.clone(),
@@ -208,7 +241,7 @@ impl Index {
             resource_version: String::new(),
             generation: 0,
             apply_request: None,
-            status: SizingStatus { target: target.map(Box::new), guard: Some(guard.into()), ..SizingStatus::default() },
+            status,
         };
         let key = ObjectKey { namespace: id.namespace.clone(), name: sizing_name(&id.workload) };
         self.record(&key, CachedObject::Sizing(Some(sizing)));
@@ -241,4 +274,10 @@ impl Index {
         let workload = IndexedWorkload::new(&self.cluster, namespace, namespace.owners.workloads.get(&id.workload)?);
         workload.is_named().then_some(workload)
     }
+}
+
+/// Names the DaemonSet that a Sizing is for, or was for if it is gone.
+fn daemon_set_of(sizing: Option<&StoredSizing>, namespace: Option<&NamespaceIndex>, name: &str) -> Option<String> {
+    let workload = &sizing.or_else(|| namespace?.sizing_named(name))?.workload;
+    (workload.kind == WorkloadKind::DaemonSet).then(|| workload.name.clone())
 }

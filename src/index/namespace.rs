@@ -10,7 +10,7 @@ use super::requeue::Requeue;
 use crate::api::sizing::sizing_name;
 use crate::model::limit_range::LimitRange;
 use crate::model::quota::Quota;
-use crate::model::running::RunningPod;
+use crate::model::running::{RunningPod, Termination};
 use crate::model::scaler::{Scaler, ScalerKind, Vpa};
 use crate::model::workload::{OwnerRef, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::Layer;
@@ -27,6 +27,9 @@ pub struct NamespaceIndex {
     pub owners: Owners,
     pub(super) pods: Grouped<String, RunningPod>,
     pub(super) failed_pods: Grouped<String, RunningPod>,
+    /// The last Pod of each controller, by its UID, that a kubelet evicted or rejected at a size of snug's. The
+    /// controllers of StatefulSets and DaemonSets delete such a Pod at once.
+    pub(super) turned_away: Grouped<String, RunningPod>,
     /// Pods with an OOM kill that their Sizing does not count yet, by UID and with their workloads. A Pod can be
     /// deleted before its kill has been saved.
     pub(super) unsaved_kills: BTreeMap<String, (OwnerRef, RunningPod)>,
@@ -78,6 +81,7 @@ impl NamespaceIndex {
         let namespace = &self.name.clone();
         let whole = |changed: bool| if changed { vec![Requeue::Namespace(namespace.into())] } else { vec![] };
         let key = name.to_owned();
+        let mut requeues = Vec::new();
         let touched: Vec<WorkloadRef> = match cached {
             CachedObject::ClusterConfig(_)
             | CachedObject::AutoscalingPolicy(_)
@@ -85,6 +89,8 @@ impl NamespaceIndex {
             | CachedObject::MetricProfile(_) => vec![],
             CachedObject::Node(_)
             | CachedObject::Pressure(_)
+            | CachedObject::PinsCores(_)
+            | CachedObject::Throttled(_)
             | CachedObject::GuardSignals(..)
             | CachedObject::Support(_)
             | CachedObject::KnativeConfig(_)
@@ -105,7 +111,14 @@ impl NamespaceIndex {
                 let named = regroup(&mut self.vpas, key, scaler);
                 self.owners.with_relatives(named)
             }
-            CachedObject::Owner(kind, owner) => self.owners.record(WorkloadRef { kind, name: key }, owner),
+            CachedObject::Owner(kind, owner) => {
+                let touched = self.owners.record(WorkloadRef { kind, name: key }, owner);
+                // A workload that is new or has grown may need quota that its neighbours' increases hold.
+                if self.has_quota() && !touched.is_empty() {
+                    requeues.push(Requeue::Headroom(namespace.into()));
+                }
+                touched
+            }
             CachedObject::Recommendation(recommendation) => {
                 let named = regroup(&mut self.recommendations, key, recommendation);
                 self.owners.with_relatives(named)
@@ -119,6 +132,7 @@ impl NamespaceIndex {
             CachedObject::Pod(pod) => {
                 let now = pod.as_ref().and_then(|pod| pod.controller.clone());
                 pod.iter().filter(|pod| pod.kills().next().is_some()).for_each(|pod| self.keep_kills(pod));
+                pod.iter().for_each(|pod| self.keep_if_turned_away(pod));
                 let (failed, live) = if pod.as_ref().is_some_and(|pod| pod.failed) { (pod, None) } else { (None, pod) };
                 let before = self.failed_pods.put(key.clone(), failed).or(self.pods.put(key, live));
                 let controllers = before.and_then(|before| before.controller).into_iter().chain(now);
@@ -126,10 +140,19 @@ impl NamespaceIndex {
                 owners.map(|entry| entry.workload.identity.reference.clone()).collect()
             }
         };
-        touched
-            .into_iter()
-            .map(|workload| Requeue::Workload(WorkloadId { namespace: namespace.into(), workload }))
-            .collect()
+        let ids = touched.into_iter().map(|workload| WorkloadId { namespace: namespace.into(), workload });
+        ids.map(Requeue::Workload).chain(requeues).collect()
+    }
+
+    fn keep_if_turned_away(&mut self, pod: &RunningPod) {
+        let is_turned_away = matches!(pod.termination, Some(Termination::MemoryEviction | Termination::Rejection(_)));
+        let Some(controller) = pod.controller.as_ref().filter(|_| is_turned_away && !pod.annotations.is_empty()) else {
+            return;
+        };
+        let controllers = self.turned_away.values().filter_map(|earlier| earlier.controller.clone());
+        let gone: Vec<OwnerRef> = controllers.filter(|earlier| self.owners.owner_of(earlier).is_none()).collect();
+        gone.into_iter().for_each(|earlier| _ = self.turned_away.put(earlier.uid, None));
+        self.turned_away.put(controller.uid.clone(), Some(pod.clone()));
     }
 
     fn keep_kills(&mut self, pod: &RunningPod) {
@@ -264,7 +287,11 @@ impl NamespaceIndex {
 
     /// The Sizing that has the workload's name, which an earlier workload of that name may have left.
     pub fn sizing(&self, workload: &WorkloadRef) -> Option<&StoredSizing> {
-        self.sizings.get(&sizing_name(workload)).map(Box::as_ref)
+        self.sizing_named(&sizing_name(workload))
+    }
+
+    pub(super) fn sizing_named(&self, name: &str) -> Option<&StoredSizing> {
+        self.sizings.get(name).map(Box::as_ref)
     }
 }
 

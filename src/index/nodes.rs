@@ -1,16 +1,17 @@
 //! Nodes, each with the share that DaemonSets take of it worked out ahead of admission.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::key::ObjectKey;
+use super::occupancy::{Occupancy, WaitingPod};
 use crate::model::limit_range::with_defaults;
 use crate::model::placement::{Node, Placement};
 use crate::model::pod::Pod;
 use crate::model::quantity::Quantity;
-use crate::model::resources::{Amounts, ByResource, Resource};
+use crate::model::resources::Amounts;
 use crate::model::running::RunningPod;
 use crate::model::usage::Pressure;
 
@@ -18,9 +19,12 @@ use crate::model::usage::Pressure;
 pub struct Nodes {
     nodes: BTreeMap<String, Node>,
     daemons: HashMap<ObjectKey, Daemon>,
-    /// What the Pods on each node request.
-    taken: HashMap<String, ByResource<Quantity>>,
+    /// What the next Pod of each DaemonSet requests, as its Sizing says.
+    daemon_sizes: HashMap<ObjectKey, Amounts>,
+    pub occupancy: Occupancy,
     pressure: HashMap<String, Pressure>,
+    /// The nodes whose kubelets have said that they pin cores.
+    pinning: HashSet<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -34,9 +38,38 @@ impl Nodes {
         &self.nodes
     }
 
-    /// What is left of the node's allocatable amount, if it states one.
-    pub fn free(&self, node: &Node, resource: Resource) -> Option<Quantity> {
-        Some(node.allocatable[resource]? - self.taken.get(&node.name).map(|taken| taken[resource]).unwrap_or_default())
+    /// Whether some node has room for a waiting Pod, at the size that it arrived with.
+    pub fn would_schedule(&self, pod: &WaitingPod) -> bool {
+        self.nodes.values().any(|node| self.occupancy.would_admit(node, pod))
+    }
+
+    /// Picks the one node on which increases have to make way for a waiting Pod, if they are all that it waits for.
+    pub fn node_to_clear(&self, pod: &WaitingPod) -> Option<&Node> {
+        self.nodes.values().find(|node| self.occupancy.is_crowded_out(node, pod)).filter(|_| !self.would_schedule(pod))
+    }
+
+    pub fn allocatable_cpu(&self, node: &str) -> Option<Quantity> {
+        self.nodes.get(node)?.allocatable.cpu
+    }
+
+    /// Pairs each of these nodes with its kubelet's address, where it has one.
+    pub fn kubelets<'n>(&self, nodes: impl Iterator<Item = &'n str>) -> BTreeMap<String, String> {
+        nodes.filter_map(|node| Some((node.into(), self.nodes.get(node)?.kubelet.clone()?))).collect()
+    }
+
+    /// Lists the nodes that are known to pin cores.
+    pub fn pinning(&self) -> impl Iterator<Item = &Node> {
+        self.pinning.iter().filter_map(|name| self.nodes.get(name))
+    }
+
+    /// Stores whether a node pins cores, and returns whether that is new.
+    pub(super) fn put_pinning(&mut self, node: &str, pins: bool) -> bool {
+        if pins { self.pinning.insert(node.into()) } else { self.pinning.remove(node) }
+    }
+
+    /// What a DaemonSet is counted at on each of its nodes.
+    pub(super) fn daemon_requests(&self, key: &ObjectKey) -> Option<Amounts> {
+        Some(self.daemon_sizes.get(key).copied().unwrap_or_default().or(self.daemons.get(key)?.requests))
     }
 
     pub fn pressure(&self, node: &str) -> Option<&Pressure> {
@@ -56,29 +89,26 @@ impl Nodes {
         self.pressure(node).is_some_and(|now| Some(now) != before.as_ref())
     }
 
-    pub(super) fn move_pod(&mut self, before: Option<&RunningPod>, after: Option<&RunningPod>) {
-        let mut charge = |pod: Option<&RunningPod>, change: fn(Quantity, Quantity) -> Quantity| {
-            let Some((pod, node)) = pod.and_then(|pod| Some((pod, pod.node.as_ref()?))) else { return };
-            let taken = self.taken.entry(node.clone()).or_default();
-            let footprint = pod.spec.footprint();
-            for resource in Resource::ALL {
-                taken[resource] = change(taken[resource], footprint.or_zero(resource.request()));
-            }
-            if *taken == ByResource::default() {
-                self.taken.remove(node);
-            }
-        };
-        charge(before, |taken, held| taken - held);
-        charge(after, |taken, held| taken + held);
+    /// Follows a change of a Pod, and returns a node on which increases may now have to make way.
+    pub(super) fn move_pod(&mut self, before: Option<&RunningPod>, after: Option<&RunningPod>) -> Option<String> {
+        self.occupancy.move_pod(before, after);
+        if let Some(waiting) = after.and_then(|pod| self.occupancy.waiting_pod(&pod.uid)) {
+            return Some(self.node_to_clear(waiting)?.name.clone());
+        }
+        let node = self.nodes.get(after.or(before)?.node.as_ref()?)?;
+        let claim = |pod: &RunningPod| (pod.node.is_some(), pod.spec.footprint().requests);
+        let is_crowded = || self.occupancy.waiting().any(|waiting| self.occupancy.is_crowded_out(node, waiting));
+        (before.map(claim) != after.map(claim) && is_crowded()).then(|| node.name.clone())
     }
 
     /// Returns whether anything changed. Most Node events are heartbeats.
     pub(super) fn put(&mut self, name: &str, node: Option<Node>) -> bool {
         let Some(mut node) = node else {
             self.pressure.remove(name);
+            self.pinning.remove(name);
             return self.nodes.remove(name).is_some();
         };
-        node.daemons = share(&self.daemons, &node);
+        node.daemons = self.share_of(&node);
         self.nodes.insert(name.into(), node).as_ref() != self.nodes.get(name)
     }
 
@@ -95,14 +125,30 @@ impl Nodes {
             Some(daemon) => self.daemons.insert(key.clone(), daemon),
             None => self.daemons.remove(key),
         };
-        for node in self.nodes.values_mut() {
-            node.daemons = share(&self.daemons, node);
-        }
+        self.share_again();
         true
     }
-}
 
-fn share(daemons: &HashMap<ObjectKey, Daemon>, node: &Node) -> Amounts {
-    let present: Vec<&Daemon> = daemons.values().filter(|daemon| daemon.placement.allows(node)).collect();
-    Amounts::from_fn(|resource| Some(present.iter().filter_map(|daemon| daemon.requests[resource]).sum()))
+    /// Returns whether anything changed.
+    pub(super) fn put_daemon_size(&mut self, key: &ObjectKey, requests: Amounts) -> bool {
+        let before = self.daemon_requests(key);
+        self.daemon_sizes.remove(key);
+        self.daemon_sizes.extend((!requests.is_empty()).then(|| (key.clone(), requests)));
+        let has_changed = self.daemon_requests(key) != before;
+        if has_changed {
+            self.share_again();
+        }
+        has_changed
+    }
+
+    fn share_again(&mut self) {
+        let shares: Vec<Amounts> = self.nodes.values().map(|node| self.share_of(node)).collect();
+        self.nodes.values_mut().zip(shares).for_each(|(node, share)| node.daemons = share);
+    }
+
+    fn share_of(&self, node: &Node) -> Amounts {
+        let present = self.daemons.iter().filter(|(_, daemon)| daemon.placement.allows(node));
+        let requests: Vec<Amounts> = present.filter_map(|(key, _)| self.daemon_requests(key)).collect();
+        Amounts::from_fn(|resource| Some(requests.iter().filter_map(|requests| requests[resource]).sum()))
+    }
 }

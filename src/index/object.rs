@@ -1,5 +1,7 @@
 //! One object, reduced to what deciding needs.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
@@ -27,6 +29,7 @@ use crate::model::resize_support::ResizeSupport;
 use crate::model::resources::Sizes;
 use crate::model::running::RunningPod;
 use crate::model::scaler::{Scaler, ScalerKind, Vpa};
+use crate::model::throttling::LimitedContainer;
 use crate::model::usage::Pressure;
 use crate::model::workload::{IntermediateOwner, Workload, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::Layer;
@@ -44,6 +47,10 @@ pub enum CachedObject {
     Node(Option<Node>),
     /// A node's CPU pressure, which comes from its kubelet and not from a watch.
     Pressure(Option<Pressure>),
+    /// Whether a node pins cores to containers, which only its kubelet can say.
+    PinsCores(bool),
+    /// Every container that is throttled under a CPU limit that snug has lowered.
+    Throttled(BTreeSet<LimitedContainer>),
     /// What Prometheus says of a workload with a guarded decrease.
     GuardSignals(WorkloadId, Option<GuardSignals>),
     /// What API discovery says this cluster can resize.
@@ -144,7 +151,7 @@ impl CachedObject {
             Kind::Owner(kind) => Self::Owner(kind.clone(), Owner::read(kind, json)?),
             Kind::Recommendation => Self::Recommendation(Some(Recommendation::read(json)?)),
             Kind::Sizing => Self::Sizing(Some(StoredSizing::read(json)?)),
-            Kind::Pod => Self::Pod(running::read_pod(json, PREFIX)?.map(originals::with_former_limits)),
+            Kind::Pod => Self::Pod(running::read_pod(json, PREFIX)?.map(originals::with_history)),
         })
     }
 

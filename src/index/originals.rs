@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::api::pod_records::{Attempt, Boost, Originals, PodRecord, UnreadableRecord};
 use crate::api::target::Target;
 use crate::model::pod::{Container, Pod};
-use crate::model::resources::{Amounts, Difference, Field, Resource, Resources, Sizes, differences};
+use crate::model::resources::{Amounts, ByResource, Difference, Field, Resource, Resources, Sizes, differences};
 use crate::model::running::RunningPod;
 use crate::model::workload::Workload;
 
@@ -23,15 +23,18 @@ pub fn saved_on(pod: &RunningPod) -> Originals {
 /// the Pod came from, and what is left of a resize that was never confirmed.
 pub fn so_far(pod: &RunningPod, workload: &Workload) -> Result<Originals, UnreadableRecord> {
     let mut record = record_on::<Originals>(pod)?.unwrap_or_default();
-    let steady = steady(pod);
     if workload.record.as_deref().is_some_and(|text| pod.annotations.get(Originals::KEY).is_some_and(|own| own == text))
     {
-        record.containers = of_arriving(&as_templated(&steady, &workload.template, &record), &record).sizes();
+        record.containers = of_arriving(&as_templated(&steady(pod), &workload.template, &record), &record).sizes();
     }
+    with_attempt(record, pod)
+}
+
+fn with_attempt(mut record: Originals, pod: &RunningPod) -> Result<Originals, UnreadableRecord> {
     let Some(Attempt { from, to, .. }) = record_on(pod)? else { return Ok(record) };
     let has_come = |(name, count): &(String, u32)| pod.is_confirmed() || pod.restarts_of(name) >= *count;
     record.restarted.extend(restarts_under_way(pod).into_iter().filter(has_come));
-    for Container { name, resources, .. } in &steady.containers {
+    for Container { name, resources, .. } in &steady(pod).containers {
         let (Some(from), Some(to)) = (from.get(name), to.get(name)) else { continue };
         let original = *record.containers.entry(name.clone()).or_insert(*from);
         let applied = record.applied.entry(name.clone()).or_insert(original);
@@ -80,6 +83,11 @@ pub fn of_running(pod: &Pod, record: &Originals, target: &Target) -> Pod {
 /// What the Pod arrived with, whatever has been done to it since.
 pub fn as_created(pod: &RunningPod, workload: &Workload) -> Pod {
     steady(pod).with_sizes(&so_far(pod, workload).unwrap_or_else(|_| saved_on(pod)).containers)
+}
+
+/// The Pod with snug's own changes undone. A resize by hand stays.
+pub fn before_snug(pod: &RunningPod, workload: &Workload) -> Pod {
+    of_running(&steady(pod), &so_far(pod, workload).unwrap_or_default(), &Target::default())
 }
 
 /// The boost that the Pod has now.
@@ -141,11 +149,16 @@ pub fn restarts_after(pod: &RunningPod, to: &Sizes) -> BTreeMap<String, u32> {
     restarts_under_way(pod).into_iter().chain(counts).collect()
 }
 
-/// Whether a container has restarted more often than resizes have made it.
+/// Whether a container has restarted since snug last resized it in a way that [`excused_exits`] counts.
 pub fn has_restarted_unasked(pod: &RunningPod, container: &str) -> bool {
-    let asked = || restarts_under_way(pod).remove(container).or_else(|| saved_on(pod).restarted.remove(container));
-    let count = pod.restarts_of(container);
-    count > 0 && asked().is_none_or(|asked| count > asked)
+    pod.restarts_of(container) > 0 && pod.restarts_of(container) > excused_exits(pod, container)
+}
+
+/// Counts a container's exits that its present size did not cause: those up to the last resize that restarted it, or
+/// that took something from it.
+pub fn excused_exits(pod: &RunningPod, container: &str) -> u32 {
+    let count = restarts_under_way(pod).remove(container).or_else(|| saved_on(pod).restarted.remove(container));
+    count.unwrap_or(0)
 }
 
 /// Lists the restart counts that the resize in the spec leads to. A resize that was never sent, or was refused or taken
@@ -165,9 +178,15 @@ pub fn highest_limits(pod: &Pod) -> Sizes {
     each.collect()
 }
 
-pub fn with_former_limits(mut pod: RunningPod) -> RunningPod {
-    let has_jvm = pod.spec.containers.iter().any(|container| container.launch.is_proportional());
-    let record = if has_jvm { saved_on(&pod) } else { Originals::default() };
+/// Fills in what a Pod's record says of its past: the limits that its JVMs may have started under, and its increase.
+pub fn with_history(mut pod: RunningPod) -> RunningPod {
+    let record = with_attempt(saved_on(&pod), &pod).unwrap_or_default();
+    if !record.containers.is_empty() {
+        let steady = steady(&pod);
+        let [now, before] = [steady.footprint(), of_running(&steady, &record, &Target::default()).footprint()];
+        pod.increase =
+            ByResource::from_fn(|resource| now.or_zero(resource.request()) - before.or_zero(resource.request()));
+    }
     for container in &mut pod.spec.containers {
         container.launch.former_limit = record.highest.get(&container.name).and_then(|highest| highest.limits.memory);
     }

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use super::cluster_scoped::ClusterScoped;
 use super::grouped::Grouped;
+use super::key::ObjectKey;
 use super::namespace::NamespaceIndex;
 use super::nodes::Nodes;
 use super::object::{Recommendation, StoredSizing, WorkloadEntry};
@@ -17,11 +18,13 @@ use crate::api::target::{Budget, Target};
 use crate::formats::promql::Profile;
 use crate::model::constraints::Constraints;
 use crate::model::limit_range::{LimitRange, with_defaults};
+use crate::model::placement::Placement;
 use crate::model::pod::{Pod, Role};
 use crate::model::reason::{Code, Reason};
 use crate::model::resize_support::ResizeSupport;
 use crate::model::running::RunningPod;
 use crate::model::scaler::Vpa;
+use crate::model::throttling::LimitedContainer;
 use crate::model::workload::{OwnerRef, Workload, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::cluster::ClusterSettings;
 use crate::settings::recommendation_policy::RecommendationPolicy;
@@ -180,6 +183,11 @@ impl<'a> IndexedWorkload<'a> {
         self.object.claims.iter().find(|&claim| !self.namespace.shared_claims.contains(claim))
     }
 
+    /// Whether a volume may keep each Pod on its node. snug does not know where a volume can go, only where it is.
+    pub fn is_tied_to_its_nodes(&self) -> bool {
+        self.object.has_claim_templates || self.exclusive_claim().is_some()
+    }
+
     pub fn kind(&self) -> &'a WorkloadKind {
         &self.object.identity.reference.kind
     }
@@ -253,6 +261,9 @@ impl<'a> IndexedWorkload<'a> {
             pod.containers.sort_by_key(|container| container.role == Role::Regular);
             pod.overhead = example.overhead;
             pod.scope = example.scope;
+            // A RuntimeClass or the namespace can add to a Pod's node selector and tolerations.
+            let Placement { node_selector, tolerations, .. } = Placement::clone(&example.placement);
+            pod.placement = Placement { node_selector, tolerations, ..Placement::clone(&pod.placement) }.into();
         }
         pod
     }
@@ -274,8 +285,16 @@ impl<'a> IndexedWorkload<'a> {
             counts_headroom: true,
             nodes: self.cluster.nodes.all(),
             largest_node: self.cluster.config.settings.largest_node,
-            is_daemon: *self.kind() == WorkloadKind::DaemonSet,
+            daemon_share: (*self.kind() == WorkloadKind::DaemonSet).then(|| {
+                let key = ObjectKey { namespace: self.namespace.name.clone(), name: self.reference().name.clone() };
+                self.cluster.nodes.daemon_requests(&key).unwrap_or_default()
+            }),
         })
+    }
+
+    /// Lists the workload's containers that are throttled under a CPU limit that snug has lowered.
+    pub fn throttled(&self) -> &'a [LimitedContainer] {
+        self.cluster.throttled.of(&self.id())
     }
 
     /// Lists the workload's Pods, terminating ones included, in a stable order.
@@ -283,7 +302,16 @@ impl<'a> IndexedWorkload<'a> {
         self.own(&self.namespace.pods)
     }
 
-    /// Lists the workload's Pods that ended in an OOM kill.
+    /// Lists every Pod that may show a failure, as it last was, even if it has ended or is gone.
+    pub fn pods_past_and_present(&self) -> Vec<&'a RunningPod> {
+        let known = [self.pods(), self.failed_pods(), self.own(&self.namespace.turned_away)].concat();
+        let mut all: Vec<_> = known.iter().map(|own| own.pod).chain(self.pods_with_unsaved_kills()).collect();
+        all.sort_by_key(|pod| &pod.uid);
+        all.dedup_by_key(|pod| &pod.uid);
+        all
+    }
+
+    /// Lists the workload's failed Pods that were OOM-killed, or that snug had changed.
     pub fn failed_pods(&self) -> Vec<OwnPod<'a>> {
         self.own(&self.namespace.failed_pods)
     }

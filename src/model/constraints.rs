@@ -16,11 +16,19 @@ pub struct Constraints<'a> {
     pub nodes: &'a BTreeMap<String, Node>,
     /// The allocatable resources of the largest node. Where the operator states them, they replace `nodes`.
     pub largest_node: Amounts,
-    /// Whether the Pod is a DaemonSet's, and so may use what nodes reserve for it.
-    pub is_daemon: bool,
+    /// What each node reserves for the Pod, if it is a DaemonSet's.
+    pub daemon_share: Option<Amounts>,
 }
 
 impl Constraints<'_> {
+    /// Returns the most that the Pod could ever have of a node, which is what other DaemonSets leave.
+    pub fn capacity(&self, node: &Node) -> Amounts {
+        Amounts::from_fn(|resource| {
+            let own = self.daemon_share.and_then(|share| share[resource]).unwrap_or_default();
+            Some(node.allocatable[resource]? - (node.daemons[resource].unwrap_or_default() - own))
+        })
+    }
+
     /// Drops the bound of the quotas' headroom, which moves with every Pod. The target's budget already allows for the
     /// quota, and is stable.
     pub fn lasting(&self) -> Self {

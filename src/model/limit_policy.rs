@@ -21,6 +21,9 @@ pub struct LimitRules {
     pub min: Amounts,
     #[serde(default, skip_serializing_if = "Amounts::is_empty")]
     pub max: Amounts,
+    /// True if the container's CPU is rounded up to whole cores.
+    #[serde(default, rename = "wholeCores", skip_serializing_if = "std::ops::Not::not")]
+    pub whole_cores: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

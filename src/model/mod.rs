@@ -2,7 +2,9 @@
 //!
 //! Each type keeps only what sizing needs, because the store holds one per cluster object.
 
+pub mod ceiling;
 pub mod constraints;
+pub mod container_status;
 pub mod event;
 pub mod figures;
 pub mod guard_signals;
@@ -25,6 +27,8 @@ pub mod running;
 pub mod scaler;
 pub mod selector;
 pub mod small_map;
+pub mod start;
+pub mod throttling;
 pub mod time;
 pub mod updates;
 pub mod usage;

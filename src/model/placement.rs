@@ -1,9 +1,11 @@
-//! Which nodes a Pod could use, going by the rules that do not depend on other Pods.
+//! Which nodes a Pod could use.
 
 use serde::Deserialize;
 
+use super::quantity::Quantity;
 use super::resources::Amounts;
 use super::selector::{Labels, Selector};
+use super::small_map::SmallMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -11,8 +13,8 @@ pub struct Node {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Amounts,
-    /// Extended resources that it offers, such as `nvidia.com/gpu`.
-    pub devices: Vec<String>,
+    /// The storage, huge pages and extended resources that it offers.
+    pub other: SmallMap<Quantity>,
     /// The requests of the node's DaemonSet Pods, which no other Pod can ever have.
     pub daemons: Amounts,
     /// The `HOST:PORT` of the node's kubelet.
@@ -50,10 +52,16 @@ pub struct Placement {
     /// The terms of the required node affinity. A node has to match any one of them.
     pub affinity: Vec<AffinityTerm>,
     pub tolerations: Vec<Toleration>,
-    pub devices: Vec<String>,
+    /// The storage, huge pages and extended resources that the Pod needs.
+    pub other: SmallMap<Quantity>,
+    /// Whether a host port or an anti-affinity may keep the workload's Pods on a node each.
+    pub is_one_per_node: bool,
+    /// The node labels by which other Pods decide where this one goes, through an affinity or a spread.
+    pub topology_keys: Vec<String>,
 }
 
 impl Placement {
+    /// Whether the Pod could use the node, going by the rules that do not depend on other Pods.
     pub fn allows(&self, node: &Node) -> bool {
         if let Some(name) = &self.node_name {
             return *name == node.name;
@@ -66,7 +74,7 @@ impl Placement {
         };
         self.node_selector.matches(label)
             && (self.affinity.is_empty() || self.affinity.iter().any(term_matches))
-            && self.devices.iter().all(|device| node.devices.contains(device))
+            && self.other.iter().all(|(name, &needed)| node.offers(name, needed))
             && self.tolerates_all(node.taints.iter().filter(|taint| taint.repels()))
     }
 
@@ -79,9 +87,26 @@ impl Placement {
         taints.all(|taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
     }
 
+    /// Whether other Pods, having let this one onto `home`, would also let it onto `node`.
+    pub fn shares_topology(&self, home: &Node, node: &Node) -> bool {
+        self.topology_keys.iter().all(|key| home.labels.get(key) == node.labels.get(key))
+    }
+
     /// Whether the Pod names its node, as a DaemonSet's do, so that a new node cannot help it.
     pub fn is_pinned(&self) -> bool {
         self.node_name.is_some() || self.affinity.iter().any(|term| !term.match_fields.0.is_empty())
+    }
+}
+
+impl Node {
+    /// A node that states no storage is taken to have enough.
+    fn offers(&self, resource: &str, needed: Quantity) -> bool {
+        self.other.get(resource).map_or(resource == "ephemeral-storage", |&offered| offered >= needed)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let is_unready = |key: &str| matches!(key, "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable");
+        !self.taints.iter().any(|taint| taint.effect == "NoExecute" && is_unready(&taint.key))
     }
 }
 

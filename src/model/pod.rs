@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use super::ceiling::Ceiling;
 use super::heap::{Heap, Heaps};
 use super::launch::Launch;
 use super::placement::Placement;
 use super::quantity::Quantity;
 use super::resources::{Amounts, Field, Resource, Resources, Side, Sizes};
+
+pub const CORE: Quantity = Quantity::units(1);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -30,6 +33,7 @@ pub struct Container {
     /// Storage, huge pages and devices, as written.
     pub other: Vec<OtherResource>,
     pub launch: Launch,
+    pub ceilings: Vec<Ceiling>,
 }
 
 impl Container {
@@ -131,6 +135,14 @@ impl Pod {
             (None, overhead) if field.0 == Side::Request => overhead,
             (amount, _) => amount,
         })
+    }
+
+    /// Lists the containers that a static CPU manager would pin cores to.
+    pub fn with_whole_cores(&self) -> impl Iterator<Item = &Container> {
+        let is_whole = |cores: Quantity| cores == cores.round_down(CORE);
+        let is_guaranteed = self.qos() == Qos::Guaranteed;
+        self.long_running()
+            .filter(move |container| is_guaranteed && container.resources.requests.cpu.is_some_and(is_whole))
     }
 
     /// Derives the QoS class as Kubernetes does: init containers count, zero counts as unset, and pod-level resources

@@ -64,6 +64,7 @@ pub enum Code {
     IncreasesOnly,
     AwaitingReleaseUsage,
     GuardConditionUnknown,
+    IncreaseBackedOut,
     // Horizontal autoscalers
     HPATargetBounds,
     HPATargetMoved,
@@ -79,6 +80,8 @@ pub enum Code {
     JVMHeapConflict,
     JVMHeapNotSet,
     JVMHeapFloor,
+    RuntimeCeiling,
+    WholeCores,
     // The way back
     Restoring,
     Restored,
@@ -123,6 +126,13 @@ pub enum Code {
     PodResizePending,
     ResizeFailed,
     ResizeRefused,
+    // Failing Pods
+    ContainerCrashing,
+    PodNotReady,
+    PodUnschedulable,
+    PodEvicted,
+    PodRejected,
+    PodsNotCreated,
     // Disruptions
     MethodLimited,
     Replacing,

@@ -1,10 +1,11 @@
 //! A Pod that exists, with what its kubelet says about it.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use super::container_status::{ContainerStatus, Kill};
 use super::pod::{Container, Pod};
 use super::quantity::Quantity;
-use super::resources::{Amounts, Field, Resource, Resources};
+use super::resources::{ByResource, Resource};
 use super::small_map::SmallMap;
 use super::workload::OwnerRef;
 
@@ -17,8 +18,12 @@ pub struct RunningPod {
     /// The Pod's revision label, which StatefulSets and DaemonSets set. A Deployment's revision is on the ReplicaSet.
     pub revision: Option<String>,
     pub terminating: bool,
-    /// Whether the Pod has failed. The index keeps such a Pod only for its OOM kill.
+    /// Whether the Pod has failed. The index keeps such a Pod only if it was OOM-killed, or snug had changed it.
     pub failed: bool,
+    pub termination: Option<Termination>,
+    pub unschedulable: Option<Unschedulable>,
+    /// The latest time in the Pod's conditions, which for a failed Pod is when it failed.
+    pub last_transition: Option<Timestamp>,
     pub created: Option<Timestamp>,
     /// The time at which the kubelet took the Pod on.
     pub started: Option<Timestamp>,
@@ -31,35 +36,30 @@ pub struct RunningPod {
     /// The annotation that asks for the Pod not to be disrupted.
     pub protected_by: Option<&'static str>,
     pub spec: Pod,
+    /// How much more the Pod requests than it arrived with, any startup boost aside.
+    pub increase: ByResource<Quantity>,
     /// snug's own annotations, unparsed.
     pub annotations: SmallMap<String>,
     pub statuses: Vec<ContainerStatus>,
     pub progress: Progress,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct ContainerStatus {
-    pub name: String,
-    pub running: bool,
-    pub running_since: Option<Timestamp>,
-    pub restarts: u32,
-    /// The length of the container's last finished run.
-    pub last_run: Option<SignedDuration>,
-    /// The OOM kills that its status still shows, oldest first.
-    pub kills: Vec<Kill>,
-    /// Whether the container has not run since it was OOM-killed.
-    pub is_down_by_oom: bool,
-    /// The requests that the node has admitted.
-    pub allocated: Option<Amounts>,
-    /// The resources that the container runtime enforces.
-    pub actual: Option<Resources>,
+/// What has stopped a Pod from outside.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Termination {
+    /// Its kubelet evicted it, because the node was short of memory.
+    MemoryEviction,
+    /// Its kubelet would not take it on, because the node had too little of this resource left.
+    Rejection(Resource),
+    /// A drain, a preemption, a deadline or the like.
+    Other,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Kill {
-    /// Identifies the kill, whether it shows in the container's `state` or in its `lastState`.
-    pub id: String,
-    pub at: Option<Timestamp>,
+/// The scheduler's finding that no node has room for a Pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Unschedulable {
+    pub since: Option<Timestamp>,
+    pub short_of: ByResource<bool>,
 }
 
 /// How far the kubelet has got with the Pod's latest spec.
@@ -81,10 +81,10 @@ impl RunningPod {
     /// Whether the status shows the resources that the spec asks for.
     pub fn is_confirmed(&self) -> bool {
         self.progress == Progress::Settled
-            && self
-                .spec
-                .long_running()
-                .all(|container| self.status(&container.name).is_none_or(|status| status.shows(&container.resources)))
+            && self.spec.long_running().all(|container| {
+                self.status(&container.name)
+                    .is_none_or(|status| status.shows(&container.resources, &self.spec.pod_level))
+            })
     }
 
     pub fn kills(&self) -> impl Iterator<Item = &Kill> {
@@ -106,26 +106,5 @@ impl RunningPod {
 
     pub fn status(&self, container: &str) -> Option<&ContainerStatus> {
         self.statuses.iter().find(|status| status.name == container)
-    }
-}
-
-impl ContainerStatus {
-    fn shows(&self, spec: &Resources) -> bool {
-        let enforced = |actual: Resources| {
-            Field::ALL
-                .into_iter()
-                .all(|field| actual.or_zero(field).distance(spec.or_zero(field)) < cgroup_grain(field.1))
-        };
-        self.allocated.is_none_or(|allocated| allocated == spec.requests)
-            && (!self.running || self.actual.is_none_or(enforced))
-    }
-}
-
-/// Returns how far an enforced amount may be off, since a cgroup rounds CPU to a share of its period and memory to a
-/// page.
-fn cgroup_grain(resource: Resource) -> Quantity {
-    match resource {
-        Resource::Cpu => Quantity::milli(10),
-        Resource::Memory => Quantity::units(64 << 10),
     }
 }

@@ -4,11 +4,15 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::quantity::Quantity;
 use super::resources::Amounts;
 use super::small_map::SmallMap;
 
 /// A container counts as starting for at least this long.
 pub const STARTUP: SignedDuration = SignedDuration::from_mins(1);
+
+/// A node is busy once it uses this share of its allocatable CPU.
+pub const BUSY_PERCENT: u128 = 70;
 
 /// A Pod's usage, by container name. Memory is the working set.
 pub type PodUsage = SmallMap<Amounts>;
@@ -61,6 +65,10 @@ pub struct Summary {
     pub readings: HashMap<String, PodReadings>,
     /// The node's CPU stall, unset where the kernel or the kubelet does not measure it.
     pub cpu_stall: Option<Stall>,
+    /// The CPU that the whole node uses.
+    pub cpu_used: Option<Quantity>,
+    /// Each container's CPU stall over the last minute, by Pod UID.
+    pub container_stalls: HashMap<String, SmallMap<f64>>,
 }
 
 /// The percentage of time in which some task on a node waited for a CPU.
@@ -79,12 +87,33 @@ pub enum Pressure {
 }
 
 impl Summary {
-    pub fn pressure(self, threshold_percent: u32, now: Timestamp) -> Option<Pressure> {
+    pub fn is_busy(&self, allocatable: Option<Quantity>) -> Option<bool> {
+        Some(self.cpu_used? >= allocatable?.scaled(BUSY_PERCENT, 100))
+    }
+
+    /// A container that its own limit throttles adds to the node's stall, so that alone shows no shortage.
+    pub fn pressure(self, threshold_percent: u32, is_busy: Option<bool>, now: Timestamp) -> Option<Pressure> {
         let stall = self.cpu_stall?;
         let threshold = f64::from(threshold_percent);
-        if stall.last_minute >= threshold && stall.last_10_seconds >= threshold {
+        if stall.last_minute >= threshold && stall.last_10_seconds >= threshold && is_busy == Some(true) {
             return Some(Pressure::High { pods: self.pods, stall: stall.last_minute, at: now });
         }
-        (stall.last_minute < threshold / 2.0).then_some(Pressure::Calm)
+        (stall.last_minute < threshold / 2.0 || is_busy == Some(false)).then_some(Pressure::Calm)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{NOW, quantity};
+
+    #[test]
+    fn a_node_that_stalls_is_short_of_cpu_only_if_it_is_busy() {
+        for (used, expected) in [(Some("1400m"), Some(true)), (Some("100m"), Some(false)), (None, None)] {
+            let cpu_stall = Some(Stall { last_10_seconds: 60.0, last_minute: 60.0 });
+            let summary = Summary { cpu_stall, cpu_used: used.map(quantity), ..Summary::default() };
+            let is_busy = summary.is_busy(Some(quantity("2")));
+            assert_eq!(summary.pressure(30, is_busy, NOW).map(|pressure| pressure != Pressure::Calm), expected);
+        }
     }
 }

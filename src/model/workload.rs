@@ -63,6 +63,8 @@ pub struct Workload {
     pub updates: Updates,
     pub selector: Selector,
     pub replicas: u32,
+    /// Whether its controller counts any Pod as ready, which even a role that watches no Pods can know.
+    pub has_ready_pods: bool,
     /// Extra Pods that may exist during a rollout.
     pub surge: u32,
     /// The revision that new Pods get, for kinds that have revisions.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 
 use super::kruize::Record;
-use super::results::{Results, limit_ratio};
+use super::limits::LimitRatios;
+use super::results::Results;
 use crate::model::history::{History, RETENTION, Recorder, Sample, Track};
 use crate::model::intervals::{Interval, Measured, Metric, Subject};
 use crate::model::limit_policy::LimitRules;
@@ -77,8 +78,11 @@ impl OfflineAnalysis {
             RecommendationMethod::Kruize(tuning) => Results::by_kruize(tuning, self.records.iter()),
             RecommendationMethod::KruizeServer(_) | RecommendationMethod::Vpa => return None,
         };
-        let policy = LimitRules::default().policy(Resource::Memory);
-        results.cover_memory_peaks(&self.history, method, |name| limit_ratio(policy, self.current.get(name)?));
+        LimitRatios::new(&self.current, |_| LimitRules::default()).cover_peaks(
+            &mut results,
+            &self.history,
+            &self.current,
+        );
         for name in self.current.keys() {
             let has = |resource| {
                 self.history.get(name).is_some_and(|history| history.tracks.contains_key(&Track::steady(resource)))

@@ -8,7 +8,8 @@ use super::assignment::Assignment;
 use super::cadence;
 use super::heap::Jvm;
 use super::kruize::Record;
-use super::results::{Results, limit_ratio};
+use super::limits::LimitRatios;
+use super::results::Results;
 use crate::api::recommendation::{RecommendationSpec, computed_name};
 use crate::api::sizing::RecommenderStatus;
 use crate::formats::kruize::recommendations::KruizeRecommendation;
@@ -18,7 +19,6 @@ use crate::model::limit_policy::LimitKind;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Sizes};
 use crate::model::scaler::Vpa;
-use crate::model::small_map::SmallMap;
 use crate::model::time::later_by;
 use crate::settings::recommendation_policy::{HOURLY, WEEKLY};
 use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
@@ -45,7 +45,7 @@ pub struct Evidence<'a> {
 pub struct Inputs {
     pub assignment: Assignment,
     baseline: Sizes,
-    limit_ratios: SmallMap<f64>,
+    limit_ratios: LimitRatios,
     jvms: BTreeMap<String, Jvm>,
     error: Option<Reason>,
     learning_period: SignedDuration,
@@ -108,14 +108,14 @@ impl Inputs {
         let is_preliminary = span.is_none_or(|span| span.length() < learning_period);
         // After a pause, nobody knows at what hour the next Pod will start.
         let is_current = span.is_some_and(|span| now <= later_by(span.until, HOURLY));
-        let horizon = if is_current { cadence::horizon(workload, resolved, now) } else { WEEKLY };
+        let limit_ratios = LimitRatios::new(&baseline, |name| resolved.settings.limit_rules(name));
+        // A limit does not follow the hour.
+        let horizon =
+            if is_current && !limit_ratios.pins_cpu() { cadence::horizon(workload, resolved, now) } else { WEEKLY };
         let assignment = Assignment::new(workload, &resolved.settings, is_preliminary, horizon);
-        let ratios = baseline.iter().filter_map(|(name, resources)| {
-            Some((name.clone(), limit_ratio(resolved.settings.limit_rules(name).policy(Resource::Memory), resources)?))
-        });
         Self {
             assignment,
-            limit_ratios: ratios.collect(),
+            limit_ratios,
             jvms: jvms(workload, &resolved.settings, history),
             baseline,
             error: resolved.errors.first().cloned(),
@@ -229,7 +229,7 @@ impl Inputs {
             }
             RecommendationMethod::Vpa => following_vpa(workload, now),
         }?;
-        results.cover_memory_peaks(history, &policy.method, |name| self.limit_ratios.get(name).copied());
+        self.limit_ratios.cover_peaks(&mut results, history, baseline);
         Ok((results, span))
     }
 }

@@ -13,6 +13,7 @@ pub mod cadence;
 pub mod evaluation;
 mod heap;
 pub mod kruize;
+mod limits;
 mod percentile;
 pub mod results;
 pub mod rule;

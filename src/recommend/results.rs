@@ -10,13 +10,11 @@ use super::rule::{self, SizedRequest};
 use crate::api::sizing::Report;
 use crate::formats::kruize::recommendations::{KruizeAnswer, KruizeRecommendation};
 use crate::model::heap::Heaps;
-use crate::model::history::scale::value_of;
 use crate::model::history::{History, Span, Track};
-use crate::model::limit_policy::{LimitKind, LimitPolicy, Ratio};
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{ByResource, Resource, Resources, Sizes};
 use crate::model::time::earlier_by;
-use crate::settings::recommendation_policy::{HeapRule, RecommendationMethod, RequestRule};
+use crate::settings::recommendation_policy::{HeapRule, RequestRule};
 
 #[derive(Debug, Default)]
 pub struct Results {
@@ -100,35 +98,6 @@ impl Results {
             self.workings.push(format!("{container}: {phase}{resource}: {}", steps.join("; ")));
         }
         self.workings.sort();
-    }
-
-    /// Raises memory so that the limit holds the peaks. Startup usage is kept out of the steady figure, but a limit
-    /// below it would kill every new Pod. The adaptive strategy's request is also too close to the peak to serve as a
-    /// limit. `ratio` gives a container's limit as a multiple of its request, where the limit follows the request.
-    pub fn cover_memory_peaks(
-        &mut self,
-        history: &History,
-        method: &RecommendationMethod,
-        ratio: impl Fn(&str) -> Option<f64>,
-    ) {
-        let steady = method.is_adaptive().then_some((Track::Memory, 1.2, "its peak with 20% to spare"));
-        for (track, factor, what) in [(Track::StartupMemory, 1.1, "the peak of its starts")].into_iter().chain(steady) {
-            for (name, resources) in &mut self.sizes {
-                let series = history.get(name).and_then(|history| history.tracks.get(&track));
-                let Some(peak) = series.and_then(|series| value_of(*series.codes.all().iter().max()?)) else {
-                    continue;
-                };
-                let before = *resources;
-                let least = |ratio: f64| Resource::Memory.rounded((peak * factor / ratio).min(Resource::Memory.most()));
-                resources.requests.memory =
-                    before.requests.memory.map(|request| request.within(ratio(name).map(least), None));
-                resources.limits.memory = before.limits.memory.map(|limit| limit.max(least(1.0)));
-                if *resources != before {
-                    let changes = resources.changes_from(&before).join(", ");
-                    self.workings.push(format!("{name}: its limit must hold {what}, which moves the {changes}"));
-                }
-            }
-        }
     }
 
     pub fn by_kruize<'a>(tuning: &Tuning, records: impl Iterator<Item = (&'a String, &'a Record)>) -> Self {
@@ -233,17 +202,4 @@ pub fn pick<'a>(recommendation: &'a KruizeRecommendation, model: &str, term: &st
             }
         },
     )
-}
-
-/// Returns the memory limit as a multiple of the request, if the limit is derived from the request.
-pub fn limit_ratio(policy: LimitPolicy, baseline: &Resources) -> Option<f64> {
-    let original =
-        baseline.limits.memory.zip(baseline.requests.memory).map(|(limit, request)| limit.as_f64() / request.as_f64());
-    match policy.policy {
-        // A limit that equals its request may be in a Guaranteed Pod, where it follows the request.
-        _ if policy.implied => original.filter(|&ratio| ratio == 1.0),
-        LimitKind::RequestsAndLimits => Some(policy.ratio.unwrap_or(Ratio::DEFAULT).as_milli() as f64 / 1000.0),
-        LimitKind::KeepRatio => original.filter(|ratio| ratio.is_normal()),
-        _ => None,
-    }
 }

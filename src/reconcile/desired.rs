@@ -6,11 +6,12 @@ use super::boost::BoostRequest;
 use super::guard::Guarded;
 use super::target::bump_ups::{self, Incidents};
 use super::target::{self, Approval};
-use crate::api::sizing::Note;
+use crate::api::sizing::{Note, SizingStatus};
 use crate::api::target::{Budget, Target};
 use crate::index::{IndexedWorkload, permission};
 use crate::model::pod::Pod;
 use crate::model::reason::Reason;
+use crate::model::resources::Field;
 use crate::settings::Resolved;
 use crate::sizing::size;
 
@@ -71,10 +72,21 @@ impl DesiredState {
         Self { incidents, approval, guarded, next_pod: NextPod { is_sized, pod, boost, notes }, recheck }
     }
 
-    /// Whether a ResourceQuota holds the target below what its Recommendation asks.
-    pub fn is_short_of_quota(&self) -> bool {
-        let budget = self.guarded.target.as_ref().and_then(|target| target.budget.as_ref());
-        self.next_pod.is_sized.is_ok() && budget.is_some_and(|budget| !budget.ceiling.is_empty())
+    /// Whether a ResourceQuota holds the target below what its Recommendation asks, or may need an increase back.
+    pub fn depends_on_quota(&self, workload: &IndexedWorkload<'_>) -> bool {
+        let Some(budget) = self.guarded.target.as_ref().and_then(|target| target.budget.as_ref()) else { return false };
+        let original = workload.representative_pod().footprint();
+        !budget.ceiling.is_empty() || Field::ALL.into_iter().any(|field| budget.per_pod[field] > original[field])
+    }
+
+    /// The part of a Sizing's status that later decisions read, for tools that have no applier to save one.
+    pub fn into_status(self) -> SizingStatus {
+        SizingStatus {
+            pod_requests: self.next_pod.pod.total().requests,
+            target: self.guarded.target.map(Box::new),
+            guard: Some(self.guarded.record.into()),
+            ..SizingStatus::default()
+        }
     }
 }
 

@@ -59,8 +59,9 @@ fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, I
     let autoscalers = autoscalers::plan(workload, &resolved.settings, &sizes, now);
     let pods = pods.awaiting_hpa_targets(&autoscalers.awaiting_keda);
     // 5. Status: every state is put into words, for the Sizing and for Events.
-    let sizing = status::update(workload, &resolved, &desired, &pods, &autoscalers, now);
-    Ok(Plan::new(workload, sizing, &desired, pods, autoscalers.writes))
+    let health = status::health::assess(workload, now);
+    let sizing = status::update(workload, &resolved, &desired, &pods, &autoscalers, &health, now);
+    Ok(Plan::new(workload, sizing, &desired, pods, autoscalers.writes, &health))
 }
 
 /// Plans every write for one workload, or asks for an input that takes a call. A workload at rest has an empty plan.

@@ -93,12 +93,13 @@ fn a_step_that_the_first_release_saved_still_has_its_further_steps() {
 }
 
 #[test]
-fn only_a_workload_that_a_quota_holds_back_waits_for_its_headroom() {
-    for (hard, waits) in [("300m", true), ("10", false)] {
+fn only_a_workload_with_an_increase_follows_its_quotas_headroom() {
+    for (hard, recommended, waits) in [("300m", "250m", true), ("10", "250m", true), ("10", "50m", false)] {
         let mut cluster = cluster();
+        cluster.apply(recommendation("Deployment", "web", &format!("app {recommended}/- -/-")));
         cluster
             .apply(yaml(&format!("{{kind: ResourceQuota, metadata: {{name: q}}, spec: {{hard: {{cpu: {hard}}}}}}}")));
-        assert_eq!(cluster.reconcile("web").waits_for_quota, waits, "{hard}");
+        assert_eq!(cluster.reconcile("web").waits_for_quota, waits, "{hard}, {recommended}");
     }
 }
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use super::autoscalers::ScalerWrite;
 use super::desired::DesiredState;
 use super::pods::{Action, Pods, PodsOutcome, Step};
+use super::status::health::Health;
 use super::status::{RecommendationWrite, SizingWrite, reasons};
 use crate::index::IndexedWorkload;
 use crate::model::pod::Pod;
@@ -65,9 +66,16 @@ impl Plan {
         desired: &DesiredState,
         pods: Pods<'_>,
         scalers: Vec<ScalerWrite>,
+        health: &Health,
     ) -> Self {
-        let waits_for_quota = desired.is_short_of_quota();
-        let plan = Self { sizing, scalers, waits_for_quota, recheck: desired.recheck, ..Self::default() };
+        let waits_for_quota = desired.depends_on_quota(workload) || health.is_short_of_quota;
+        let plan = Self {
+            sizing,
+            scalers,
+            waits_for_quota,
+            recheck: earliest(desired.recheck, health.recheck),
+            ..Self::default()
+        };
         let PodsOutcome::Planned(pods) = pods.outcome else { return plan };
         let waits_for_quota = waits_for_quota || pods.pods.iter().any(|pod| pod.state.waits_for_quota());
         let disruption = pods.disruption.map(|disruption| DisruptionWrite {

@@ -22,6 +22,8 @@ pub struct Settings {
     pub resources: ByResource<bool>,
     pub hpa: HpaSettings,
     pub sizes_heaps: bool,
+    /// Unset where it depends on whether the workload's nodes pin cores.
+    pub whole_cores: Option<bool>,
     /// The settings of any container that no list names.
     pub(super) containers: ContainerSettings,
     pub(super) named: BTreeMap<String, ContainerSettings>,
@@ -172,6 +174,7 @@ impl Default for Settings {
             resources: ByResource { cpu: true, memory: true },
             hpa: HpaSettings::default(),
             sizes_heaps: true,
+            whole_cores: None,
             containers: ContainerSettings::default(),
             named: BTreeMap::new(),
             recommendation_policy: None,
@@ -217,6 +220,7 @@ impl Settings {
             memory: settings.memory.limit_policy(),
             min: Amounts::from_fn(|resource| settings[resource].limits.min),
             max: Amounts::from_fn(|resource| settings[resource].limits.max),
+            whole_cores: false,
         }
     }
 

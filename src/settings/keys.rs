@@ -13,7 +13,7 @@ pub const PAUSE: &str = "disable-proactive-update";
 pub const RESTORE: &str = "restore";
 
 /// The reasons for which a resize can be impossible in a way that a new Pod cures.
-pub const FALLBACK_REASONS: [Code; 11] = [
+pub const FALLBACK_REASONS: [Code; 12] = [
     Code::PodResizePending,
     Code::QoSChangeForbidden,
     Code::MemoryLimitsAddForbidden,
@@ -21,6 +21,7 @@ pub const FALLBACK_REASONS: [Code; 11] = [
     Code::ResourceRequestsRemoveForbidden,
     Code::ResourceMemoryLimitCannotBeDecreased,
     Code::JVMHeapDrift,
+    Code::RuntimeCeiling,
     Code::ResizeUnsupported,
     Code::PodNotResizable,
     Code::ResizeFailed,
@@ -58,6 +59,7 @@ pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
         key("hpa.ignore-horizontally-scaled-resources", "false", values::switch, |s, on| s.hpa.leave_alone = on),
         key("hpa.preserve-horizontal-scale-point", "false", values::preserve, |s, how| s.hpa.preserve = how),
         key("disable-runtime-optimization", "false", values::switch, |s, off| s.sizes_heaps = !off),
+        key("cpu.whole-cores", "auto", auto_or_switch, |s, whole| s.whole_cores = whole),
         heap_key("min", |c, v| c.xmx.min = v),
         heap_key("max", |c, v| c.xmx.max = v),
         key("recommendation-policy", "none", values::policy_name, |s, name| s.recommendation_policy = name),
@@ -168,6 +170,13 @@ fn bump_up_keys(r: Resource) -> [Key; 7] {
 
 fn unset_or_switch(text: &str) -> Read<Option<bool>> {
     if text.eq_ignore_ascii_case("unset") { Ok(None) } else { values::switch(text).map(Some) }
+}
+
+fn auto_or_switch(text: &str) -> Read<Option<bool>> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Ok(None);
+    }
+    values::switch(text).map(Some).map_err(|_| "write auto, true or false".into())
 }
 
 /// Finds the key that a name stands for. The name may be an older spelling.

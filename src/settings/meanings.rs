@@ -12,6 +12,7 @@ const MEANINGS: &[(&str, &str)] = &[
     ("hpa.preserve-horizontal-scale-point", "`true` or `UnlessUnderProvisioned`: sizes that resource, and [moves the HPA's target](../autoscalers.md)"),
     ("hpa.R.target-utilization.*", "How far an HPA's target may move, in percent"),
     ("disable-runtime-optimization", "Leaves [JVMs' heaps](../jvm.md) as their owners set them"),
+    ("R.whole-cores", "Rounds CPU up to [whole cores](../sizing.md#whole-cores). `auto` does so where a node pins them; or `true` or `false`"),
     ("containers.java.max-heap.*", "A bound on Xmx"),
     ("recommendation-policy", "A [RecommendationPolicy or preset](../recommender.md#which-policy)"),
     ("learning-period", "How much usage snug's own Recommendation needs before it applies unasked. ISO 8601, at least `P1D`"),

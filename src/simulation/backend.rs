@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::World;
 use super::controllers::owned_by;
 use super::server::{is_ready, resources};
+use super::{World, workload_of};
 use crate::api::TargetRef;
 use crate::api::delivery::PodRef;
 use crate::api::pod_records::{Attempt, Originals, PodRecord};
@@ -21,6 +21,7 @@ use crate::applier::backend::{ApiWrite, Backend, WriteError};
 use crate::cluster::CallError;
 use crate::index::Index;
 use crate::model::event::Event;
+use crate::model::reason::Code;
 use crate::model::resources::{Field, Resource, Resources};
 use crate::model::updates::RESTARTED_AT;
 use crate::model::usage::Usage;
@@ -80,7 +81,11 @@ impl Backend for Connection<'_> {
     }
 
     async fn publish(&self, _: &str, _: &OwnerRef, event: &Event) {
-        self.world.borrow_mut().log(format!("  {}: {}", event.reason, event.message));
+        let mut world = self.world.borrow_mut();
+        world.log(format!("  {}: {}", event.reason, event.message));
+        if Code::Reverted.is(&event.reason) {
+            world.check_revert_had_a_symptom(&event.message);
+        }
     }
 
     /// The wait always runs out, so the next reconcile may start from a stale Sizing.
@@ -128,7 +133,7 @@ fn precondition<'a>(write: &ApiWrite<'a>) -> Precondition<'a> {
             version("Recommendation", &write.name, Some(&write.resource_version))
         }
         ApiWrite::SetScalerTargets(scaler) => version(HPA, &scaler.name, Some(&scaler.resource_version)),
-        ApiWrite::Evict(pod) => uid("Pod", &pod.name, Some(&pod.uid)),
+        ApiWrite::Evict(pod) | ApiWrite::ExpirePod(pod) => uid("Pod", &pod.name, Some(&pod.uid)),
         ApiWrite::RestartWorkload { workload, resource_version, .. }
         | ApiWrite::PatchTemplate { workload, resource_version, .. } => {
             version("Deployment", &workload.name, Some(resource_version))
@@ -141,10 +146,6 @@ fn precondition<'a>(write: &ApiWrite<'a>) -> Precondition<'a> {
             None => uid("Pod", pod.name, Some(pod.uid)),
         },
     }
-}
-
-fn workload_of(pod: &str) -> &str {
-    pod.split('-').next().unwrap()
 }
 
 impl World {
@@ -199,7 +200,7 @@ impl World {
                     );
                 });
             }
-            ApiWrite::Evict(_) => {
+            ApiWrite::Evict(_) | ApiWrite::ExpirePod(_) => {
                 self.log(format!("{name} is evicted"));
                 self.check_outage(workload_of(name), name);
                 self.check_disruption_rate();
@@ -251,10 +252,10 @@ impl World {
         let is_withdrawal = attempt.is_some_and(|attempt| attempt.failure.is_some());
         let restarts = pod["spec"]["containers"][0]["resizePolicy"].is_array()
             && resources(pod).only(Resource::Memory) != to.only(Resource::Memory);
-        if restarts && !is_withdrawal {
+        if restarts && !is_withdrawal && is_ready(pod) {
             self.check_outage(workload_of(name), name);
             self.check_disruption_rate();
-        } else if !is_withdrawal && !is_for_a_boost {
+        } else if !restarts && !is_withdrawal && !is_for_a_boost {
             self.check_resize_rate();
         }
         self.edit("Pod", name, |pod| pod["spec"]["containers"][0]["resources"] = json!(to));

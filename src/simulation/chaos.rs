@@ -3,9 +3,9 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::controllers::restart;
+use super::kubelet::{Needs, restart};
 use super::{WORKLOADS, World};
-use crate::fixtures::{pod, recommendation, workload, yaml};
+use crate::fixtures::{pod, quantity, recommendation, workload, yaml};
 
 /// Templates of each QoS class. No amount here is one that snug could come to, so an owner's values can be told from
 /// its own.
@@ -20,7 +20,7 @@ const AMOUNTS: [u32; 5] = [40, 140, 240, 440, 840];
 
 pub const HPA_TARGET: u32 = 60;
 
-const SETTINGS: [(&str, &[&str]); 13] = [
+const SETTINGS: [(&str, &[&str]); 14] = [
     ("hpa.preserve-horizontal-scale-point", &["true", "true", "false"]),
     (
         "apply.method",
@@ -36,6 +36,7 @@ const SETTINGS: [(&str, &[&str]); 13] = [
     ("auto-deploy", &["true", "true", "true", "false"]),
     ("disable-proactive-update", &["false", "false", "false", "true"]),
     ("restore", &["false", "false", "false", "false", "true", "replace"]),
+    ("containers.memory.optimization-policy", &["RequestsRaiseLimitsIfNeeded", "KeepRatio"]),
     ("guard.soak", &["0s", "30s"]),
     ("schedule", &["@hourly", "@hourly", "@hourly", "not a schedule"]),
     ("apply.max-percent-decrease", &["none", "50"]),
@@ -52,7 +53,8 @@ const SETTINGS: [(&str, &[&str]); 13] = [
 impl World {
     pub fn set_up(&mut self) {
         self.put("Namespace", "shop", Some(yaml("metadata: {labels: {snug.dev/enabled: 'true'}}")));
-        self.put("Node", "node", Some(yaml("status: {allocatable: {cpu: 64, memory: 64Gi}}")));
+        let cpu = self.random.choice(["64", "64", "3"]).unwrap();
+        self.put("Node", "node", Some(yaml(&format!("status: {{allocatable: {{cpu: {cpu}, memory: 64Gi}}}}"))));
         match self.random.u8(0..4) {
             0 => self.put(
                 "LimitRange",
@@ -63,6 +65,11 @@ impl World {
             _ => {}
         }
         for name in WORKLOADS {
+            let mut need = |amount: &str| if self.random.u8(0..3) == 0 { quantity(amount) } else { quantity("0") };
+            let needs =
+                Needs { memory_to_start: need("300Mi"), memory_at_peak: need("300Mi"), cpu_to_start: need("300m") };
+            self.log(format!("{name} has {needs:?}"));
+            self.needs.insert(name, needs);
             let mut deployment = workload("Deployment", name, "app -/- -/-");
             deployment["spec"]["strategy"] = yaml("rollingUpdate: {maxSurge: 1, maxUnavailable: 0}");
             deployment["spec"]["replicas"] = self.random.u8(1..=3).into();
@@ -134,11 +141,16 @@ impl World {
                 self.observed.forget_rates();
                 self.log(format!("snug's clock is off by {:#}", self.skew));
             }
-            reason => self.edit("Pod", pod, |pod| {
-                if pod["status"]["phase"] == "Running" {
-                    restart(&mut pod["status"], reason, now);
+            reason => {
+                if self
+                    .server
+                    .get("Pod", pod)
+                    .is_some_and(|pod| pod["status"]["containerStatuses"][0]["state"]["running"].is_object())
+                {
+                    self.note_symptom(pod);
+                    self.edit("Pod", pod, |pod| restart(&mut pod["status"], reason, now));
                 }
-            }),
+            }
         }
     }
 

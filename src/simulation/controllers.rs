@@ -1,4 +1,4 @@
-//! A Deployment controller that surges by one, and a kubelet. Each call takes one step.
+//! A Deployment controller that surges by one. Each call takes one step.
 
 use serde_json::{Value, json};
 
@@ -50,66 +50,8 @@ impl World {
         assert_eq!(self.server.why_invalid(&size), None, "the webhook made a Pod invalid");
         if self.server.can_afford(size.requests.cpu.unwrap_or_default()) {
             self.log(format!("{name} is created with {size}"));
-            pod["spec"]["nodeName"] = "node".into();
             pod["status"] = json!({"phase": "Pending"});
             self.put("Pod", name, Some(pod));
         }
     }
-
-    pub fn run_pod(&mut self, name: &str) {
-        let Some(pod) = self.server.get("Pod", name).cloned() else { return };
-        let (spec, container) = (resources(&pod), &pod["status"]["containerStatuses"][0]);
-        let has_changed = |resource: &str| {
-            ["requests", "limits"]
-                .iter()
-                .any(|side| container["resources"][side][resource] != json!(spec)[side][resource])
-        };
-        let is_restarted = pod["spec"]["containers"][0]["resizePolicy"].is_array() && has_changed("memory");
-        let is_stuck = self.has_faults && (pod["status"]["conditions"][1].is_object() || self.is_unlucky(15));
-        let now = self.now;
-        let obstacle = self
-            .random
-            .choice([
-                ("PodResizePending", "Deferred"),
-                ("PodResizePending", "Infeasible"),
-                ("PodResizeInProgress", "Error"),
-            ])
-            .unwrap();
-        self.edit("Pod", name, |pod| {
-            let status = &mut pod["status"];
-            let apply = |status: &mut Value| {
-                status["containerStatuses"][0]["resources"] = json!(spec);
-                status["conditions"] = json!([status["conditions"][0]]);
-            };
-            if container.is_null() {
-                let container = json!({"name": "app", "restartCount": 0, "state": {"running": {"startedAt": now}}, "resources": spec});
-                *status = json!({"phase": "Running", "startTime": now, "containerStatuses": [container], "conditions": [readiness(false, now)]});
-            } else if !has_changed("cpu") && !has_changed("memory") {
-                apply(status);
-                if status["conditions"][0]["status"] != "True" {
-                    status["conditions"][0] = readiness(true, now);
-                }
-            } else if is_stuck {
-                status["conditions"] = json!([status["conditions"][0], {"type": obstacle.0, "status": "True", "reason": obstacle.1}]);
-            } else {
-                apply(status);
-                if is_restarted {
-                    restart(status, "Completed", now);
-                }
-            }
-        });
-        self.note_recoveries();
-    }
-}
-
-fn readiness(is_ready: bool, since: jiff::Timestamp) -> Value {
-    json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": since})
-}
-
-pub fn restart(status: &mut Value, reason: &str, now: jiff::Timestamp) {
-    let container = &mut status["containerStatuses"][0];
-    container["lastState"] = json!({"terminated": {"reason": reason, "startedAt": container["state"]["running"]["startedAt"], "finishedAt": now}});
-    container["state"] = json!({"running": {"startedAt": now}});
-    container["restartCount"] = (container["restartCount"].as_u64().unwrap() + 1).into();
-    status["conditions"][0] = readiness(false, now);
 }

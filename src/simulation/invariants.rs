@@ -1,20 +1,21 @@
 //! What must hold at every write, and where a history comes to rest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::World;
 use super::chaos::HPA_TARGET;
+use super::kubelet::lacks;
 use super::server::{is_ready, resources};
 use super::snug::{DISRUPTIONS, RESIZES};
+use super::{WORKLOADS, World};
 use crate::api::pod_records::{Boost, Originals, PodRecord};
 use crate::api::scale_point::OriginalTargets;
 use crate::api::sizing::{READY, SizingStatus};
 use crate::fixtures::quantity;
 use crate::model::reason::Code;
-use crate::model::resources::Field;
+use crate::model::resources::{Field, Resource};
 use crate::reconcile::status::read_back;
 use crate::settings::cluster::Rate;
 
@@ -22,11 +23,18 @@ use crate::settings::cluster::Rate;
 const HOLDS: [(&str, &str); 3] =
     [("auto-deploy", "false"), ("disable-proactive-update", "true"), ("schedule", "not a schedule")];
 
+/// How long a workload may stay down once the faults have ended. A refused disruption alone waits five minutes.
+const RECOVERY_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+
 /// What the checks remember, which outlasts snug's crashes.
 #[derive(Default)]
 pub struct Observed {
     /// The workloads that have not recovered from a disruption.
     pub outages: BTreeSet<String>,
+    /// The Pods that have been killed, or have crashed.
+    harmed: BTreeSet<String>,
+    /// Since when each workload has had a Pod that is missing, down or about to be killed.
+    down_since: BTreeMap<&'static str, Timestamp>,
     disruptions: Vec<Timestamp>,
     resizes: Vec<Timestamp>,
 }
@@ -66,6 +74,43 @@ impl World {
         });
     }
 
+    pub fn note_symptom(&mut self, pod: &str) {
+        self.observed.harmed.insert(pod.into());
+    }
+
+    /// The Pod that a revert names has really been killed or crashed, or is really not ready.
+    pub fn check_revert_had_a_symptom(&self, message: &str) {
+        let name = message.split(' ').nth(1).unwrap();
+        let seen_unready =
+            self.snug.index.pod(&super::snug::key(name)).is_some_and(|(pod, _)| !pod.ready && pod.started.is_some());
+        assert!(self.observed.harmed.contains(name) || seen_unready, "a revert had no symptom: {message}");
+    }
+
+    /// A workload that would run at its template's size is back to running in bounded time. Returns whether any is not.
+    pub fn check_workloads_recover(&mut self) -> bool {
+        let largest = |name: &str| {
+            let written = self.written.iter().filter(|(workload, _)| *workload == name);
+            written.map(|(_, size)| size.or_zero(Resource::Cpu.request())).max().unwrap()
+        };
+        let would_run = self.server.would_run_without_snug(largest);
+        for name in WORKLOADS {
+            let pods = self.server.pods_of(name);
+            let is_well =
+                |pod: &&Value| is_ready(pod) && !lacks(pod, Resource::Memory, self.needs[name].memory_at_peak);
+            let replicas = &self.server.get("Deployment", name).unwrap()["spec"]["replicas"];
+            if !would_run || (json!(pods.len()) == *replicas && pods.iter().all(is_well)) {
+                self.observed.down_since.remove(name);
+                continue;
+            }
+            let since = *self.observed.down_since.entry(name).or_insert(self.now);
+            assert!(
+                self.now.duration_since(since) <= RECOVERY_TIMEOUT,
+                "{name} would run at its template, and is down"
+            );
+        }
+        !self.observed.down_since.is_empty()
+    }
+
     pub fn check_disruption_rate(&mut self) {
         check_rate(&mut self.observed.disruptions, DISRUPTIONS, self.now);
     }
@@ -88,7 +133,7 @@ impl World {
                 .is_some_and(|record| !Boost::decode(record).unwrap().over)
         };
         assert!(!pods.iter().any(is_boosted), "{name} has a boost left on");
-        if self.server.is_short_of_quota(name) {
+        if self.server.is_short_of_quota(name) || self.server.pods_of("").into_iter().any(|pod| !is_ready(pod)) {
             return;
         }
         let deployment = self.server.get("Deployment", name).unwrap();
@@ -99,12 +144,16 @@ impl World {
         let settings = &deployment["metadata"]["annotations"];
         let is_held = HOLDS.iter().any(|(key, value)| settings[format!("snug.dev/{key}")] == *value);
         let awaits_its_user = is_held && state == Code::Soaking && ready.message.contains("has passed, but");
+        let awaits_a_canary = pods.is_empty() && state == Code::Soaking;
         assert!(
-            !read_back::is_progress(state) || awaits_its_user,
+            !read_back::is_progress(state) || awaits_its_user || awaits_a_canary,
             "{name} is still on its way: {state}: {}",
             ready.message
         );
-        if state == Code::AtTarget && !self.server.has("ResourceQuota") {
+        if state == Code::AtTarget
+            && !self.server.has("ResourceQuota")
+            && status.target.is_some_and(|target| target.room.is_empty())
+        {
             for pod in pods {
                 assert_eq!(resources(pod), status.next_pod["app"], "{name} is said to be at its target");
             }

@@ -1,7 +1,7 @@
 //! Seeded histories of a small cluster under faults, run by snug's own admission, worker and executor.
 //!
 //! - `server`: objects with versions, validation, and watches that lag.
-//! - `controllers`: a Deployment controller and a kubelet.
+//! - `controllers` and `kubelet`: a Deployment controller, and a node whose Pods have hidden needs.
 //! - `snug` and `backend`: one snug process, whose every write can be the last before a crash.
 //! - `chaos`: what users and faults do.
 //! - `invariants`: what is checked at each write, and once the faults have ended and the history is at rest.
@@ -10,14 +10,17 @@ mod backend;
 mod chaos;
 mod controllers;
 mod invariants;
+mod kubelet;
 mod server;
 mod snug;
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
 
 use self::invariants::Observed;
+use self::kubelet::{KUBELET_DELAY, Needs};
 use self::server::Server;
 use self::snug::Snug;
 use crate::fixtures::NOW;
@@ -38,7 +41,12 @@ struct World {
     has_faults: bool,
     /// Every size that an owner has ever written in a template, the latest of each workload last.
     written: Vec<(&'static str, Resources)>,
+    needs: BTreeMap<&'static str, Needs>,
     story: Vec<String>,
+}
+
+fn workload_of(pod: &str) -> &str {
+    pod.split('-').next().unwrap()
 }
 
 impl World {
@@ -52,6 +60,7 @@ impl World {
             observed: Observed::default(),
             has_faults: true,
             written: Vec::new(),
+            needs: BTreeMap::new(),
             story: Vec::new(),
         }
     }
@@ -89,12 +98,17 @@ impl World {
     /// Follows snug's own timers, until it has none or two months pass with no write.
     fn come_to_rest(&mut self) {
         let mut quiet_since = self.now;
-        for _ in 0..400 {
+        for _ in 0..600 {
             let version = self.server.version;
             self.work_until_idle();
             quiet_since = if self.server.version == version { quiet_since } else { self.now };
             let quiet = self.now.duration_since(quiet_since);
+            let is_recovering = self.check_workloads_recover();
             match self.snug.next_timer() {
+                due if is_recovering || (self.has_a_pod_in_trouble() && quiet <= KUBELET_DELAY) => {
+                    let soon = self.now + KUBELET_DELAY;
+                    self.now = due.map_or(soon, |due| due.clamp(self.now + SignedDuration::from_secs(1), soon));
+                }
                 Some(due) if quiet < SignedDuration::from_hours(60 * 24) => {
                     self.now = due.max(self.now + quiet.max(SignedDuration::from_secs(1)))
                 }

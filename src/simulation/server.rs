@@ -88,6 +88,25 @@ impl Server {
         more == Quantity::ZERO || hard.is_none_or(|hard| self.cpu_used() + more <= hard)
     }
 
+    fn node_cpu(&self) -> Quantity {
+        amounts(&self.get("Node", "node").unwrap()["status"]["allocatable"]).cpu.unwrap()
+    }
+
+    pub fn node_has_room(&self, more: Quantity) -> bool {
+        let allocated = self.pods_of("").into_iter().map(|pod| pod["status"]["allocatedCpu"].clone());
+        let allocated: Quantity = allocated.filter_map(|cpu| serde_json::from_value::<Quantity>(cpu).ok()).sum();
+        more == Quantity::ZERO || allocated + more <= self.node_cpu()
+    }
+
+    /// Whether the node and any quota would hold every Pod, and each workload's surge, if snug changed nothing.
+    pub fn would_run_without_snug(&self, largest_template: impl Fn(&str) -> Quantity) -> bool {
+        let each = self.all().filter(|(kind, ..)| *kind == "Deployment").map(|(_, name, deployment)| {
+            largest_template(name).times(deployment["spec"]["replicas"].as_u64().unwrap() as u32 + 1)
+        });
+        let hard = self.get("ResourceQuota", "only").and_then(|quota| amounts(&quota["spec"]["hard"]).cpu);
+        each.sum::<Quantity>() <= self.node_cpu().within(None, hard)
+    }
+
     /// Whether even a Pod of its template would be refused.
     pub fn is_short_of_quota(&self, workload: &str) -> bool {
         let template = &self.get("Deployment", workload).unwrap()["spec"]["template"];

@@ -5,7 +5,6 @@
 use crate::api::target::Target;
 use crate::model::constraints::Constraints;
 use crate::model::limit_range::within_ratio;
-use crate::model::placement::Node;
 use crate::model::pod::Pod;
 use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
@@ -34,6 +33,7 @@ enum BoundSource<'a> {
     Budget(u32),
     Node(&'a str),
     LargestNode,
+    Room,
 }
 
 impl Bound<'_> {
@@ -65,6 +65,7 @@ impl Bound<'_> {
                 (Code::NodeCapacity, format!("the room on {name}, the largest node that it can use,"))
             }
             BoundSource::LargestNode => (Code::NodeCapacity, "the largestNode setting".into()),
+            BoundSource::Room => (Code::NodeCapacity, "the room for a new Pod on its nodes".into()),
         };
         code.because(format!("{source} moves the Pod's {changes}"))
     }
@@ -120,7 +121,10 @@ pub fn for_pod<'a>(
         let node = node.and_then(|(capacity, source)| {
             Some((Resources { requests: capacity, ..Resources::default() }[field]?, source))
         });
-        for (most, source) in budget.into_iter().chain(headrooms).chain(node) {
+        // A running Pod's own kubelet decides whether there is room for it.
+        let room = target.room[resource].filter(|_| running.is_none() && field == resource.request());
+        let room = room.map(|room| (room, BoundSource::Room));
+        for (most, source) in budget.into_iter().chain(headrooms).chain(node).chain(room) {
             let for_containers = most.max(held) - original.overhead[resource].unwrap_or_default();
             bound(Test::AtMost(for_containers.max(before)), source);
         }
@@ -136,6 +140,13 @@ pub fn best_effort_barrier(pod: &Pod, constraints: &Constraints<'_>) -> Option<R
     let message =
         format!("the Pod stays BestEffort, because requests would bring it under ResourceQuota {}", quota.name);
     Some(Code::ResourceQuota.because(message))
+}
+
+/// Whether `sized` asks for no more than the best node has, or than the Pod did as it `arrived`.
+pub fn fits_a_node(arrived: &Pod, sized: &Pod, constraints: &Constraints<'_>) -> bool {
+    let Some((capacity, _)) = node_capacity(arrived, sized, constraints) else { return true };
+    let [before, after] = [arrived, sized].map(|pod| pod.footprint().requests);
+    Resource::ALL.into_iter().all(|r| capacity[r].is_none() || after[r] <= capacity[r].max(before[r]))
 }
 
 /// Returns the capacity of the best single node. There is no bound if no request grows, or if no node could hold the
@@ -156,12 +167,6 @@ fn node_capacity<'a>(
     if !constraints.largest_node.is_empty() && !original.placement.is_pinned() {
         return Some((constraints.largest_node, BoundSource::LargestNode));
     }
-    let capacity = |node: &Node| {
-        Amounts::from_fn(|resource| {
-            let own = if constraints.is_daemon { before[resource].unwrap_or_default() } else { Quantity::ZERO };
-            Some(node.allocatable[resource]? - (node.daemons[resource].unwrap_or_default() - own))
-        })
-    };
     let granted = |capacity: Amounts, asked: Amounts| {
         Amounts::from_fn(|resource| asked[resource].min(capacity.or(asked)[resource]))
     };
@@ -171,7 +176,7 @@ fn node_capacity<'a>(
 
     let mut best: Option<(Amounts, BoundSource<'a>)> = None;
     for node in constraints.nodes.values().filter(|node| original.placement.allows(node)) {
-        let capacity = capacity(node);
+        let capacity = constraints.capacity(node);
         if granted(capacity, wanted) == wanted {
             return Some((capacity, BoundSource::Node(&node.name)));
         }

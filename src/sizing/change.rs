@@ -4,7 +4,7 @@ use super::desired::{DesiredResources, LimitRule};
 use crate::api::target::Target;
 use crate::model::constraints::Constraints;
 use crate::model::limit_range::within_ratio;
-use crate::model::pod::{Pod, Role};
+use crate::model::pod::{CORE, Pod, Role};
 use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Resources};
@@ -108,6 +108,24 @@ impl DesiredChange<'_> {
         };
         let partial = Pair { request: Some(request), limit: limit.map(|limit| limit.max(request)) };
         self.write(pod, self.in_whole_units(self.bounds.iter().fold(partial, |pair, bound| self.apply(bound, pair))));
+    }
+
+    /// Goes back to whole cores where a bound has left a fraction: fewer of them after an increase, and more after a
+    /// decrease.
+    pub fn keep_whole_cores(&self, pod: &mut Pod) {
+        let Some(container) = pod.containers.get(self.container).filter(|_| self.desired.whole_cores) else { return };
+        let pair = Pair::read(&container.resources, self.resource);
+        let Some(request) = pair.request.filter(|&request| request != request.round_down(CORE)) else { return };
+        let original = self.original.request.unwrap_or_default();
+        let whole = if request > original {
+            request.round_down(CORE).max(original)
+        } else {
+            request.round_up(CORE).min(original)
+        };
+        if whole == original {
+            return self.revoke(pod);
+        }
+        self.write(pod, pair.map(|amount| if amount == request { whole } else { amount.max(whole) }));
     }
 
     pub fn revoke(&self, pod: &mut Pod) {

@@ -2,9 +2,10 @@
 
 use super::heap;
 use crate::api::target::Target;
+use crate::model::ceiling;
 use crate::model::constraints::Constraints;
 use crate::model::limit_policy::{LimitKind, LimitRules, Ratio};
-use crate::model::pod::{Container, Pod, Qos};
+use crate::model::pod::{CORE, Container, Pod, Qos};
 use crate::model::quantity::Quantity;
 use crate::model::reason::Code;
 use crate::model::resources::Resource;
@@ -13,11 +14,12 @@ use crate::model::resources::Resource;
 pub struct DesiredResources {
     pub request: Quantity,
     pub rule: LimitRule,
-    /// Whether the user chose the limit policy, which may then change the QoS class.
-    pub chosen: bool,
+    /// Whether the user chose a limit that equals the request, which may then change the QoS class.
+    pub is_equal_by_choice: bool,
+    pub whole_cores: bool,
     resource: Resource,
     original_limit: Option<Quantity>,
-    /// The least limit, which comes from a bump-up or a heap.
+    /// The least limit, which comes from a bump-up, a heap or a ceiling.
     floor_limit: Option<Quantity>,
     min: Option<Quantity>,
     max: Option<Quantity>,
@@ -110,11 +112,14 @@ impl DesiredResources {
         let least_requests =
             [recommended_request, floor.requests[resource], for_heap.requests.memory, guaranteed_floor];
         let request = least_requests.into_iter().flatten().max()?;
-        let chosen = !policy.implied;
+        let is_equal_by_choice = !policy.implied
+            && matches!(rule, LimitRule::Headroom((a, b)) | LimitRule::Multiple((a, b)) if a == b)
+            && policy.ratio.is_some();
         let mut desired = Self {
             request,
             rule,
-            chosen,
+            is_equal_by_choice,
+            whole_cores: rules.whole_cores && resource == Resource::Cpu,
             resource,
             original_limit,
             floor_limit,
@@ -129,6 +134,8 @@ impl DesiredResources {
         {
             note(Code::JVMHeapFloor, format!("memory stays at {} or more, for {what}", resource.show(least)));
         }
+        desired.keep_above_ceilings(container, target, note);
+        desired.round_to_whole_cores(note);
         desired.keep_request_under_limit(note);
         desired.keep_what_a_release_raised(container, target, note);
         Some(desired)
@@ -152,6 +159,38 @@ impl DesiredResources {
             LimitRule::Remove => None,
         };
         limit.map(|limit| limit.within(self.floor_limit, None))
+    }
+
+    /// Keeps a memory limit from falling below what the container says it may use, unless the user states that limit.
+    fn keep_above_ceilings(&mut self, container: &Container, target: &Target, note: &mut impl FnMut(Code, String)) {
+        let Some(limit) = self.limit(self.request).filter(|_| self.resource == Resource::Memory) else { return };
+        let Some((needed, source)) = ceiling::least_limit(&container.ceilings, self.request) else { return };
+        let most = self.original_limit.into_iter().chain(target.stated_memory_limit(&container.name)).min();
+        let least = needed.round_up(self.resource.step()).within(None, most);
+        if limit >= least {
+            return;
+        }
+        let kept = if least < Quantity::MAX {
+            self.floor_limit = Some(least);
+            format!("the memory limit stays at {}", self.resource.show(least))
+        } else {
+            self.rule = LimitRule::Keep;
+            "no memory limit is added".into()
+        };
+        if self.rule == LimitRule::FollowRequest {
+            self.request = least;
+        }
+        let unread = if needed < Quantity::MAX { "" } else { ", which snug cannot read" };
+        note(Code::RuntimeCeiling, format!("{kept}, for {source}{unread}"));
+    }
+
+    fn round_to_whole_cores(&mut self, note: &mut impl FnMut(Code, String)) {
+        let whole = self.request.round_up(CORE);
+        if self.whole_cores && whole != self.request {
+            let [from, to] = [self.request, whole].map(|amount| self.resource.show(amount));
+            note(Code::WholeCores, format!("the cpu request is rounded up from {from} to {to}, to keep whole cores"));
+            self.request = whole;
+        }
     }
 
     fn keep_request_under_limit(&mut self, note: &mut impl FnMut(Code, String)) {

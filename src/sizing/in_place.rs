@@ -2,6 +2,8 @@
 
 use super::is_admissible;
 use super::obstacle::{Obstacle, ObstacleKind};
+use crate::api::target::Target;
+use crate::model::ceiling;
 use crate::model::constraints::Constraints;
 use crate::model::heap::memory_for;
 use crate::model::limit_range::with_defaults;
@@ -21,12 +23,14 @@ pub struct InPlace<'a> {
     pub constraints: &'a Constraints<'a>,
     pub usage: Option<&'a PodUsage>,
     pub may_restart: bool,
+    /// The target that the resize is for. It is unset for one that only takes back a boost or a failed resize.
+    pub target: Option<&'a Target>,
 }
 
 impl<'a> InPlace<'a> {
     /// Allows no restart, and leaves the memory in use out of account.
     pub fn without_restart(support: ResizeSupport, constraints: &'a Constraints<'a>) -> Self {
-        Self { support, constraints, usage: None, may_restart: false }
+        Self { support, constraints, usage: None, may_restart: false, target: None }
     }
 
     /// Finds the nearest sizes to `wanted` that a resize can reach. Where that is not the whole change, requests go
@@ -94,10 +98,24 @@ impl<'a> InPlace<'a> {
         with_defaults(pod, &self.constraints.limit_ranges).containers != with_defaults(pod, &[]).containers
     }
 
+    /// Keeps a memory limit from falling under a process that has sized itself by that limit.
+    fn under_running_ceiling(&self, now: &Container, then: &Container) -> Option<Obstacle> {
+        let is_stated = self.target?.stated_memory_limit(&now.name).is_some();
+        if is_stated || !tightens_memory(now, then) || now.restarts_on.contains(&Resource::Memory) {
+            return None;
+        }
+        let source = ceiling::taken_from_limit(&now.ceilings)?;
+        let why =
+            format!("{source} was sized by the memory limit at its start, so only a new Pod can have a lower one");
+        Some(ObstacleKind::RuntimeCeiling.because(format!("{}: {why}", now.name)))
+    }
+
     fn container_obstacle(&self, now: &Container, then: &Container, resource: Resource) -> Option<Obstacle> {
         use ObstacleKind::*;
         if resource == Resource::Memory
-            && let Some(danger) = memory_in_use(now, then, self.usage).or_else(|| under_running_heap(now, then))
+            && let Some(danger) = memory_in_use(now, then, self.usage)
+                .or_else(|| under_running_heap(now, then))
+                .or_else(|| self.under_running_ceiling(now, then))
         {
             return Some(danger);
         }

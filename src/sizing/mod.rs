@@ -19,12 +19,11 @@ pub mod quota;
 use self::change::GrantedFractions;
 use crate::api::target::Target;
 use crate::model::constraints::Constraints;
-
 use crate::model::pod::{Pod, Qos, Role};
 use crate::model::quantity::Quantity;
-
+use crate::model::quota::Quota;
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::{Resource, Side, Sizes};
+use crate::model::resources::{Field, Resource, Side, Sizes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SizedPod {
@@ -76,12 +75,13 @@ fn size_resources(
     let mut quota_headroom = None;
     for (resource, changes) in Resource::ALL.into_iter().zip(&changes) {
         fit::fit(&mut pod, resource, changes, &bounds, &mut reasons, &mut quota_headroom);
+        changes.iter().for_each(|change| change.keep_whole_cores(&mut pod));
         if let Some(objection) = objection(&pod, resource, constraints) {
             changes.iter().for_each(|change| change.revoke(&mut pod));
             reasons.push(objection);
         }
     }
-    let class_is_chosen = changes.iter().flatten().any(|change| change.desired.chosen);
+    let class_is_chosen = changes.iter().flatten().any(|change| change.desired.is_equal_by_choice);
     if original.qos() == Qos::Burstable && pod.qos() == Qos::Guaranteed && !class_is_chosen {
         pod = stay_burstable(&pod, original, constraints, &bounds);
         reasons.push(Code::QoSPreserved.because("a request is kept below its limit, so that the Pod stays Burstable"));
@@ -92,6 +92,22 @@ fn size_resources(
 /// Whether the API server would accept these resources, quota aside.
 pub fn is_admissible(pod: &Pod, constraints: &Constraints<'_>) -> bool {
     Resource::ALL.into_iter().all(|resource| objection(pod, resource, constraints).is_none())
+}
+
+/// Whether a Pod that could be created as it `arrived` still can be as `sized`. That is only in doubt where it was sized
+/// from other originals, as when a patched template has been copied with its record.
+pub fn is_no_worse(arrived: &Pod, sized: &Pod, constraints: &Constraints<'_>) -> bool {
+    let fits_quota = |quota: &&Quota, field: Field| {
+        let mut pairs = arrived.containers.iter().zip(&sized.containers);
+        let is_dropped =
+            pairs.any(|(before, after)| before.resources[field].is_some() && after.resources[field].is_none());
+        let [before, after] = [arrived, sized].map(|pod| pod.footprint().or_zero(field));
+        !quota.covers(sized)
+            || quota.headroom(field).is_none_or(|headroom| !is_dropped && after <= before.max(headroom))
+    };
+    is_admissible(sized, constraints)
+        && constraints.quotas.iter().all(|quota| Field::ALL.into_iter().all(|field| fits_quota(quota, field)))
+        && bounds::fits_a_node(arrived, sized, constraints)
 }
 
 /// Returns the sizes to write: the Pod's own values, with both the request and the limit of each resource that was
@@ -167,6 +183,8 @@ fn stay_burstable(pod: &Pod, original: &Pod, constraints: &Constraints<'_>, boun
     original.clone()
 }
 
+#[cfg(test)]
+mod ceiling_tests;
 #[cfg(test)]
 mod limit_tests;
 #[cfg(test)]

@@ -14,6 +14,7 @@ pub enum ObstacleKind {
     MemoryInUse,
     RestartRequired,
     HeapDrift,
+    RuntimeCeiling,
     ClusterCannotResize,
     PodNotResizable,
     QosChange,
@@ -45,6 +46,7 @@ impl ObstacleKind {
         match self {
             Self::RestartRequired
             | Self::HeapDrift
+            | Self::RuntimeCeiling
             | Self::ClusterCannotResize
             | Self::PodNotResizable
             | Self::QosChange
@@ -64,6 +66,7 @@ impl ObstacleKind {
             Self::MemoryInUse => Code::MemoryInUse,
             Self::RestartRequired => Code::RestartRequired,
             Self::HeapDrift => Code::JVMHeapDrift,
+            Self::RuntimeCeiling => Code::RuntimeCeiling,
             Self::ClusterCannotResize => Code::ResizeUnsupported,
             Self::PodNotResizable => Code::PodNotResizable,
             Self::QosChange => Code::QoSChangeForbidden,

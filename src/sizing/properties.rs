@@ -54,7 +54,7 @@ impl Case {
             counts_headroom: true,
             nodes: &self.nodes,
             largest_node,
-            is_daemon: false,
+            daemon_share: None,
         }
     }
 
@@ -96,6 +96,7 @@ fn pods() -> impl Strategy<Value = Pod> {
                 restarts_on: vec![],
                 other: vec![],
                 launch: Default::default(),
+                ceilings: vec![],
             }
         });
         let mut pod = with_defaults(&Pod { containers: containers.collect(), ..Pod::default() }, &[]);
@@ -139,7 +140,7 @@ fn limit_rules() -> impl Strategy<Value = LimitRules> {
     };
     (policy(), policy(), option::weighted(0.3, resources(false))).prop_map(|(cpu, memory, bounds)| {
         let Resources { requests: min, limits: max } = bounds.unwrap_or_default();
-        LimitRules { cpu, memory, min, max }
+        LimitRules { cpu, memory, min, max, whole_cores: false }
     })
 }
 

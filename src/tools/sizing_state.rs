@@ -112,9 +112,13 @@ impl NoteKind {
         match parse(&note.reason) {
             Some(Code::Soaking) => Self::Soaking,
             Some(Code::Watching) => Self::Watching,
-            Some(Code::BackingOff | Code::IncreasesOnly | Code::AwaitingReleaseUsage | Code::GuardConditionUnknown) => {
-                Self::GuardHold
-            }
+            Some(
+                Code::BackingOff
+                | Code::IncreaseBackedOut
+                | Code::IncreasesOnly
+                | Code::AwaitingReleaseUsage
+                | Code::GuardConditionUnknown,
+            ) => Self::GuardHold,
             Some(Code::AwaitingSchedule) => Self::AwaitingSchedule,
             _ => Self::Other,
         }

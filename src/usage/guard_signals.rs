@@ -1,4 +1,5 @@
-//! Keeps in the store what Prometheus says of each workload that has a decrease under guard.
+//! Keeps in the store what Prometheus says of the guard condition of each workload that has a decrease under
+//! guard.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,10 +11,8 @@ use tokio::time::sleep;
 
 use super::prometheus::Prometheus;
 use crate::cluster::store::Store;
-use crate::formats::prometheus::Series;
-use crate::formats::promql::HEAVY_THROTTLING;
 use crate::index::{CachedObject, ObjectKey};
-use crate::model::guard_signals::{Flags, GuardQuery, GuardSignals};
+use crate::model::guard_signals::{Alarms, GuardQuery, GuardSignals};
 use crate::model::workload::WorkloadId;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(15);
@@ -63,13 +62,13 @@ impl SignalWatch<'_> {
     async fn refresh(&self, id: WorkloadId, guard_query: GuardQuery) {
         let known = self.store.index().cluster.signals.get(&id).filter(|known| known.query == guard_query).cloned();
         let known = known.map(|known| known.answer);
-        // The flags from before the decrease cannot change, so they are read only once.
+        // The alarms from before the decrease cannot change, so they are read only once.
         let before = match &known {
             Some(Ok([before, _])) => Ok(before.clone()),
-            _ => self.flags(&id, &guard_query, Some(guard_query.since)).await,
+            _ => self.alarms(&id, &guard_query, Some(guard_query.since)).await,
         };
         let answer = match before {
-            Ok(before) => self.flags(&id, &guard_query, None).await.map(|now| [before, now]),
+            Ok(before) => self.alarms(&id, &guard_query, None).await.map(|now| [before, now]),
             Err(error) => Err(error),
         };
         // The first error is kept. Later ones differ in their ports and request ids, and each would cause a status
@@ -78,25 +77,16 @@ impl SignalWatch<'_> {
         self.record(id, Some(GuardSignals { query: guard_query, answer }));
     }
 
-    async fn query(&self, id: &WorkloadId, query: Option<&str>, at: Option<Timestamp>) -> Result<Vec<Series>, String> {
-        let Some(query) = query else { return Ok(Vec::new()) };
+    async fn alarms(&self, id: &WorkloadId, guard_query: &GuardQuery, at: Option<Timestamp>) -> Result<Alarms, String> {
         let prometheus = self.prometheus.ok_or("snug has no --prometheus-url")?;
-        prometheus.query_workload(id, query, at).await.map_err(|error| format!("Prometheus failed: {error}"))
-    }
-
-    async fn flags(&self, id: &WorkloadId, guard_query: &GuardQuery, at: Option<Timestamp>) -> Result<Flags, String> {
-        let label = |series: &Series, name: &str| series.labels.get(name).cloned().unwrap_or_default();
-        let throttled = self.query(id, guard_query.about_throttling.then_some(HEAVY_THROTTLING), at).await?;
-        let alarmed = self.query(id, guard_query.condition.as_deref(), at).await?;
+        let answer = prometheus.query_workload(id, &guard_query.condition, at).await;
+        let series = answer.map_err(|error| format!("Prometheus failed: {error}"))?;
         // Queries match Pods by the start of their names, so those for `web` also return the Pods of `web-api`.
         let index = self.store.index();
         let neighbours = index.workload(id).into_iter().flat_map(|workload| workload.neighbours().collect::<Vec<_>>());
         let neighbour_pods: Vec<&String> =
             neighbours.flat_map(|neighbour| neighbour.pods()).map(|own| &own.pod.name).collect();
-        let is_own = |series: &&Series| !neighbour_pods.contains(&&label(series, "pod"));
-        Ok(Flags {
-            throttled: throttled.iter().filter(is_own).map(|s| (label(s, "pod"), label(s, "container"))).collect(),
-            alarmed: alarmed.iter().filter(is_own).map(|series| label(series, "pod")).collect(),
-        })
+        let pods = series.iter().map(|series| series.labels.get("pod").cloned().unwrap_or_default());
+        Ok(pods.filter(|pod| !neighbour_pods.contains(&pod)).collect())
     }
 }

@@ -1,5 +1,5 @@
-//! Reads `/stats/summary` straight from kubelets. Going through the API server would take `nodes/proxy`,
-//! which also allows running commands in any container.
+//! Reads `/stats/summary` and `/configz` straight from kubelets. Going through the API server would take
+//! `nodes/proxy`, which also allows running commands in any container.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use crate::cluster::call;
-use crate::formats::kubernetes::summary::read_summary;
+use crate::formats::kubernetes::summary::{read_pins_cores, read_summary};
 use crate::model::usage::{Summary, Usage};
 use crate::telemetry::metrics::Metrics;
 
@@ -28,7 +28,7 @@ const DOWN_TTL: Duration = Duration::from_secs(30);
 const LOG_INTERVAL: Duration = Duration::from_hours(1);
 /// How often [`Kubelets::usage`] tries a kubelet. One dropped connection must not lift the check on memory in use.
 const ATTEMPTS: usize = 2;
-const MAX_CONCURRENT_READS: usize = 64;
+pub const MAX_CONCURRENT_READS: usize = 64;
 
 pub struct Kubelets {
     /// The cluster's CA and credentials.
@@ -86,15 +86,19 @@ impl Kubelets {
         futures::stream::iter(addresses).for_each_concurrent(MAX_CONCURRENT_READS, read).await;
     }
 
+    /// Whether the kubelet gives whole cores to containers for their own use.
+    pub async fn pins_cores(&self, address: &str) -> Result<bool, String> {
+        read_pins_cores(&self.fetch(address, "/configz").await?)
+    }
+
     async fn summary(&self, address: &str) -> Result<Summary, String> {
         let read = self.recent.try_get_with_by_ref(address, self.read(address)).await;
         read.map(Arc::unwrap_or_clone).map_err(Arc::unwrap_or_clone)
     }
 
     async fn read(&self, address: &str) -> Result<Arc<Summary>, String> {
-        let read = timeout(READ_TIMEOUT, self.fetch(address))
-            .await
-            .unwrap_or_else(|_| Err("it did not answer in time".into()));
+        let answer = self.fetch(address, "/stats/summary?only_cpu_and_memory=true").await;
+        let read = answer.and_then(|json| read_summary(&json));
         self.metrics.kubelet_reads.count([if read.is_ok() { "read" } else { "failed" }]);
         let hint = |error: &String| {
             if error.contains("certificate") { "; a self-signed kubelet needs --kubelet-insecure-tls" } else { "" }
@@ -109,15 +113,12 @@ impl Kubelets {
         read.map(Arc::new)
     }
 
-    async fn fetch(&self, address: &str) -> Result<Summary, String> {
+    async fn fetch(&self, address: &str, path: &str) -> Result<String, String> {
         let mut config = self.config.clone();
         config.cluster_url = format!("https://{address}").parse().map_err(|_| "its node's address is no host name")?;
         let client = Client::try_from(config).map_err(|error| error.to_string())?;
-        let request = Request::get("/stats/summary?only_cpu_and_memory=true")
-            .body(Vec::new())
-            .map_err(|error| error.to_string())?;
-        read_summary(
-            &call("read a kubelet's summary", client.request_text(request)).await.map_err(|error| error.to_string())?,
-        )
+        let request = Request::get(path).body(Vec::new()).map_err(|error| error.to_string())?;
+        let answer = timeout(READ_TIMEOUT, call("read a kubelet", client.request_text(request))).await;
+        answer.map_err(|_| "it did not answer in time")?.map_err(|error| error.to_string())
     }
 }

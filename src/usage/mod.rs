@@ -1,5 +1,6 @@
 //! Readers of usage, node pressure, the guard's signals and a Kruize server's recommendations.
 
+pub mod cpu_pinning;
 pub mod embedded;
 pub mod endpoint;
 pub mod guard_signals;
@@ -7,3 +8,4 @@ pub mod kruize;
 pub mod kubelets;
 pub mod pressure;
 pub mod prometheus;
+pub mod throttling;

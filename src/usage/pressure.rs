@@ -43,14 +43,17 @@ impl PressureWatch {
     async fn sweep(&self, kubelets: &BTreeMap<String, String>, stalls: &HashMap<String, f64>) {
         let threshold = self.store.index().cluster.config.settings.pressure_percent;
         let record = |node: &str, mut summary: Summary| {
+            let mut is_busy = summary.is_busy(self.store.index().cluster.nodes.allocatable_cpu(node));
             if let Some(&stall) =
                 stalls.get(node).filter(|&&stall| summary.cpu_stall.is_none_or(|own| own.last_minute < stall))
             {
                 summary.cpu_stall = Some(Stall { last_10_seconds: stall, last_minute: stall });
+                // The built-in query leaves out the nodes that are not busy.
+                is_busy.get_or_insert(true);
             }
             self.store.record(
                 &ObjectKey::of_cluster(node),
-                CachedObject::Pressure(summary.pressure(threshold, Timestamp::now())),
+                CachedObject::Pressure(summary.pressure(threshold, is_busy, Timestamp::now())),
             );
         };
         // Prometheus also supplies the usage of a node that is under pressure and whose kubelet cannot be read.

@@ -16,6 +16,7 @@ mod steady;
 #[path = "../support/mod.rs"]
 mod support;
 mod usage;
+mod vm;
 
 use serde_json::Value;
 

@@ -6,15 +6,22 @@ prepare_host() {
   ((EUID == 0)) || fail "A kubelet needs root."
   [[ -d /sys/fs/cgroup/memory ]] || fail "The lab's kubelet needs cgroup v1, and this host has only v2."
   unshare --net --mount --cgroup --pid --fork true || fail "The lab's kubelet needs to create namespaces."
+  install_node_packages
+}
 
-  local program complete=true packages=(containerd runc containernetworking-plugins busybox-static iproute2 iptables jq)
-  for program in containerd ctr runc /usr/lib/cni/bridge busybox ip iptables jq; do
-    command -v "$program" >/dev/null || complete=false
-  done
+# install_packages PROGRAMS PACKAGE... installs Debian's packages, unless the programs are all there.
+install_packages() {
+  local program complete=true
+  for program in $1; do command -v "$program" >/dev/null || complete=false; done
   $complete && return
-  command -v apt-get >/dev/null || fail "Install these, as Debian packages them: ${packages[*]}"
-  { apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "${packages[@]}"; } >&2 ||
-    fail "Cannot install ${packages[*]}."
+  command -v apt-get >/dev/null || fail "Install these, as Debian packages them: ${*:2}"
+  { apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "${@:2}"; } >&2 ||
+    fail "Cannot install ${*:2}."
+}
+
+install_node_packages() {
+  install_packages "containerd ctr runc /usr/lib/cni/bridge busybox ip iptables jq" \
+    containerd runc containernetworking-plugins busybox-static iproute2 iptables jq
 }
 
 # One child cgroup for each controller, below the caller's own, so that the caller's limits still hold.
@@ -28,6 +35,8 @@ lab_cgroups() {
 
 isolate() {
   local group file
+  # An emulated node has cgroups of its own.
+  [[ $LAB_TIER == node ]] || exec unshare --net --mount --pid --fork --kill-child --mount-proc "$@"
   for group in $(lab_cgroups); do
     mkdir "$group"
     for file in cpuset.cpus cpuset.mems; do
@@ -75,30 +84,60 @@ hide_host_state() {
   done
 }
 
-start_containerd() {
-  export CONTAINERD_ADDRESS=/run/containerd/containerd.sock
-  mkdir -p "$LAB/cni" "$LAB/busybox/bin"
-  cat >"$LAB/cni/10-lab.conflist" <<JSON
+# What a container of lab/busybox:1 runs unless it is told otherwise.
+idle=(sh -c 'trap exit TERM; sleep 2147483647 & wait')
+
+add_busybox() {
+  local applet
+  install -D --target-directory "$1/bin" "$(command -v busybox)"
+  for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$1/bin/$applet"; done
+}
+
+cni_config() {
+  cat <<JSON
 {"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
  "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}
 JSON
-  cat >"$LAB/containerd.toml" <<TOML
+}
+
+# containerd_config CNI-PLUGINS CNI-CONFIG
+containerd_config() {
+  cat <<TOML
 version = 2
-root = "$LAB/containerd"
-grpc.address = "$CONTAINERD_ADDRESS"
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "lab/pause:1"
 restrict_oom_score_adj = true
 disable_apparmor = true
-cni = { bin_dir = "/usr/lib/cni", conf_dir = "$LAB/cni" }
+cni = { bin_dir = "$1", conf_dir = "$2" }
 TOML
-  start containerd --config "$LAB/containerd.toml"
-  await ctr version
+}
 
-  local applet idle=(sh -c 'trap exit TERM; sleep 2147483647 & wait')
-  cp "$(command -v busybox)" "$LAB/busybox/bin/"
-  for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$LAB/busybox/bin/$applet"; done
+# kubelet_config CLIENT-CA. LAB_KUBELET_CONFIG adds lines of YAML.
+kubelet_config() {
+  cat <<YAML
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: cgroupfs
+failSwapOn: false
+resolvConf: ""
+makeIPTablesUtilChains: false
+syncFrequency: 5s
+imageGCHighThresholdPercent: 100
+authentication: {webhook: {enabled: true}, x509: {clientCAFile: $1}}
+authorization: {mode: Webhook}
+${LAB_KUBELET_CONFIG:-}
+YAML
+}
+
+start_containerd() {
+  export CONTAINERD_ADDRESS=/run/containerd/containerd.sock
+  mkdir "$LAB/cni"
+  cni_config >"$LAB/cni/10-lab.conflist"
+  containerd_config /usr/lib/cni "$LAB/cni" >"$LAB/containerd.toml"
+  start containerd --config "$LAB/containerd.toml" --root "$LAB/containerd"
+  await ctr version
+  add_busybox "$LAB/busybox"
   lab-image lab/pause:1 "$LAB/busybox" "${idle[@]}"
   lab-image lab/busybox:1 "$LAB/busybox" "${idle[@]}"
 }
@@ -106,21 +145,11 @@ TOML
 start_node() {
   hide_host_state
   start_containerd
-  cat >"$LAB/kubelet.yaml" <<YAML
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-containerRuntimeEndpoint: unix://$CONTAINERD_ADDRESS
-cgroupDriver: cgroupfs
-failSwapOn: false
-resolvConf: ""
-makeIPTablesUtilChains: false
-volumePluginDir: $LAB/volume-plugins
-syncFrequency: 5s
-imageGCHighThresholdPercent: 100
-evictionHard: {memory.available: 100Mi}
-authentication: {webhook: {enabled: true}, x509: {clientCAFile: $LAB/client.crt}}
-authorization: {mode: Webhook}
-YAML
+  {
+    kubelet_config "$LAB/client.crt"
+    echo "volumePluginDir: $LAB/volume-plugins"
+    echo "evictionHard: {memory.available: 100Mi}"
+  } >"$LAB/kubelet.yaml"
   start kubelet --config "$LAB/kubelet.yaml" --kubeconfig "$KUBECONFIG" --hostname-override lab \
     --node-ip 10.96.0.1 --oom-score-adj 0
   await kubectl wait --for condition=Ready node/lab --timeout 0

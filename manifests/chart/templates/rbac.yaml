@@ -134,6 +134,10 @@ rules:
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [patch]
+  # Only a kubelet's configuration says whether its node pins cores.
+  - apiGroups: [""]
+    resources: [nodes/configz]
+    verbs: [get]
   # The applier checks whether a surge Pod could mount the same volumes.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

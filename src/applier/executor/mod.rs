@@ -111,6 +111,7 @@ async fn disrupt(backend: &impl Backend, namespace: &str, disruption: &Disruptio
     let workload = &owner.reference;
     let (kind, write) = match action {
         Action::Evict(pod) => ("evict", ApiWrite::Evict(pod)),
+        Action::Expire(pod) => ("evict", ApiWrite::ExpirePod(pod)),
         Action::Roll { restarted_at } => {
             ("roll", ApiWrite::RestartWorkload { workload, resource_version, restarted_at })
         }

@@ -32,12 +32,13 @@ struct PodWriter<'a, B, S> {
 
 pub async fn take_step(backend: &impl Backend, namespace: &str, pod: &PodWrite) -> Result<(), WriteError> {
     let writer = PodWriter { backend, namespace, pod };
-    let changes = |attempt: &Attempt| describe_changes(&attempt.from, &attempt.to);
     let (result, event) = match &pod.step {
         Step::Resize { originals, attempt } => {
             writer.annotate(Require::SameVersion, [set(originals), set(attempt)]).await?;
             match writer.resize(Require::SameUid, &attempt.to).await {
-                Ok(()) => ("sent", Event::normal(Code::Resizing.because(changes(attempt)))),
+                Ok(()) => {
+                    ("sent", Event::normal(Code::Resizing.because(describe_changes(&pod.spec.sizes(), &attempt.to))))
+                }
                 Err(error) => {
                     let refusal = writer.as_refusal(error)?;
                     let event = warning(&refusal);
@@ -56,8 +57,14 @@ pub async fn take_step(backend: &impl Backend, namespace: &str, pod: &PodWrite) 
             ("withdrawn", warning(failure))
         }
         Step::Confirm { originals, attempt } => {
-            writer.annotate(Require::SameVersion, [set(originals), (Attempt::KEY, None)]).await?;
-            ("confirmed", Event::normal(Code::Resized.because(changes(attempt))))
+            let whole = attempt.part_of.as_deref().map(Attempt::encode);
+            writer.annotate(Require::SameVersion, [set(originals), (Attempt::KEY, whole)]).await?;
+            let changes = if attempt.from == attempt.to {
+                "it is back at the size that it had".into()
+            } else {
+                describe_changes(&attempt.from, &attempt.to)
+            };
+            ("confirmed", Event::normal(Code::Resized.because(changes)))
         }
         Step::Forget { originals } => {
             return writer.annotate(Require::SameVersion, [set(originals), (Attempt::KEY, None)]).await;

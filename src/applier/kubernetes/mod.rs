@@ -107,6 +107,10 @@ impl Backend for Kubernetes<'_> {
                 self.send("evict a Pod", pods().evict(&pod.name, &patches::eviction(pod, false))).await?;
                 ObjectMeta::default()
             }
+            ApiWrite::ExpirePod(pod) => {
+                let patch = Patch::Merge(patches::expire(pod));
+                self.send("end a Pod that is down", pods().patch_metadata(&pod.name, &params, &patch)).await?.metadata
+            }
             ApiWrite::RestartWorkload { workload, resource_version, restarted_at } => {
                 let patch = Patch::Merge(templates::restart(workload, resource_version, restarted_at));
                 let api = raw(Kind::Owner(workload.kind.clone()));

@@ -55,6 +55,10 @@ pub fn eviction(pod: &PodRef, dry_run: bool) -> EvictParams {
     }
 }
 
+pub fn expire(pod: &PodRef) -> Value {
+    json!({"metadata": {"uid": pod.uid}, "spec": {"activeDeadlineSeconds": 1}})
+}
+
 pub fn release_fields(written: &ObjectMeta) -> Value {
     let managers = written.managed_fields.iter().flatten();
     let others: Vec<_> = managers.filter(|entry| entry.manager.as_deref() != Some(MANAGER)).collect();

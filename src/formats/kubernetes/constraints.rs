@@ -163,7 +163,7 @@ pub fn read_node(json: &str) -> Result<Node, String> {
         labels: metadata.labels.to_labels(),
         taints,
         allocatable: allocatable.amounts,
-        devices: allocatable.devices().collect(),
+        other: allocatable.other_amounts().collect(),
         daemons: Amounts::default(),
         kubelet,
     })

@@ -1,7 +1,6 @@
 //! A container's spec.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::Text;
 use super::resource_list::ResourceList;
@@ -23,6 +22,22 @@ pub struct ContainerSpec<'a> {
     pub(super) args: Option<Vec<Text<'a>>>,
     pub env: Option<Vec<Variable<'a>>>,
     pub(super) env_from: Option<Vec<VariableSource<'a>>>,
+    pub(super) ports: Option<Vec<Port<'a>>>,
+    pub(super) volume_mounts: Option<Vec<Mount<'a>>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Port<'a> {
+    #[serde(borrow)]
+    pub(super) host_port: Text<'a>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Mount<'a> {
+    #[serde(borrow)]
+    pub(super) name: Text<'a>,
 }
 
 /// A container's `resources`. Each map may be absent, and a patch has to know which are.
@@ -47,7 +62,19 @@ pub struct Variable<'a> {
     #[serde(borrow)]
     pub name: Text<'a>,
     pub value: Text<'a>,
-    pub(super) value_from: Option<IgnoredAny>,
+    pub(super) value_from: Option<ValueSource>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ValueSource {
+    resource_field_ref: ResourceField,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ResourceField {
+    resource: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -61,6 +88,13 @@ impl ContainerSpec<'_> {
     /// Finds a variable and its index. If several have the name, the last wins.
     pub fn variable(&self, name: &str) -> Option<(usize, &Variable<'_>)> {
         self.env.as_ref()?.iter().enumerate().rfind(|(_, variable)| variable.name.0 == name)
+    }
+}
+
+impl Variable<'_> {
+    /// Whether the kubelet sets the variable to a memory limit, when the container starts.
+    pub(super) fn is_memory_limit(&self) -> bool {
+        self.value_from.as_ref().is_some_and(|source| source.resource_field_ref.resource == "limits.memory")
     }
 }
 

@@ -24,7 +24,7 @@ const TAKE_A_VALUE: [&str; 8] = [
     "--enable-native-access",
 ];
 /// The most words that are read from one command line or variable.
-const MAX_WORDS: usize = 512;
+pub(super) const MAX_WORDS: usize = 512;
 const MAX_EXPANSION_BYTES: usize = 1024;
 
 impl ContainerSpec<'_> {
@@ -59,7 +59,7 @@ impl ContainerSpec<'_> {
         self.env_from.iter().flatten().any(|source| name.starts_with(source.prefix.0.as_ref()))
     }
 
-    fn arguments(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn arguments(&self) -> impl Iterator<Item = &str> {
         self.command.iter().chain(&self.args).flatten().map(|word| word.0.as_ref())
     }
 
@@ -135,7 +135,7 @@ impl ContainerSpec<'_> {
     }
 
     /// Fills in the word's first `$(NAME)`, as the kubelet would, or `${NAME}`, as a shell would.
-    fn expanded<'w>(&self, word: &'w str) -> Cow<'w, str> {
+    pub(super) fn expanded<'w>(&self, word: &'w str) -> Cow<'w, str> {
         let by_kubelet = word.split_once("$(").and_then(|(before, rest)| Some((before, rest.split_once(')')?)));
         let by_shell = || {
             word.split_once('$')
@@ -164,7 +164,7 @@ fn is_one_plain_command(script: &str) -> bool {
     !script.trim().replace("\\\n", "").contains([';', '&', '|', '\n']) && script.split_whitespace().all(is_balanced)
 }
 
-fn split(text: &str) -> impl Iterator<Item = &str> + Clone {
+pub(super) fn split(text: &str) -> impl Iterator<Item = &str> + Clone {
     text.split_whitespace().map(|word| word.trim_matches(['"', '\'', '\\'])).filter(|word| !word.is_empty())
 }
 

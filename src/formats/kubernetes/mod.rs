@@ -3,6 +3,8 @@
 //! The same views read watch events, admission reviews and manifests. Nothing is ever written back
 //! through them, so a field from a newer Kubernetes cannot be lost.
 
+mod affinity;
+mod ceilings;
 pub mod constraints;
 mod container;
 mod controllers;

@@ -5,19 +5,21 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::affinity::{Affinity, Spread};
 pub use super::container::ContainerSpec;
 use super::container::Requirements;
 use super::resource_list::ResourceList;
 use super::{Text, TextMap};
-use crate::model::placement::{AffinityTerm, Placement, Toleration};
+use crate::model::placement::{Placement, Toleration};
 use crate::model::pod::{Container, OtherResource, Pod, Role, ScopeTraits};
+use crate::model::quantity::Quantity;
 use crate::model::resources::{Resource, Side};
 use crate::model::selector::{Requirement, Selector};
+use crate::model::small_map::SmallMap;
 
-/// A Pod's spec. `Volumes` is a type parameter so that admission, which has no use for them, can skip them.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PodSpec<'a, Volumes = IgnoredAny> {
+pub struct PodSpec<'a> {
     #[serde(borrow)]
     pub containers: Vec<ContainerSpec<'a>>,
     #[serde(default)]
@@ -34,7 +36,10 @@ pub struct PodSpec<'a, Volumes = IgnoredAny> {
     priority_class_name: Option<String>,
     active_deadline_seconds: Option<IgnoredAny>,
     os: Option<Os<'a>>,
-    pub volumes: Option<Volumes>,
+    #[serde(default)]
+    host_network: Text<'a>,
+    topology_spread_constraints: Option<Vec<Spread>>,
+    volumes: Option<Vec<Volume<'a>>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -45,54 +50,38 @@ struct Os<'a> {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Affinity {
-    node_affinity: NodeAffinity,
-    pod_affinity: PodAffinity,
-    pod_anti_affinity: PodAffinity,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: NodeSelector,
+struct Volume<'a> {
+    #[serde(borrow)]
+    name: Text<'a>,
+    empty_dir: Option<EmptyDir<'a>>,
+    persistent_volume_claim: Option<Claim<'a>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeSelector {
-    node_selector_terms: Vec<AffinityTerm>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct PodAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Vec<PodAffinityTerm>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-    preferred: Vec<WeightedTerm>,
+struct EmptyDir<'a> {
+    #[serde(borrow)]
+    medium: Text<'a>,
+    size_limit: Option<Quantity>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WeightedTerm {
-    pod_affinity_term: PodAffinityTerm,
+struct Claim<'a> {
+    #[serde(borrow)]
+    claim_name: Text<'a>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodAffinityTerm {
-    namespaces: Vec<IgnoredAny>,
-    namespace_selector: Option<IgnoredAny>,
-}
-
-impl<Volumes> PodSpec<'_, Volumes> {
+impl PodSpec<'_> {
     pub fn to_pod(&self) -> Pod {
         let init = self.init_containers.iter().map(|container| {
             let restarts = container.restart_policy.as_ref().is_some_and(|policy| policy.0 == "Always");
-            container.to_container(if restarts { Role::Sidecar } else { Role::Init })
+            container.to_container(if restarts { Role::Sidecar } else { Role::Init }, self.memory_volumes(container))
         });
-        let regular = self.containers.iter().map(|container| container.to_container(Role::Regular));
+        let regular = self
+            .containers
+            .iter()
+            .map(|container| container.to_container(Role::Regular, self.memory_volumes(container)));
         Pod {
             containers: init.chain(regular).collect(),
             pod_level: self.resources.as_ref().map(Requirements::to_resources).unwrap_or_default(),
@@ -101,22 +90,49 @@ impl<Volumes> PodSpec<'_, Volumes> {
             scope: ScopeTraits {
                 has_deadline: self.active_deadline_seconds.is_some(),
                 priority_class: self.priority_class_name.clone().filter(|name| !name.is_empty()),
-                cross_namespace_affinity: self.affinity.pod_affinity.crosses_namespaces()
-                    || self.affinity.pod_anti_affinity.crosses_namespaces(),
+                cross_namespace_affinity: self.affinity.crosses_namespaces(),
             },
-            windows: self.os.as_ref().is_some_and(|os| os.name.0 == "windows"),
+            windows: self.os.as_ref().is_some_and(|os| os.name.0 == "windows")
+                || self.node_selector.get("kubernetes.io/os") == Some("windows"),
         }
     }
 
+    /// Lists the PersistentVolumeClaims that the Pod mounts.
+    pub fn claims(&self) -> impl Iterator<Item = String> {
+        let claims = self.volumes.iter().flatten().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        claims.map(|claim| (&claim.claim_name).into())
+    }
+
+    /// Lists the size limit of each memory-backed volume that the container mounts.
+    fn memory_volumes(&self, container: &ContainerSpec<'_>) -> impl Iterator<Item = Option<Quantity>> {
+        self.volumes.iter().flatten().filter_map(|volume| {
+            let in_memory = volume.empty_dir.as_ref().filter(|directory| directory.medium.0 == "Memory")?;
+            let is_mounted = container.volume_mounts.iter().flatten().any(|mount| mount.name.0 == volume.name.0);
+            is_mounted.then_some(in_memory.size_limit)
+        })
+    }
+
     fn placement(&self) -> Placement {
-        // An extended resource always has a limit; its request is optional.
-        let limits = self.containers.iter().filter_map(|container| container.resources.as_ref()?.side(Side::Limit));
+        let mut other = SmallMap::<Quantity>::new();
+        for (name, amount) in self.containers.iter().flat_map(ContainerSpec::other_needs) {
+            let sum = other.entry(name).or_default();
+            *sum = *sum + amount;
+        }
+        for (name, amount) in self.init_containers.iter().flat_map(ContainerSpec::other_needs) {
+            let most = other.entry(name).or_default();
+            *most = amount.max(*most);
+        }
+        let mut ports = self.containers.iter().flat_map(|container| container.ports.iter().flatten());
+        let is_host_network = self.host_network.0 == "true";
+        let has_host_port = ports.any(|port| is_host_network || !["", "0"].contains(&port.host_port.0.as_ref()));
         Placement {
             node_name: self.node_name.as_ref().map(String::from).filter(|name| !name.is_empty()),
             node_selector: equalities(&self.node_selector),
-            affinity: self.affinity.node_affinity.required.node_selector_terms.clone(),
+            affinity: self.affinity.node_terms().into(),
             tolerations: self.tolerations.clone(),
-            devices: limits.flat_map(ResourceList::devices).collect(),
+            other,
+            is_one_per_node: has_host_port || self.affinity.is_one_per_node(),
+            topology_keys: self.affinity.topology_keys(self.topology_spread_constraints.as_deref().unwrap_or_default()),
         }
     }
 }
@@ -126,7 +142,13 @@ pub(super) fn equalities(labels: &TextMap<'_>) -> Selector {
 }
 
 impl ContainerSpec<'_> {
-    fn to_container(&self, role: Role) -> Container {
+    /// Lists what the container needs besides CPU and memory. A limit stands in for a missing request.
+    fn other_needs(&self) -> SmallMap<Quantity> {
+        let lists = [Side::Limit, Side::Request].into_iter().filter_map(|side| self.resources.as_ref()?.side(side));
+        lists.flat_map(ResourceList::other_amounts).collect()
+    }
+
+    fn to_container(&self, role: Role, memory_volumes: impl Iterator<Item = Option<Quantity>>) -> Container {
         let restarts = |resource: &Resource| {
             let mut policies = self.resize_policy.iter();
             policies.any(|policy| {
@@ -138,20 +160,15 @@ impl ContainerSpec<'_> {
             let entries = list.into_iter().flat_map(|list| list.other.iter().cloned());
             entries.map(move |(name, amount)| OtherResource { side, name, amount })
         });
+        let launch = self.launch();
         Container {
             name: (&self.name).into(),
             role,
             resources: self.resources.as_ref().map(Requirements::to_resources).unwrap_or_default(),
             restarts_on: Resource::ALL.into_iter().filter(restarts).collect(),
             other: other.collect(),
-            launch: self.launch(),
+            ceilings: self.ceilings(&launch, memory_volumes),
+            launch,
         }
-    }
-}
-
-impl PodAffinity {
-    fn crosses_namespaces(&self) -> bool {
-        let mut terms = self.required.iter().chain(self.preferred.iter().map(|weighted| &weighted.pod_affinity_term));
-        terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
     }
 }

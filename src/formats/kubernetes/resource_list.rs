@@ -6,6 +6,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::Text;
+use crate::model::quantity::Quantity;
 use crate::model::resources::Amounts;
 
 #[derive(Debug, Default)]
@@ -15,9 +16,10 @@ pub struct ResourceList {
 }
 
 impl ResourceList {
-    /// Lists the extended resources with an amount above zero, such as `nvidia.com/gpu`.
-    pub fn devices(&self) -> impl Iterator<Item = String> {
-        self.other.iter().filter(|(name, amount)| name.contains('/') && amount != "0").map(|(name, _)| name.clone())
+    /// Lists the other resources with an amount above zero, such as `nvidia.com/gpu`.
+    pub fn other_amounts(&self) -> impl Iterator<Item = (String, Quantity)> {
+        let amounts = self.other.iter().filter_map(|(name, amount)| Some((name.clone(), amount.parse().ok()?)));
+        amounts.filter(|&(_, amount)| amount > Quantity::ZERO)
     }
 }
 

@@ -10,7 +10,9 @@ use super::container::Requirements;
 use super::pod::PodSpec;
 use super::resource_list::ResourceList;
 use super::{Object, parse};
-use crate::model::running::{ContainerStatus, Kill, Progress, RunningPod};
+use crate::model::container_status::{ContainerStatus, Creation, Exit, ExitCause, Kill};
+use crate::model::resources::{ByResource, Resource};
+use crate::model::running::{Progress, RunningPod, Termination, Unschedulable};
 use crate::model::workload::WorkloadKind;
 
 /// Annotations that ask for a Pod to be left running, each with the value that lifts it.
@@ -26,6 +28,7 @@ const PROTECTIONS: [(&str, &str); 4] = [
 struct PodStatus {
     phase: String,
     reason: String,
+    message: String,
     start_time: Option<Timestamp>,
     observed_generation: Option<i64>,
     conditions: Vec<PodCondition>,
@@ -57,6 +60,7 @@ struct StatusEntry {
 
 #[derive(Debug, Default, Deserialize)]
 struct State {
+    waiting: Option<Run>,
     running: Option<Run>,
     terminated: Option<Run>,
 }
@@ -65,13 +69,15 @@ struct State {
 #[serde(default, rename_all = "camelCase")]
 struct Run {
     reason: String,
+    exit_code: i32,
     #[serde(rename = "containerID")]
     container_id: String,
     started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
 }
 
-/// Reads a Pod, keeping the annotations under `prefix`. A finished Pod gives nothing, unless it failed by an OOM kill.
+/// Reads a Pod, keeping the annotations under `prefix`. A finished Pod gives nothing, unless it failed with an OOM kill
+/// or with such an annotation.
 pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> {
     let Object { metadata, spec, status } = parse::<Object<'_, PodSpec<'_>, PodStatus>>(json)?;
     let spec = spec.ok_or("spec is missing")?;
@@ -79,7 +85,9 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
     let entries = status.init_container_statuses.iter().chain(&status.container_statuses);
     let statuses: Vec<ContainerStatus> = entries.map(|entry| entry.to_status(&metadata.uid.0)).collect();
     let failed = status.phase == "Failed";
-    if status.phase == "Succeeded" || (failed && statuses.iter().all(|status| status.kills.is_empty())) {
+    let ours = || metadata.all_annotations().filter(|(key, _)| key.starts_with(prefix));
+    let is_of_interest = ours().next().is_some() || statuses.iter().any(|status| !status.kills.is_empty());
+    if status.phase == "Succeeded" || (failed && !is_of_interest) {
         return Ok(None);
     }
     let controller = metadata.controller();
@@ -95,7 +103,6 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
     let protection = PROTECTIONS
         .iter()
         .find(|(key, lifted)| metadata.annotation(key).is_some_and(|value| !value.trim().eq_ignore_ascii_case(lifted)));
-    let ours = metadata.all_annotations().filter(|(key, _)| key.starts_with(prefix));
     Ok(Some(RunningPod {
         name: (&metadata.name).into(),
         uid: (&metadata.uid).into(),
@@ -104,6 +111,9 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
         revision: revision.map(String::from),
         terminating: metadata.deletion_timestamp.is_some(),
         failed,
+        termination: status.termination(),
+        unschedulable: if node.is_none() { status.unschedulable() } else { None },
+        last_transition: status.last_transition().max(metadata.creation_timestamp),
         created: metadata.creation_timestamp,
         started: status.start_time,
         starting: node.is_some() && status.phase == "Pending",
@@ -113,7 +123,8 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
         since: ready.and_then(|ready| ready.last_transition_time).or(metadata.creation_timestamp),
         protected_by: protection.map(|(key, _)| *key),
         spec,
-        annotations: ours.map(|(key, value)| (key.into(), value.into())).collect(),
+        increase: ByResource::default(),
+        annotations: ours().map(|(key, value)| (key.into(), value.into())).collect(),
         statuses,
         progress: if status.phase == "Running" { status.progress(metadata.generation) } else { Progress::Settled },
     }))
@@ -128,11 +139,34 @@ pub fn read_preemption(json: &str) -> Option<(String, Timestamp)> {
     if !preempted {
         return None;
     }
-    let times = status.conditions.iter().filter_map(|condition| condition.last_transition_time);
-    Some(((&metadata.uid).into(), times.chain(metadata.creation_timestamp).max()?))
+    Some(((&metadata.uid).into(), status.last_transition().max(metadata.creation_timestamp)?))
 }
 
 impl PodStatus {
+    fn last_transition(&self) -> Option<Timestamp> {
+        self.conditions.iter().filter_map(|condition| condition.last_transition_time).max()
+    }
+
+    fn termination(&self) -> Option<Termination> {
+        let disruption = self.conditions.iter().find(|c| c.r#type == "DisruptionTarget" && c.status == "True");
+        let mut messages = disruption.map(|condition| &condition.message).into_iter().chain([&self.message]);
+        match self.reason.as_str() {
+            _ if messages.any(|message| message.contains("was low on resource: memory")) => {
+                Some(Termination::MemoryEviction)
+            }
+            "OutOfcpu" => Some(Termination::Rejection(Resource::Cpu)),
+            "OutOfmemory" => Some(Termination::Rejection(Resource::Memory)),
+            "" if disruption.is_none() => None,
+            _ => Some(Termination::Other),
+        }
+    }
+
+    fn unschedulable(&self) -> Option<Unschedulable> {
+        let refusal = self.conditions.iter().find(|c| c.r#type == "PodScheduled" && c.reason == "Unschedulable")?;
+        let short_of = ByResource::from_fn(|resource| refusal.message.contains(&format!("Insufficient {resource}")));
+        (short_of != ByResource::default()).then_some(Unschedulable { since: refusal.last_transition_time, short_of })
+    }
+
     fn progress(&self, generation: i64) -> Progress {
         // Until the kubelet has seen this spec, its conditions are about an earlier one.
         if self.observed_generation.is_some_and(|observed| observed < generation) {
@@ -152,9 +186,7 @@ impl PodStatus {
 impl StatusEntry {
     fn to_status(&self, pod_uid: &str) -> ContainerStatus {
         let ended = || [&self.last_state, &self.state].into_iter().filter_map(|state| state.terminated.as_ref());
-        // Only the reason identifies an OOM kill, because any SIGKILL gives exit code 137.
-        let is_kill = |run: &&Run| run.reason == "OOMKilled";
-        let kills = ended().filter(is_kill).map(|run| {
+        let kills = ended().filter(|run| run.to_exit().cause == ExitCause::OomKill).map(|run| {
             let whole = format!("{pod_uid}/{}/{}/{}", self.name, run.container_id, run.finished_at.unwrap_or_default());
             Kill { id: format!("{:08x}", crc32fast::hash(whole.as_bytes())), at: run.finished_at }
         });
@@ -162,12 +194,30 @@ impl StatusEntry {
             name: self.name.clone(),
             running: self.state.running.is_some(),
             running_since: self.state.running.as_ref().and_then(|run| run.started_at),
+            ready: self.ready.unwrap_or(self.state.running.is_some()),
+            creation: self.state.waiting.as_ref().and_then(|waiting| match waiting.reason.as_str() {
+                "ContainerCreating" => Some(Creation::UnderWay),
+                "CreateContainerError" | "RunContainerError" => Some(Creation::Refused),
+                _ => None,
+            }),
             restarts: self.restart_count,
-            last_run: ended().next_back().and_then(|run| Some(run.finished_at?.duration_since(run.started_at?))),
+            last_exit: ended().next_back().map(Run::to_exit),
             kills: kills.collect(),
-            is_down_by_oom: self.state.running.is_none() && ended().next_back().filter(is_kill).is_some(),
             allocated: self.allocated_resources.as_ref().map(|list| list.amounts),
             actual: self.resources.as_ref().map(Requirements::to_resources),
         }
+    }
+}
+
+impl Run {
+    fn to_exit(&self) -> Exit {
+        let cause = match self.reason.as_str() {
+            "OOMKilled" => ExitCause::OomKill,
+            "Unknown" | "ContainerStatusUnknown" => ExitCause::Unknown,
+            _ => ExitCause::Code(self.exit_code),
+        };
+        // A container that never started is said to have started in 1970.
+        let started = self.started_at.filter(|&time| time > Timestamp::UNIX_EPOCH).or(self.finished_at);
+        Exit { cause, started, finished: self.finished_at }
     }
 }

@@ -1,4 +1,4 @@
-//! A kubelet's `/stats/summary`.
+//! A kubelet's `/stats/summary` and `/configz`.
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -79,12 +79,21 @@ impl ContainerStats {
 
 pub fn read_summary(json: &str) -> Result<Summary, String> {
     let Stats { node, pods } = parse(json)?;
+    let cpu_used = node.amounts().1.cpu;
     let cpu_stall = node.cpu.psi.map(|psi| Stall { last_10_seconds: psi.some.avg10, last_minute: psi.some.avg60 });
-    let mut summary = Summary { cpu_stall, ..Summary::default() };
+    let mut summary = Summary { cpu_stall, cpu_used, ..Summary::default() };
     for PodStats { pod_ref: PodRef { uid }, containers } in pods.into_iter().flatten() {
         let containers = containers.unwrap_or_default();
         summary.pods.insert(uid.clone(), containers.iter().map(ContainerStats::amounts).collect());
+        let stalls =
+            containers.iter().filter_map(|stats| Some((stats.name.clone(), stats.cpu.psi.as_ref()?.some.avg60)));
+        summary.container_stalls.insert(uid.clone(), stalls.collect());
         summary.readings.insert(uid, containers.iter().filter_map(ContainerStats::reading).collect());
     }
     Ok(summary)
+}
+
+/// Whether a kubelet's configuration has the static CPU manager.
+pub fn read_pins_cores(json: &str) -> Result<bool, String> {
+    Ok(parse::<serde_json::Value>(json)?["kubeletconfig"]["cpuManagerPolicy"] == "static")
 }

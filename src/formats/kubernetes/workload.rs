@@ -52,6 +52,8 @@ struct Status {
     replicas: u32,
     #[serde(alias = "updatedNumberScheduled")]
     updated_replicas: u32,
+    #[serde(alias = "numberReady")]
+    ready_replicas: u32,
     desired_number_scheduled: Option<u32>,
     update_revision: Option<String>,
     conditions: Vec<Condition>,
@@ -155,6 +157,7 @@ pub fn read_workload<'a>(
             spec.selector.into()
         },
         replicas,
+        has_ready_pods: status.ready_replicas > 0,
         surge,
         revision,
         ..workload

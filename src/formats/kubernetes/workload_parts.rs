@@ -29,19 +29,7 @@ pub(super) struct LabelSelector<'a> {
 pub(super) struct Template<'a> {
     #[serde(borrow)]
     pub metadata: Metadata<'a>,
-    spec: Option<PodSpec<'a, Vec<Volume>>>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    persistent_volume_claim: Option<Claim>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Claim {
-    claim_name: String,
+    spec: Option<PodSpec<'a>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -56,8 +44,6 @@ pub(super) struct RollingUpdate<'a> {
 impl Template<'_> {
     /// Builds the fields that every kind has. The rest default to a single Pod that nothing replaces.
     pub fn workload(&self, kind: &WorkloadKind, metadata: &Metadata<'_>) -> Workload {
-        let volumes = self.spec.iter().flat_map(|pod| pod.volumes.iter().flatten());
-        let claims = volumes.filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let reference = WorkloadRef { kind: kind.clone(), name: (&metadata.name).into() };
         Workload {
             identity: OwnerRef { reference, uid: (&metadata.uid).into() },
@@ -71,11 +57,12 @@ impl Template<'_> {
             template_keys: self.metadata.all_annotations().map(|(key, _)| key.into()).collect(),
             record: None,
             ownership: Vec::new(),
-            claims: claims.map(|claim| claim.claim_name.clone()).collect(),
+            claims: self.spec.iter().flat_map(PodSpec::claims).collect(),
             has_claim_templates: false,
             updates: Updates::default(),
             selector: Selector::default(),
             replicas: 1,
+            has_ready_pods: false,
             surge: 0,
             revision: None,
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::placeholders::{CLUSTER, MINUTES, NAMESPACE};
 use super::variable::Variable;
+use crate::model::usage::BUSY_PERCENT;
 
 /// Returns the queries for a standard scrape of kubelets. Where scrapes are further apart than a step, the latest
 /// samples stand in.
@@ -22,7 +23,16 @@ pub fn queries() -> BTreeMap<Variable, String> {
     let stalls = |metric: &str, labels: &str| {
         format!("rate({metric}_pressure_cpu_waiting_seconds_total{{{labels}{CLUSTER}}}[2m])")
     };
-    let pressure = format!("100 * ({} or {})", stalls("container", r#"id="/","#), stalls("node", ""));
+    // A container that its own limit throttles stalls a node that has CPU to spare.
+    let root_share = format!(
+        r#"max by (instance) (rate(container_cpu_usage_seconds_total{{id="/",{CLUSTER}}}[2m])) / max by (instance) (machine_cpu_cores{{{CLUSTER}}})"#
+    );
+    let node_share = format!(r#"1 - avg by (instance) (rate(node_cpu_seconds_total{{mode="idle",{CLUSTER}}}[2m]))"#);
+    let pressure = format!(
+        "100 * ({} or {}) unless on (instance) (100 * ({root_share} or {node_share}) < {BUSY_PERCENT})",
+        stalls("container", r#"id="/","#),
+        stalls("node", "")
+    );
     // The oldest run in a step decides, so that the peak before a restart is not taken for the start after it.
     let started = selector("start_time_seconds");
     let started = format!("min by (pod, container) (min_over_time({started}[{MINUTES}m]) or {started})");

@@ -4,11 +4,12 @@ use super::placeholders::{is_placeholder, literal, start_of_pods};
 
 const WORKLOAD_PLACEHOLDERS: [&str; 4] = ["NAMESPACE", "WORKLOAD", "PODS", "CLUSTER"];
 
-/// Finds containers that are throttled in half of all periods or, where periods are not scraped, for half of the time.
+/// Finds a namespace's containers that are throttled in half of all periods or, where periods are not scraped, for half
+/// of the time.
 pub const HEAVY_THROTTLING: &str = r#"max by (pod, container) (
-    rate(container_cpu_cfs_throttled_periods_total{namespace="$NAMESPACE$",pod=~"$PODS$",$CLUSTER$}[2m])
-    / rate(container_cpu_cfs_periods_total{namespace="$NAMESPACE$",pod=~"$PODS$",$CLUSTER$}[2m])
-    or rate(container_cpu_cfs_throttled_seconds_total{namespace="$NAMESPACE$",pod=~"$PODS$",$CLUSTER$}[2m])) >= 0.5"#;
+    rate(container_cpu_cfs_throttled_periods_total{namespace="$NAMESPACE$",$CLUSTER$}[2m])
+    / rate(container_cpu_cfs_periods_total{namespace="$NAMESPACE$",$CLUSTER$}[2m])
+    or rate(container_cpu_cfs_throttled_seconds_total{namespace="$NAMESPACE$",$CLUSTER$}[2m])) >= 0.5"#;
 
 /// Refuses a query that has a placeholder which [`about_workload`] does not fill.
 pub fn check_placeholders(query: &str) -> Result<(), String> {

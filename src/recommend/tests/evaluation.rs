@@ -178,9 +178,9 @@ fn kruizes_models_work_from_history_and_apply_one_or_report_all() {
 #[test]
 fn a_limit_that_follows_the_request_has_room_for_a_start() {
     let cases = [
-        ("app 1/1 1Gi/1Gi", "", 990..1001),
+        ("app 1/1 1Gi/1Gi", "", 1080..1091),
         ("app 1/- 500Mi/2Gi", "", 240..244),
-        ("app 1/- 500Mi/2Gi", "containers.memory.optimization-policy: RequestsAndLimits", 495..501),
+        ("app 1/- 500Mi/2Gi", "containers.memory.optimization-policy: RequestsAndLimits", 540..546),
     ];
     for (template, settings, mebibytes) in cases {
         let mut scene = Scene::new("", []);
@@ -190,6 +190,31 @@ fn a_limit_that_follows_the_request_has_room_for_a_start() {
         let container = scene.container();
         let request = container["requests"]["memory"].as_str().unwrap().trim_end_matches("Mi").parse().unwrap();
         assert!(mebibytes.contains(&request), "{template}: {container}");
+    }
+}
+
+#[test]
+fn a_cpu_limit_holds_the_busiest_hour_and_the_starts_at_any_hour() {
+    let cases = [
+        ("", 2.0, 1500..1530),
+        ("", 1800.0, 2680..2750),
+        ("", 3900.0, 4000..4001),
+        ("recommendation-policy: balanced", 2.0, 1500..1530),
+    ];
+    for (settings, start, millicores) in cases {
+        let mut scene = Scene::new("", []);
+        scene.cluster.apply(annotated(workload("Deployment", "web", "app 4/4 1Gi/1Gi"), settings));
+        let start = minutes(1..=1, start, 200.0).into_iter().map(|sample| Sample { is_startup: true, ..sample });
+        let is_busy = |minute: &i64| (600..660).contains(&(minute % 1440));
+        let (busy, quiet): (Vec<i64>, Vec<i64>) = (2..=WEEK + 120).partition(is_busy);
+        let mut samples: Vec<Sample> = start
+            .chain(minutes(busy.into_iter(), 1000.0, 200.0))
+            .chain(minutes(quiet.into_iter(), 50.0, 200.0))
+            .collect();
+        samples.sort_by_key(|sample| sample.end);
+        (scene.history, scene.cluster.now) = (history(samples), later(&format!("{}m", WEEK + 120)));
+        let request = quantity(scene.container()["requests"]["cpu"].as_str().unwrap());
+        assert!(millicores.contains(&request.as_milli()), "{settings}: {request:?}");
     }
 }
 

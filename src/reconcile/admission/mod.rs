@@ -197,9 +197,13 @@ fn to_target(
     target: &Target,
     constraints: &Constraints<'_>,
 ) -> (Option<Pod>, Option<Originals>, Vec<Reason>) {
+    let size = |original: &Pod| sizing::size(original, target, constraints, None);
     let rewound = earlier.as_ref().map(|record| originals::of_arriving(arrived, record));
-    let original = rewound.as_ref().unwrap_or(arrived);
-    let sizing::SizedPod { pod, reasons, .. } = sizing::size(original, target, constraints, None);
+    let from_record = rewound
+        .as_ref()
+        .map(|original| (original, size(original)))
+        .filter(|(_, sized)| sized.pod.as_ref().is_none_or(|pod| sizing::is_no_worse(arrived, pod, constraints)));
+    let (original, sizing::SizedPod { pod, reasons, .. }) = from_record.unwrap_or_else(|| (arrived, size(arrived)));
     let record =
         pod.as_ref().filter(|sized| earlier.is_some() || sized.containers != arrived.containers).map(|sized| {
             Originals {

@@ -239,3 +239,24 @@ fn a_switch_to_the_patch_method_goes_on_sizing_until_the_first_patch() {
     assert!(cluster.status("web").target.unwrap().in_template);
     assert_eq!(outcome(verdict(&cluster, &metadata("StatefulSet", "web"), TEMPLATE, None)), "sized");
 }
+
+#[test]
+fn a_pod_with_a_copied_record_stays_as_valid_as_it_arrived() {
+    let cases = [
+        ("limits.memory: 10Gi", "app 50m/- 64Mi/-", "app 250m/- 100Mi/200Mi"),
+        ("requests.memory: 500Mi", "app 50m/- 1Gi/2Gi", "app 250m/- 100Mi/200Mi"),
+        ("requests.memory: 10Gi", "app 50m/- 1Gi/2Gi", "app 250m/- 1Gi/2Gi"),
+    ];
+    for (hard, original, expected) in cases {
+        let arrived = "app 50m/- 100Mi/200Mi";
+        let quota = yaml(&format!("{{kind: ResourceQuota, metadata: {{name: q}}, spec: {{hard: {{{hard}}}}}}}"));
+        let record =
+            Originals { containers: pod(original).sizes(), applied: pod(arrived).sizes(), ..Originals::default() };
+        let mut metadata = metadata("ReplicaSet", "web-abc");
+        metadata["annotations"] = json!({Originals::KEY: record.encode()});
+        let Verdict::Change { sizes, .. } = verdict(&cluster("Deployment", [quota]), &metadata, arrived, None) else {
+            panic!()
+        };
+        assert_eq!(sizes, pod(expected).sizes(), "{hard}");
+    }
+}

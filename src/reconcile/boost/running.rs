@@ -216,7 +216,7 @@ fn boost_again(
         return None;
     }
     let resolved = workload.resolve(now);
-    let is_crash_loop = restarted.last_run.is_none_or(|run| run < HEALTHY_RUN);
+    let is_crash_loop = restarted.last_exit.and_then(|exit| exit.run_length()).is_none_or(|run| run < HEALTHY_RUN);
     let count = if is_crash_loop { last.map_or(0, |last| last.count) } else { 0 };
     let settings = &resolved.settings.boost;
     if !settings.on_restart || count >= settings.max_restart_boosts {

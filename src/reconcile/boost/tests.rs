@@ -357,7 +357,7 @@ fn a_raise_that_is_under_way_outlives_the_end_of_the_boost() {
     let mut life = Life::new("");
     let [from, to] = ["app 150m/- -/1Gi", "app 150m/- -/2Gi"].map(|sizes| pod(sizes).sizes());
     life.pod["spec"]["containers"][0]["resources"] = json!(to["app"]);
-    let raise = Attempt { from, to, at: NOW, restarts: None, restarting: [].into(), failure: None };
+    let raise = Attempt { from, to, at: NOW, restarts: None, restarting: [].into(), failure: None, part_of: None };
     life.edit(json!({"metadata": {"annotations": {Attempt::KEY: raise.encode()}}}));
     life.set_ready(true, "0s");
     life.cluster.wait("1m");

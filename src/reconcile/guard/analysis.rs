@@ -1,4 +1,4 @@
-//! The state of one evaluation of the guard, which `holds`, `soak` and `watch` each carry forward.
+//! The state of one evaluation of the guard, which each of its steps carries forward.
 
 use jiff::Timestamp;
 
@@ -26,11 +26,11 @@ pub struct Analysis<'a> {
 impl<'a> Analysis<'a> {
     pub fn new(workload: &'a IndexedWorkload<'a>, resolved: &'a Resolved<'a>, now: Timestamp) -> Self {
         let record = workload.guard().cloned().unwrap_or_default();
-        let flags = workload.guard_signals().and_then(Result::ok);
+        let alarms = workload.guard_signals().and_then(Result::ok);
         Self {
             workload,
             resolved,
-            observed: ObservedPods::new(workload, &resolved.settings, &record, flags, now),
+            observed: ObservedPods::new(workload, &resolved.settings, &record, alarms, now),
             now,
             record,
             reasons: Vec::new(),
@@ -57,6 +57,12 @@ impl<'a> Analysis<'a> {
     /// Whether Pods may still be on their way back from a decrease that did harm.
     pub fn is_recovering(&self) -> bool {
         self.record.reverting && self.now < self.observed.recovered_at
+    }
+
+    /// Notes that Pods are on their way back from now.
+    pub fn begin_recovery(&mut self) {
+        self.record.reverting = true;
+        self.observed.note_reverts(&self.record);
     }
 
     /// Says why the policy's guard condition is unknown, if it has one and it is.

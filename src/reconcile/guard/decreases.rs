@@ -9,13 +9,13 @@ use crate::api::target::Target;
 use crate::model::constraints::Constraints;
 use crate::model::limit_policy::LimitRules;
 use crate::model::pod::Pod;
-use crate::model::resources::{Resource, Resources, Side, Sizes};
+use crate::model::resources::{Amounts, Resource, Resources, Side, Sizes};
 use crate::model::time::stored;
 use crate::sizing::lasting_size;
 
-/// Sizes a Pod under a target. Quota only ever holds back an increase, so it is left out.
+/// Sizes a Pod under a target. Quota and room only ever hold back an increase, so they are left out.
 pub fn sizes_under(target: &Target, representative_pod: &Pod, constraints: &Constraints<'_>) -> Sizes {
-    let without_budget = Target { budget: None, ..target.clone() };
+    let without_budget = Target { budget: None, room: Amounts::default(), ..target.clone() };
     lasting_size(representative_pod, &without_budget, constraints).sizes()
 }
 

@@ -1,4 +1,4 @@
-//! What keeps a decrease from being tried at all: a back-off, an owner's raise, or the time of day.
+//! What keeps a decrease from being tried at all: a floor, a back-off, an owner's raise, or the time of day.
 
 use jiff::SignedDuration;
 
@@ -7,13 +7,13 @@ use crate::api::guard::{BackOff, Decrease, Raise};
 use crate::api::target::Target;
 use crate::model::history::RETENTION;
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::{Field, Resources};
-use crate::model::time::{doubling, later_by, stored};
+use crate::model::resources::{Field, Resource, Resources};
+use crate::model::time::{doubling, earliest, later_by, stored};
 
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(6);
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(7 * 24);
+pub const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// How long after its end a back-off still makes the next one longer.
-const STRIKE_RETENTION: SignedDuration = SignedDuration::from_hours(30 * 24);
+pub const STRIKE_RETENTION: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 pub enum DecreaseHold {
     BackingOff(String),
@@ -33,10 +33,18 @@ impl DecreaseHold {
 }
 
 pub fn find(analysis: &mut Analysis<'_>, decrease: &Decrease, approved: &Target) -> Option<DecreaseHold> {
-    backing_off(analysis, decrease)
-        .or_else(|| recovering(analysis))
+    under_a_floor(analysis, decrease)
+        .or_else(|| backing_off(analysis, decrease))
+        .or_else(|| recovering(analysis, decrease))
         .or_else(|| under_a_raise(analysis, decrease, approved))
         .or_else(|| closed(analysis, decrease))
+}
+
+fn under_a_floor(analysis: &Analysis<'_>, decrease: &Decrease) -> Option<DecreaseHold> {
+    let mut floors = analysis.record.floors.iter().filter(|floor| floor.is_of(&decrease.container, decrease.resource));
+    let floor = floors.find(|floor| floor.bars(&decrease.from, &decrease.to))?;
+    let message = format!("it was reverted when {}; only snug apply tries less than {}", floor.cause, floor.least());
+    Some(DecreaseHold::BackingOff(message))
 }
 
 fn backing_off(analysis: &mut Analysis<'_>, decrease: &Decrease) -> Option<DecreaseHold> {
@@ -55,8 +63,8 @@ fn backing_off(analysis: &mut Analysis<'_>, decrease: &Decrease) -> Option<Decre
 
 /// Blocks new decreases during a revert. Otherwise a size just above the one that did harm would replace the revert
 /// before the Pods had recovered.
-fn recovering(analysis: &mut Analysis<'_>) -> Option<DecreaseHold> {
-    if !analysis.is_recovering() || analysis.is_requested() {
+fn recovering(analysis: &mut Analysis<'_>, decrease: &Decrease) -> Option<DecreaseHold> {
+    if !analysis.is_recovering() || analysis.is_requested() || has_begun(analysis, decrease) {
         return None;
     }
     analysis.recheck_at(analysis.observed.recovered_at);
@@ -85,34 +93,37 @@ fn under_a_raise(analysis: &mut Analysis<'_>, decrease: &Decrease, approved: &Ta
 
 /// Lets no decrease begin while the settings are closed to them. A soak that has its canary already goes on.
 fn closed(analysis: &Analysis<'_>, decrease: &Decrease) -> Option<DecreaseHold> {
+    if has_begun(analysis, decrease) { None } else { analysis.closed().map(DecreaseHold::Closed) }
+}
+
+fn has_begun(analysis: &Analysis<'_>, decrease: &Decrease) -> bool {
     let mut on_trial = analysis.record.soak.iter().flat_map(|soak| &soak.decreases);
-    let has_begun = analysis.observed.has_canary() && on_trial.any(|tried| decrease.is_within(tried));
-    if has_begun { None } else { analysis.closed().map(DecreaseHold::Closed) }
+    analysis.observed.has_canary() && on_trial.any(|tried| decrease.is_within(tried))
 }
 
 /// Bars the size that did harm, and anything smaller, for a time that doubles with each strike.
-pub fn back_off(analysis: &mut Analysis<'_>, decrease: &Decrease, cause: &str) {
+pub fn back_off(analysis: &mut Analysis<'_>, container: &str, resource: Resource, harmful: Resources, cause: &str) {
     let now = analysis.now;
     let back_offs = &mut analysis.record.back_offs;
-    let earlier = back_offs.extract_if(.., |other| decrease.is_of(&other.container, other.resource)).next();
+    let earlier = back_offs.extract_if(.., |other| other.container == container && other.resource == resource).next();
     let at = stored(now);
     // Two decreases of one resource that are reverted together are one strike.
     let strikes = earlier.as_ref().map_or(1, |earlier| earlier.strikes.saturating_add((earlier.at != at).into()));
     let mut size = earlier.filter(|earlier| now < earlier.until.0).map(|earlier| earlier.size).unwrap_or_default();
-    let harmful = analysis.observed.largest_with(decrease);
-    for field in decrease.lowered() {
+    for field in Field::ALL {
         // An unset amount bars nothing, so it gives way to any other.
         size[field] = size[field].max(harmful[field]);
     }
     let until = stored(later_by(now, doubling(FIRST_BACK_OFF, strikes).min(LONGEST_BACK_OFF)));
-    let container = decrease.container.clone();
-    back_offs.push(BackOff { container, resource: decrease.resource, size, cause: cause.into(), at, until, strikes });
+    back_offs.push(BackOff { container: container.into(), resource, size, cause: cause.into(), at, until, strikes });
 }
 
 /// Forgets old back-offs. `snug apply` ends every back-off, and leaves its strikes.
 pub fn age_back_offs(analysis: &mut Analysis<'_>) {
     let now = analysis.now;
     analysis.record.back_offs.retain(|back_off| now < later_by(back_off.until.0, STRIKE_RETENTION));
+    let forgotten = analysis.record.back_offs.iter().map(|back_off| later_by(back_off.until.0, STRIKE_RETENTION)).min();
+    analysis.recheck = earliest(analysis.recheck, forgotten);
     if analysis.workload.open_request().is_some() {
         for back_off in &mut analysis.record.back_offs {
             back_off.until = back_off.until.clone().min(stored(now));
@@ -149,4 +160,6 @@ pub fn follow_raises(analysis: &mut Analysis<'_>) {
             && release_hold.is_positive()
             && raise.learned_at(release_hold).is_none_or(|time| now < later_by(time, RETENTION))
     });
+    let forgotten = raises.iter().filter_map(|raise| Some(later_by(raise.learned_at(release_hold)?, RETENTION))).min();
+    analysis.recheck = earliest(analysis.recheck, forgotten);
 }

@@ -1,18 +1,24 @@
-//! The guard stage: stands between an approved target and the one in force, so that no decrease reaches every Pod on
-//! trust.
+//! The guard stage: stands between an approved target and the one in force, so that no workload is left worse off than
+//! at its template's size.
 //!
 //! ```text
-//! approved ─► decreases ─► holds ─► soak (one canary) ─► in force, and under watch
-//!                            ▲        │ harm               │ harm
-//!                            └────────┴──── back-off ◄─────┘
+//! approved ─► decreases ─► holds ─► soak (one canary) ─► in force ─► watch ─► from then on
+//!                            ▲        │ harm                          │ harm      │ failure
+//!                            ├────────┴──────── back-off ◄────────────┘           │
+//!                            └──────────────── floor ◄── give way ◄───────────────┘
 //! ```
 //!
-//! The target in force is always the approved one, less the decreases that have not got through.
+//! The target in force is always the approved one, less the decreases that have not got through, and with the `room`
+//! that new Pods have for its increases.
 
 mod analysis;
 mod decreases;
+mod failures;
+mod give_way;
 mod harm;
 mod holds;
+mod no_room;
+mod room;
 mod soak;
 mod watch;
 
@@ -27,6 +33,7 @@ use crate::index::{IndexedWorkload, permission};
 use crate::model::constraints::Constraints;
 use crate::model::event::Event;
 use crate::model::reason::{Code, Reason};
+use crate::model::resources::Resource;
 use crate::model::running::RunningPod;
 use crate::settings::Resolved;
 use crate::sizing::quota;
@@ -72,31 +79,38 @@ pub fn evaluate(
     let mut analysis = Analysis::new(workload, resolved, now);
     holds::age_back_offs(&mut analysis);
     holds::follow_raises(&mut analysis);
-    let last = || Guarded { target: workload.last_target().cloned(), ..Guarded::default() };
+    let last = give_way::last_safe(&mut analysis);
     let is_suspended = permission::suspension(workload, &resolved.settings).is_some();
-    let decided = match approved {
-        Some(approved) if !is_suspended => match workload.constraints() {
-            Ok(constraints) => let_through(&mut analysis, approved, &constraints),
-            Err(_) => last(),
-        },
-        // With nothing to guard, only what outlasts a target is kept.
+    let constraints = workload.constraints();
+    let mut decided = match (approved, &constraints) {
+        (Some(approved), Ok(constraints)) if !is_suspended => let_through(&mut analysis, approved, last, constraints),
+        (Some(_), Err(_)) if !is_suspended => Guarded { target: last, ..Guarded::default() },
         _ => {
-            let Guard { back_offs, raises, .. } = analysis.record;
-            analysis.record = Guard { back_offs, raises, ..Guard::default() };
-            if approved.is_some() { last() } else { Guarded::default() }
+            analysis.record = analysis.record.lasting();
+            Guarded { target: approved.and(last), ..Guarded::default() }
         }
     };
+    if let (Some(target), Ok(constraints)) = (&mut decided.target, &constraints) {
+        if Some(&*target) != approved || permission::freeze(workload, resolved).is_some() {
+            let previous = workload.last_target().and_then(|last| last.budget.as_ref());
+            target.budget = quota::allot(workload, &workload.representative_pod(), target, previous);
+        }
+        target.room = room::for_new_pods(&mut analysis, target, constraints);
+    }
     let Analysis { mut record, reasons, events, changes, recheck, .. } = analysis;
     record.approved = approved.filter(|&approved| Some(approved) != decided.target.as_ref()).cloned();
     Guarded { record, reasons, events, changes, recheck, ..decided }
 }
 
 /// Decides which of the approved target's decreases are in force, which are on trial, and which are withheld.
-fn let_through(analysis: &mut Analysis<'_>, approved: &Target, constraints: &Constraints<'_>) -> Guarded {
+fn let_through(
+    analysis: &mut Analysis<'_>,
+    approved: &Target,
+    last: Option<Target>,
+    constraints: &Constraints<'_>,
+) -> Guarded {
     let workload = analysis.workload;
-    let last = workload.last_target();
-    let good =
-        watch::last_good(analysis, Target { floors: approved.floors.clone(), ..last.cloned().unwrap_or_default() });
+    let good = watch::last_good(analysis, Target { floors: approved.floors.clone(), ..last.unwrap_or_default() });
     let pod = workload.representative_pod();
     let [from, to] = [&good, approved].map(|target| decreases::sizes_under(target, &pod, constraints));
 
@@ -120,8 +134,10 @@ fn let_through(analysis: &mut Analysis<'_>, approved: &Target, constraints: &Con
     let not_passed = match soak::run(analysis, &free, &trial, constraints) {
         SoakResult::Passed => None,
         SoakResult::Closed(why) => Some(why),
-        SoakResult::Failed(cause) => {
-            watch::revert(analysis, &free, &cause);
+        SoakResult::TooLarge(cause) => {
+            let of_memory: Vec<Decrease> =
+                free.iter().filter(|one| one.resource == Resource::Memory).cloned().collect();
+            watch::revert(analysis, &of_memory, &cause);
             Some(DecreaseHold::BackingOff(cause).reason())
         }
         SoakResult::UnderWay { canary, progress } => {
@@ -139,11 +155,7 @@ fn let_through(analysis: &mut Analysis<'_>, approved: &Target, constraints: &Con
         }
     }
 
-    let mut target = approved.clone();
-    if !withheld.is_empty() {
-        target = decreases::without(approved, withheld.iter());
-        target.budget = quota::allot(workload, &pod, &target, last.and_then(|last| last.budget.as_ref()));
-    }
+    let target = decreases::without(approved, withheld.iter());
     watch::update(analysis, &decreases::sizes_under(&target, &pod, constraints));
     Guarded { target: Some(target), ..guarded }
 }

@@ -3,28 +3,32 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::analysis::Analysis;
-use super::decreases::{describe, is_above, is_in};
+use super::decreases::{describe, is_above, is_in, without};
 use crate::api::delivery::PodRef;
 use crate::api::guard::{Decrease, Soak};
+use crate::api::pod_records::{Attempt, Failure};
 use crate::api::target::Target;
-use crate::index::IndexedWorkload;
 use crate::index::originals::{self, steady};
+use crate::index::{IndexedWorkload, OwnPod};
 use crate::model::constraints::Constraints;
 use crate::model::event::Event;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Sizes;
 use crate::model::running::RunningPod;
 use crate::model::time::{later_by, stored};
-use crate::sizing::in_place::InPlace;
-use crate::sizing::size;
+use crate::model::workload::Workload;
+use crate::sizing::in_place::{InPlace, keeping};
+use crate::sizing::{lasting_size, size};
 
-/// How long a soak waits for a Pod that could be its canary, before the decreases pass untried.
-const CANARY_WAIT_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
-/// The least time that a canary is given to take its size.
+/// The least time that a canary is given to take its size, or to come to use less than its new limit.
 const CANARY_RESIZE_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+/// Once this many canaries could not be resized, no Pod is taken to be able to.
+const MAX_UNABLE: usize = 3;
+/// How long after its creation a workload that has never run counts as new.
+const NEW_WORKLOAD_AGE: SignedDuration = SignedDuration::from_mins(10);
 
 pub enum SoakResult {
-    /// The canary took no harm, or there is no Pod to try the decreases on.
+    /// The canary took no harm, or the decreases cannot be tried on a Pod.
     Passed,
     /// There is no soak, and the settings let no decrease pass now.
     Closed(Reason),
@@ -33,7 +37,8 @@ pub enum SoakResult {
         canary: Option<String>,
         progress: String,
     },
-    Failed(String),
+    /// The canary uses more memory than its new limit would hold.
+    TooLarge(String),
 }
 
 /// A Pod that could be the canary.
@@ -49,7 +54,7 @@ impl Candidate<'_> {
         let lacks = |decrease: &Decrease| {
             self.reachable.get(&decrease.container).is_some_and(|reachable| is_above(decrease, &self.has, reachable))
         };
-        self.pod.is_confirmed() && !decreases.iter().any(lacks)
+        self.pod.node.is_some() && self.pod.is_confirmed() && !decreases.iter().any(lacks)
     }
 
     fn is_canary_of(&self, soak: &Soak) -> bool {
@@ -73,21 +78,30 @@ pub fn run(
     if decreases.is_empty() || !is_possible || settings.guard.soak.is_zero() {
         return closed.map_or(SoakResult::Passed, SoakResult::Closed);
     }
-    let candidates = candidates(analysis, decreases, trial, constraints);
-    let canary_may_come = earlier.as_ref().is_some_and(|soak| {
-        workload.replicas() > 0 && (soak.canary.is_some() || now < later_by(soak.since.0, CANARY_WAIT_TIMEOUT))
-    });
-    let is_needed = analysis.is_recovering()
-        || candidates.iter().any(|pod| decreases.iter().any(|decrease| is_above(decrease, &pod.has, &decrease.to)));
-    if !canary_may_come && (candidates.is_empty() || (earlier.is_none() && !is_needed)) {
+    let mut unable = earlier.as_ref().map(|soak| soak.unable.clone()).unwrap_or_default();
+    let mut candidates = candidates(analysis, decreases, trial, constraints);
+    let canary = earlier.as_ref().and_then(|soak| soak.canary.as_ref());
+    let is_stuck = |pod: &RunningPod| failure_on(pod).is_some() && candidates.iter().all(|one| one.pod.uid != pod.uid);
+    let canary = workload.pods().into_iter().find(|own| canary.is_some_and(|canary| canary.uid == own.pod.uid));
+    unable.extend(canary.filter(|own| is_stuck(own.pod)).map(|own| own.pod.uid.clone()));
+    candidates.retain(|candidate| !unable.contains(&candidate.pod.uid));
+    let is_needed = if candidates.is_empty() {
+        canary_may_come(workload, decreases, trial, constraints) && (earlier.is_some() || !is_new(workload, now))
+    } else {
+        let is_above =
+            |one: &Candidate<'_>| decreases.iter().any(|decrease| is_above(decrease, &one.has, &decrease.to));
+        let has_run = || !is_new(workload, now) || candidates.iter().any(|one| one.pod.node.is_some());
+        earlier.is_some() || analysis.is_recovering() || (candidates.iter().any(is_above) && has_run())
+    };
+    if !is_needed || unable.len() >= MAX_UNABLE {
         return closed.map_or(SoakResult::Passed, SoakResult::Closed);
     }
 
-    let mut soak = Soak { asked, ..continue_or_begin(analysis, earlier, decreases, &candidates) };
+    let mut soak = Soak { asked, unable, ..continue_or_begin(analysis, earlier, decreases, &candidates) };
     let result = match candidates.iter().find(|candidate| candidate.is_canary_of(&soak)) {
         Some(canary) => follow_canary(analysis, &mut soak, canary, trial, closed),
         None => {
-            analysis.recheck_at(later_by(soak.since.0, CANARY_WAIT_TIMEOUT));
+            analysis.recheck_at(analysis.observed.recovered_at);
             SoakResult::UnderWay { canary: None, progress: "it waits for a settled, ready Pod to be its canary".into() }
         }
     };
@@ -95,6 +109,39 @@ pub fn run(
         analysis.record.soak = Some(soak);
     }
     result
+}
+
+/// Whether the workload has only just been made and has not run, so that its first Pods need not wait for a soak. A
+/// manifest has no creation time.
+fn is_new(workload: &IndexedWorkload<'_>, now: Timestamp) -> bool {
+    let Workload { created, updates, has_ready_pods, .. } = workload.object;
+    created
+        .is_none_or(|created| now < later_by(created, NEW_WORKLOAD_AGE) && updates.generation <= 1 && !has_ready_pods)
+}
+
+/// Whether a workload with no candidate only lacks the Pods, as when it is scaled to zero or between two revisions.
+fn canary_may_come(
+    workload: &IndexedWorkload<'_>,
+    decreases: &[Decrease],
+    trial: &Target,
+    constraints: &Constraints<'_>,
+) -> bool {
+    let is_present = |own: &OwnPod<'_>| !own.outgoing && !own.pod.terminating && own.pod.node.is_some();
+    let original = workload.representative_pod();
+    let before = lasting_size(&original, &without(trial, decreases.iter()), constraints);
+    let reachable =
+        in_place(workload, trial, constraints).toward(&before, &lasting_size(&original, trial, constraints));
+    !workload.pods().iter().any(is_present) && decreases.iter().any(|decrease| is_in(decrease, &reachable))
+}
+
+fn in_place<'a>(workload: &IndexedWorkload<'_>, trial: &'a Target, constraints: &'a Constraints<'a>) -> InPlace<'a> {
+    InPlace { target: Some(trial), ..InPlace::without_restart(workload.resize_support(), constraints) }
+}
+
+/// Finds why the Pod's last resize failed, even while a part of that resize is under way.
+fn failure_on(pod: &RunningPod) -> Option<Failure> {
+    let attempt = originals::record_on::<Attempt>(pod).ok()??;
+    attempt.failure.or_else(|| attempt.part_of?.failure)
 }
 
 /// Lists the Pods that could be the canary, best first. Older Pods are preferred, since a scale-down removes the
@@ -106,12 +153,18 @@ fn candidates<'a>(
     constraints: &Constraints<'_>,
 ) -> Vec<Candidate<'a>> {
     let workload = analysis.workload;
-    let in_place = InPlace::without_restart(workload.resize_support(), constraints);
+    let in_place = in_place(workload, trial, constraints);
     let pods = workload.pods().into_iter().filter(|own| !own.outgoing).map(|own| own.pod);
-    let each = pods.filter(|pod| !pod.terminating && pod.node.is_some()).filter_map(|pod| {
+    let each = pods.filter(|pod| !pod.terminating).filter_map(|pod| {
         let steady = steady(pod);
         let original = originals::of_running(&steady, &originals::so_far(pod, workload.object).ok()?, trial);
-        let reachable = in_place.toward(&steady, &size(&original, trial, constraints, Some(&steady)).pod?);
+        let mut wanted = size(&original, trial, constraints, Some(&steady)).pod?;
+        // What a node cannot do is no harm. The Pod shows the rest, as when page cache is in the way of a lower limit.
+        if let Some(failure) = failure_on(pod).filter(|failure| analysis.now < failure.retry_at) {
+            let resource = failure.resource()?;
+            wanted = keeping(&wanted, &[resource.request(), resource.limit()], &steady);
+        }
+        let reachable = in_place.toward(&steady, &wanted);
         let would_show_any = decreases.iter().any(|decrease| is_in(decrease, &reachable));
         would_show_any.then(|| Candidate { pod, has: steady.sizes(), reachable })
     });
@@ -139,7 +192,11 @@ fn continue_or_begin(
 
     let is_disrupted = analysis.workload.delivery().is_some_and(|delivery| delivery.pending.is_some());
     let is_busy = analysis.is_recovering() || is_disrupted;
-    let is_fit = |Candidate { pod, .. }: &&Candidate<'_>| pod.ready && !is_busy && originals::boost_on(pod).is_none();
+    let is_fit = |Candidate { pod, .. }: &&Candidate<'_>| {
+        // A Pod that no node has room for may be waiting for this very decrease.
+        let is_only_hope = pod.unschedulable.is_some() && candidates.iter().all(|other| other.pod.node.is_none());
+        (pod.ready || is_only_hope) && !is_busy && originals::boost_on(pod).is_none()
+    };
     let picked = kept.or_else(|| candidates.iter().find(is_fit));
     if let Some((soak, decreases)) = earlier.zip(carried)
         && (kept.is_some() || (picked.is_none() && soak.canary.is_none()))
@@ -153,7 +210,7 @@ fn continue_or_begin(
     }
     let mut decreases = decreases.to_vec();
     decreases.iter_mut().for_each(|decrease| analysis.observed.note_earlier_symptoms(decrease));
-    Soak { decreases, canary, since: stored(analysis.now), began: None, asked: false }
+    Soak { decreases, canary, since: stored(analysis.now), began: None, asked: false, unable: Vec::new() }
 }
 
 fn follow_canary(
@@ -175,13 +232,15 @@ fn follow_canary(
     let Some(began) = &soak.began else {
         let deadline = later_by(soak.since.0, CANARY_RESIZE_TIMEOUT.max(resolved.settings.resize_timeout));
         analysis.recheck_at(deadline);
-        return if now < deadline {
-            under_way(", and is being resized")
+        let is_too_large = workload.delivery().is_some_and(|delivery| delivery.canary_is_too_large);
+        return if is_too_large && deadline <= now {
+            SoakResult::TooLarge(format!("Pod {name} used too much memory for the new limit (MemoryInUse)"))
         } else {
-            SoakResult::Failed(describe_missed_deadline(workload, name, deadline))
+            under_way(", and is being resized")
         };
     };
-    let ends = later_by(began.0, resolved.settings.guard.soak);
+    // The canary shows nothing while its symptoms are put down to a failure.
+    let ends = later_by(began.0.max(analysis.observed.explained_until), resolved.settings.guard.soak);
     analysis.recheck_at(ends);
     if now < ends {
         return under_way(&format!(" until {ends}"));
@@ -200,11 +259,4 @@ fn follow_canary(
     let message = format!("Pod {name} took no harm, so every Pod gets {}", describe(&soak.decreases));
     analysis.record_change(Event::normal(Code::CanaryPassed.because(message)));
     SoakResult::Passed
-}
-
-fn describe_missed_deadline(workload: &IndexedWorkload<'_>, canary: &str, deadline: Timestamp) -> String {
-    let mut off_target = workload.tally().into_iter().flat_map(|pods| &pods.off_target);
-    let why =
-        off_target.find(|pod| pod.name == canary).map(|pod| format!(" ({})", pod.note.reason)).unwrap_or_default();
-    format!("Pod {canary} had not taken the size by {deadline}{why}")
 }

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::analysis::Analysis;
-use super::harm::{Harm, REVERT_TIMEOUT};
+use super::harm::Harm;
 use super::{decreases, holds};
 use crate::api::guard::{Decrease, Guard};
 use crate::api::target::Target;
@@ -33,9 +33,9 @@ pub fn last_good(analysis: &mut Analysis<'_>, last: Target) -> Target {
     analysis.record.suspicion = None;
     match harm {
         Harm::None => last,
-        Harm::Suspected { suspicion, decided_at } => {
+        Harm::Suspected { suspicion, recheck } => {
             analysis.record.suspicion = Some(suspicion);
-            analysis.recheck_at(decided_at);
+            analysis.recheck_at(recheck);
             last
         }
         Harm::Done(cause) => {
@@ -50,7 +50,9 @@ pub fn last_good(analysis: &mut Analysis<'_>, last: Target) -> Target {
 fn end_finished_revert(analysis: &mut Analysis<'_>) {
     let Guard { back_offs, reverting, .. } = &mut analysis.record;
     let back_off_ends = back_offs.iter().map(|back_off| back_off.until.0).max().filter(|&until| analysis.now < until);
-    let pods_are_back = analysis.workload.tally().is_some_and(|pods| pods.at_target >= pods.total);
+    // The tally is the last reconcile's, and knows nothing of a revert that this one has begun.
+    let was_reverting = analysis.workload.guard().is_some_and(|guard| guard.reverting) && analysis.changes.is_empty();
+    let pods_are_back = was_reverting && analysis.workload.tally().is_some_and(|pods| pods.at_target >= pods.total);
     *reverting &= back_off_ends.is_some() && !pods_are_back;
     if *reverting {
         analysis.recheck = earliest(analysis.recheck, back_off_ends);
@@ -58,10 +60,12 @@ fn end_finished_revert(analysis: &mut Analysis<'_>) {
 }
 
 pub fn revert(analysis: &mut Analysis<'_>, decreases: &[Decrease], cause: &str) {
-    decreases.iter().for_each(|decrease| holds::back_off(analysis, decrease, cause));
+    for decrease in decreases {
+        let harmful = analysis.observed.largest_with(decrease);
+        holds::back_off(analysis, &decrease.container, decrease.resource, harmful, cause);
+    }
     analysis.record.soak = None;
-    analysis.record.reverting = true;
-    analysis.observed.recovered_at = later_by(analysis.now, REVERT_TIMEOUT);
+    analysis.begin_recovery();
     let message = format!("{cause}, so this is reverted: {}", decreases::describe(decreases));
     analysis.record_change(Event::warning(Code::Reverted.because(message)));
 }

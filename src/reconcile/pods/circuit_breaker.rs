@@ -36,6 +36,7 @@ pub fn delivery_for(previous: Option<&Delivery>, target: &str, now: Timestamp) -
             misses: previous.map_or(0, |previous| previous.misses.min(MAX_MISSES - 1)),
             rescues: 0,
             breaker: None,
+            canary_is_too_large: false,
             reached: false,
             patched: false,
             repatched: previous.and_then(|previous| previous.repatched.clone()),

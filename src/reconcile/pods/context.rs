@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::state::Hold;
+use crate::api::guard::Guard;
 use crate::api::policy::Fallback;
 use crate::api::target::Target;
 use crate::index::IndexedWorkload;
@@ -18,6 +19,7 @@ use crate::sizing::obstacle::ObstacleKind;
 pub struct Context<'a> {
     pub workload: &'a IndexedWorkload<'a>,
     pub target: &'a Target,
+    pub guard: &'a Guard,
     pub constraints: &'a Constraints<'a>,
     pub settings: &'a Settings,
     pub hold: Option<&'a Hold>,

@@ -67,7 +67,7 @@ fn replacement_for_unready(
     is_broken: bool,
 ) -> Option<(Pod, bool)> {
     let workload = context.workload;
-    if plan.pod.ready || plan.step.is_some() {
+    if plan.pod.ready || plan.step.is_some() || plan.state.is_crash_looping() {
         return None;
     }
     match wanted_template {
@@ -125,7 +125,7 @@ fn check(context: &Context<'_>, plan: &mut PodsPlan<'_>, pod: &RunningPod, repla
 /// Names a container that is down after an OOM kill, not for the first time, and would get a higher limit.
 fn starved_container<'a>(pod: &'a RunningPod, replacement: &Pod) -> Option<&'a String> {
     let sizes = enforced(pod);
-    let down = pod.statuses.iter().filter(|status| status.is_down_by_oom && status.restarts > 0);
+    let down = pod.statuses.iter().filter(|status| status.is_down_by_oom() && status.restarts > 0);
     down.map(|status| &status.name).find(|&name| {
         let before_and_after = sizes.get(name).zip(replacement.container(name));
         before_and_after.is_some_and(|(before, after)| raises_memory_limit(before, &after.resources))

@@ -76,11 +76,6 @@ pub fn obstacle(failure: &Failure) -> Obstacle {
     ObstacleKind::VARIANTS.iter().find(is_named).unwrap_or(&by_kind).because(&failure.message)
 }
 
-pub fn is_about_memory(failure: &Failure) -> bool {
-    use ObstacleKind::{MemoryInUse, MemoryLimitAddition, MemoryLimitDecrease};
-    matches!(obstacle(failure).kind, MemoryInUse | MemoryLimitAddition | MemoryLimitDecrease)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,6 +10,7 @@ use crate::api::delivery::{Delivery, Removal};
 use crate::api::policy::OnRemoval;
 use crate::api::target::Target;
 use crate::index::{IndexedWorkload, permission};
+use crate::model::reason::{Code, Reason};
 use crate::model::resources::Resource;
 use crate::model::time::{later_by, stored};
 use crate::reconcile::guard::Guarded;
@@ -28,10 +29,13 @@ pub fn choose<'a>(
     guarded: &'a Guarded,
     now: Timestamp,
 ) -> Option<RolloutGoal<'a>> {
-    if permission::exclusion(workload).is_some() {
-        return None;
+    if let Some(why) = permission::exclusion(workload) {
+        return relief_only(workload, resolved, guarded, why, now);
     }
-    let Some(target) = &guarded.target else { return to_baseline(workload, resolved, now) };
+    let Some(target) = &guarded.target else {
+        let why = Code::NoRecommendation.because("the workload has no target");
+        return to_baseline(workload, resolved, now).or_else(|| relief_only(workload, resolved, guarded, why, now));
+    };
     let mut delivery = circuit_breaker::delivery_for(workload.delivery(), &target.id, now);
     if workload.open_request().is_some() {
         delivery.repatched = None;
@@ -44,6 +48,25 @@ pub fn choose<'a>(
         (Cow::Borrowed(&resolved.settings), hold)
     };
     Some(RolloutGoal { target: Cow::Borrowed(target), settings, hold, delivery })
+}
+
+/// Goes on undoing a decrease that has failed, where snug does nothing else.
+fn relief_only<'a>(
+    workload: &IndexedWorkload<'_>,
+    resolved: &'a Resolved<'_>,
+    guarded: &'a Guarded,
+    why: Reason,
+    now: Timestamp,
+) -> Option<RolloutGoal<'a>> {
+    guarded.record.floors.first()?;
+    let target = guarded.target.as_ref().map_or_else(Cow::default, Cow::Borrowed);
+    let delivery = Delivery { removal: None, ..circuit_breaker::delivery_for(workload.delivery(), &target.id, now) };
+    Some(RolloutGoal {
+        target,
+        settings: Cow::Borrowed(&resolved.settings),
+        hold: Some(Hold::ReliefOnly(why)),
+        delivery,
+    })
 }
 
 /// Takes Pods back to their baseline, for `snug restore` or because their AutoscalingPolicy has gone.

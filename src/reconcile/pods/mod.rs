@@ -2,9 +2,11 @@
 //!
 //! - `goal`: what Pods are brought to, which is the target or their baseline.
 //! - `resize`: the next step in place for each Pod. `failure` reads a resize that did not work.
+//! - `relief`: what a Pod is owed because its size has done harm, which no method or hold keeps from it.
 //! - `replace`: the gentlest disruption, for a Pod that needs more than a resize.
 //! - `template`: the other way to deliver a target, under `PatchImmediateRollout`.
-//! - `crash_loop`: the eviction of a Pod that is down at the wrong size.
+//! - `rescue`: the replacement of a Pod that is down at a size that has done harm.
+//! - `crash_loop`: the eviction of a Pod that is down at any other wrong size.
 //! - `gates` and `proof`: what every disruption must pass first.
 //! - `circuit_breaker`: follows up the workload's one disruption, and stops them when they do not help.
 
@@ -16,7 +18,9 @@ mod gates;
 mod goal;
 mod plan;
 mod proof;
+mod relief;
 mod replace;
+mod rescue;
 mod resize;
 mod state;
 mod template;
@@ -32,6 +36,7 @@ pub use self::state::{Blocker, Hold, PodProgress, PodState, Shortfall};
 use super::guard::{Canary, Guarded};
 use super::inputs::{InputRequest, Inputs};
 use crate::api::delivery::Delivery;
+use crate::api::pod_records::{Attempt, PodRecord};
 use crate::index::{IndexedWorkload, OwnPod};
 use crate::model::reason::Reason;
 use crate::model::resources::Sizes;
@@ -72,13 +77,20 @@ pub fn plan<'a>(
         Err(problem) => PodsOutcome::Unreadable(problem),
         Ok(constraints) => {
             let RolloutGoal { target, settings, hold, delivery } = &goal;
-            let context =
-                Context { workload, target, constraints: &constraints, settings, hold: hold.as_ref(), inputs };
+            let context = Context {
+                workload,
+                target,
+                guard: &guarded.record,
+                constraints: &constraints,
+                settings,
+                hold: hold.as_ref(),
+                inputs,
+            };
             let canary = guarded.canary.as_ref().map(|canary| (canary, resolved.settings.for_canary()));
             PodsOutcome::Planned(plan_steps(&context, workload.pods(), canary, delivery.clone())?.into())
         }
     };
-    Ok(Pods { to_baseline: goal.target.is_baseline(), outcome })
+    Ok(Pods { to_baseline: goal.target.is_baseline() && !matches!(goal.hold, Some(Hold::ReliefOnly(_))), outcome })
 }
 
 fn plan_steps<'a>(
@@ -91,6 +103,7 @@ fn plan_steps<'a>(
     let plan_pod = |own: OwnPod<'a>| {
         let own = OwnPod { outgoing: own.outgoing && !is_left_behind(context, own.pod), ..own };
         match (&wanted_template, &canary) {
+            (Some(_), _) if is_being_relieved(context, own.pod) => resize::plan_pod(context, own),
             (Some(wanted), _) => template::plan_pod(context, wanted, own),
             (None, Some((canary, settings))) if canary.is(own.pod) => plan_canary(context, canary, settings, own),
             (None, _) => resize::plan_pod(context, own),
@@ -99,10 +112,13 @@ fn plan_steps<'a>(
     let pods: Vec<PodPlan<'a>> = pods.into_iter().filter(|own| !own.pod.terminating).map(plan_pod).collect();
     require_usage(&pods, context.inputs)?;
 
+    let is_canary = |plan: &&PodPlan<'_>| canary.as_ref().is_some_and(|(canary, _)| canary.is(plan.pod));
+    let canary_is_too_large = pods.iter().filter(is_canary).any(|plan| plan.is_too_large);
     let soaking = canary.map(|(canary, _)| Shortfall::Soaking(canary.progress.clone()));
-    let mut plan = PodsPlan::new(pods, delivery, soaking);
+    let mut plan = PodsPlan::new(pods, Delivery { canary_is_too_large, ..delivery }, soaking);
     circuit_breaker::follow_up(&mut plan, context.workload.object, context.now());
     throttle_resizes(&mut plan, context.inputs.resize_tokens);
+    rescue::next_pod(context, &mut plan)?;
     crash_loop::evict(context, &mut plan, wanted_template.as_ref())?;
     if !plan.disrupts {
         match &wanted_template {
@@ -113,6 +129,13 @@ fn plan_steps<'a>(
     plan.delivery.reached |= plan.is_done();
     plan.recheck = next_recheck(&plan, context.now());
     Ok(plan)
+}
+
+/// Under `PatchImmediateRollout`, relief is all that snug resizes a Pod for.
+fn is_being_relieved(context: &Context<'_>, pod: &RunningPod) -> bool {
+    pod.annotations.contains_key(Attempt::KEY)
+        || relief::owed(context, pod).is_some()
+        || relief::may_be_below_a_floor(context, pod)
 }
 
 /// Whether a restored template's controller will never replace this Pod, so that snug has to bring it back.

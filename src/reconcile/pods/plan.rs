@@ -35,6 +35,8 @@ pub struct PodPlan<'a> {
     pub(super) restart: Option<Step>,
     /// Whether the plan could change once the Pod's memory in use is known.
     pub(super) needs_usage: bool,
+    /// Whether the Pod is known to use too much memory for the limit that it is due.
+    pub(super) is_too_large: bool,
     pub(super) recheck: Option<Timestamp>,
 }
 
@@ -62,7 +64,11 @@ pub struct PlannedDisruption {
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Evict(PodRef),
-    Roll { restarted_at: String },
+    /// Ends a Pod that is down and that a disruption budget lets nobody evict, by giving it a deadline that has passed.
+    Expire(PodRef),
+    Roll {
+        restarted_at: String,
+    },
     Patch(TemplatePatch),
 }
 
@@ -126,7 +132,7 @@ impl<'a> PodsPlan<'a> {
         let delivery = &self.delivery;
         delivery.misses > 0
             || delivery.pending.as_ref().is_some_and(|last| last.target != delivery.target)
-            || self.running_pods().flat_map(|pod| &pod.statuses).any(|status| status.is_down_by_oom)
+            || self.running_pods().flat_map(|pod| &pod.statuses).any(|status| status.is_down_by_oom())
     }
 
     /// Whether a disruption is on record and has not shown in the cluster yet.
@@ -137,7 +143,16 @@ impl<'a> PodsPlan<'a> {
 
 impl<'a> PodPlan<'a> {
     pub(super) fn new(pod: &'a RunningPod, state: PodState) -> Self {
-        Self { pod, state, step: None, deadline: None, restart: None, needs_usage: false, recheck: None }
+        Self {
+            pod,
+            state,
+            step: None,
+            deadline: None,
+            restart: None,
+            needs_usage: false,
+            is_too_large: false,
+            recheck: None,
+        }
     }
 
     /// The sizes that this reconcile sends the Pod to.

@@ -6,10 +6,9 @@ use super::context::Context;
 use super::plan::PodsPlan;
 use super::state::Blocker;
 use crate::index::originals;
-use crate::model::placement::Node;
 use crate::model::pod::Pod;
 use crate::model::quantity::Quantity;
-use crate::model::resources::{Field, Resource, Resources};
+use crate::model::resources::{Amounts, Field, Resources};
 use crate::model::running::RunningPod;
 use crate::model::workload::WorkloadKind;
 use crate::reconcile::boost;
@@ -47,7 +46,7 @@ pub fn rollout_would_fit(
     plan: &PodsPlan<'_>,
     replacement: impl Fn(&RunningPod) -> Pod,
 ) -> Result<(), Blocker> {
-    let mut pods = plan.running_pods().take(if context.constraints.is_daemon { usize::MAX } else { 1 });
+    let mut pods = plan.running_pods().take(if context.constraints.daemon_share.is_some() { usize::MAX } else { 1 });
     pods.try_for_each(|pod| {
         // A surge Pod has to fit while the old one is still there.
         let freed = if context.must_surge() { Resources::default() } else { pod.spec.footprint() };
@@ -91,28 +90,25 @@ fn fits_quotas(context: &Context<'_>, replacement: &Pod, freed: Resources) -> Re
 
 fn fits_a_node(context: &Context<'_>, pod: &RunningPod, replacement: &Pod, freed: Resources) -> bool {
     let Context { workload, constraints, .. } = context;
-    let nodes_come_on_demand = !constraints.largest_node.is_empty() && !constraints.is_daemon;
+    let is_daemon = constraints.daemon_share.is_some();
+    let placement = &replacement.placement;
+    let nodes_come_on_demand = !constraints.largest_node.is_empty() && !is_daemon;
     // A Pod with no node has nothing to lose.
-    if nodes_come_on_demand || pod.node.is_none() {
-        return true;
-    }
-    // snug does not know where a volume can go, only where it is.
-    let is_tied_to_node = workload.object.has_claim_templates || workload.exclusive_claim().is_some();
+    let Some(home) = pod.node.as_ref().filter(|_| !nodes_come_on_demand) else { return true };
+    let must_stay = is_daemon || workload.is_tied_to_its_nodes() || workload.template().placement.node_name.is_some();
+    let siblings = if placement.is_one_per_node { workload.pods() } else { Vec::new() };
     // Admission trims a boost to the quota's headroom, but not to a node's.
     let wanted = boost::while_starting(workload, replacement, &constraints.lasting(), context.now()).footprint();
-    let has_room = |node: &Node| {
-        let is_home = pod.node.as_ref() == Some(&node.name);
-        let is_usable = if constraints.is_daemon {
-            is_home
-        } else {
-            replacement.placement.allows_now(node) && (is_home || !is_tied_to_node)
+    constraints.nodes.values().any(|node| {
+        let is_home = node.name == *home;
+        let may_move_there = || {
+            !must_stay
+                && constraints.nodes.get(home).is_none_or(|home| placement.shares_topology(home, node))
+                && siblings.iter().all(|own| own.pod.node.as_ref() != Some(&node.name))
         };
-        is_usable
-            && Resource::ALL.into_iter().all(|resource| {
-                let freed = if is_home { freed.or_zero(resource.request()) } else { Quantity::ZERO };
-                let free = workload.nodes().free(node, resource);
-                free.is_none_or(|free| wanted.or_zero(resource.request()) <= free + freed)
-            })
-    };
-    constraints.nodes.values().any(has_room)
+        let freed = if is_home { freed.requests } else { Amounts::default() };
+        (is_home || may_move_there())
+            && (is_daemon || placement.allows_now(node))
+            && workload.nodes().occupancy.has_room(node, wanted.requests, freed)
+    })
 }

@@ -64,6 +64,8 @@ pub enum Hold {
     InvalidSettings(Reason),
     /// Auto-deploy is off or the policy's window is closed, so only `snug apply` starts a change.
     Manual(Reason),
+    /// snug has no target for the workload, or stays away from it.
+    ReliefOnly(Reason),
 }
 
 /// Why a disruption does not go ahead.
@@ -154,6 +156,14 @@ impl PodState {
             }
             Self::Blocked { blocker, .. } => blocker.warns(),
             _ => false,
+        }
+    }
+
+    /// Whether the Pod is down and due to be replaced, even if something holds that back.
+    pub fn is_crash_looping(&self) -> bool {
+        match self {
+            Self::Blocked { cause, .. } => cause.is_crash_looping(),
+            state => matches!(state, Self::CrashLooping(_)),
         }
     }
 

@@ -9,7 +9,7 @@ use super::context::Context;
 use super::plan::{Action, ContainerPatch, PlannedDisruption, PodPlan, PodsPlan, TemplatePatch, Wait};
 use super::resize::state_at_right_spec;
 use super::state::{Blocker, PodState, Shortfall};
-use super::{circuit_breaker, gates, proof};
+use super::{circuit_breaker, gates, proof, relief};
 use crate::api::delivery::{DisruptionKind, Repatched};
 use crate::api::keys::MANAGER;
 use crate::api::pod_records::Originals;
@@ -19,7 +19,7 @@ use crate::model::resources::{Field, Resources, describe_changes};
 use crate::model::time::{doubling, earliest, later_by, stored};
 use crate::model::updates::{Ownership, Strategy};
 use crate::model::workload::WorkloadKind;
-use crate::reconcile::inputs::InputRequest;
+use crate::reconcile::inputs::{InputRequest, PrecheckFailure};
 use crate::settings::cluster::ReconciliationMode;
 use crate::sizing::in_place::{memory_in_use, tightens_memory};
 use crate::sizing::{lasting_size, to_write};
@@ -76,7 +76,14 @@ pub fn patch(context: &Context<'_>, plan: &mut PodsPlan<'_>, wanted: &Pod) -> Re
         Err(wait) => Err(wait),
         Ok(()) if !replaces_pods => check_quiet_patch(plan).map_err(Wait::from),
         Ok(()) => match check_rollout(context, plan, wanted) {
-            Ok(()) => gates::precheck(context, plan, None)?,
+            // The webhook has no part in a patched template's Pods.
+            Ok(()) => gates::precheck(context, plan, None)?.or_else(|wait| match wait.blocker {
+                Blocker::Precheck(PrecheckFailure::WebhookUnreachable(_)) if is_rescue(context, plan) => {
+                    plan.disrupts = true;
+                    Ok(())
+                }
+                _ => Err(wait),
+            }),
             Err(wait) => Err(wait),
         },
     };
@@ -100,6 +107,9 @@ fn changes(context: &Context<'_>, wanted: &Pod) -> String {
 fn check_template(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> Result<(), Wait> {
     let workload = context.workload.object;
     let record = originals::record_in(workload).map_err(|error| Blocker::Unreadable(error.to_string()))?;
+    if relief::is_owed_to_template(context) {
+        return Ok(());
+    }
     if let Some(hold) = context.hold {
         return Err(Blocker::Held(hold.clone()).into());
     }
@@ -124,18 +134,31 @@ fn check_quiet_patch(plan: &PodsPlan<'_>) -> Result<(), Blocker> {
 /// Checks a patch that starts a rollout.
 fn check_rollout(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> Result<(), Wait> {
     let is_up = plan.running_pods().any(|pod| pod.ready);
-    let is_broken = plan.may_be_broken_by_size();
+    let is_broken = plan.may_be_broken_by_size() || is_rescue(context, plan);
     if is_up && !context.settings.allow_downtime {
         gates::rollout_keeps_a_pod(context)?;
     }
-    gates::every_pod_may_stop(plan)?;
-    gates::routine_disruption(context, plan, is_broken)?;
+    if !is_rescue(context, plan) {
+        gates::every_pod_may_stop(plan)?;
+        gates::routine_disruption(context, plan, is_broken)?;
+    } else if plan.has_unseen_disruption() {
+        return Err(circuit_breaker::recent_refusal(&plan.delivery).unwrap_or(Blocker::PatchUnderWay).into());
+    } else if !is_up || context.must_surge() {
+        // The rollout can trade no ready Pod for one that does not fit.
+        return Ok(());
+    }
     if is_up && (!is_broken || would_stop_the_last_ready_pod(context, plan)) {
         gates::all_replicas_available(context, plan)?;
     }
     let sizes = context.workload.defaulted(wanted).sizes();
     let fit = proof::rollout_would_fit(context, plan, |pod| pod.spec.with_sizes(&sizes));
     fit.map_err(|no_room| no_room.until(later_by(context.now(), proof::ROOM_RECHECK_INTERVAL)))
+}
+
+/// Whether the patch takes the template off a size that has done harm, while some Pod is down.
+fn is_rescue(context: &Context<'_>, plan: &PodsPlan<'_>) -> bool {
+    let ready = plan.running_pods().filter(|pod| pod.ready).count();
+    ready < plan.pods.len().max(context.workload.replicas() as usize) && relief::is_owed_to_template(context)
 }
 
 /// A StatefulSet may work down from its highest ordinal without looking at the lower ones.

@@ -82,7 +82,12 @@ fn readiness(results: &StageResults<'_>) -> Result<Reason, Reason> {
     let at_target = match &results.pods.outcome {
         PodsOutcome::LeftAlone => return is_sized,
         PodsOutcome::Unreadable(problem) => return Err(problem.clone()),
-        PodsOutcome::Planned(plan) => pods::readiness(plan)?,
+        PodsOutcome::Planned(plan) => match &results.health.failure {
+            Some(failure) if !results.pods.to_baseline && !pods::replaces_a_failing_pod(plan) => {
+                return Err(failure.clone());
+            }
+            _ => pods::readiness(plan)?,
+        },
     };
     if !results.pods.to_baseline {
         Ok(at_target)

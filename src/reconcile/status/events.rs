@@ -18,7 +18,9 @@ pub fn list(results: &StageResults<'_>, status: &SizingStatus) -> Vec<Event> {
     events.extend(changes::of_target(results).map(Event::normal));
     events.extend(desired.guarded.events.iter().cloned());
     events.extend(status.reasons.iter().filter_map(|note| for_note(note, previous)));
-    let ready_is_about_pods = results.pods_have_a_goal() && results.resolved.errors.is_empty();
+    let ready_is_about_pods = results.pods_have_a_goal()
+        && results.resolved.errors.is_empty()
+        && (results.health.failure.is_none() || results.pods.plan().is_some_and(pods::replaces_a_failing_pod));
     let ready_warns = ready_is_about_pods && results.pods.plan().is_some_and(pods::readiness_warns);
     events.extend(status.conditions.iter().filter_map(|condition| for_condition(condition, previous, ready_warns)));
     events
@@ -31,7 +33,7 @@ fn for_note(note: &Note, previous: &SizingStatus) -> Option<Event> {
     }
     let warning = match note.reason.parse() {
         // The stages that make these notes have published Events of their own.
-        Ok(BumpedUp | BumpUpAtCeiling | Soaking | Watching | BackingOff) => return None,
+        Ok(BumpedUp | BumpUpAtCeiling | Soaking | Watching | BackingOff | IncreaseBackedOut) => return None,
         Ok(UnknownSetting | UnsupportedSetting | Unreadable | BumpUpLimited | GuardConditionUnknown) => true,
         _ => false,
     };

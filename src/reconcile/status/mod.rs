@@ -1,6 +1,7 @@
 //! The status stage, and the one exit at which states become reasons.
 //!
 //! - `sizing`: the Sizing's status, with its `conditions`, its tally of `pods` and its list of `changes`.
+//! - `health`: whether Pods are failing, which keeps a workload from being `Ready`.
 //! - `reasons`: the code and the words for each state of a Pod.
 //! - `events`: the Events that a change of status calls for.
 //! - `read_back`: reads a saved status back, for those who have nothing else to go by.
@@ -8,6 +9,7 @@
 mod changes;
 mod conditions;
 mod events;
+pub mod health;
 mod pods;
 pub mod read_back;
 pub mod reasons;
@@ -18,6 +20,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 pub use self::changes::MAX_CHANGES;
+use self::health::Health;
 use self::results::StageResults;
 use super::autoscalers::Autoscalers;
 use super::conditions::Conditions;
@@ -73,11 +76,12 @@ pub fn update(
     desired: &DesiredState,
     pods: &Pods<'_>,
     autoscalers: &Autoscalers,
+    health: &Health,
     now: Timestamp,
 ) -> Option<SizingWrite> {
     let blank = SizingStatus::default();
     let previous = workload.status().unwrap_or(&blank);
-    let results = StageResults { workload, resolved, desired, pods, autoscalers, previous, now };
+    let results = StageResults { workload, resolved, desired, pods, autoscalers, health, previous, now };
     let status = sizing::status(&results);
     if status == *previous {
         return None;

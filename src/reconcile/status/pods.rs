@@ -40,9 +40,14 @@ fn mean_requests<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> SmallMap<Amo
     all.into_iter().map(|(name, each)| (name, Amounts::from_fn(|resource| mean(&each, resource)))).collect()
 }
 
-/// Picks the Pod that the `Ready` condition speaks of. One that is stuck comes before one that is on its way.
+/// Picks the Pod that the `Ready` condition speaks of: one that is down, then one that is stuck, then one on its way.
 fn reported_pod<'a>(plan: &'a PodsPlan<'a>) -> Option<&'a PodPlan<'a>> {
-    plan.off_target().find(|pod| pod.state.progress() == PodProgress::Stuck).or_else(|| plan.off_target().next())
+    plan.off_target().min_by_key(|pod| (!pod.state.is_crash_looping(), pod.state.progress() != PodProgress::Stuck))
+}
+
+/// Whether [`readiness`] names a failing Pod itself, with what snug does about it.
+pub fn replaces_a_failing_pod(plan: &PodsPlan<'_>) -> bool {
+    plan.pods.iter().any(|pod| pod.state.is_crash_looping())
 }
 
 /// Whether what the `Ready` condition reports calls for a warning Event.

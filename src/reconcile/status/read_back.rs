@@ -22,7 +22,7 @@ pub fn is_progress(code: Code) -> bool {
 }
 
 /// The reasons of a `Ready` condition whose state calls for a warning.
-pub const OBSTACLES: [Code; 18] = [
+pub const OBSTACLES: [Code; 19] = [
     Code::RestartRequired,
     Code::ResizeUnsupported,
     Code::PodNotResizable,
@@ -33,6 +33,7 @@ pub const OBSTACLES: [Code; 18] = [
     Code::ResourceMemoryLimitCannotBeDecreased,
     Code::MemoryInUse,
     Code::JVMHeapDrift,
+    Code::RuntimeCeiling,
     Code::Overwritten,
     Code::WebhookUnreachable,
     Code::DisruptionBudget,

@@ -135,7 +135,7 @@ fn for_precheck(failure: &PrecheckFailure) -> Reason {
 }
 
 fn for_hold(hold: &Hold) -> Reason {
-    let (Hold::Suspended(why) | Hold::InvalidSettings(why) | Hold::Manual(why)) = hold;
+    let (Hold::Suspended(why) | Hold::InvalidSettings(why) | Hold::Manual(why) | Hold::ReliefOnly(why)) = hold;
     why.clone()
 }
 
@@ -152,7 +152,7 @@ pub fn for_shortfall(shortfall: &Shortfall) -> Reason {
 /// Words the Event for a disruption.
 pub fn for_disruption(PlannedDisruption { action, pod, cause }: &PlannedDisruption) -> Reason {
     let code = match action {
-        Action::Evict(_) => Code::Evicted,
+        Action::Evict(_) | Action::Expire(_) => Code::Evicted,
         Action::Roll { .. } => Code::RolledOut,
         Action::Patch(_) => Code::TemplatePatched,
     };

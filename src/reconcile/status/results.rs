@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::health::Health;
 use crate::api::delivery::Delivery;
 use crate::api::sizing::{RecommenderStatus, SizingStatus};
 use crate::index::IndexedWorkload;
@@ -16,6 +17,7 @@ pub struct StageResults<'a> {
     pub desired: &'a DesiredState,
     pub pods: &'a Pods<'a>,
     pub autoscalers: &'a Autoscalers,
+    pub health: &'a Health,
     /// The stored status, which is blank before the first write.
     pub previous: &'a SizingStatus,
     pub now: Timestamp,

@@ -6,6 +6,7 @@ use super::{goal, heaps, step};
 use crate::api::target::{JvmTarget, StepStart, Target};
 use crate::index::runtime::is_labelled_no_jvm;
 use crate::index::{IndexedWorkload, Recommendation};
+use crate::model::limit_policy::LimitRules;
 use crate::model::resources::{Field, Resources, Sizes};
 use crate::model::time::stored;
 use crate::settings::{Method, Settings};
@@ -25,6 +26,7 @@ impl Derivation<'_> {
     pub fn adopt(&self, recommendation: &Recommendation, sizes: &Sizes, new_step: bool) -> Target {
         let basis = Target {
             recommendation: recommendation.origin.clone(),
+            computed: recommendation.is_own,
             recommended: sizes.clone(),
             approved_against: most_asked_for(self.workload),
             jvm: heaps::basis(self.workload, recommendation),
@@ -36,7 +38,12 @@ impl Derivation<'_> {
     /// Works the same Recommendation out again, under the settings as they are now.
     pub fn revise(&self, last: &Target, new_step: bool) -> Target {
         let revised = self.derive(last.clone(), &self.present(false), new_step);
-        let is_same = revised.containers == last.containers && revised.limits == last.limits && revised.jvm == last.jvm;
+        let chosen = |target: &Target, name: &String| LimitRules {
+            whole_cores: false,
+            ..target.limits.get(name).copied().unwrap_or_default()
+        };
+        let has_same_limits = last.containers.keys().all(|name| chosen(&revised, name) == chosen(last, name));
+        let is_same = revised.containers == last.containers && has_same_limits && revised.jvm == last.jvm;
         Target { request: if is_same { last.request.clone() } else { None }, ..revised }
     }
 
@@ -76,6 +83,13 @@ impl Derivation<'_> {
         let under_way = if new_step { None } else { self.last.and_then(|last| last.step.as_ref()) };
         let at = under_way.map_or(stored(self.now), |step| step.at.clone());
         let step = step::limit(&mut goal, present, under_way.map(|step| &step.from), self.settings);
+        // A step that the guard holds with no end in sight is not a new one, or each tick would be a write for ever.
+        let is_withheld = self
+            .workload
+            .guard()
+            .is_some_and(|guard| guard.approved.is_some() && (guard.soak.is_some() || !guard.floors.is_empty()));
+        let unmoved = self.last.filter(|last| is_withheld && last.containers == goal.containers);
+        let at = unmoved.and_then(|last| last.step.as_ref()).map_or(at, |step| step.at.clone());
         let step = StepStart { at, from: step.from, has_more: Some(step.has_more) };
         let heaps = bounded.settle(&basis.jvm, self.last, &unstepped, &mut goal);
         let exempt = goal.containers.keys().filter(|name| is_labelled_no_jvm(self.workload, name)).cloned().collect();

@@ -15,6 +15,7 @@ mod gates;
 mod goal;
 mod heaps;
 mod step;
+mod whole_cores;
 
 use jiff::Timestamp;
 
@@ -113,7 +114,8 @@ fn follow_recommendation(derivation: &Derivation<'_>, resolved: &Resolved<'_>) -
     Ok(derivation.adopt(recommendation, sizes, (is_due || !is_stepping) && derivation.step_has_been_tried()))
 }
 
-/// Adds what does not come from a Recommendation: how the target is delivered, and its share of any quota.
+/// Adds what does not come from a Recommendation: whole cores, how the target is delivered, and its share of any
+/// quota.
 fn complete(
     workload: &IndexedWorkload<'_>,
     resolved: &Resolved<'_>,
@@ -121,6 +123,7 @@ fn complete(
     last: Option<&Target>,
 ) -> Target {
     autoscalers::keep_safe(workload, &resolved.settings, &mut target.containers);
+    whole_cores::mark(workload, &resolved.settings, &mut target, last);
     let may_switch_method = resolved.manual().is_none() || workload.open_request().is_some();
     let in_template = match last {
         Some(last) if !may_switch_method => last.in_template,

@@ -156,7 +156,7 @@ impl<'a> Replay<'a> {
             }
         }
         let recheck = desired.recheck;
-        self.index.assume(&self.id, desired.guarded.target, desired.guarded.record);
+        self.index.assume(&self.id, desired.into_status());
         Ok(recheck)
     }
 

@@ -52,7 +52,10 @@ struct PlannedContainer {
 impl OfflinePlan {
     pub fn new(mut index: Index, now: Timestamp) -> Self {
         let mut plan = Self::default();
-        for id in index.affected(&Requeue::Cluster) {
+        let mut ids = index.affected(&Requeue::Cluster);
+        // DaemonSets go first, since what they are given decides the room that nodes have for the rest.
+        ids.sort_by_key(|id| id.workload.kind != WorkloadKind::DaemonSet);
+        for id in ids {
             let Some(workload) = index.workload(&id).filter(|workload| !workload.is_parent_cr()) else { continue };
             let resolved = workload.resolve(now);
             let desired = desired_state(&workload, &resolved, now);
@@ -61,8 +64,9 @@ impl OfflinePlan {
             );
             plan.workloads.push(PlannedWorkload::new(&id, &workload, &desired, &resolved.errors));
             // Each approval takes quota from those after it, as it would in a cluster.
-            index.assume(&id, desired.guarded.target, desired.guarded.record);
+            index.assume(&id, desired.into_status());
         }
+        plan.workloads.sort_by(|a, b| (&a.namespace, &a.kind, &a.name).cmp(&(&b.namespace, &b.kind, &b.name)));
         plan
     }
 }

@@ -11,6 +11,7 @@ mod export;
 mod guard;
 mod helpers;
 mod horizontal;
+mod increases;
 pub mod injector;
 mod leadership;
 mod mcp;

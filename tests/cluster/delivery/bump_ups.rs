@@ -93,13 +93,14 @@ fn a_container_that_uses_more_than_its_request_on_a_stalling_node_is_bumped_once
     let scene = Scene::start("pressed", web);
 
     // Under cgroup v1 a kubelet reports no CPU stalls, so Pods' calls to the kubelet are redirected to a stand-in that
-    // adds stalls to the real response.
+    // adds stalls to the real response, and makes the node busy.
     let with_stalls = async || {
         let real = || CLUSTER.get("Node", "lab/proxy/stats/summary?only_cpu_and_memory=true");
         let mut summary = tokio::task::spawn_blocking(real).await.unwrap();
         let stalls = &mut summary["node"]["cpu"]["psi"]["some"];
         assert_eq!(stalls["avg60"], 0);
         (stalls["avg10"], stalls["avg60"]) = (55.5.into(), 48.25.into());
+        summary["node"]["cpu"]["usageNanoCores"] = 1_000_000_000_000_u64.into();
         SERVED.fetch_add(1, Relaxed);
         summary.to_string()
     };

@@ -7,6 +7,7 @@ mod boosts;
 mod bump_ups;
 mod console;
 mod fallbacks;
+mod give_way;
 mod guard;
 mod jvm;
 mod kinds;

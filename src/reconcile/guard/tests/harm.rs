@@ -1,7 +1,6 @@
 use serde_json::json;
 
-use super::{HALF, Scene};
-use crate::model::guard_signals::Flags;
+use super::{HALF, Kubelet, Scene};
 
 const ALL_BACK: &str = "100m 100m 100m 100m 100m 100m";
 const ALL_HALVED: &str = "50m 50m 50m 50m 50m 50m";
@@ -10,7 +9,7 @@ const ALL_HALVED: &str = "50m 50m 50m 50m 50m 50m";
 fn each_harm_to_the_canary_reverts_it_and_no_other_pod_is_touched() {
     for (what, after) in [("kill", "0s"), ("restart", "20s"), ("unready", "20s")] {
         let mut scene = Scene::new(5, "");
-        scene.recommend(HALF).wait("1m").befall(what, "p0").befall("ready", "p0").wait(after);
+        scene.recommend(HALF).wait("1m").befall(what, "p0").wait(after).befall("ready", "p0");
         assert_eq!((scene.cpu(), scene.count("Reverted")), (ALL_BACK.into(), 1), "{what}");
         assert_eq!((scene.wait("5h59m").cpu(), scene.count("CanaryStarted")), (ALL_BACK.into(), 1), "{what}");
     }
@@ -78,6 +77,61 @@ fn harm_that_was_there_before_or_that_other_pods_share_is_not_blamed() {
 }
 
 #[test]
+fn one_failed_probe_is_no_harm_and_one_that_lasts_or_comes_back_is() {
+    let cases: [(usize, &[&str], usize); 9] = [
+        (1, &["unready", "3s", "ready", "10m"], 0),
+        (3, &["unready", "3s", "ready", "1m", "unready"], 1),
+        (3, &["unready", "3s", "ready", "6m", "unready", "3s", "ready"], 0),
+        (3, &["unready", "20s"], 1),
+        (10, &["unready", "30s", "ready", "10m"], 0),
+        (10, &["unready", "2m"], 1),
+        (10, &["restart", "3m", "10m", "10m"], 0),
+        (10, &["restart", "3m", "restart"], 1),
+        (10, &["kill"], 1),
+    ];
+    for (replicas, story, reverts) in cases {
+        let mut scene = Scene::new(replicas, "guard.soak: 0s");
+        scene.recommend(HALF).wait("1m");
+        for step in story {
+            if step.starts_with(char::is_numeric) {
+                scene.wait(step)
+            } else {
+                scene.befall(step, "p0")
+            };
+        }
+        assert_eq!(scene.count("Reverted"), reverts, "{replicas}: {story:?}");
+    }
+}
+
+#[test]
+fn a_wait_for_a_node_and_a_node_that_is_lost_are_no_harm() {
+    let mut scene = Scene::new(2, "guard.soak: 0s");
+    let created = scene.recommend(HALF).admit("p2").cluster.now;
+    let running = scene.pods["p2"]["status"].clone();
+    scene.report("p2", "{spec: {nodeName: null}, status: {phase: Pending, conditions: [], containerStatuses: []}}");
+    scene.wait("20m").report("p2", "spec: {nodeName: node}").wait("1m");
+    let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": created});
+    scene.edit_pod("p2", json!({"status": running}));
+    scene.edit_pod("p2", json!({"status": {"startTime": scene.cluster.now, "conditions": [unready]}}));
+    assert_eq!(scene.settle().wait("1m").befall("ready", "p2").count("Reverted"), 0);
+
+    let lost = "{kind: Node, metadata: {name: node}, spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}}";
+    scene.cluster.apply(crate::fixtures::yaml(lost));
+    assert_eq!(scene.befall("unready", "p0 p1 p2").wait("5m").count("Reverted"), 0);
+}
+
+#[test]
+fn a_revert_brings_memory_back_to_a_node_that_has_no_cpu_to_spare() {
+    let mut scene = Scene::new(1, "guard.soak: 0s");
+    scene.recommend("app 50m/- 50Mi/-").wait("1m").kubelet = Kubelet::OutOfCpu;
+    scene.befall("restart", "p0");
+    assert_eq!(
+        scene.pods["p0"]["status"]["containerStatuses"][0]["resources"]["requests"],
+        json!({"cpu": "50m", "memory": "100Mi"})
+    );
+}
+
+#[test]
 fn one_restart_in_a_large_workload_does_not_excuse_the_canary() {
     let mut scene = Scene::new(20, "");
     scene.befall("restart", "p7").wait("1m").recommend(HALF).wait("1m").befall("restart", "p0").wait("20s");
@@ -97,7 +151,7 @@ fn a_pod_that_is_starting_or_that_a_resize_restarts_is_given_time() {
     let now = starting.recommend(HALF).wait("1m").cluster.now;
     starting.edit_pod("p1", json!({"status": {"startTime": now}}));
     assert_eq!(starting.befall("unready", "p1").wait("9m").count("Reverted"), 0);
-    assert_eq!(starting.wait("1m").count("Reverted"), 1);
+    assert_eq!(starting.wait("1m").wait("20s").count("Reverted"), 1);
 
     for (method, reverts) in [("inplace", 0), ("WebhookHybridRollout", 1)] {
         let mut restarted = Scene::new(2, &format!("guard.soak: 0s, apply.method: {method}"));
@@ -187,25 +241,12 @@ fn a_limit_that_was_added_and_cannot_be_removed_is_lifted_to_the_node() {
 }
 
 #[test]
-fn throttling_and_a_policys_condition_count_if_they_are_new_and_not_shared() {
-    let throttled = |pods: &str| Flags {
-        throttled: pods.split_whitespace().map(|pod| (pod.into(), "app".into())).collect(),
-        ..Flags::default()
-    };
-    let alarmed = |pods: &[&str]| Flags { alarmed: pods.iter().map(|&pod| pod.into()).collect(), ..Flags::default() };
-    let cases = [
-        ([throttled(""), throttled("p0")], 1),
-        ([throttled("p0 p1"), throttled("p0")], 0),
-        ([throttled(""), throttled("p0 p1")], 0),
-        ([throttled(""), throttled("p1")], 0),
-        ([alarmed(&[]), alarmed(&[""])], 1),
-        ([alarmed(&[]), alarmed(&["p0"])], 1),
-        ([alarmed(&[""]), alarmed(&[""])], 0),
-        ([alarmed(&[]), alarmed(&["p0", "p2"])], 0),
-    ];
-    for (flags, reverts) in cases {
-        let mut scene =
-            Scene::new(3, "").under_policy("guard: {condition: errors > 0}, limitPolicies: {cpu: {keepRatio: true}}");
-        assert_eq!(scene.recommend(HALF).signal(Ok(flags.clone())).wait("20s").count("Reverted"), reverts, "{flags:?}");
+fn a_policys_condition_counts_if_it_is_new_and_not_shared() {
+    let cases: [([&[&str]; 2], usize); 4] =
+        [([&[], &[""]], 1), ([&[], &["p0"]], 1), ([&[""], &[""]], 0), ([&[], &["p0", "p2"]], 0)];
+    for (pods, reverts) in cases {
+        let alarms = pods.map(|pods| pods.iter().map(|&pod| pod.into()).collect());
+        let mut scene = Scene::new(3, "").under_policy("guard: {condition: errors > 0}");
+        assert_eq!(scene.recommend(HALF).signal(Ok(alarms)).wait("20s").count("Reverted"), reverts, "{pods:?}");
     }
 }

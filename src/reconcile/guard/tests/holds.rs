@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{HALF, Scene};
 use crate::fixtures::{later, owned_by, recommendation, spec};
-use crate::model::guard_signals::Flags;
+use crate::model::guard_signals::Alarms;
 
 impl Scene {
     /// Recommends a size as the recommender would, from usage up to now.
@@ -84,7 +84,7 @@ fn an_unknown_condition_holds_snugs_own_decrease_and_not_a_users() {
     assert!(written.recommend(HALF).signal(Err("it is down".into())).says("GuardConditionUnknown"));
     assert_eq!(written.wait("5m").cpu(), "50m 50m 50m");
     assert_eq!(own.compute(HALF).signal(Err("it is down".into())).wait("1h").cpu(), "50m 100m 100m");
-    assert_eq!(own.signal(Ok([Flags::default(), Flags::default()])).cpu(), "50m 50m 50m");
+    assert_eq!(own.signal(Ok([Alarms::new(), Alarms::new()])).cpu(), "50m 50m 50m");
 }
 
 #[test]

@@ -1,6 +1,9 @@
-use super::{HALF, Scene};
+use serde_json::json;
+
+use super::{HALF, Kubelet, Scene};
 use crate::fixtures::{deployment_id, later, quantity};
 use crate::model::resources::Amounts;
+use crate::reconcile::inputs::Inputs;
 
 #[test]
 fn a_decrease_goes_to_one_pod_and_to_the_rest_once_it_has_soaked() {
@@ -39,10 +42,63 @@ fn a_soak_starts_afresh_for_a_new_canary_or_a_smaller_size_and_not_for_a_larger(
 }
 
 #[test]
-fn the_only_pod_going_away_does_not_pass_the_soak() {
+fn nothing_that_happens_to_the_replicas_skips_the_soak() {
     let mut scene = Scene::new(1, "");
-    assert_eq!(scene.recommend(HALF).delete("p0").wait("9m").cpu(), "100m");
-    assert_eq!(scene.edit("spec: {replicas: 0}").cpu(), "50m");
+    assert_eq!(scene.recommend(HALF).delete("p0").wait("1h").cpu(), "100m");
+    assert_eq!(scene.edit("spec: {replicas: 0}").wait("100h").cpu(), "100m");
+    assert_eq!(scene.edit("spec: {replicas: 2}").create("p1").create("p2").cpu(), "50m 100m 100m");
+    assert_eq!(scene.wait("5m").cpu(), "50m 50m 50m");
+
+    let mut idle = Scene::new(0, "");
+    assert_eq!((idle.recommend(HALF).wait("1h").cpu(), idle.cluster.ready("web")), ("100m".into(), "Soaking".into()));
+}
+
+#[test]
+fn only_a_workload_that_is_new_and_has_never_run_starts_at_a_decrease() {
+    let cases = [("-1m", 1, 0, "50m"), ("-1m", 2, 0, "100m"), ("-1m", 1, 3, "100m"), ("-1h", 1, 0, "100m")];
+    for (age, generation, ready, expected) in cases {
+        let mut scene = Scene::new(0, "");
+        let metadata = json!({"creationTimestamp": later(age), "generation": generation});
+        scene.edit(&json!({"metadata": metadata, "status": {"readyReplicas": ready}}).to_string());
+        assert_eq!(scene.recommend(HALF).cpu(), expected, "{age} {generation} {ready}");
+    }
+}
+
+#[test]
+fn a_canary_that_waits_for_the_limiter_has_taken_no_harm() {
+    let mut scene = Scene::new(2, "");
+    scene.cluster.apply(crate::fixtures::recommendation("Deployment", "web", HALF));
+    for _ in 0..3 {
+        let inputs = Inputs { now: scene.cluster.now, ..Inputs::default() };
+        let plan = crate::reconcile::reconcile(&scene.cluster.index, &deployment_id("web"), &inputs).unwrap();
+        assert!(plan.is_throttled);
+        plan.sizing.iter().for_each(|write| scene.cluster.save("web", &write.status));
+        scene.cluster.wait("20m");
+    }
+    assert_eq!((scene.settle().wait("5m").cpu(), scene.count("Reverted")), ("50m 50m 50m".into(), 0));
+}
+
+#[test]
+fn a_resize_that_no_node_can_make_leaves_the_decrease_to_new_pods() {
+    for (replicas, tries) in [(1, 1), (5, 3)] {
+        let mut scene = Scene::new(replicas, "");
+        scene.kubelet = Kubelet::Refusing("Infeasible", "Resize is infeasible alongside the static Memory Manager");
+        scene.recommend(HALF);
+        assert_eq!(scene.cpu(), "100m ".repeat(replicas) + "50m");
+        assert_eq!([scene.count("CanaryStarted"), scene.count("Reverted")], [tries, 0]);
+    }
+}
+
+#[test]
+fn page_cache_in_the_way_of_a_limit_leaves_the_rest_to_soak_and_keeps_its_back_off() {
+    let mut scene = Scene::new(2, "");
+    scene.kubelet = Kubelet::KeepingMemoryLimits;
+    scene.recommend("app 50m/- 50Mi/200Mi").wait("2m");
+    assert_eq!([scene.cpu(), scene.amounts("/limits/memory")], ["50m 100m 100m", "400Mi 400Mi 400Mi"]);
+    scene.wait("5m").wait("2m");
+    assert_eq!([scene.cpu(), scene.amounts("/limits/memory")], ["50m 50m 50m", "400Mi 400Mi 200Mi"]);
+    let resizes = scene.resizes;
+    assert_eq!((scene.wait("2m").wait("20m").resizes, scene.count("Reverted")), (resizes, 0));
 }
 
 #[test]
@@ -53,7 +109,6 @@ fn there_is_no_soak_where_no_pod_can_be_resized() {
         (2, "apply.method: recreate", true),
         (2, "apply.method: PatchImmediateRollout", true),
         (2, "", false),
-        (0, "", true),
     ];
     for (replicas, settings, is_served) in cases {
         let mut scene = Scene::new(replicas, settings);

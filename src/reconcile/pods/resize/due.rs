@@ -7,12 +7,13 @@ use crate::index::originals::{self, raises_memory_limit};
 use crate::model::heap::Heap;
 use crate::model::pod::{Container, Pod};
 use crate::model::quantity::Quantity;
-use crate::model::resources::{Amounts, Field, Sizes, describe_changes};
+use crate::model::resources::{Field, Sizes, describe_changes};
 use crate::model::running::RunningPod;
 use crate::reconcile::pods::context::Context;
+use crate::reconcile::pods::relief;
 use crate::reconcile::pods::state::PodState;
 use crate::settings::Method;
-use crate::sizing::in_place::{InPlace, tightens_memory};
+use crate::sizing::in_place::InPlace;
 use crate::sizing::obstacle::{Obstacle, ObstacleKind};
 use crate::sizing::size;
 
@@ -23,21 +24,23 @@ pub enum Due {
     Stay(PodState),
 }
 
-/// Also returns whether the answer depends on how much memory is in use.
-pub fn find(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<&Boost>) -> (Due, bool) {
+/// Also returns the Pod that the answer leads to, which a memory limit may keep it short of.
+pub fn find(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<&Boost>) -> (Due, Option<Pod>) {
+    if let Some(step) = relief::next_step(context, own.pod, &in_place(context, own.pod)) {
+        let sizes = step.sizes();
+        let is_sent = sizes == own.pod.spec.sizes();
+        return (if is_sent { Due::Stay(state_at_right_spec(own.pod)) } else { Due::Resize(sizes) }, Some(step));
+    }
     match wanted(context, own, original, boost) {
-        Err(state) => (Due::Stay(state), false),
-        Ok(wanted) => {
-            let mut pairs = own.pod.spec.containers.iter().zip(&wanted.containers);
-            (way_to(context, own.pod, &wanted), pairs.any(|(now, then)| tightens_memory(now, then)))
-        }
+        Err(state) => (Due::Stay(state), None),
+        Ok(wanted) => (way_to(context, own.pod, &wanted), Some(wanted)),
     }
 }
 
 /// The rules for resizing this Pod with no restart.
 pub fn in_place<'a>(context: &Context<'a>, pod: &RunningPod) -> InPlace<'a> {
     let rules = InPlace::without_restart(context.workload.resize_support(), context.constraints);
-    InPlace { usage: context.usage_of(pod), ..rules }
+    InPlace { usage: context.usage_of(pod), target: pod.node.as_ref().map(|_| context.target), ..rules }
 }
 
 /// The state of a Pod whose spec is what it should be.
@@ -61,7 +64,10 @@ fn wanted(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<
     }
     let steady = originals::unboosted(&pod.spec, boost);
     let mut sized = size(original, context.target, context.constraints, Some(&steady));
-    let wanted = match sized.pod {
+    let safe = |sized: Pod| {
+        relief::within_room(context, original, &relief::above_floors(context, original, &sized), pod.node.as_ref())
+    };
+    let wanted = match sized.pod.map(safe) {
         Some(wanted) if steady.differs_from(&wanted) => wanted,
         _ if has_no_named_container(context.target, pod)
             && let Some(why) = sized.reasons.pop() =>
@@ -122,7 +128,13 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
             _ => PodState::NeedsReplacement(describe_changes(&current.sizes(), &wanted.sizes())),
         });
     }
-    let reachable = rules.toward(current, &with_limits_lifted(context, pod, wanted.clone()));
+    let reachable = if context.guard.reverting {
+        let lifted = relief::with_limits_lifted(context, pod, wanted.clone());
+        relief::first_step(&rules, &relief::assured(pod), &lifted)
+            .map_or_else(|| rules.toward(current, &lifted), |step| step.sizes())
+    } else {
+        rules.toward(current, wanted)
+    };
     let can_move = reachable != current.sizes();
     match obstacle {
         Some(obstacle) if !can_move && (obstacle.kind != ObstacleKind::RestartRequired || method == Method::Hybrid) => {
@@ -136,20 +148,6 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
             Due::Stay(PodState::Obstructed(obstacle))
         }
     }
-}
-
-/// A running Pod cannot lose a limit, so a revert raises a limit that the decrease added to all that the node has.
-fn with_limits_lifted(context: &Context<'_>, pod: &RunningPod, mut wanted: Pod) -> Pod {
-    let is_reverting = context.workload.guard().is_some_and(|guard| guard.reverting);
-    if is_reverting && let Some(node) = pod.node.as_ref().and_then(|node| context.constraints.nodes.get(node)) {
-        for (then, now) in wanted.containers.iter_mut().zip(&pod.spec.containers) {
-            let lifted = Amounts::from_fn(|resource| {
-                Some(now.resources.limits[resource]?.within(node.allocatable[resource], None))
-            });
-            then.resources.limits = then.resources.limits.or(lifted);
-        }
-    }
-    wanted
 }
 
 /// Takes only the raises of memory limits from a change, because a boosted Pod cannot wait for those.
@@ -172,7 +170,7 @@ fn container_down<'a>(pod: &'a RunningPod, wanted: &Pod) -> Option<&'a String> {
     let answers_a_kill = pod.spec.containers.iter().zip(&wanted.containers).any(|(now, then)| {
         let gains = raises_memory_limit(&now.resources, &then.resources)
             || then.resources.requests.memory > now.resources.requests.memory;
-        gains && pod.status(&now.name).is_some_and(|status| status.is_down_by_oom)
+        gains && pod.status(&now.name).is_some_and(|status| status.is_down_by_oom())
     });
     if answers_a_kill { None } else { pod.down().map(|status| &status.name) }
 }

@@ -17,13 +17,15 @@ use crate::api::pod_records::{Attempt, Failure, FailureKind, Originals};
 use crate::index::OwnPod;
 use crate::index::originals::{self, raises_memory_limit, record_on};
 use crate::model::pod::Pod;
-use crate::model::resources::{Resource, Sizes, describe_changes};
+use crate::model::resources::{Resource, Sizes, describe_changes, differences};
 use crate::model::running::{Progress, RunningPod};
 use crate::model::time::{earlier_by, later_by};
-use crate::sizing::in_place::{InPlace, keeping};
+use crate::sizing::in_place::{InPlace, keeping, memory_in_use, tightens_memory};
 
 /// The longest that the container runtime may keep failing a resize. It tries again every few seconds.
 const RUNTIME_ERROR_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
+/// How often to look at whether a node has gained room for a resize that it could not take.
+const ROOM_RECHECK_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 
 pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
     let pod = own.pod;
@@ -36,10 +38,10 @@ pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
     let original = originals::of_running(&originals::unboosted(&pod.spec, boost.as_ref()), &record, context.target);
     let step = |from: Sizes, to: Sizes| resize_step(context, pod, &record, &original, from, to);
     let resize = |from: Sizes, to: Sizes| {
-        PodPlan::new(pod, PodState::Resizing(describe_changes(&from, &to))).with_step(step(from, to))
+        PodPlan::new(pod, PodState::Resizing(describe_changes(&pod.spec.sizes(), &to))).with_step(step(from, to))
     };
 
-    let (due, needs_usage) = due::find(context, own, &original, boost.as_ref());
+    let (due, wanted) = due::find(context, own, &original, boost.as_ref());
     let plan = match (attempt, due) {
         // The first three arms are for a resize that is in the Pod's spec.
         (Some(attempt), due) if attempt.to == current && pod.is_confirmed() => {
@@ -50,15 +52,35 @@ pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
             let originals = confirmed(record.clone(), &attempt, pod);
             PodPlan::new(pod, state).with_step(Step::Confirm { originals, attempt })
         }
-        (Some(attempt), Due::Resize(to)) if attempt.to == current => resize(attempt.from, to),
+        (Some(attempt), Due::Resize(to))
+            if attempt.to == current && attempt.part_of.as_ref().is_none_or(|whole| whole.to != to) =>
+        {
+            resize(attempt.from, to)
+        }
         (Some(attempt), _) if attempt.to == current => await_or_withdraw(context, pod, attempt),
 
-        (Some(Attempt { to: tried, failure: Some(failure), .. }), Due::Resize(to) | Due::Restart(to, _))
-            if tried == to && context.now() < failure.retry_at =>
+        (Some(ref whole), Due::Resize(to) | Due::Restart(to, _))
+            if let Some(failure) =
+                whole.failure.as_ref().filter(|failure| whole.to == to && context.now() < failure.retry_at) =>
         {
-            match cpu_part_of(context, pod, &tried, &failure) {
-                Some(cpu_part) => resize(current, cpu_part),
-                None => PodPlan::new(pod, failed(&failure)).with_deadline(failure.retry_at),
+            match other_part_of(context, pod, &to, failure).filter(|_| whole.part_of.is_none()) {
+                Some(part) => as_part_of(resize(current, part), whole.clone()),
+                None => PodPlan::new(pod, failed(failure)).with_deadline(failure.retry_at),
+            }
+        }
+        // A part that has failed too waits out the back-off of the whole.
+        (Some(Attempt { failure: Some(failure), part_of: Some(whole), .. }), Due::Resize(to) | Due::Restart(to, _))
+            if whole.to == to && context.now() < failure.retry_at =>
+        {
+            PodPlan::new(pod, failed(&failure)).with_deadline(failure.retry_at)
+        }
+        // The scheduler counts a deferred resize as made, so one that is bound to fail again would only keep Pods out.
+        (Some(Attempt { to: tried, failure: Some(failure), .. }), Due::Resize(to))
+            if tried == to && failure.kind == FailureKind::NoRoom && !node_has_room(context, pod, &to) =>
+        {
+            PodPlan {
+                recheck: Some(later_by(context.now(), ROOM_RECHECK_INTERVAL)),
+                ..PodPlan::new(pod, failed(&failure))
             }
         }
         (_, Due::Resize(to)) => resize(current, to),
@@ -71,7 +93,10 @@ pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
         }
         (_, Due::Stay(state)) => PodPlan::new(pod, state),
     };
-    PodPlan { needs_usage, ..plan }
+    let pairs = || pod.spec.containers.iter().zip(wanted.iter().flat_map(|wanted| &wanted.containers));
+    let needs_usage = pairs().any(|(now, then)| tightens_memory(now, then));
+    let is_too_large = pairs().any(|(now, then)| memory_in_use(now, then, context.usage_of(pod)).is_some());
+    PodPlan { needs_usage, is_too_large, ..plan }
 }
 
 fn resize_step(
@@ -82,13 +107,20 @@ fn resize_step(
     from: Sizes,
     to: Sizes,
 ) -> Step {
-    let originals = Originals {
+    let mut originals = Originals {
         containers: original.sizes(),
         target: record.target.clone().filter(|id| *id == context.target.id),
         written: None,
         highest: originals::highest_limits(&pod.spec),
         ..record.clone()
     };
+    // The exits so far were at the old size, and the guard must not hold them against a lower one.
+    for change in differences(&pod.spec.sizes(), &to) {
+        let restarts = pod.restarts_of(change.container);
+        if restarts > 0 && change.field != Resource::Cpu.request() && change.field.exceeds(change.from, change.to) {
+            originals.restarted.insert(change.container.clone(), restarts);
+        }
+    }
     let attempt = Attempt {
         restarting: originals::restarts_after(pod, &to),
         from,
@@ -96,6 +128,7 @@ fn resize_step(
         at: context.now(),
         restarts: pod.down().is_none().then(|| pod.restarts()),
         failure: None,
+        part_of: None,
     };
     Step::Resize { originals, attempt }
 }
@@ -104,14 +137,26 @@ fn failed(failure: &Failure) -> PodState {
     PodState::Obstructed(failure::obstacle(failure))
 }
 
-/// Finds the CPU part of a resize that failed over its memory, which is still worth sending.
-fn cpu_part_of(context: &Context<'_>, pod: &RunningPod, tried: &Sizes, failure: &Failure) -> Option<Sizes> {
-    if !failure::is_about_memory(failure) {
-        return None;
+/// Finds the part of a resize that is still worth sending, where it failed over one resource.
+fn other_part_of(context: &Context<'_>, pod: &RunningPod, tried: &Sizes, failure: &Failure) -> Option<Sizes> {
+    let resource = failure.resource()?;
+    let rest = keeping(&pod.spec.with_sizes(tried), &[resource.request(), resource.limit()], &pod.spec);
+    let part = in_place(context, pod).toward(&pod.spec, &rest);
+    (part != pod.spec.sizes() && part != *tried).then_some(part)
+}
+
+fn node_has_room(context: &Context<'_>, pod: &RunningPod, to: &Sizes) -> bool {
+    let nodes = context.workload.nodes();
+    let [wanted, held] = [&pod.spec.with_sizes(to), &pod.spec].map(|pod| pod.footprint().requests);
+    let node = pod.node.as_ref().and_then(|name| nodes.all().get(name));
+    node.is_none_or(|node| nodes.occupancy.has_room(node, wanted, held))
+}
+
+fn as_part_of(mut plan: PodPlan<'_>, whole: Attempt) -> PodPlan<'_> {
+    if let Some(Step::Resize { attempt, .. }) = &mut plan.step {
+        attempt.part_of = Some(whole.into());
     }
-    let memory = [Resource::Memory.request(), Resource::Memory.limit()];
-    let cpu_part = in_place(context, pod).toward(&pod.spec, &keeping(&pod.spec.with_sizes(tried), &memory, &pod.spec));
-    (cpu_part != pod.spec.sizes() && cpu_part != *tried).then_some(cpu_part)
+    plan
 }
 
 /// Waits for the kubelet to apply a resize, and takes the resize back at its deadline.
@@ -126,7 +171,12 @@ fn await_or_withdraw<'a>(context: &Context<'_>, pod: &'a RunningPod, mut attempt
     let failure = attempt.failure.get_or_insert(so_far);
     let plan = PodPlan::new(pod, failed(failure));
     // A resize that the node never took on restarted nothing, and nor does taking it back.
-    let way_back = InPlace { usage: None, may_restart: failure.kind == FailureKind::NoRoom, ..in_place(context, pod) };
+    let way_back = InPlace {
+        usage: None,
+        target: None,
+        may_restart: failure.kind == FailureKind::NoRoom,
+        ..in_place(context, pod)
+    };
     let back = way_back.toward(&pod.spec, &pod.spec.with_sizes(&attempt.from));
     let back = (back != attempt.to).then_some(back);
     if was_recorded && back.is_none() { plan } else { plan.with_step(Step::Withdraw { attempt, back }) }

@@ -139,7 +139,7 @@ const UNREADY: &str =
 
 #[test]
 fn no_rollout_starts_that_could_stop_the_only_ready_pod() {
-    for (method, expected) in [("PatchImmediateRollout", "WaitingForReady"), ("WebhookImmediateRollout", "evict p0")] {
+    for (method, expected) in [("PatchImmediateRollout", "PodNotReady"), ("WebhookImmediateRollout", "evict p0")] {
         let mut scene = Scene::new("StatefulSet", 2, &format!("apply.method: {method}"), "{}").without_resize();
         scene.start("p0", OLD, UNREADY);
         assert_eq!(scene.act(), expected, "{method}");

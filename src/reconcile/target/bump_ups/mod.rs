@@ -12,7 +12,7 @@ pub use self::raise::permitted;
 use crate::api::reliability::{BumpUp, Incident, Reliability};
 use crate::api::target::Target;
 use crate::formats::knative::QUEUE_PROXY;
-use crate::index::{IndexedWorkload, choice, permission};
+use crate::index::{IndexedWorkload, choice, originals, permission};
 use crate::model::event::Event;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Resource;
@@ -104,7 +104,10 @@ impl Incidents {
         let settings = &resolved.settings;
         let Some((rule, size)) = settings.bump_up(resource).zip(incident.size) else { return };
         let until = stored(later_by(incident.at, rule.period));
-        if until.0 <= now {
+        // The guard answers a kill under a lowered limit with the baseline, and a bump-up would stop short of that.
+        let original = originals::before_snug(incident.pod, workload.object).sizes().remove(container);
+        let is_lowered = original.is_some_and(|original| originals::raises_memory_limit(&size, &original));
+        if until.0 <= now || (resource == Resource::Memory && is_lowered) {
             return;
         }
         let recommended_sizes =

@@ -58,7 +58,7 @@ impl Scene {
             cpu_stall: Some(Stall { last_10_seconds: stall, last_minute: stall }),
             ..Summary::default()
         };
-        self.cluster.record("node", CachedObject::Pressure(summary.pressure(30, self.cluster.now)));
+        self.cluster.record("node", CachedObject::Pressure(summary.pressure(30, Some(true), self.cluster.now)));
         self
     }
 

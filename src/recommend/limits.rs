@@ -1,0 +1,94 @@
+//! Sizes limits as limits. A request may follow the load, but where a limit is derived from it, it has to hold the worst
+//! that the container has ever been seen to do.
+
+use super::results::Results;
+use crate::model::history::scale::value_of;
+use crate::model::history::{ContainerHistory, History, Track};
+use crate::model::limit_policy::{LimitKind, LimitRules, Ratio};
+use crate::model::resources::{ByResource, Resource, Resources, Sizes};
+use crate::model::small_map::SmallMap;
+
+/// What a limit has above the highest sample, in percent. A CPU sample is a mean over a minute or more, which hides the
+/// bursts that a limit throttles.
+const HEADROOM_PERCENT: ByResource<f64> = ByResource { cpu: 50.0, memory: 20.0 };
+/// What a memory limit that another recommender has chosen has above the peak of the starts, which that may not know.
+const STARTUP_HEADROOM_PERCENT: f64 = 10.0;
+
+/// Each container's limits as multiples of its requests, where they are derived from those.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LimitRatios(SmallMap<ByResource<Option<f64>>>);
+
+impl LimitRatios {
+    pub fn new(baseline: &Sizes, rules: impl Fn(&str) -> LimitRules) -> Self {
+        let of_container =
+            |name: &str, resources| ByResource::from_fn(|resource| ratio(rules(name), resources, resource));
+        Self(baseline.iter().map(|(name, resources)| (name.clone(), of_container(name, resources))).collect())
+    }
+
+    /// Whether some container's CPU request is also its limit.
+    pub fn pins_cpu(&self) -> bool {
+        self.0.values().any(|ratios| ratios.cpu == Some(1.0))
+    }
+
+    /// Raises the results until each limit holds the peaks and the starts of all history.
+    pub fn cover_peaks(&self, results: &mut Results, history: &History, baseline: &Sizes) {
+        for (name, resources) in &mut results.sizes {
+            let (Some(history), before) = (history.get(name), *resources) else { continue };
+            for resource in Resource::ALL {
+                let Some(ratio) = self.0.get(name).and_then(|ratios| ratios[resource]) else { continue };
+                let original = baseline.get(name).and_then(|baseline| baseline.limits[resource]);
+                let least = least_limit(history, resource, original.map(|limit| limit.as_f64()));
+                let least = least.map(|limit| resource.rounded(limit / ratio));
+                resources.requests[resource] = before.requests[resource].map(|request| request.within(least, None));
+            }
+            let for_starts = peak(history, &[Track::StartupMemory])
+                .map(|peak| with_headroom(peak, STARTUP_HEADROOM_PERCENT, Resource::Memory));
+            let for_starts = for_starts.map(|least| Resource::Memory.rounded(least));
+            resources.limits.memory = before.limits.memory.map(|limit| limit.within(for_starts, None));
+            if *resources != before {
+                let changes = resources.changes_from(&before).join(", ");
+                results.workings.push(format!(
+                    "{name}: its limit must hold its peaks and starts with room to spare, which moves the {changes}"
+                ));
+            }
+        }
+    }
+}
+
+fn least_limit(history: &ContainerHistory, resource: Resource, original: Option<f64>) -> Option<f64> {
+    let headroom = HEADROOM_PERCENT[resource];
+    match resource {
+        Resource::Memory => {
+            Some(with_headroom(peak(history, &[Track::Memory, Track::StartupMemory])?, headroom, resource))
+        }
+        // Many programs take all the CPU that they are allowed while they start, so a peak never raises that limit.
+        Resource::Cpu => {
+            let peak = peak(history, &[Track::Cpu, Track::CpuPeak, Track::StartupCpu])?;
+            Some(with_headroom(peak, headroom, resource).min(original.unwrap_or(f64::MAX)))
+        }
+    }
+}
+
+fn with_headroom(peak: f64, percent: f64, resource: Resource) -> f64 {
+    (peak * (1.0 + percent / 100.0)).min(resource.most())
+}
+
+fn peak(history: &ContainerHistory, tracks: &[Track]) -> Option<f64> {
+    let highest = tracks.iter().filter_map(|track| history.tracks.get(track)?.codes.all().iter().copied().max());
+    value_of(highest.max()?)
+}
+
+fn ratio(rules: LimitRules, baseline: &Resources, resource: Resource) -> Option<f64> {
+    let original =
+        |resource: Resource| Some(baseline.limits[resource]?.as_f64() / baseline.requests[resource]?.as_f64());
+    let policy = rules.policy(resource);
+    match policy.policy {
+        // A limit follows its request in a Guaranteed Pod, and no Pod is that without memory at its limit.
+        _ if policy.implied => {
+            original(resource).filter(|&ratio| ratio == 1.0 && original(Resource::Memory) == Some(1.0))
+        }
+        LimitKind::RequestsAndLimits => Some(policy.ratio.unwrap_or(Ratio::DEFAULT).as_milli() as f64 / 1000.0),
+        LimitKind::KeepRatio => original(resource).filter(|ratio| ratio.is_normal()),
+        _ => None,
+    }
+}

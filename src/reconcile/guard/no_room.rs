@@ -1,0 +1,132 @@
+//! Backs out an increase that has cost a Pod its place on a node, whether that is the raised Pod or any other.
+
+use jiff::SignedDuration;
+
+use super::analysis::Analysis;
+use super::holds::{LONGEST_BACK_OFF, STRIKE_RETENTION};
+use crate::api::guard::NoRoom;
+use crate::index::WaitingPod;
+use crate::model::event::Event;
+use crate::model::quantity::Quantity;
+use crate::model::reason::Code;
+use crate::model::resources::{Amounts, Resource};
+use crate::model::running::{RunningPod, Termination};
+use crate::model::time::{doubling, earliest, later_by, stored};
+
+/// How long one of the workload's own Pods may wait for room that an increase has cost it.
+const SCHEDULING_TIMEOUT: SignedDuration = SignedDuration::from_secs(20);
+/// The same for another workload's Pod, for which running Pods would have to shrink.
+const NEIGHBOUR_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
+/// The same for any Pod, where `largestNode` says that nodes are added on demand.
+const NEW_NODE_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
+const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
+
+/// Brings the record of increases that are backed out up to date. `snug apply` ends them all.
+pub fn update(analysis: &mut Analysis<'_>) {
+    let Analysis { workload, now, .. } = *analysis;
+    analysis.record.no_room.retain(|record| now < later_by(record.until.0, STRIKE_RETENTION));
+    for record in &mut analysis.record.no_room {
+        analysis.recheck = earliest(analysis.recheck, Some(later_by(record.until.0, STRIKE_RETENTION)));
+        if workload.open_request().is_some() {
+            record.until = record.until.clone().min(stored(now));
+        }
+        if record.until.0 <= now {
+            record.nodes.clear();
+        }
+    }
+    for pod in workload.pods_past_and_present() {
+        for resource in Resource::ALL.into_iter().filter(|&resource| pod.increase[resource] > Quantity::ZERO) {
+            check_own_place(analysis, pod, resource);
+            check_crowding(analysis, pod, resource);
+        }
+    }
+}
+
+/// Whether an increase of the resource is backed out, which is then noted.
+pub fn is_backed_out(analysis: &mut Analysis<'_>, resource: Resource) -> bool {
+    let Some(NoRoom { cause, until, .. }) = in_force(analysis, resource).cloned() else { return false };
+    let message = format!("{cause}, so new Pods request no more {resource} than their template until {}", until.0);
+    analysis.reasons.push(Code::IncreaseBackedOut.because(message));
+    analysis.recheck_at(until.0);
+    true
+}
+
+fn in_force<'r>(analysis: &'r Analysis<'_>, resource: Resource) -> Option<&'r NoRoom> {
+    analysis.record.no_room.iter().find(|record| record.resource == resource && analysis.now < record.until.0)
+}
+
+/// Looks at whether a raised Pod was rejected, or waits for room that it would not need at its template's size.
+fn check_own_place(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resource) {
+    let Analysis { workload, now, .. } = *analysis;
+    if in_force(analysis, resource).is_some() {
+        return;
+    }
+    let is_rejected = pod.termination == Some(Termination::Rejection(resource))
+        && pod.last_transition.is_none_or(|at| {
+            let is_answered = |record: &NoRoom| record.resource == resource && at < record.until.0;
+            now < later_by(at, FIRST_BACK_OFF) && !analysis.record.no_room.iter().any(is_answered)
+        });
+    let waiting = workload.nodes().occupancy.waiting_pod(&pod.uid);
+    let what = match waiting.filter(|_| pod.unschedulable.is_some_and(|found| found.short_of[resource])) {
+        Some(waiting) if has_waited(analysis, waiting, SCHEDULING_TIMEOUT) => {
+            if !workload.nodes().would_schedule(waiting) && workload.nodes().node_to_clear(waiting).is_none() {
+                // No watch reports that a node has gained room.
+                return analysis.recheck_at(later_by(now, SCHEDULING_TIMEOUT));
+            }
+            "could not be scheduled"
+        }
+        None if is_rejected => "was rejected by its kubelet",
+        _ => return,
+    };
+    let request = resource.request().show(pod.spec.footprint().requests[resource]);
+    back_out(analysis, resource, format!("Pod {} {what} with a {resource} request of {request}", pod.name), None);
+}
+
+/// Looks at whether a raised Pod holds room that a waiting Pod needs.
+fn check_crowding(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resource) {
+    let workload = analysis.workload;
+    let nodes = workload.nodes();
+    let is_running = !pod.failed && !pod.terminating && pod.termination.is_none();
+    let Some(node) = pod.node.as_ref().filter(|_| is_running).and_then(|name| nodes.all().get(name)) else { return };
+    for waiting in nodes.occupancy.waiting() {
+        if in_force(analysis, resource).is_some_and(|record| record.nodes.contains(&node.name))
+            || nodes.occupancy.has_room_for(node, resource, waiting.requests, Amounts::default())
+            || nodes.occupancy.is_crowded_out(node, waiting).then(|| nodes.node_to_clear(waiting)).flatten()
+                != Some(node)
+        {
+            continue;
+        }
+        let is_own = workload.pods().iter().any(|own| own.pod.uid == waiting.uid);
+        if has_waited(analysis, waiting, if is_own { SCHEDULING_TIMEOUT } else { NEIGHBOUR_TIMEOUT }) {
+            // Another namespace's names are not this one's to see.
+            let who = if is_own { format!("Pod {}", waiting.name) } else { "another workload's Pod".into() };
+            let cause = format!("{who} could not be scheduled for the increases of {resource} on {}", node.name);
+            back_out(analysis, resource, cause, Some(&node.name));
+        }
+    }
+}
+
+fn has_waited(analysis: &mut Analysis<'_>, pod: &WaitingPod, timeout: SignedDuration) -> bool {
+    let nodes_come_on_demand = !analysis.workload.cluster_settings().largest_node.is_empty();
+    let due = later_by(pod.since, if nodes_come_on_demand { NEW_NODE_TIMEOUT } else { timeout });
+    analysis.recheck_at(due);
+    due <= analysis.now
+}
+
+fn back_out(analysis: &mut Analysis<'_>, resource: Resource, cause: String, node: Option<&String>) {
+    let now = analysis.now;
+    analysis.record_change(Event::warning(
+        Code::IncreaseBackedOut.because(format!("{cause}, so the increase is backed out")),
+    ));
+    let earlier = analysis.record.no_room.extract_if(.., |record| record.resource == resource).next();
+    let mut record = match earlier {
+        Some(earlier) if now < earlier.until.0 => earlier,
+        earlier => {
+            let strikes = earlier.map_or(1, |earlier| earlier.strikes.saturating_add(1));
+            let until = stored(later_by(now, doubling(FIRST_BACK_OFF, strikes).min(LONGEST_BACK_OFF)));
+            NoRoom { resource, cause, at: stored(now), until, nodes: Vec::new(), strikes }
+        }
+    };
+    record.nodes.extend(node.cloned());
+    analysis.record.no_room.push(record);
+}
