@@ -103,8 +103,11 @@ fn share(workload: &IndexedWorkload<'_>, quota: &Quota, field: Field, pods: u32,
     });
     let claimed: Quantity = claims.chain(workload.stray_pods().map(|pod| charge(&pod.spec))).sum();
     let mut own = charges(workload);
-    // The index and the quota's status can each lag behind the other, so believe the larger figure.
-    let used_elsewhere = claimed.max(quota.used.or_zero(field) - own.iter().copied().sum());
+    // The index and the quota's status can each lag behind the other, so believe the larger figure. While Pods are
+    // being shrunk, the status still counts what they have just given back.
+    let counted_elsewhere =
+        if reclaims { Quantity::ZERO } else { quota.used.or_zero(field) - own.iter().copied().sum() };
+    let used_elsewhere = claimed.max(counted_elsewhere);
 
     // A Pod that holds more than an even share keeps it unless that is reclaimed, which leaves less for the rest.
     let (mut left, mut sharers) = (hard - used_elsewhere, u128::from(pods.max(1)));

@@ -5,6 +5,7 @@
 
 mod control;
 mod delivery;
+mod emulated;
 mod faults;
 mod node;
 mod prometheus;
@@ -16,7 +17,6 @@ mod steady;
 #[path = "../support/mod.rs"]
 mod support;
 mod usage;
-mod vm;
 
 use serde_json::Value;
 

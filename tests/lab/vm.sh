@@ -89,7 +89,7 @@ start_vm() {
   ip tuntap add tap0 mode tap
   ip addr add 10.96.1.1/24 dev tap0
   ip link set tap0 up
-  start qemu-system-x86_64 -accel tcg -cpu max -smp 1 -m 2G -nodefaults -nographic -no-reboot -serial "file:$LAB/vm.log" \
+  start qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2G -nodefaults -nographic -no-reboot -serial "file:$LAB/vm.log" \
     -kernel "$kernel"/boot/vmlinuz-* -initrd "$LAB/initramfs.cpio" -append "console=ttyS0 panic=-1 quiet mitigations=off" \
     -drive "file=$LAB/vm.img,format=raw,if=virtio,cache=unsafe" -nic tap,ifname=tap0,script=no,downscript=no,model=virtio
   kubectl wait --for create node/lab --timeout 5m >/dev/null || true

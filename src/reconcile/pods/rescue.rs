@@ -23,6 +23,7 @@ pub fn next_pod(context: &Context<'_>, plan: &mut PodsPlan<'_>) -> Result<(), In
     if context.workload.allowed_operations() < AllowedOperations::EvictIfDown {
         return Ok(());
     }
+    evict_one_for_a_recount(context, plan);
     for index in 0..plan.pods.len() {
         let pod = plan.pods[index].pod;
         let Some(cause) = why_down(context, &plan.pods[index]) else { continue };
@@ -38,6 +39,20 @@ pub fn next_pod(context: &Context<'_>, plan: &mut PodsPlan<'_>) -> Result<(), In
         }
     }
     Ok(())
+}
+
+/// A quota is recounted when a Pod is deleted or its containers' status changes, and a Pod with no node has no such
+/// status. So where those give quota back, one of them is left to be evicted after the others are resized.
+fn evict_one_for_a_recount(context: &Context<'_>, plan: &mut PodsPlan<'_>) {
+    if !context.target.budget.as_ref().is_some_and(|budget| budget.reclaims) {
+        return;
+    }
+    let is_owed = |pod: &RunningPod| {
+        pod.node.is_none() && relief::owed(context, pod).is_some() && better_replacement(context, pod).is_some()
+    };
+    if let Some(first) = plan.pods.iter_mut().find(|plan| is_owed(plan.pod)) {
+        *first = PodPlan::new(first.pod, PodState::Unscheduled);
+    }
 }
 
 /// Says why the Pod has to be replaced, if it is down and no resize is on its way to it.
@@ -95,7 +110,16 @@ fn check(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &RunningPod, replaceme
     if plan.has_unseen_disruption() {
         return Err(Blocker::EarlierDisruption.into());
     }
+    if pod.node.is_none()
+        && plan.pods.iter().any(|other| other.resizes_to().is_some() || other.state == PodState::Throttled)
+    {
+        return Err(Blocker::ResizesFirst.into());
+    }
     gates::target_has_propagated(context, plan)?;
+    // A Pod with no node has nothing to lose.
+    if pod.node.is_none() {
+        return Ok(());
+    }
     let recheck = later_by(context.now(), proof::ROOM_RECHECK_INTERVAL);
     proof::would_fit(context, pod, replacement).map_err(|no_room| no_room.until(recheck))
 }

@@ -28,6 +28,23 @@ fn an_increase_gives_back_the_quota_that_a_later_neighbour_needs() {
 }
 
 #[test]
+fn pods_with_no_node_give_quota_back_too() {
+    let (scope, _snug) = set_up("pending-quota");
+    scope.apply(yaml("{kind: ResourceQuota, metadata: {name: q}, spec: {hard: {requests.cpu: 1}}}"));
+    let pending = |name: &str, replicas: u32| {
+        let spec = format!("spec: {{replicas: {replicas}, template: {{spec: {{nodeSelector: {{pool: absent}}}}}}}}");
+        merged(workload("Deployment", name), &spec)
+    };
+    scope.apply(recommendation("Deployment", "early", "cpu: 300m"));
+    scope.apply(pending("early", 2));
+    await_eq(|| scope.await_pods("early", 2).iter().map(cpu).collect::<Vec<_>>(), ["300m"; 2]);
+    scope.apply(pending("late", 5));
+    scope.await_pods("late", 5);
+    scope.await_pods("early", 2);
+    CLUSTER.delete("Namespace", &scope.0);
+}
+
+#[test]
 fn a_pod_that_its_increase_leaves_unschedulable_gets_a_node_at_its_templates_size() {
     let (scope, _snug) = set_up("unschedulable");
     let on_the_node = "spec: {template: {spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \

@@ -21,7 +21,7 @@ const IDLE: &str = "trap exit TERM; sleep 9999 & wait";
 
 /// snug ends with the cluster's PID namespace.
 static SNUG: LazyLock<Snug> = LazyLock::new(|| Snug::start("snug-system", &["--kubelet-insecure-tls"]));
-/// A test that fills the node's CPU or memory holds this lock for writing, and any other for reading.
+/// A test that fills the node's CPU holds this lock for writing, and any other for reading.
 static NODE: RwLock<()> = RwLock::new(());
 
 /// Starts a Deployment of one Pod, whose decreases are not watched.
@@ -91,29 +91,30 @@ fn a_throttled_container_gets_its_cpu_back_and_its_node_is_not_called_short_of_c
     start(scope, "web", "limits: {cpu: 200m, memory: 64Mi}", SPIN);
     scope.apply(recommendation("Deployment", "web", "cpu: 50m"));
     await_actual(scope, "/limits/cpu", "50m");
-    let pressure_events =
-        || scope.get("Sizing", "deployment-neighbour")["status"]["reliability"]["cpuPressureEvents"].clone();
+    // Starting Pods makes the node busy for real, so the check is that no episode stays open on the stall alone.
+    let reads = || SNUG.metric(r#"snug_kubelet_reads_total{result="read"}"#);
+    let episodes = || scope.get("Sizing", "deployment-neighbour")["status"]["reliability"]["episodes"].clone();
+    let mut stalled_since = None;
+    let is_stalled_and_calm = || {
+        stalled_since = (node_stall() >= 30.0).then(|| stalled_since.unwrap_or_else(reads));
+        stalled_since.is_some_and(|earlier| reads() > earlier + 4) && episodes().is_null()
+    };
+    await_within(TIMEOUT, is_stalled_and_calm, true);
     await_revert(scope, "was heavily throttled under a cpu limit of 50m");
     await_actual(scope, "/limits/cpu", "200m");
-    // By now the other tests' Pods have started, and the node's stall is that of the throttled container alone.
-    let (before, reads) = (pressure_events(), || SNUG.metric(r#"snug_kubelet_reads_total{result="read"}"#));
-    start(scope, "latecomer", "requests: {cpu: 1m}", "trap exit TERM; while :; do sleep 0.5; done");
-    let earlier_reads = reads();
-    await_within(TIMEOUT, || reads() > earlier_reads + 3 && node_stall() >= 30.0, true);
-    assert_eq!((before, scope.events("CPUPressure")), (Value::Null, Vec::new()));
 }
 
 #[test]
 fn a_node_that_is_busy_and_stalls_is_short_of_cpu() {
     let (_node, tenant) = (NODE.write(), Tenant::create("pressed"));
     let scope = &tenant.0;
-    start(scope, "web", "requests: {cpu: 10m}", &format!("(while :; do :; done) & {SPIN}"));
+    start(scope, "web", "requests: {cpu: 10m}", &format!("for _ in 1 2 3; do (while :; do :; done) & done; {SPIN}"));
     await_within(TIMEOUT, || scope.events("CPUPressure").len(), 1);
 }
 
 #[test]
 fn an_eviction_for_memory_under_a_lowered_request_brings_the_request_back() {
-    let (_node, tenant) = (NODE.write(), Tenant::create("evicted"));
+    let (_node, tenant) = (NODE.read(), Tenant::create("evicted"));
     let scope = &tenant.0;
     // The neighbour only finds room because of the decrease. It stays within its request, so the kubelet spares it.
     let hold = |mebibytes: u32| format!("dd if=/dev/zero bs={mebibytes}M count=1 | sleep 9999");
