@@ -1325,6 +1325,11 @@ spec:
                           plus surge.'
                         format: int64
                         type: integer
+                      reclaims:
+                        description: True if running Pods are brought down to the
+                          ceiling too, because the quota was keeping Pods from being
+                          created.
+                        type: boolean
                     required:
                     - perPod
                     - pods
@@ -1447,6 +1452,10 @@ spec:
                     description: The reason why the circuit breaker is open.
                     nullable: true
                     type: string
+                  canaryIsTooLarge:
+                    description: True while the canary uses too much memory for the
+                      limit that is on trial.
+                    type: boolean
                   misses:
                     description: The number of evictions in a row whose replacement
                       came back off target.
@@ -1705,6 +1714,11 @@ spec:
                               replicas plus surge.'
                             format: int64
                             type: integer
+                          reclaims:
+                            description: True if running Pods are brought down to
+                              the ceiling too, because the quota was keeping Pods
+                              from being created.
+                            type: boolean
                         required:
                         - perPod
                         - pods
@@ -1712,6 +1726,10 @@ spec:
                       bumped:
                         description: True while the target has floors, or Pods are
                           still on their way back from them.
+                        type: boolean
+                      computed:
+                        description: True if snug computed the Recommendation, so
+                          that no limit in it is the user's word.
                         type: boolean
                       containers:
                         additionalProperties:
@@ -1888,6 +1906,10 @@ spec:
                                 memory:
                                   type: string
                               type: object
+                            wholeCores:
+                              description: True if the container's CPU is rounded
+                                up to whole cores.
+                              type: boolean
                           type: object
                         description: The limit policies, by container.
                         type: object
@@ -1933,6 +1955,15 @@ spec:
                           is delivered without auto-deploy, in any window.
                         nullable: true
                         type: string
+                      room:
+                        description: The most that an increase may bring a new Pod's
+                          requests to, for the nodes that it can go to.
+                        properties:
+                          cpu:
+                            type: string
+                          memory:
+                            type: string
+                        type: object
                       step:
                         description: When the current step was taken, and from what.
                         nullable: true
@@ -2180,6 +2211,10 @@ spec:
                                     memory:
                                       type: string
                                   type: object
+                                wholeCores:
+                                  description: True if the container's CPU is rounded
+                                    up to whole cores.
+                                  type: boolean
                               type: object
                             resources:
                               description: Requests and limits.
@@ -2246,6 +2281,103 @@ spec:
                       - good
                       - resource
                       - to
+                      type: object
+                    type: array
+                  floors:
+                    description: The sizes under which a container has failed. They
+                      stand until `snug apply`.
+                    items:
+                      properties:
+                        at:
+                          description: Time is a wrapper around time.Time which supports
+                            correct marshaling to YAML and JSON.  Wrappers are provided
+                            for many of the factory methods that the time package
+                            offers.
+                          format: date-time
+                          type: string
+                        cause:
+                          type: string
+                        container:
+                          type: string
+                        failed:
+                          description: The amounts that failed. No decrease goes below
+                            a quarter more than these.
+                          properties:
+                            limits:
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                            requests:
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                          type: object
+                        failure:
+                          enum:
+                          - OOMKilled
+                          - Evicted
+                          - CannotStart
+                          - Throttled
+                          type: string
+                        resource:
+                          enum:
+                          - cpu
+                          - memory
+                          type: string
+                      required:
+                      - at
+                      - cause
+                      - container
+                      - failed
+                      - failure
+                      - resource
+                      type: object
+                    type: array
+                  noRoom:
+                    description: The increases that have left a Pod with no room on
+                      any node.
+                    items:
+                      properties:
+                        at:
+                          description: Time is a wrapper around time.Time which supports
+                            correct marshaling to YAML and JSON.  Wrappers are provided
+                            for many of the factory methods that the time package
+                            offers.
+                          format: date-time
+                          type: string
+                        cause:
+                          type: string
+                        nodes:
+                          description: The nodes on which running Pods give the increase
+                            up too, for a Pod that had no room even without one.
+                          items:
+                            type: string
+                          type: array
+                        resource:
+                          enum:
+                          - cpu
+                          - memory
+                          type: string
+                        strikes:
+                          format: int64
+                          type: integer
+                        until:
+                          description: New Pods request no more of the resource than
+                            their template until this time.
+                          format: date-time
+                          type: string
+                      required:
+                      - at
+                      - cause
+                      - resource
+                      - strikes
+                      - until
                       type: object
                     type: array
                   raises:
@@ -2454,6 +2586,10 @@ spec:
                                         memory:
                                           type: string
                                       type: object
+                                    wholeCores:
+                                      description: True if the container's CPU is
+                                        rounded up to whole cores.
+                                      type: boolean
                                   type: object
                                 resources:
                                   description: Requests and limits.
@@ -2527,6 +2663,12 @@ spec:
                           wait for one began.
                         format: date-time
                         type: string
+                      unable:
+                        description: The UIDs of earlier canaries, which could not
+                          be resized.
+                        items:
+                          type: string
+                        type: array
                     required:
                     - cuts
                     - since
@@ -2692,6 +2834,10 @@ spec:
                                     memory:
                                       type: string
                                   type: object
+                                wholeCores:
+                                  description: True if the container's CPU is rounded
+                                    up to whole cores.
+                                  type: boolean
                               type: object
                             resources:
                               description: Requests and limits.
@@ -3319,6 +3465,11 @@ spec:
                           plus surge.'
                         format: int64
                         type: integer
+                      reclaims:
+                        description: True if running Pods are brought down to the
+                          ceiling too, because the quota was keeping Pods from being
+                          created.
+                        type: boolean
                     required:
                     - perPod
                     - pods
@@ -3326,6 +3477,10 @@ spec:
                   bumped:
                     description: True while the target has floors, or Pods are still
                       on their way back from them.
+                    type: boolean
+                  computed:
+                    description: True if snug computed the Recommendation, so that
+                      no limit in it is the user's word.
                     type: boolean
                   containers:
                     additionalProperties:
@@ -3501,6 +3656,10 @@ spec:
                             memory:
                               type: string
                           type: object
+                        wholeCores:
+                          description: True if the container's CPU is rounded up to
+                            whole cores.
+                          type: boolean
                       type: object
                     description: The limit policies, by container.
                     type: object
@@ -3546,6 +3705,15 @@ spec:
                       is delivered without auto-deploy, in any window.
                     nullable: true
                     type: string
+                  room:
+                    description: The most that an increase may bring a new Pod's requests
+                      to, for the nodes that it can go to.
+                    properties:
+                      cpu:
+                        type: string
+                      memory:
+                        type: string
+                    type: object
                   step:
                     description: When the current step was taken, and from what.
                     nullable: true
@@ -3840,6 +4008,10 @@ rules:
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [patch]
+  # Only a kubelet's configuration says whether its node pins cores.
+  - apiGroups: [""]
+    resources: [nodes/configz]
+    verbs: [get]
   # The applier checks whether a surge Pod could mount the same volumes.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

@@ -1157,6 +1157,9 @@ spec:
                         description: "The number of Pods that share the quota: replicas plus surge."
                         format: int64
                         type: integer
+                      reclaims:
+                        description: True if running Pods are brought down to the ceiling too, because the quota was keeping Pods from being created.
+                        type: boolean
                     required:
                     - perPod
                     - pods
@@ -1261,6 +1264,9 @@ spec:
                     description: The reason why the circuit breaker is open.
                     nullable: true
                     type: string
+                  canaryIsTooLarge:
+                    description: True while the canary uses too much memory for the limit that is on trial.
+                    type: boolean
                   misses:
                     description: The number of evictions in a row whose replacement came back off target.
                     format: int64
@@ -1495,12 +1501,18 @@ spec:
                             description: "The number of Pods that share the quota: replicas plus surge."
                             format: int64
                             type: integer
+                          reclaims:
+                            description: True if running Pods are brought down to the ceiling too, because the quota was keeping Pods from being created.
+                            type: boolean
                         required:
                         - perPod
                         - pods
                         type: object
                       bumped:
                         description: True while the target has floors, or Pods are still on their way back from them.
+                        type: boolean
+                      computed:
+                        description: True if snug computed the Recommendation, so that no limit in it is the user's word.
                         type: boolean
                       containers:
                         additionalProperties:
@@ -1661,6 +1673,9 @@ spec:
                                 memory:
                                   type: string
                               type: object
+                            wholeCores:
+                              description: True if the container's CPU is rounded up to whole cores.
+                              type: boolean
                           type: object
                         description: The limit policies, by container.
                         type: object
@@ -1704,6 +1719,14 @@ spec:
                         description: The `applyRequest` that approved it. Such a target is delivered without auto-deploy, in any window.
                         nullable: true
                         type: string
+                      room:
+                        description: The most that an increase may bring a new Pod's requests to, for the nodes that it can go to.
+                        properties:
+                          cpu:
+                            type: string
+                          memory:
+                            type: string
+                        type: object
                       step:
                         description: When the current step was taken, and from what.
                         nullable: true
@@ -1925,6 +1948,9 @@ spec:
                                     memory:
                                       type: string
                                   type: object
+                                wholeCores:
+                                  description: True if the container's CPU is rounded up to whole cores.
+                                  type: boolean
                               type: object
                             resources:
                               description: Requests and limits.
@@ -1989,6 +2015,92 @@ spec:
                       - good
                       - resource
                       - to
+                      type: object
+                    type: array
+                  floors:
+                    description: The sizes under which a container has failed. They stand until `snug apply`.
+                    items:
+                      properties:
+                        at:
+                          description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                          format: date-time
+                          type: string
+                        cause:
+                          type: string
+                        container:
+                          type: string
+                        failed:
+                          description: The amounts that failed. No decrease goes below a quarter more than these.
+                          properties:
+                            limits:
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                            requests:
+                              properties:
+                                cpu:
+                                  type: string
+                                memory:
+                                  type: string
+                              type: object
+                          type: object
+                        failure:
+                          enum:
+                          - OOMKilled
+                          - Evicted
+                          - CannotStart
+                          - Throttled
+                          type: string
+                        resource:
+                          enum:
+                          - cpu
+                          - memory
+                          type: string
+                      required:
+                      - at
+                      - cause
+                      - container
+                      - failed
+                      - failure
+                      - resource
+                      type: object
+                    type: array
+                  noRoom:
+                    description: The increases that have left a Pod with no room on any node.
+                    items:
+                      properties:
+                        at:
+                          description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                          format: date-time
+                          type: string
+                        cause:
+                          type: string
+                        nodes:
+                          description: The nodes on which running Pods give the increase up too, for a Pod that had no room even without one.
+                          items:
+                            type: string
+                          type: array
+                        resource:
+                          enum:
+                          - cpu
+                          - memory
+                          type: string
+                        strikes:
+                          format: int64
+                          type: integer
+                        until:
+                          description: New Pods request no more of the resource than their template until this time.
+                          format: date-time
+                          type: string
+                      required:
+                      - at
+                      - cause
+                      - resource
+                      - strikes
+                      - until
                       type: object
                     type: array
                   raises:
@@ -2178,6 +2290,9 @@ spec:
                                         memory:
                                           type: string
                                       type: object
+                                    wholeCores:
+                                      description: True if the container's CPU is rounded up to whole cores.
+                                      type: boolean
                                   type: object
                                 resources:
                                   description: Requests and limits.
@@ -2248,6 +2363,11 @@ spec:
                         description: The time at which the canary was picked, or the wait for one began.
                         format: date-time
                         type: string
+                      unable:
+                        description: The UIDs of earlier canaries, which could not be resized.
+                        items:
+                          type: string
+                        type: array
                     required:
                     - cuts
                     - since
@@ -2397,6 +2517,9 @@ spec:
                                     memory:
                                       type: string
                                   type: object
+                                wholeCores:
+                                  description: True if the container's CPU is rounded up to whole cores.
+                                  type: boolean
                               type: object
                             resources:
                               description: Requests and limits.
@@ -2983,12 +3106,18 @@ spec:
                         description: "The number of Pods that share the quota: replicas plus surge."
                         format: int64
                         type: integer
+                      reclaims:
+                        description: True if running Pods are brought down to the ceiling too, because the quota was keeping Pods from being created.
+                        type: boolean
                     required:
                     - perPod
                     - pods
                     type: object
                   bumped:
                     description: True while the target has floors, or Pods are still on their way back from them.
+                    type: boolean
+                  computed:
+                    description: True if snug computed the Recommendation, so that no limit in it is the user's word.
                     type: boolean
                   containers:
                     additionalProperties:
@@ -3149,6 +3278,9 @@ spec:
                             memory:
                               type: string
                           type: object
+                        wholeCores:
+                          description: True if the container's CPU is rounded up to whole cores.
+                          type: boolean
                       type: object
                     description: The limit policies, by container.
                     type: object
@@ -3192,6 +3324,14 @@ spec:
                     description: The `applyRequest` that approved it. Such a target is delivered without auto-deploy, in any window.
                     nullable: true
                     type: string
+                  room:
+                    description: The most that an increase may bring a new Pod's requests to, for the nodes that it can go to.
+                    properties:
+                      cpu:
+                        type: string
+                      memory:
+                        type: string
+                    type: object
                   step:
                     description: When the current step was taken, and from what.
                     nullable: true
