@@ -69,6 +69,7 @@ pub fn pod(text: &str) -> Pod {
                 other: vec![],
                 launch: Launch::default(),
                 ceilings: vec![],
+                probes: Default::default(),
             }),
         }
     }

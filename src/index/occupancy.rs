@@ -31,6 +31,7 @@ pub struct WaitingPod {
     pub placement: Arc<Placement>,
     /// What the Pod requests without any increase of its own.
     pub requests: Amounts,
+    pub is_expendable: bool,
 }
 
 impl Occupancy {
@@ -98,7 +99,7 @@ impl Occupancy {
 
 impl WaitingPod {
     fn new(pod: &RunningPod) -> Option<Self> {
-        let unschedulable = pod.unschedulable.filter(|_| !pod.terminating)?;
+        let unschedulable = pod.unschedulable.filter(|found| !pod.terminating && found.is_for_room())?;
         let requests = pod.spec.footprint().requests;
         Some(Self {
             uid: pod.uid.clone(),
@@ -106,6 +107,7 @@ impl WaitingPod {
             since: unschedulable.since.or(pod.created).unwrap_or_default(),
             placement: pod.spec.placement.clone(),
             requests: Amounts::from_fn(|resource| Some(requests[resource]? - pod.increase[resource])),
+            is_expendable: unschedulable.is_expendable,
         })
     }
 }

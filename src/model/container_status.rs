@@ -23,9 +23,10 @@ pub struct ContainerStatus {
     pub actual: Option<Resources>,
 }
 
-/// How far the runtime has got with a container that waits for nothing else, such as an image or a Secret.
+/// How far a container's creation has got.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Creation {
+    /// The container may also be waiting for a volume, a network or its image.
     UnderWay,
     Refused,
 }
@@ -56,6 +57,10 @@ pub struct Kill {
 impl ExitCause {
     pub const SUCCESS: Self = Self::Code(0);
     pub const SIGKILL: Self = Self::Code(137);
+    /// How Node.js and .NET end when their heap is full.
+    pub const SIGABRT: Self = Self::Code(134);
+    /// How a JVM ends under `-XX:+ExitOnOutOfMemoryError`.
+    pub const JVM_OUT_OF_MEMORY: Self = Self::Code(3);
 }
 
 impl Exit {

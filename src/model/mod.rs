@@ -18,6 +18,7 @@ pub mod limit_range;
 pub mod placement;
 pub mod pod;
 pub mod pod_names;
+pub mod probes;
 pub mod quantity;
 pub mod quota;
 pub mod reason;

@@ -6,6 +6,7 @@ use super::ceiling::Ceiling;
 use super::heap::{Heap, Heaps};
 use super::launch::Launch;
 use super::placement::Placement;
+use super::probes::Probes;
 use super::quantity::Quantity;
 use super::resources::{Amounts, Field, Resource, Resources, Side, Sizes};
 
@@ -34,6 +35,7 @@ pub struct Container {
     pub other: Vec<OtherResource>,
     pub launch: Launch,
     pub ceilings: Vec<Ceiling>,
+    pub probes: Probes,
 }
 
 impl Container {

@@ -55,11 +55,19 @@ pub enum Termination {
     Other,
 }
 
-/// The scheduler's finding that no node has room for a Pod.
+/// The scheduler's finding that no node can take a Pod.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unschedulable {
     pub since: Option<Timestamp>,
     pub short_of: ByResource<bool>,
+    /// Whether the Pod has a negative priority, as placeholders and other Pods that only use spare room do.
+    pub is_expendable: bool,
+}
+
+impl Unschedulable {
+    pub fn is_for_room(self) -> bool {
+        self.short_of != ByResource::default()
+    }
 }
 
 /// How far the kubelet has got with the Pod's latest spec.

@@ -3,11 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::container_status::{ContainerStatus, Creation, Exit, ExitCause};
+use super::pod::Container;
 use super::running::RunningPod;
 use super::time::later_by;
 
-/// How long a container has to become ready, once its kubelet has begun to start it.
-pub const START_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+/// How long a container has to become ready, unless its probes allow it more.
+const START_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 /// A run that ends in an error this soon is a failed start, even if no readiness probe said so.
 const SHORT_RUN: SignedDuration = SignedDuration::from_mins(2);
 /// A kubelet marks a Pod unready within this time of taking it on, which is no loss of readiness.
@@ -26,15 +27,24 @@ pub fn fails_at(pod: &RunningPod, status: &ContainerStatus, excused: u32) -> Opt
         (None, Some(Creation::UnderWay)) if status.last_exit.is_none() => Some(later_by(pod.started?, START_TIMEOUT)),
         (None, _) => {
             let began = status.running_since.filter(|&began| has_not_been_ready_since(pod, began))?;
-            Some(later_by(began, START_TIMEOUT))
+            Some(later_by(began, timeout(pod.spec.container(&status.name)?)))
         }
     }
 }
 
+/// How long the container has to become ready, once it runs.
+pub fn timeout(container: &Container) -> SignedDuration {
+    START_TIMEOUT.max(container.probes.startup_allowance).saturating_add(container.probes.readiness_delay)
+}
+
+pub fn is_early_error(exit: &Exit) -> bool {
+    ![ExitCause::SUCCESS, ExitCause::Unknown].contains(&exit.cause)
+        && exit.run_length().is_none_or(|length| length < SHORT_RUN)
+}
+
 fn is_failed_start(pod: &RunningPod, exit: &Exit) -> bool {
-    let is_short_error = exit.cause != ExitCause::SUCCESS && exit.run_length().is_none_or(|length| length < SHORT_RUN);
-    exit.cause != ExitCause::Unknown
-        && (is_short_error || exit.started.is_some_and(|began| has_not_been_ready_since(pod, began)))
+    let was_never_ready = exit.started.is_some_and(|began| has_not_been_ready_since(pod, began));
+    is_early_error(exit) || (exit.cause != ExitCause::Unknown && was_never_ready)
 }
 
 fn has_not_been_ready_since(pod: &RunningPod, time: Timestamp) -> bool {

@@ -38,7 +38,7 @@ pub fn desired_state(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, no
     let incidents = target::bump_ups::observe(workload, resolved, now);
     let approval = target::approve(workload, resolved, &incidents.record.bump_ups, now);
     // 2. Guard: the target in force is the approved one, less the decreases that have not proved safe.
-    let guarded = guard::evaluate(workload, resolved, approval.target.as_ref(), now);
+    let guarded = guard::evaluate(workload, resolved, approval.target.as_ref(), approval.is_applied, now);
     DesiredState::new(workload, resolved, incidents, approval, guarded, now)
 }
 

@@ -53,6 +53,11 @@ fn a_limit_stays_above_a_fixed_ceiling_and_waits_for_a_new_pod_under_one_taken_f
         ("command: [node, --max_old_space_size, '1000', a.js]".into(), "", "1228Mi", true),
         ("command: [sh, -c, 'cd /a && node --max-old-space-size=1000 a.js']".into(), "", "1228Mi", true),
         ("command: [node, a.js]".into(), "", "400Mi", false),
+        ("command: [sh, -c, 'GOMEMLIMIT=1000MiB exec /app']".into(), "", "1100Mi", true),
+        ("command: [env, GOMEMLIMIT=1000MiB, /app]".into(), "", "1100Mi", true),
+        (r#"args: ['export NODE_OPTIONS="--max-old-space-size=1000"; npm start']"#.into(), "", "1228Mi", true),
+        ("command: [node, a.js], envFrom: [{}]".into(), "", "2Gi", false),
+        ("command: [node, a.js], envFrom: [{prefix: APP_}]".into(), "", "400Mi", false),
         (heap, "", "400Mi", false),
         (env("DOTNET_GCHeapHardLimit", "value: '0x3E800000'"), "", "1228Mi", true),
         (env("DOTNET_GCHeapHardLimitPercent", "value: 4B"), "", "400Mi", false),
@@ -88,6 +93,13 @@ fn a_limit_that_the_user_states_outranks_a_ceiling() {
     computed.apply(own);
     computed.ask("web");
     assert_eq!(memory(computed).0, "1100Mi");
+}
+
+#[test]
+fn a_ceiling_keeps_a_pod_guaranteed_under_keep_ratio() {
+    let settings = "containers.memory.optimization-policy: KeepRatio";
+    let mut cluster = cluster(&env("GOMEMLIMIT", "value: 1000MiB"), "", settings, "app -/- 400Mi/-");
+    assert_eq!(cluster.status("web").next_pod, pod("app 4/4 1100Mi/1100Mi").sizes());
 }
 
 #[test]

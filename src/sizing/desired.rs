@@ -177,7 +177,8 @@ impl DesiredResources {
             self.rule = LimitRule::Keep;
             "no memory limit is added".into()
         };
-        if self.rule == LimitRule::FollowRequest {
+        // A request that was to equal its limit still does, or the Pod's QoS class would change.
+        if limit == self.request && self.rule != LimitRule::Keep {
             self.request = least;
         }
         let unread = if needed < Quantity::MAX { "" } else { ", which snug cannot read" };

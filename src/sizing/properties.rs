@@ -97,6 +97,7 @@ fn pods() -> impl Strategy<Value = Pod> {
                 other: vec![],
                 launch: Default::default(),
                 ceilings: vec![],
+                probes: Default::default(),
             }
         });
         let mut pod = with_defaults(&Pod { containers: containers.collect(), ..Pod::default() }, &[]);

@@ -27,7 +27,7 @@ impl ContainerSpec<'_> {
     ) -> Vec<Ceiling> {
         let buildpack = self.buildpack_regions(launch);
         let of_process = [
-            (CeilingSource::Go, self.go_ceiling()),
+            (CeilingSource::Go, self.go_ceiling(launch)),
             (CeilingSource::Nodejs, self.nodejs_ceiling(launch)),
             (CeilingSource::Dotnet, self.dotnet_ceiling(launch)),
             (CeilingSource::Buildpack, buildpack.map(Fixed)),
@@ -41,22 +41,22 @@ impl ContainerSpec<'_> {
         all.filter_map(|(source, amount)| Some(Ceiling { source, amount: amount? })).collect()
     }
 
-    fn go_ceiling(&self) -> Option<CeilingAmount> {
-        if self.variable("GOMEMLIMIT").is_some_and(|(_, variable)| {
-            ["", "off"].contains(&variable.value.0.as_ref()) && variable.value_from.is_none()
-        }) {
+    fn go_ceiling(&self, launch: &Launch) -> Option<CeilingAmount> {
+        if self.literal("GOMEMLIMIT").is_some_and(|text| ["", "off"].contains(&text)) {
             return None;
         }
         // GOMEMLIMIT covers all that the Go runtime holds, and its makers advise a margin of up to a tenth.
         let read = |text: &str| Some(text.trim_end_matches('B').parse::<Quantity>().ok()?.scaled(110, 100));
-        self.ceiling_in("GOMEMLIMIT", read).or(self.variable("AUTOMEMLIMIT").map(|_| FromLimit))
+        let imported = self.imported("GOMEMLIMIT").filter(|_| launch.language == Some(Language::Golang));
+        self.ceiling_in("GOMEMLIMIT", read).or(self.variable("AUTOMEMLIMIT").map(|_| FromLimit)).or(imported)
     }
 
     /// Node.js takes its heap from the limit, unless an option sets it. The command line outranks `NODE_OPTIONS`.
     fn nodejs_ceiling(&self, launch: &Launch) -> Option<CeilingAmount> {
         let options = self.variable("NODE_OPTIONS").map(|(_, variable)| variable);
         let texts = options.map(|variable| variable.value.0.as_ref()).into_iter().chain(self.arguments());
-        let mut words = texts.flat_map(split).take(MAX_WORDS);
+        let mut words =
+            texts.flat_map(script_words).take(MAX_WORDS).map(|word| assigned(word, "NODE_OPTIONS").unwrap_or(word));
         let mut size = None;
         while let Some(word) = words.next() {
             let (option, value) = word.split_once('=').map_or((word, None), |(option, value)| (option, Some(value)));
@@ -68,7 +68,9 @@ impl ContainerSpec<'_> {
         match size {
             Some(size) => Some(self.ceiling_of(size, read)),
             None if options.is_some_and(|variable| variable.value_from.is_some()) => Some(UNREADABLE),
-            None => (launch.language == Some(Language::Nodejs)).then_some(FromLimit),
+            None => {
+                (launch.language == Some(Language::Nodejs)).then(|| self.imported("NODE_OPTIONS").unwrap_or(FromLimit))
+            }
         }
     }
 
@@ -82,7 +84,7 @@ impl ContainerSpec<'_> {
             ["DOTNET_GCHeapHardLimit", "COMPlus_GCHeapHardLimit"].iter().find_map(|name| self.ceiling_in(name, read));
         let is_dotnet =
             launch.language == Some(Language::Dotnet) || self.variable("COMPlus_GCHeapHardLimitPercent").is_some();
-        fixed.or(is_dotnet.then_some(FromLimit))
+        fixed.or(is_dotnet.then(|| self.imported("DOTNET_GCHeapHardLimit").unwrap_or(FromLimit)))
     }
 
     /// Returns the least memory that a buildpack's JVM starts with, if a variable shows that the container has one.
@@ -101,8 +103,23 @@ impl ContainerSpec<'_> {
     }
 
     fn ceiling_in(&self, name: &str, read: impl Fn(&str) -> Option<Quantity>) -> Option<CeilingAmount> {
-        let (_, variable) = self.variable(name)?;
-        Some(if variable.is_memory_limit() { FromLimit } else { self.ceiling_of(&variable.value.0, read) })
+        match self.literal(name) {
+            Some(text) => Some(self.ceiling_of(text, read)),
+            None => Some(if self.variable(name)?.1.is_memory_limit() { FromLimit } else { UNREADABLE }),
+        }
+    }
+
+    /// Finds the value that a variable is given by the command, as in `sh -c "NAME=value /app"`, or else by `env`.
+    fn literal(&self, name: &str) -> Option<&str> {
+        let commands = self.arguments().filter(|text| text.contains(name));
+        let by_command = commands.flat_map(script_words).take(MAX_WORDS).filter_map(|word| assigned(word, name)).last();
+        let written = self.variable(name).filter(|(_, variable)| variable.value_from.is_none());
+        by_command.or(written.map(|(_, variable)| variable.value.0.as_ref()))
+    }
+
+    /// The ceiling of a variable that `envFrom` may set.
+    fn imported(&self, name: &str) -> Option<CeilingAmount> {
+        (self.variable(name).is_none() && self.may_import(name)).then_some(UNREADABLE)
     }
 
     /// Reads a value that may name another variable.
@@ -115,4 +132,13 @@ impl ContainerSpec<'_> {
             None => UNREADABLE,
         }
     }
+}
+
+fn script_words(script: &str) -> impl Iterator<Item = &str> {
+    script.split([';', '&']).flat_map(split)
+}
+
+/// Reads the value from `NAME=value`.
+fn assigned<'w>(word: &'w str, name: &str) -> Option<&'w str> {
+    Some(word.strip_prefix(name)?.strip_prefix('=')?.trim_start_matches(['"', '\'']))
 }

@@ -1,9 +1,12 @@
 //! A container's spec.
 
+use jiff::SignedDuration;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Text;
 use super::resource_list::ResourceList;
+use crate::model::probes::Probes;
 use crate::model::resources::{Resources, Side};
 
 #[derive(Debug, Deserialize)]
@@ -24,6 +27,18 @@ pub struct ContainerSpec<'a> {
     pub(super) env_from: Option<Vec<VariableSource<'a>>>,
     pub(super) ports: Option<Vec<Port<'a>>>,
     pub(super) volume_mounts: Option<Vec<Mount<'a>>>,
+    liveness_probe: Option<IgnoredAny>,
+    readiness_probe: Option<Probe<'a>>,
+    startup_probe: Option<Probe<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Probe<'a> {
+    #[serde(borrow)]
+    initial_delay_seconds: Text<'a>,
+    period_seconds: Text<'a>,
+    failure_threshold: Text<'a>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -88,6 +103,18 @@ impl ContainerSpec<'_> {
     /// Finds a variable and its index. If several have the name, the last wins.
     pub fn variable(&self, name: &str) -> Option<(usize, &Variable<'_>)> {
         self.env.as_ref()?.iter().enumerate().rfind(|(_, variable)| variable.name.0 == name)
+    }
+
+    pub(super) fn probes(&self) -> Probes {
+        let number = |text: &Text<'_>, default: i64| text.0.parse::<i32>().map_or(default, i64::from);
+        let delay = |probe: &Probe<'_>| number(&probe.initial_delay_seconds, 0);
+        let allowance =
+            |probe: &Probe<'_>| delay(probe) + number(&probe.period_seconds, 10) * number(&probe.failure_threshold, 3);
+        Probes {
+            can_kill: self.liveness_probe.is_some() || self.startup_probe.is_some(),
+            startup_allowance: SignedDuration::from_secs(self.startup_probe.as_ref().map_or(0, allowance)),
+            readiness_delay: SignedDuration::from_secs(self.readiness_probe.as_ref().map_or(0, delay)),
+        }
     }
 }
 

@@ -55,7 +55,7 @@ impl ContainerSpec<'_> {
         }
     }
 
-    fn may_import(&self, name: &str) -> bool {
+    pub(super) fn may_import(&self, name: &str) -> bool {
         self.env_from.iter().flatten().any(|source| name.starts_with(source.prefix.0.as_ref()))
     }
 

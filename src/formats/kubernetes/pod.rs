@@ -34,6 +34,7 @@ pub struct PodSpec<'a> {
     #[serde(default)]
     tolerations: Vec<Toleration>,
     priority_class_name: Option<String>,
+    pub(super) priority: Option<i32>,
     active_deadline_seconds: Option<IgnoredAny>,
     os: Option<Os<'a>>,
     #[serde(default)]
@@ -169,6 +170,7 @@ impl ContainerSpec<'_> {
             other: other.collect(),
             ceilings: self.ceilings(&launch, memory_volumes),
             launch,
+            probes: self.probes(),
         }
     }
 }

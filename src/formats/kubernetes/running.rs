@@ -96,6 +96,7 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
         WorkloadKind::DaemonSet => metadata.labels.get("pod-template-generation"),
         _ => None,
     });
+    let is_expendable = spec.priority.is_some_and(i32::is_negative);
     let mut spec = spec.to_pod();
     // The node is the scheduler's choice, not the Pod's: sizing must see the Pod as admission did.
     let node = Arc::make_mut(&mut spec.placement).node_name.take();
@@ -112,7 +113,7 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
         terminating: metadata.deletion_timestamp.is_some(),
         failed,
         termination: status.termination(),
-        unschedulable: if node.is_none() { status.unschedulable() } else { None },
+        unschedulable: if node.is_none() { status.unschedulable(is_expendable) } else { None },
         last_transition: status.last_transition().max(metadata.creation_timestamp),
         created: metadata.creation_timestamp,
         started: status.start_time,
@@ -161,10 +162,10 @@ impl PodStatus {
         }
     }
 
-    fn unschedulable(&self) -> Option<Unschedulable> {
+    fn unschedulable(&self, is_expendable: bool) -> Option<Unschedulable> {
         let refusal = self.conditions.iter().find(|c| c.r#type == "PodScheduled" && c.reason == "Unschedulable")?;
         let short_of = ByResource::from_fn(|resource| refusal.message.contains(&format!("Insufficient {resource}")));
-        (short_of != ByResource::default()).then_some(Unschedulable { since: refusal.last_transition_time, short_of })
+        Some(Unschedulable { since: refusal.last_transition_time, short_of, is_expendable })
     }
 
     fn progress(&self, generation: i64) -> Progress {

@@ -131,7 +131,9 @@ fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<
             let resolved = workload.resolve(now);
             let approval = target::approve(workload, &resolved, &[], now);
             approval.outcome?;
-            Cow::Owned(guard::evaluate(workload, &resolved, approval.target.as_ref(), now).target.unwrap_or_default())
+            Cow::Owned(
+                guard::evaluate(workload, &resolved, approval.target.as_ref(), false, now).target.unwrap_or_default(),
+            )
         }
     };
     if target.in_template && !target.bridging {

@@ -14,6 +14,8 @@ pub struct Analysis<'a> {
     pub workload: &'a IndexedWorkload<'a>,
     pub resolved: &'a Resolved<'a>,
     pub observed: ObservedPods<'a>,
+    /// Whether the approved target answers a request from `snug apply`. One that is refused changes nothing.
+    pub is_applied: bool,
     pub now: Timestamp,
 
     pub record: Guard,
@@ -24,13 +26,19 @@ pub struct Analysis<'a> {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(workload: &'a IndexedWorkload<'a>, resolved: &'a Resolved<'a>, now: Timestamp) -> Self {
+    pub fn new(
+        workload: &'a IndexedWorkload<'a>,
+        resolved: &'a Resolved<'a>,
+        is_applied: bool,
+        now: Timestamp,
+    ) -> Self {
         let record = workload.guard().cloned().unwrap_or_default();
         let alarms = workload.guard_signals().and_then(Result::ok);
         Self {
             workload,
             resolved,
             observed: ObservedPods::new(workload, &resolved.settings, &record, alarms, now),
+            is_applied,
             now,
             record,
             reasons: Vec::new(),
@@ -51,7 +59,7 @@ impl<'a> Analysis<'a> {
 
     /// Whether `snug apply` has asked for the decreases, now or when their soak began.
     pub fn is_requested(&self) -> bool {
-        self.workload.open_request().is_some() || self.record.soak.as_ref().is_some_and(|soak| soak.asked)
+        self.is_applied || self.record.soak.as_ref().is_some_and(|soak| soak.asked)
     }
 
     /// Whether Pods may still be on their way back from a decrease that did harm.

@@ -1,17 +1,25 @@
 //! Finds the containers that fail in a way that snug's own decrease explains, however long ago that was made.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use crate::api::guard::ContainerFailure;
 use crate::index::{IndexedWorkload, originals};
-use crate::model::container_status::{ContainerStatus, ExitCause};
+use crate::model::container_status::{ContainerStatus, Creation, Exit, ExitCause};
+use crate::model::heap::mebibytes;
 use crate::model::pod::{Container, Role};
-use crate::model::resources::{Field, Resource, Resources};
+use crate::model::quantity::Quantity;
+use crate::model::resources::{ByResource, Field, Resource, Resources};
 use crate::model::running::{RunningPod, Termination};
 use crate::model::start;
 use crate::model::time::earliest;
 
+/// The limits from which a runtime is sure to create a container. runc itself takes up to 15 MiB of the Pod's memory.
+const RUNTIME_NEEDS: ByResource<Quantity> = ByResource { cpu: Quantity::milli(20), memory: mebibytes(32) };
+
 /// A failure, and the lowered amount that explains it.
+#[derive(Clone, Copy)]
 pub struct Explained<'a> {
     pub pod: &'a RunningPod,
     pub container: &'a String,
@@ -25,15 +33,29 @@ pub struct Explained<'a> {
 #[derive(Default)]
 pub struct Failures<'a> {
     pub explained: Vec<Explained<'a>>,
-    /// The containers that cannot start though snug has lowered nothing of theirs, each with when it last tried.
-    pub unaided: Vec<(&'a String, Timestamp)>,
+    /// Exits that are too common to blame on a decrease, unless a second Pod has one too.
+    suspected: Vec<Explained<'a>>,
+    pub at_baseline: Vec<FailedStart<'a>>,
     /// When a container that is still starting will have taken too long.
     pub recheck: Option<Timestamp>,
+}
+
+/// A container of the current revision that cannot start, though snug has lowered nothing of its.
+pub struct FailedStart<'a> {
+    pod: &'a RunningPod,
+    pub container: &'a String,
+    pub tried: Timestamp,
 }
 
 pub fn find<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Failures<'a> {
     let mut failures = Failures::default();
     let throttled = workload.throttled();
+    let outgoing: BTreeSet<&String> = [workload.pods(), workload.failed_pods()]
+        .iter()
+        .flatten()
+        .filter_map(|own| own.outgoing.then_some(&own.pod.uid))
+        .collect();
+    let is_one_of_many = workload.pods().len() > 2;
     for pod in workload.pods_past_and_present() {
         let is_throttled = |container: &Container| {
             let limit = container.resources.limits.cpu;
@@ -51,13 +73,20 @@ pub fn find<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Failures<'a> 
             let Some((&original, &had)) = originals.get(&container.name).zip(sizes.get(&container.name)) else {
                 continue;
             };
-            failures.examine(&Examined { pod, container, original, had }, is_throttled(container), now);
+            let examined = Examined { pod, container, original, had, is_one_of_many };
+            failures.examine(&examined, is_throttled(container), now);
         }
     }
-    // Where a Pod at its template's size cannot start either, the cause is elsewhere.
-    let Failures { explained, unaided, .. } = &mut failures;
+    failures.confirm_suspicions();
+    // Where a Pod of the same revision cannot start at its template's size either, the cause is elsewhere.
+    let Failures { explained, at_baseline, .. } = &mut failures;
+    at_baseline.retain(|start| !outgoing.contains(&start.pod.uid));
     explained.retain(|one| {
-        one.failure != ContainerFailure::CannotStart || unaided.iter().all(|(container, _)| *container != one.container)
+        let is_shared =
+            |start: &FailedStart<'_>| start.container == one.container && (!start.pod.failed || start.tried >= one.at);
+        one.failure != ContainerFailure::CannotStart
+            || outgoing.contains(&one.pod.uid)
+            || !at_baseline.iter().any(is_shared)
     });
     failures
 }
@@ -67,6 +96,12 @@ struct Examined<'a> {
     container: &'a Container,
     original: Resources,
     had: Resources,
+    is_one_of_many: bool,
+}
+
+enum Evidence {
+    Enough,
+    NeedsASecondPod,
 }
 
 impl<'a> Failures<'a> {
@@ -74,61 +109,107 @@ impl<'a> Failures<'a> {
         let Examined { pod, container, had, .. } = *examined;
         let [memory_request, memory_limit] = [Resource::Memory.request(), Resource::Memory.limit()];
         if pod.termination == Some(Termination::MemoryEviction) {
-            self.blame(examined, ContainerFailure::Evicted, &[memory_request], pod.last_transition.unwrap_or(now));
+            let at = pod.last_transition.unwrap_or(now);
+            self.explained.extend(examined.lowered(ContainerFailure::Evicted, &[memory_request], at));
         }
         if is_throttled {
-            self.blame(examined, ContainerFailure::Throttled, &[Resource::Cpu.limit()], now);
+            self.explained.extend(examined.lowered(ContainerFailure::Throttled, &[Resource::Cpu.limit()], now));
         }
         let Some(status) = pod.status(&container.name) else { return };
         let excused = originals::excused_exits(pod, &container.name);
         let exit = status.last_exit.filter(|_| status.exits() > excused);
         let is_oom_kill = exit.is_some_and(|exit| exit.cause == ExitCause::OomKill);
-        // With no limit, only a node that is out of memory kills, and it picks by what each container requests.
-        let killer = if had.limits.memory.is_none() && is_oom_kill { memory_request } else { memory_limit };
-        if is_oom_kill || (exit.is_some() && examined.may_hide_an_oom_kill(status)) {
-            self.blame(
-                examined,
-                ContainerFailure::OOMKilled,
-                &[killer],
-                exit.and_then(|exit| exit.finished).unwrap_or(now),
-            );
+        if let Some(exit) = exit
+            && let Some(evidence) = examined.ran_out_of_memory(&exit, status.exits() - excused)
+        {
+            // With no limit, only a node that is out of memory kills, and it picks by what each container requests.
+            let killer = if had.limits.memory.is_none() && is_oom_kill { memory_request } else { memory_limit };
+            let for_heap = examined.sets_the_heap().filter(|_| exit.cause == ExitCause::JVM_OUT_OF_MEMORY);
+            let fields: Vec<Field> = [killer].into_iter().chain(for_heap).collect();
+            self.add(examined.lowered(ContainerFailure::OOMKilled, &fields, exit.finished.unwrap_or(now)), evidence);
         }
-        match start::fails_at(pod, status, excused) {
-            _ if is_oom_kill => {}
+        if is_oom_kill {
+            return;
+        }
+        let (at, evidence) = match start::fails_at(pod, status, excused) {
+            Some(_) if examined.waits_for_something_else(status) => return,
             Some(at) if at > now && status.last_exit.is_none_or(|exit| exit.finished != Some(at)) => {
-                self.recheck = earliest(self.recheck, Some(at))
+                return self.recheck = earliest(self.recheck, Some(at));
             }
-            Some(at) => {
-                // A heap that snug has set follows the memory request.
-                let for_heap = container.launch.given.map(|_| memory_request);
-                let fields: Vec<Field> = [Resource::Cpu.limit(), memory_limit].into_iter().chain(for_heap).collect();
-                if !self.blame(examined, ContainerFailure::CannotStart, &fields, at) {
-                    let began = status.last_exit.and_then(|exit| exit.started).or(status.running_since).or(pod.started);
-                    self.unaided.push((&container.name, began.unwrap_or(at)));
-                }
-            }
-            None => {}
+            Some(at) => (at, Evidence::Enough),
+            // A Pod that is never restarted, such as a Job's, fails once, and the next Pod is its second try.
+            None => match exit.filter(|exit| pod.failed && !examined.was_stopped() && start::is_early_error(exit)) {
+                Some(exit) => (exit.finished.unwrap_or(now), Evidence::NeedsASecondPod),
+                None => return,
+            },
+        };
+        let fields: Vec<Field> =
+            [Resource::Cpu.limit(), memory_limit].into_iter().chain(examined.sets_the_heap()).collect();
+        let lowered = examined.lowered(ContainerFailure::CannotStart, &fields, at);
+        if lowered.is_empty() {
+            let began = status.last_exit.and_then(|exit| exit.started).or(status.running_since).or(pod.started);
+            self.at_baseline.push(FailedStart { pod, container: &container.name, tried: began.unwrap_or(at) });
+        }
+        self.add(lowered, evidence);
+    }
+
+    fn add(&mut self, failures: Vec<Explained<'a>>, evidence: Evidence) {
+        match evidence {
+            Evidence::Enough => self.explained.extend(failures),
+            Evidence::NeedsASecondPod => self.suspected.extend(failures),
         }
     }
 
-    /// Blames those of `fields` that snug has lowered, and returns whether there were any.
-    fn blame(&mut self, examined: &Examined<'a>, failure: ContainerFailure, fields: &[Field], at: Timestamp) -> bool {
-        let Examined { pod, container, original, had } = *examined;
-        let before = self.explained.len();
-        let lowered = fields.iter().filter(|&&field| field.exceeds(original[field], had[field]));
-        let container = &container.name;
-        self.explained.extend(lowered.map(|&field| Explained { pod, container, failure, at, field, original, had }));
-        self.explained.len() > before
+    fn confirm_suspicions(&mut self) {
+        let is_repeated = |one: &&Explained<'a>| {
+            let is_alike = |other: &&Explained<'a>| (other.container, other.failure) == (one.container, one.failure);
+            self.suspected.iter().filter(is_alike).any(|other| other.pod.uid != one.pod.uid)
+        };
+        self.explained.extend(self.suspected.iter().filter(is_repeated).copied());
     }
 }
 
-impl Examined<'_> {
-    /// Whether the container got a SIGKILL that the end of its Pod does not account for.
-    fn may_hide_an_oom_kill(&self, status: &ContainerStatus) -> bool {
+impl<'a> Examined<'a> {
+    /// Blames the failure on each of `fields` that snug has lowered.
+    fn lowered(&self, failure: ContainerFailure, fields: &[Field], at: Timestamp) -> Vec<Explained<'a>> {
+        let Self { pod, container, original, had, .. } = *self;
+        let lowered = fields.iter().filter(|&&field| field.exceeds(original[field], had[field]));
+        let container = &container.name;
+        lowered.map(|&field| Explained { pod, container, failure, at, field, original, had }).collect()
+    }
+
+    /// Weighs the last of the container's `exits` at its present size, as a sign of too little memory.
+    fn ran_out_of_memory(&self, exit: &Exit, exits: u32) -> Option<Evidence> {
+        let is_doubtful = match exit.cause {
+            ExitCause::OomKill => return Some(Evidence::Enough),
+            _ if self.was_stopped() => return None,
+            // A failed probe also ends in a SIGKILL, if the container ignores SIGTERM.
+            ExitCause::SIGKILL => self.container.probes.can_kill && self.is_one_of_many,
+            ExitCause::SIGABRT => true,
+            ExitCause::JVM_OUT_OF_MEMORY if self.container.launch.flags.is_some() => true,
+            _ => return None,
+        };
+        Some(if is_doubtful && exits < 2 { Evidence::NeedsASecondPod } else { Evidence::Enough })
+    }
+
+    /// Whether the end of its Pod accounts for the container's exit.
+    fn was_stopped(&self) -> bool {
         let Self { pod, container, .. } = self;
-        let was_stopped =
-            pod.terminating || pod.termination.is_some() || (pod.failed && container.role == Role::Sidecar);
-        !was_stopped && status.last_exit.is_some_and(|exit| exit.cause == ExitCause::SIGKILL)
+        pod.terminating || pod.termination.is_some() || (pod.failed && container.role == Role::Sidecar)
+    }
+
+    /// Whether the container is not created yet under limits that any runtime can work in, and so must be waiting for
+    /// a volume, a network or its image.
+    fn waits_for_something_else(&self, status: &ContainerStatus) -> bool {
+        let is_ample = |resource| self.had.limits[resource].is_none_or(|limit| limit >= RUNTIME_NEEDS[resource]);
+        status.creation == Some(Creation::UnderWay)
+            && status.last_exit.is_none()
+            && Resource::ALL.into_iter().all(is_ample)
+    }
+
+    /// A heap that snug has set follows the memory request.
+    fn sets_the_heap(&self) -> Option<Field> {
+        self.container.launch.given.map(|_| Resource::Memory.request())
     }
 }
 
@@ -137,7 +218,9 @@ impl Explained<'_> {
         let Self { pod, container, field, .. } = self;
         let cause = pod.status(container).and_then(|status| Some(status.last_exit?.cause));
         let what = match self.failure {
-            ContainerFailure::OOMKilled if cause == Some(ExitCause::SIGKILL) => "was killed with exit code 137",
+            ContainerFailure::OOMKilled if let Some(ExitCause::Code(code)) = cause => {
+                &format!("ended with exit code {code}")
+            }
             ContainerFailure::OOMKilled => "was OOM-killed",
             ContainerFailure::Evicted => "was evicted for its node's memory",
             ContainerFailure::CannotStart => "could not start",

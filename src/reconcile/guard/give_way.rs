@@ -4,7 +4,7 @@
 use jiff::SignedDuration;
 
 use super::analysis::Analysis;
-use super::failures::{self, Explained};
+use super::failures::{self, Explained, FailedStart};
 use super::holds::{self, STRIKE_RETENTION};
 use crate::api::guard::{ContainerFailure, Floor};
 use crate::api::target::Target;
@@ -18,13 +18,12 @@ const THROTTLING_LAG: SignedDuration = SignedDuration::from_mins(5);
 
 /// Returns the last target, less each resource under which a container has newly failed.
 pub fn last_safe(analysis: &mut Analysis<'_>) -> Option<Target> {
-    let workload = analysis.workload;
+    let Analysis { workload, is_applied, .. } = *analysis;
     let failures = failures::find(workload, analysis.now);
     analysis.recheck = earliest(analysis.recheck, failures.recheck);
     let is_cleared = |floor: &Floor| {
-        let fails_anyway = |&(container, tried): &(&String, _)| *container == floor.container && tried > floor.at.0;
-        workload.open_request().is_some()
-            || (floor.failure == ContainerFailure::CannotStart && failures.unaided.iter().any(fails_anyway))
+        let fails_anyway = |start: &FailedStart<'_>| *start.container == floor.container && start.tried > floor.at.0;
+        is_applied || (floor.failure == ContainerFailure::CannotStart && failures.at_baseline.iter().any(fails_anyway))
     };
     analysis.record.floors.retain(|floor| !is_cleared(floor));
 

@@ -124,7 +124,7 @@ pub fn age_back_offs(analysis: &mut Analysis<'_>) {
     analysis.record.back_offs.retain(|back_off| now < later_by(back_off.until.0, STRIKE_RETENTION));
     let forgotten = analysis.record.back_offs.iter().map(|back_off| later_by(back_off.until.0, STRIKE_RETENTION)).min();
     analysis.recheck = earliest(analysis.recheck, forgotten);
-    if analysis.workload.open_request().is_some() {
+    if analysis.is_applied {
         for back_off in &mut analysis.record.back_offs {
             back_off.until = back_off.until.clone().min(stored(now));
         }

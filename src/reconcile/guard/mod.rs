@@ -74,9 +74,10 @@ pub fn evaluate(
     workload: &IndexedWorkload<'_>,
     resolved: &Resolved<'_>,
     approved: Option<&Target>,
+    is_applied: bool,
     now: Timestamp,
 ) -> Guarded {
-    let mut analysis = Analysis::new(workload, resolved, now);
+    let mut analysis = Analysis::new(workload, resolved, is_applied, now);
     holds::age_back_offs(&mut analysis);
     holds::follow_raises(&mut analysis);
     let last = give_way::last_safe(&mut analysis);

@@ -23,11 +23,11 @@ const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
 
 /// Brings the record of increases that are backed out up to date. `snug apply` ends them all.
 pub fn update(analysis: &mut Analysis<'_>) {
-    let Analysis { workload, now, .. } = *analysis;
+    let Analysis { workload, is_applied, now, .. } = *analysis;
     analysis.record.no_room.retain(|record| now < later_by(record.until.0, STRIKE_RETENTION));
     for record in &mut analysis.record.no_room {
         analysis.recheck = earliest(analysis.recheck, Some(later_by(record.until.0, STRIKE_RETENTION)));
-        if workload.open_request().is_some() {
+        if is_applied {
             record.until = record.until.clone().min(stored(now));
         }
         if record.until.0 <= now {
@@ -97,7 +97,9 @@ fn check_crowding(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resou
             continue;
         }
         let is_own = workload.pods().iter().any(|own| own.pod.uid == waiting.uid);
-        if has_waited(analysis, waiting, if is_own { SCHEDULING_TIMEOUT } else { NEIGHBOUR_TIMEOUT }) {
+        if (is_own || !waiting.is_expendable)
+            && has_waited(analysis, waiting, if is_own { SCHEDULING_TIMEOUT } else { NEIGHBOUR_TIMEOUT })
+        {
             // Another namespace's names are not this one's to see.
             let who = if is_own { format!("Pod {}", waiting.name) } else { "another workload's Pod".into() };
             let cause = format!("{who} could not be scheduled for the increases of {resource} on {}", node.name);

@@ -14,7 +14,7 @@ use crate::model::constraints::Constraints;
 use crate::model::event::Event;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Sizes;
-use crate::model::running::RunningPod;
+use crate::model::running::{RunningPod, Unschedulable};
 use crate::model::time::{later_by, stored};
 use crate::model::workload::Workload;
 use crate::sizing::in_place::{InPlace, keeping};
@@ -194,7 +194,8 @@ fn continue_or_begin(
     let is_busy = analysis.is_recovering() || is_disrupted;
     let is_fit = |Candidate { pod, .. }: &&Candidate<'_>| {
         // A Pod that no node has room for may be waiting for this very decrease.
-        let is_only_hope = pod.unschedulable.is_some() && candidates.iter().all(|other| other.pod.node.is_none());
+        let is_only_hope = pod.unschedulable.is_some_and(Unschedulable::is_for_room)
+            && candidates.iter().all(|other| other.pod.node.is_none());
         (pod.ready || is_only_hope) && !is_busy && originals::boost_on(pod).is_none()
     };
     let picked = kept.or_else(|| candidates.iter().find(is_fit));

@@ -28,7 +28,10 @@ const MAX_MISSES: u32 = 2;
 /// Carries the record of disruptions over to `target`. A new target gets a single try past an open breaker.
 pub fn delivery_for(previous: Option<&Delivery>, target: &str, now: Timestamp) -> Delivery {
     match previous {
-        Some(previous) if previous.target == target => previous.clone(),
+        // A time in the future comes from a clock that was wrong, and must not hold relief up.
+        Some(previous) if previous.target == target => {
+            Delivery { since: previous.since.clone().min(stored(now)), ..previous.clone() }
+        }
         _ => Delivery {
             target: target.into(),
             since: stored(now),

@@ -50,7 +50,7 @@ pub fn evict(
             pod.recheck = earliest(pod.recheck, is_due.then_some(down_at));
             continue;
         };
-        pod.state = PodState::CrashLooping(cause);
+        pod.state = PodState::Down(cause);
         pod.restart = None;
         if let Err(wait) = evict_one(context, plan, index, &replacement)? {
             plan.pods[index].block(wait);
@@ -67,7 +67,7 @@ fn replacement_for_unready(
     is_broken: bool,
 ) -> Option<(Pod, bool)> {
     let workload = context.workload;
-    if plan.pod.ready || plan.step.is_some() || plan.state.is_crash_looping() {
+    if plan.pod.ready || plan.step.is_some() || plan.state.is_down() {
         return None;
     }
     match wanted_template {

@@ -5,8 +5,9 @@ use super::context::Context;
 use crate::api::pod_records::Attempt;
 use crate::api::target::Target;
 use crate::index::originals;
-use crate::model::pod::Pod;
-use crate::model::resources::{Amounts, Field, Resource, Resources};
+use crate::model::limit_range::LimitRange;
+use crate::model::pod::{Pod, Qos};
+use crate::model::resources::{Amounts, Field, Resource, Resources, Side};
 use crate::model::running::RunningPod;
 use crate::sizing::in_place::{InPlace, keeping};
 use crate::sizing::lasting_size;
@@ -45,10 +46,17 @@ pub fn within_room(context: &Context<'_>, original: &Pod, pod: &Pod, node: Optio
     if !Resource::ALL.into_iter().any(is_short) {
         return pod;
     }
+    // A limit takes no room on a node, so a running Pod keeps its raise unless something ties that to the request.
+    let is_guaranteed = pod.qos() == Qos::Guaranteed;
+    let is_kept = |Field(side, resource): Field| {
+        let has_ratio = |range: &&LimitRange| range.container.ratio[resource].or(range.pod.ratio[resource]).is_some();
+        let is_tied = is_guaranteed || constraints.limit_ranges.iter().any(has_ratio);
+        side == Side::Limit && node.is_some() && !is_tied && !reclaimed.is_some_and(|ceiling| ceiling.has(resource))
+    };
     let allowed = lasting_size(original, &Target { room, ..(*target).clone() }, constraints);
     for ((container, original), allowed) in pod.containers.iter_mut().zip(&original.containers).zip(&allowed.containers)
     {
-        for field in Field::ALL.into_iter().filter(|field| is_short(field.1)) {
+        for field in Field::ALL.into_iter().filter(|&field| is_short(field.1) && !is_kept(field)) {
             // An unset amount counts as less than any other.
             let most = original.resources[field].max(allowed.resources[field]);
             if container.resources[field].is_some() && field.exceeds(container.resources[field], most) {
@@ -132,7 +140,32 @@ pub fn next_step(context: &Context<'_>, pod: &RunningPod, in_place: &InPlace<'_>
             then.resources.copy(Resource::Cpu, &now.resources);
         }
     }
-    first_step(&in_place, &from, &to)
+    // A Pod that has failed takes what a quota has left. The whole is sent when nothing is, so that its refusal shows.
+    let part = (pod.restarts() > 0 || !pod.ready).then(|| within_quota(context, &pod.spec, &to));
+    part.and_then(|part| first_step(&in_place, &from, &part)).or_else(|| first_step(&in_place, &from, &to))
+}
+
+/// Trims the raises from `current` to `wanted` to what the namespace's quotas have left.
+fn within_quota(context: &Context<'_>, current: &Pod, wanted: &Pod) -> Pod {
+    let quotas = || context.constraints.quotas.iter().filter(|quota| quota.covers(current));
+    let mut left = Resources::from_fn(|field| quotas().filter_map(|quota| quota.headroom(field)).min());
+    let mut trimmed = wanted.clone();
+    for (then, now) in trimmed.containers.iter_mut().zip(&current.containers) {
+        let (then, now) = (&mut then.resources, now.resources);
+        for field in Field::ALL {
+            let (Some(amount), Some(has), Some(spare)) = (then[field], now[field], left[field]) else { continue };
+            let amount = amount.min(has + spare.round_down(field.1.step()));
+            (then[field], left[field]) = (Some(amount), Some(spare - (amount - has)));
+        }
+        for resource in Resource::ALL {
+            let Some((request, limit)) = then.requests[resource].zip(then.limits[resource]) else { continue };
+            then.requests[resource] = Some(request.min(limit));
+            if current.qos() == Qos::Guaranteed {
+                then.limits[resource] = then.requests[resource];
+            }
+        }
+    }
+    trimmed
 }
 
 /// Lowers a memory limit by one step and raises it again, where relief was sent while the container was down and it has

@@ -28,7 +28,7 @@ pub fn next_pod(context: &Context<'_>, plan: &mut PodsPlan<'_>) -> Result<(), In
         let pod = plan.pods[index].pod;
         let Some(cause) = why_down(context, &plan.pods[index]) else { continue };
         let Some(replacement) = better_replacement(context, pod) else { continue };
-        plan.pods[index].state = PodState::CrashLooping(cause.into());
+        plan.pods[index].state = PodState::Down(cause.into());
         plan.pods[index].restart = None;
         let outcome = match check(context, plan, pod, &replacement) {
             Ok(()) => end(context, plan, index)?,

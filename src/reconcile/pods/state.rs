@@ -32,7 +32,7 @@ pub enum PodState {
     /// The apply method replaces Pods. The text says what the replacement would change.
     NeedsReplacement(String),
     /// The Pod is down at the wrong size, which only a new Pod cures.
-    CrashLooping(String),
+    Down(String),
     /// The Pod is due a disruption because of `cause`, and something holds that back.
     Blocked {
         blocker: Blocker,
@@ -133,7 +133,7 @@ impl PodState {
             | Self::Unscheduled
             | Self::Outgoing
             | Self::NeedsReplacement(_)
-            | Self::CrashLooping(_)
+            | Self::Down(_)
             | Self::Blocked { .. }
             | Self::BeingDisrupted(_) => PodProgress::OnItsWay,
             Self::Obstructed(_)
@@ -160,10 +160,10 @@ impl PodState {
     }
 
     /// Whether the Pod is down and due to be replaced, even if something holds that back.
-    pub fn is_crash_looping(&self) -> bool {
+    pub fn is_down(&self) -> bool {
         match self {
-            Self::Blocked { cause, .. } => cause.is_crash_looping(),
-            state => matches!(state, Self::CrashLooping(_)),
+            Self::Blocked { cause, .. } => cause.is_down(),
+            state => matches!(state, Self::Down(_)),
         }
     }
 

@@ -83,9 +83,9 @@ fn readiness(results: &StageResults<'_>) -> Result<Reason, Reason> {
         PodsOutcome::LeftAlone => return is_sized,
         PodsOutcome::Unreadable(problem) => return Err(problem.clone()),
         PodsOutcome::Planned(plan) => match &results.health.failure {
-            Some(failure) if !results.pods.to_baseline && !pods::replaces_a_failing_pod(plan) => {
-                return Err(failure.clone());
-            }
+            Some(failure) if pods::replaces_a_failing_pod(plan) => pods::readiness(plan)
+                .map_err(|remedy| remedy.code.because(format!("{}. {}", failure.message, remedy.message)))?,
+            Some(failure) if !results.pods.to_baseline => return Err(failure.clone()),
             _ => pods::readiness(plan)?,
         },
     };

@@ -84,34 +84,39 @@ fn troubles(pod: &RunningPod, is_batch: bool) -> Vec<Trouble> {
     if let Some(unschedulable) = pod.unschedulable {
         let short: Vec<&str> =
             Resource::ALL.into_iter().filter(|&r| unschedulable.short_of[r]).map(Resource::name).collect();
-        let reason = Code::PodUnschedulable.because(format!("no node has enough {} left for it", short.join(" or ")));
+        let reason = Code::PodUnschedulable.because(match short[..] {
+            [] => "no node suits it, for a cause other than its size".into(),
+            _ => format!("no node has enough {} left for it", short.join(" or ")),
+        });
         troubles.push(trouble(reason, Timestamp::MIN));
     }
     troubles.extend(
         pod.statuses
             .iter()
-            .filter_map(|status| crash(pod, status))
+            .filter_map(|status| crash(pod, status, is_batch))
             .map(|crash| Trouble { until: crash.until.or(ended), ..crash }),
     );
     if let Some(since) = pod.since.filter(|_| !pod.ready && !pod.failed && !is_batch && pod.node.is_some()) {
         let began = pod.started.or(pod.created).unwrap_or(since);
         let is_starting = since <= later_by(began, FIRST_STATUS_DELAY);
-        let from = if is_starting { later_by(began, start::START_TIMEOUT) } else { later_by(since, UNREADY_TIMEOUT) };
+        let to_start = pod.spec.long_running().map(start::timeout).max().unwrap_or_default();
+        let from = if is_starting { later_by(began, to_start) } else { later_by(since, UNREADY_TIMEOUT) };
         troubles.push(trouble(Code::PodNotReady.because(format!("it has not been ready since {since}")), from));
     }
     troubles
 }
 
 /// A container is crashing while it is down after an error. After several, it also has to outlast its last run.
-fn crash(pod: &RunningPod, status: &ContainerStatus) -> Option<Trouble> {
+fn crash(pod: &RunningPod, status: &ContainerStatus, is_batch: bool) -> Option<Trouble> {
     let exit = status.last_exit?;
     let exits = status.exits().saturating_sub(originals::excused_exits(pod, &status.name));
     let name = &status.name;
+    let is_meant_to_end = is_batch || pod.spec.long_running().all(|container| container.name != *name);
     let reason = match exit.cause {
         _ if exits == 0 => return None,
         ExitCause::OomKill => Code::OOMKilled.because(format!("container {name} was OOM-killed")),
         ExitCause::Unknown => return None,
-        ExitCause::SUCCESS if exits == 1 || status.running => return None,
+        ExitCause::SUCCESS if exits == 1 || status.running || is_meant_to_end => return None,
         ExitCause::Code(code) => Code::ContainerCrashing.because(format!("container {name} exited with code {code}")),
     };
     let until = match status.running_since {

@@ -42,12 +42,12 @@ fn mean_requests<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> SmallMap<Amo
 
 /// Picks the Pod that the `Ready` condition speaks of: one that is down, then one that is stuck, then one on its way.
 fn reported_pod<'a>(plan: &'a PodsPlan<'a>) -> Option<&'a PodPlan<'a>> {
-    plan.off_target().min_by_key(|pod| (!pod.state.is_crash_looping(), pod.state.progress() != PodProgress::Stuck))
+    plan.off_target().min_by_key(|pod| (!pod.state.is_down(), pod.state.progress() != PodProgress::Stuck))
 }
 
 /// Whether [`readiness`] names a failing Pod itself, with what snug does about it.
 pub fn replaces_a_failing_pod(plan: &PodsPlan<'_>) -> bool {
-    plan.pods.iter().any(|pod| pod.state.is_crash_looping())
+    plan.pods.iter().any(|pod| pod.state.is_down())
 }
 
 /// Whether what the `Ready` condition reports calls for a warning Event.

@@ -21,11 +21,11 @@ pub fn for_pod(state: &PodState) -> Reason {
         PodState::Unscheduled => Code::ContainerNotRunning.because("its spec has the target, but it has no node yet"),
         PodState::Outgoing => Code::OutgoingRevision.because("it is of an earlier revision than the template"),
         PodState::NeedsReplacement(changes) => Code::Replacing.because(changes),
-        PodState::CrashLooping(cause) => Code::CrashLooping.because(cause),
+        PodState::Down(cause) => Code::CrashLooping.because(cause),
         PodState::Blocked { blocker, cause } => {
             let Reason { code, message } = for_blocker(blocker);
             let cause = match &**cause {
-                PodState::NeedsReplacement(words) | PodState::CrashLooping(words) => words.clone(),
+                PodState::NeedsReplacement(words) | PodState::Down(words) => words.clone(),
                 other => for_pod(other).to_string(),
             };
             code.because(format!("{message} ({cause})"))
@@ -56,7 +56,7 @@ fn next_in_state(state: &PodState) -> &'static str {
         PodState::AwaitingHpaTarget(_) => "it is resized as soon as the HPA has that target",
         PodState::AwaitingBoostEnd => "it goes to the target when its boost ends",
         PodState::ContainerDown(_) | PodState::Unscheduled => "it is looked at again once it runs",
-        PodState::CrashLooping(_) => "it is being evicted",
+        PodState::Down(_) => "it is being evicted",
         PodState::BeingDisrupted(_) => "it is being disrupted now",
         PodState::Blocked { blocker, .. } => next_when_blocked(blocker),
         PodState::Held(Hold::Manual(_)) => "it goes ahead when that ends, or with snug apply",
@@ -238,7 +238,7 @@ mod tests {
             PodState::ContainerDown(String::new()),
             PodState::Unscheduled,
             PodState::Outgoing,
-            PodState::CrashLooping(String::new()),
+            PodState::Down(String::new()),
             PodState::BeingDisrupted(cause.clone()),
             PodState::Deferred,
             PodState::BehindTemplate,

@@ -39,7 +39,9 @@ pub struct Approval {
     pub target: Option<Target>,
     /// Whether the target follows the workload's Recommendation.
     pub outcome: Result<Reason, Reason>,
-    /// When that may change with time alone.
+    /// Whether that grants a request from `snug apply`.
+    pub is_applied: bool,
+    /// When the outcome may change with time alone.
     pub recheck: Option<Timestamp>,
 }
 
@@ -53,7 +55,7 @@ pub fn approve(
     let is_dropped = is_restoring || lost_policy(workload, resolved).is_some();
     let last = if is_dropped { None } else { workload.last_approved() };
     if let Some(reason) = freeze(workload, resolved) {
-        return Approval { target: last.cloned(), outcome: Err(reason), recheck: None };
+        return Approval { target: last.cloned(), outcome: Err(reason), is_applied: false, recheck: None };
     }
     let is_automatic = resolved.manual().is_none();
     let is_requested = workload.open_request().is_some();
@@ -85,7 +87,7 @@ pub fn approve(
         Some(held) if !applies_only_bump_ups => Err(held.reason),
         _ => Ok(describe_in_force(target.as_ref(), next_step)),
     };
-    Approval { target, outcome, recheck }
+    Approval { target, is_applied: is_requested && outcome.is_ok(), outcome, recheck }
 }
 
 /// Makes a target of the workload's Recommendation: at once for `snug apply`, and otherwise only past the gates.

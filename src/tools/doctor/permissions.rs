@@ -14,7 +14,7 @@ const LEADERS: &str = "applier,recommender";
 
 /// Each row has roles, verbs, an API group and resources. A resource may end in `:NAME`, and starts with `~` if it is
 /// in snug's own namespace. Permissions that depend on a chart value or on another project are left out.
-const NEEDS: [(&str, &str, &str, &str); 21] = [
+const NEEDS: [(&str, &str, &str, &str); 22] = [
     (ALL, "list watch", "", "namespaces nodes limitranges resourcequotas ~configmaps:cluster-defaults"),
     (ALL, "list watch", "apps", "deployments statefulsets daemonsets replicasets"),
     (ALL, "list watch", "batch", "jobs cronjobs"),
@@ -34,6 +34,7 @@ const NEEDS: [(&str, &str, &str, &str); 21] = [
     (LEADERS, "create", "events.k8s.io", "events"),
     (LEADERS, "create", "coordination.k8s.io", "~leases"),
     ("applier", "patch", "", "pods pods/resize"),
+    ("applier", "get", "", "nodes/configz"),
     ("applier", "create", "", "pods/eviction ~pods"),
     ("applier", "list watch", "", "persistentvolumeclaims"),
     ("applier", "get patch", "apps", "deployments statefulsets daemonsets replicasets"),

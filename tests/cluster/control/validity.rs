@@ -205,7 +205,14 @@ fn every_pod_that_is_accepted_without_snug_is_accepted_with_it() {
     }
     let mut changed = 0;
     for (scope, pod, without) in &valid {
-        let with = scope.create_pod(pod, true).unwrap_or_else(|refusal| panic!("in {}: {refusal}\n{pod}", scope.0));
+        // A quota's controller can miss the ballast Pod and count it later. snug leaves a Pod with no owner as it is.
+        let is_still_valid =
+            || scope.create_pod(&merged((*pod).clone(), "metadata: {ownerReferences: null}"), true).is_ok();
+        let with = match scope.create_pod(pod, true) {
+            Ok(with) => with,
+            Err(refusal) if is_still_valid() => panic!("in {}: {refusal}\n{pod}", scope.0),
+            Err(_) => continue,
+        };
         let sizes = |pod: &Value| {
             ["initContainers", "containers"]
                 .map(|list| (0..2).map(|index| pod["spec"][list][index]["resources"].clone()).collect::<Vec<_>>())

@@ -8,6 +8,8 @@ use crate::reconcile::inputs::PrecheckFailure;
 
 const GUARANTEED: &str = "app 600m/600m 400Mi/400Mi";
 const SMALL: &str = "app 200m/- 60Mi/-";
+const LIVENESS: &str = "livenessProbe: {exec: {}}";
+const SLOW_START: &str = "startupProbe: {periodSeconds: 30, failureThreshold: 60}";
 const EVICTED: &str = "status: {phase: Failed, reason: Evicted, message: 'The node was low on resource: memory. '}";
 
 impl Scene {
@@ -101,7 +103,7 @@ fn relief_reaches_a_pod_of_an_outgoing_revision() {
 #[test]
 fn each_failure_gives_back_what_explains_it() {
     type Story = fn(&mut Scene) -> &mut Scene;
-    let cases: [(&str, Story, [&str; 2]); 10] = [
+    let cases: [(&str, Story, [&str; 2]); 19] = [
         ("exit 137", |scene| scene.crash("p0", "Error", 137, "1h"), ["200m", "400Mi"]),
         ("eviction", |scene| scene.report("p0", EVICTED), ["200m", "400Mi"]),
         ("throttling", |scene| scene.throttle("p0", "200m"), ["600m", "60Mi"]),
@@ -110,16 +112,36 @@ fn each_failure_gives_back_what_explains_it() {
             |s| s.crash("p0", "Error", 1, "5s").restart("p0").crash("p0", "Error", 1, "5s"),
             ["600m", "400Mi"],
         ),
-        (
-            "a start that never ends",
-            |s| s.crash("p0", "Error", 1, "1h").restart("p0").report_unready("p0").wait("5m"),
-            ["600m", "400Mi"],
-        ),
+        ("a start that never ends", |scene| scene.start_slowly("p0", "5m"), ["600m", "400Mi"]),
         (
             "one failed start",
             |scene| scene.crash("p0", "Error", 1, "5s").restart("p0").befall("ready", "p0"),
             ["200m", "60Mi"],
         ),
+        ("two aborts", |s| s.befall("restart", "p0").wait("1h").crash("p0", "Error", 134, "1h"), ["200m", "400Mi"]),
+        ("one abort", |scene| scene.crash("p0", "Error", 134, "1h"), ["200m", "60Mi"]),
+        (
+            "a probe among many",
+            |s| s.create("p2").probe("p0", LIVENESS).crash("p0", "Error", 137, "1h"),
+            ["200m", "60Mi"],
+        ),
+        (
+            "a probe or a kill in two Pods",
+            |s| {
+                s.create("p2").probe("p0", LIVENESS).probe("p2", LIVENESS);
+                s.crash("p0", "Error", 137, "1h").crash("p2", "Error", 137, "1h")
+            },
+            ["200m", "400Mi"],
+        ),
+        (
+            "a slow start that its probe allows",
+            |s| s.probe("p0", SLOW_START).start_slowly("p0", "29m"),
+            ["200m", "60Mi"],
+        ),
+        ("a start slower than that", |s| s.probe("p0", SLOW_START).start_slowly("p0", "30m"), ["600m", "400Mi"]),
+        ("a wait for a volume", |scene| scene.stay_uncreated("p0"), ["200m", "60Mi"]),
+        ("one Pod that fails for good", |scene| scene.fail_for_good("p0"), ["200m", "60Mi"]),
+        ("two that do", |scene| scene.create("p2").fail_for_good("p0").fail_for_good("p2"), ["600m", "400Mi"]),
         ("throttling at an earlier limit", |scene| scene.throttle("p0", "100m"), ["200m", "60Mi"]),
         (
             "a deletion",
@@ -138,10 +160,67 @@ fn each_failure_gives_back_what_explains_it() {
 }
 
 impl Scene {
-    fn report_unready(&mut self, pod: &str) -> &mut Self {
+    fn start_slowly(&mut self, pod: &str, time: &str) -> &mut Self {
+        self.crash(pod, "Error", 1, "1h").restart(pod);
         self.pods.get_mut(pod).unwrap()["status"]["containerStatuses"][0]["ready"] = false.into();
+        self.report(pod, "{}").wait(time)
+    }
+
+    fn probe(&mut self, pod: &str, probe: &str) -> &mut Self {
+        json_patch::merge(&mut self.pods.get_mut(pod).unwrap()["spec"]["containers"][0], &yaml(probe));
         self.report(pod, "{}")
     }
+
+    fn stay_uncreated(&mut self, pod: &str) -> &mut Self {
+        let waiting = "containerStatuses: [{name: app, ready: false, state: {waiting: {reason: ContainerCreating}}}]";
+        self.report(pod, &format!("status: {{phase: Pending, startTime: '{}', {waiting}}}", self.cluster.now))
+            .wait("6m")
+    }
+
+    fn fail_for_good(&mut self, pod: &str) -> &mut Self {
+        self.crash(pod, "Error", 1, "5s").report(pod, "status: {phase: Failed}")
+    }
+
+    fn fail_twice(&mut self, pod: &str) -> &mut Self {
+        self.wait("1m").crash(pod, "Error", 1, "5s").restart(pod).crash(pod, "Error", 1, "5s")
+    }
+}
+
+#[test]
+fn a_container_that_is_never_created_under_a_tiny_limit_cannot_start() {
+    let mut scene = Scene::of(GUARANTEED, 2, "guard.soak: 0s");
+    assert_eq!(scene.recommend("app -/- 6Mi/-").wait("500h").stay_uncreated("p0").count("Reverted"), 1);
+}
+
+#[test]
+fn a_broken_old_revision_does_not_excuse_a_new_one_that_cannot_start() {
+    let mut scene = Scene::of(GUARANTEED, 1, "guard.soak: 0s, apply.method: WebhookDeferredRollout");
+    let revision = |number: u8| format!("metadata: {{annotations: {{deployment.kubernetes.io/revision: '{number}'}}}}");
+    for number in [1, 2] {
+        let link = intermediate_owner("ReplicaSet", &format!("web-{number}"), owned_by("Deployment", "web"));
+        scene.cluster.apply(merged(link, &revision(number)));
+    }
+    scene.recommend(SMALL).edit(&revision(2)).fail_twice("p0").admit("p1");
+    scene.edit_pod("p1", json!({"metadata": {"ownerReferences": owned_by("ReplicaSet", "web-2")}}));
+    scene.fail_twice("p1").restart("p0").fail_twice("p0");
+    assert_eq!(scene.cluster.status("web").guard.unwrap().floors.len(), 2);
+}
+
+#[test]
+fn an_apply_that_is_refused_keeps_the_floors() {
+    let mut scene = Scene::long_after_a_decrease("");
+    scene.befall("kill", "p0").wait("1h").cluster.record("web", CachedObject::Recommendation(None));
+    assert_eq!(scene.ask().recommend(SMALL).wait("500h").memory(), "400Mi 400Mi 400Mi");
+}
+
+#[test]
+fn a_pod_that_was_killed_gets_what_a_quota_has_left() {
+    let mut scene = Scene::long_after_a_decrease("");
+    let quota =
+        "{kind: ResourceQuota, metadata: {name: q}, spec: {hard: {memory: 1000Mi}}, status: {used: {memory: 800Mi}}}";
+    scene.cluster.apply(yaml(quota));
+    scene.sent.clear();
+    assert_eq!(scene.befall("kill", "p0").sent[0], "p0 260Mi");
 }
 
 #[test]
@@ -177,18 +256,13 @@ fn what_failed_is_a_floor_until_snug_apply() {
 
 #[test]
 fn a_failure_to_start_that_the_template_shares_is_not_a_floor() {
-    let fail = |scene: &mut Scene, pod: &str| {
-        scene.wait("1m").crash(pod, "Error", 1, "5s").restart(pod).crash(pod, "Error", 1, "5s");
-    };
     let mut scene = Scene::long_after_a_decrease("");
-    fail(&mut scene, "p0");
-    fail(scene.create("p2"), "p2");
+    scene.fail_twice("p0").create("p2").fail_twice("p2");
     assert_eq!(scene.delete("p2").wait("5h").memory().matches("60Mi").count(), 0);
     assert!(scene.wait("1h").memory().ends_with("60Mi 60Mi"));
 
     let mut soaking = Scene::of(GUARANTEED, 2, "");
-    fail(soaking.recommend(SMALL), "p1");
-    fail(&mut soaking, "p0");
+    soaking.recommend(SMALL).fail_twice("p1").fail_twice("p0");
     assert_eq!(soaking.cluster.status("web").guard.unwrap().floors, []);
 }
 
@@ -203,9 +277,8 @@ fn a_canarys_memory_comes_back_on_a_full_node_and_it_is_not_traded_for_a_pod_tha
     assert_eq!((scene.cluster.ready("web"), scene.disruptions.len()), ("ReplacementWouldNotFit".into(), 0));
 
     // The first raise was sent while the container was down, so it takes another to reach the Pod's cgroup.
-    let resizes = scene.resizes;
-    assert_eq!((scene.restart("p0").memory(), scene.resizes), ("400Mi 400Mi".into(), resizes + 2));
-    assert_eq!(scene.befall("ready", "p0").wait("1m").resizes, resizes + 2);
+    scene.sent.clear();
+    assert_eq!(scene.restart("p0").befall("ready", "p0").wait("1m").sent, ["p0 399Mi", "p0 400Mi"]);
 }
 
 #[test]
@@ -252,7 +325,11 @@ fn a_patched_template_goes_back_past_a_pause() {
 #[test]
 fn a_workload_whose_pods_fail_is_not_ready_and_says_how() {
     type Story = fn(&mut Scene) -> &mut Scene;
-    let cases: [(Story, &str); 8] = [
+    const RETRIED_INIT: &str = "{spec: {initContainers: [{name: init}]}, status: {initContainerStatuses: \
+        [{name: init, restartCount: 1, state: {terminated: {exitCode: 0}}}]}}";
+    const UNSUITED: &str = "{spec: {nodeName: null}, status: {phase: Pending, containerStatuses: [], conditions: \
+        [{type: PodScheduled, status: 'False', reason: Unschedulable, message: no node matches}]}}";
+    let cases: [(Story, &str); 10] = [
         (|scene| scene.crash("p0", "OOMKilled", 137, "1h"), "OOMKilled"),
         (|scene| scene.crash("p0", "Error", 1, "1h"), "ContainerCrashing"),
         (|scene| scene.crash("p0", "Error", 1, "1h").restart("p0").befall("ready", "p0"), "AtTarget"),
@@ -264,6 +341,8 @@ fn a_workload_whose_pods_fail_is_not_ready_and_says_how() {
             |s| s.befall("restart", "p0").crash("p0", "Error", 1, "30s").restart("p0").befall("ready", "p0").wait("1m"),
             "AtTarget",
         ),
+        (|scene| scene.report("p0", RETRIED_INIT), "AtTarget"),
+        (|scene| scene.report("p0", UNSUITED), "PodUnschedulable"),
         (|scene| scene.befall("unready", "p0").wait("1m"), "AtTarget"),
         (|scene| scene.befall("unready", "p0").wait("2m"), "PodNotReady"),
         (|scene| scene.delete("p0").admit("p2").report("p2", EVICTED), "PodEvicted"),

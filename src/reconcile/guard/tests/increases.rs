@@ -61,6 +61,13 @@ fn running_pods_give_up_an_increase_that_crowds_out_a_pod_at_its_templates_size(
     let pending = unschedulable(other.recommend(LARGE).fill("5").cluster.now).to_string();
     other.cluster.apply(merged(running("theirs", json!([]), "app 2/- -/-"), &pending));
     assert_eq!([other.wait("119s").cpu(), other.wait("1s").cpu()], ["2 2", "100m 100m"]);
+    assert_eq!(other.amounts("/limits/cpu"), "4 200m");
+
+    let mut spare = Scene::new(1, "");
+    let pending = unschedulable(spare.recommend(LARGE).fill("5").cluster.now).to_string();
+    let placeholder = merged(running("theirs", json!([]), "app 2/- -/-"), "spec: {priority: -10}");
+    spare.cluster.apply(merged(placeholder, &pending));
+    assert_eq!(spare.wait("1h").cpu(), "2 2");
 }
 
 #[test]

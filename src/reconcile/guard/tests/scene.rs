@@ -11,7 +11,7 @@ use crate::fixtures::{
 };
 use crate::index::{CachedObject, Kind};
 use crate::model::guard_signals::{Alarms, GuardSignals};
-use crate::model::resources::{Resources, Sizes};
+use crate::model::resources::{Resource, Resources, Sizes};
 use crate::reconcile::pods::{Action, Step};
 
 const OLD: &str = "app 100m/200m 100Mi/400Mi";
@@ -24,8 +24,8 @@ pub struct Scene {
     /// The reasons of the Events so far.
     pub events: Vec<String>,
     pub kubelet: Kubelet,
-    /// How many resizes snug has sent.
-    pub resizes: usize,
+    /// The Pod and the memory limit of each resize that snug has sent.
+    pub sent: Vec<String>,
     /// What snug has done to replace Pods, such as `evict p0`.
     pub disruptions: Vec<String>,
 }
@@ -61,7 +61,7 @@ impl Scene {
             generation: 0,
             events: Vec::new(),
             kubelet: Kubelet::Obliging,
-            resizes: 0,
+            sent: Vec::new(),
             disruptions: Vec::new(),
         };
         for name in (0..replicas).map(|index| format!("p{index}")) {
@@ -157,7 +157,7 @@ impl Scene {
     }
 
     fn send(&mut self, name: &str, to: Resources) {
-        self.resizes += 1;
+        self.sent.push(format!("{name} {}", Resource::Memory.limit().show(to.limits.memory)));
         let pod = self.pods.get_mut(name).unwrap();
         pod["spec"]["containers"][0]["resources"] = json!(to);
         let status = &mut pod["status"];

@@ -97,8 +97,8 @@ fn page_cache_in_the_way_of_a_limit_leaves_the_rest_to_soak_and_keeps_its_back_o
     assert_eq!([scene.cpu(), scene.amounts("/limits/memory")], ["50m 100m 100m", "400Mi 400Mi 400Mi"]);
     scene.wait("5m").wait("2m");
     assert_eq!([scene.cpu(), scene.amounts("/limits/memory")], ["50m 50m 50m", "400Mi 400Mi 200Mi"]);
-    let resizes = scene.resizes;
-    assert_eq!((scene.wait("2m").wait("20m").resizes, scene.count("Reverted")), (resizes, 0));
+    let resizes = scene.sent.len();
+    assert_eq!((scene.wait("2m").wait("20m").sent.len(), scene.count("Reverted")), (resizes, 0));
 }
 
 #[test]
