@@ -6,10 +6,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::api::TargetRef;
+use crate::api::keys::SWITCH;
 use crate::api::sizing::{READY, SizingStatus, sizing_name};
 use crate::api::target::Target;
 use crate::formats::manifests;
-use crate::index::{CachedObject, Index, Kind, ObjectKey};
+use crate::index::{CachedObject, Index, Kind, ObjectKey, Role as ServerRole};
 use crate::model::history::Sample;
 use crate::model::launch::Launch;
 use crate::model::pod::{Container, Pod, Role};
@@ -155,6 +156,17 @@ pub fn cluster_settings(settings: &str) -> Value {
     json!({"kind": "ConfigMap", "metadata": {"name": "cluster-defaults", "creationTimestamp": NOW}, "data": {"settings.yaml": settings}})
 }
 
+pub fn switched_off(restore: &str) -> Value {
+    json!({"kind": "ConfigMap", "metadata": {"name": SWITCH}, "data": {"since": NOW, "by": "admin", "restore": restore}})
+}
+
+/// The field managers of a Pod in which `manager` has resized a container's CPU request.
+pub fn resized_by(manager: &str, container: &str, at: Timestamp) -> Value {
+    let resources = json!({"f:resources": {"f:requests": {"f:cpu": {}}}});
+    let fields = json!({"f:spec": {"f:containers": {format!(r#"k:{{"name":"{container}"}}"#): resources}}});
+    json!([{"manager": manager, "subresource": "resize", "time": at, "fieldsV1": fields}])
+}
+
 /// `settings` is the inside of a YAML map, with keys that have no prefix.
 pub fn annotated(mut object: Value, settings: &str) -> Value {
     for (key, value) in yaml::<serde_json::Map<String, Value>>(&format!("{{{settings}}}")) {
@@ -185,12 +197,14 @@ pub struct Cluster {
     /// Why the pre-check of any disruption fails.
     pub refusal: Option<PrecheckFailure>,
     pub apply_request: Option<String>,
+    /// The one role whose view this is, if it is not the full one.
+    pub role: Option<ServerRole>,
 }
 
 impl Cluster {
     pub fn with(objects: impl IntoIterator<Item = Value>) -> Self {
         let index = Index::new("snug-system");
-        let mut cluster = Self { index, now: NOW, usage: Usage::new(), refusal: None, apply_request: None };
+        let mut cluster = Self { index, now: NOW, usage: Usage::new(), refusal: None, apply_request: None, role: None };
         cluster.apply(yaml("{kind: Namespace, metadata: {name: shop, labels: {snug.dev/enabled: 'true'}}}"));
         objects.into_iter().for_each(|object| cluster.apply(object));
         cluster
@@ -200,11 +214,17 @@ impl Cluster {
         let name = object["kind"].as_str().unwrap();
         let kind = match Kind::all().find(|kind| kind.name() == name) {
             Some(_) if object["metadata"]["name"] == "config-autoscaler" => Kind::KnativeConfig,
+            Some(_) if object["metadata"]["name"] == SWITCH => Kind::Switch,
             known => known.unwrap_or(Kind::Owner(WorkloadKind::named(&api_version(name), name))),
         };
-        let cached = CachedObject::read(&kind, &object.to_string())
-            .unwrap_or_else(|problem| CachedObject::unreadable(&kind, problem));
-        self.record(object["metadata"]["name"].as_str().unwrap(), cached);
+        let mut cached = CachedObject::read(&kind, &object.to_string())
+            .unwrap_or_else(|problem| CachedObject::unreadable(&kind, &object.to_string(), problem));
+        if self.role == Some(ServerRole::Webhook) {
+            cached.keep_for_admission();
+        }
+        if self.role.is_none_or(|role| role.watches(&kind)) {
+            self.record(object["metadata"]["name"].as_str().unwrap(), cached);
+        }
     }
 
     pub fn record(&mut self, name: &str, cached: CachedObject) {

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::policy::PolicyInEffect;
+use super::tries::Tries;
 use crate::model::running::RunningPod;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,7 +39,16 @@ pub struct Delivery {
     pub patched: bool,
     /// How often snug has patched the template again after someone changed it back, and when it last did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub repatched: Option<Repatched>,
+    pub repatched: Option<Tries>,
+    /// How many Pods snug has replaced for this target. A rollout counts as every replica.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Tries>,
+    /// The disruptions in a row that were refused or had no effect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setbacks: Option<Tries>,
+    /// The resizes by hand that `snug apply` has overruled, each as a Pod's UID and the time of the resize.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overruled: Vec<String>,
     /// Present while Pods go back to the baseline because their policy is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
@@ -82,13 +92,6 @@ pub enum DisruptionKind {
 pub struct PodRef {
     pub name: String,
     pub uid: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Repatched {
-    #[schemars(with = "i64")]
-    pub count: u32,
-    pub at: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

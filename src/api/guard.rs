@@ -212,6 +212,14 @@ impl Guard {
         Self { back_offs, floors, no_room, raises, ..Self::default() }
     }
 
+    /// Returns what is kept while snug is off. A watch starts again once Pods have its decrease and snug is on.
+    pub fn switched_off(mut self) -> Self {
+        let mut dormant = std::mem::take(&mut self.dormant);
+        dormant.retain(|earlier| self.watched.iter().all(|later| !later.is_of(&earlier.container, earlier.resource)));
+        dormant.extend(self.watched.drain(..).map(|decrease| Decrease { pods: 0, spread: None, ..decrease }));
+        Self { dormant, ..self.lasting() }
+    }
+
     /// Lists the decreases that are being watched, and those that are soaking.
     pub fn decreases(&self) -> impl Iterator<Item = &Decrease> {
         self.watched.iter().chain(self.soak.iter().flat_map(|soak| &soak.decreases))

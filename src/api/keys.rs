@@ -21,8 +21,7 @@ pub const PROBE: &str = "snug.dev/probe";
 /// The name of the webhook configurations, and of the Service in front of the webhook.
 pub const WEBHOOK: &str = "snug";
 
-/// The names of the Leases, and of the Deployments that hold them when the roles are split. Otherwise the applier's
-/// Lease covers both roles.
+/// The names of the Leases, and of the Deployments that hold them when the roles are split.
 pub const APPLIER: &str = "snug-applier";
 pub const RECOMMENDER: &str = "snug-recommender";
 
@@ -31,6 +30,9 @@ pub const MANAGER: &str = "snug";
 
 /// The annotation on `cluster-defaults` that records when `enableNewWorkloadsProactiveUpdate` was turned on.
 pub const NEW_WORKLOADS_SINCE: &str = "snug.dev/new-workloads-since";
+
+/// The ConfigMap in snug's namespace that `snug off` makes and `snug on` deletes.
+pub const SWITCH: &str = "snug-off";
 
 /// The ConfigMap in snug's namespace, and its two keys.
 pub const CLUSTER_DEFAULTS: &str = "cluster-defaults";

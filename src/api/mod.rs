@@ -18,6 +18,7 @@ pub mod scale_point;
 pub mod sizing;
 pub mod target;
 mod target_ref;
+pub mod tries;
 pub mod usage_history;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

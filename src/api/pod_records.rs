@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::tries::Tries;
 use crate::model::resources::{Resource, Sizes};
 
 const VERSION: u32 = 1;
@@ -61,6 +62,9 @@ pub struct Originals {
     /// Each container's restart count, as of the last resize that restarted it or lowered its memory or a limit.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub restarted: BTreeMap<String, u32>,
+    /// The resizes that were sent because an earlier one failed, had no effect or was undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tries: Option<Tries>,
 }
 
 impl PodRecord for Originals {
@@ -142,6 +146,9 @@ pub struct Boost {
     /// True once the boost has ended. The record is then kept only for `again`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub over: bool,
+    /// The resizes that were sent to end the boost, or to raise it again, after the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tries: Option<Tries>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -36,6 +36,10 @@ pub struct ScalerMoves {
     pub scaler: String,
     #[schemars(with = "Vec<i64>")]
     pub from: Vec<u32>,
+    /// The targets of the last move.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<i64>")]
+    pub to: Vec<u32>,
     #[schemars(with = "i64")]
     pub count: u32,
     pub at: Time,

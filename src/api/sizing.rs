@@ -15,7 +15,7 @@ use super::target::{Budget, Target};
 use super::target_ref::TargetRef;
 use crate::model::heap::Heaps;
 use crate::model::quantity::Quantity;
-use crate::model::reason::Code;
+use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
 use crate::model::workload::{WorkloadId, WorkloadRef};
@@ -282,6 +282,14 @@ impl SizingStatus {
 /// Returns `<kind>-<name>`, the name of both a workload's Sizing and its UsageHistory.
 pub fn sizing_name(workload: &WorkloadRef) -> String {
     shortened(format!("{}-{}", workload.kind.lowercase(), workload.name))
+}
+
+/// Says what snug does about a Sizing that it cannot read, and what a person can do.
+pub fn unreadable_sizing(name: &str, problem: &str) -> Reason {
+    Code::Unreadable.because(format!(
+        "Sizing {name} cannot be read, so snug leaves it and its workload alone: {problem}. Run the snug that wrote \
+         it, or delete it to start afresh"
+    ))
 }
 
 /// Replaces the end of a name that is too long with a hash of the whole name.

@@ -5,12 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use jiff::Timestamp;
-use kube::core::ObjectMeta;
 
 use crate::api::delivery::PodRef;
 use crate::api::sizing::SizingStatus;
 use crate::cluster::CallError;
-use crate::index::{Index, Kind};
+use crate::index::Index;
 use crate::model::event::Event;
 use crate::model::pod::Pod;
 use crate::model::resources::Sizes;
@@ -19,6 +18,7 @@ use crate::model::usage::Usage;
 use crate::model::workload::{OwnerRef, WorkloadId, WorkloadRef};
 use crate::reconcile::pods::TemplatePatch;
 use crate::reconcile::status::RecommendationWrite;
+use crate::reconcile::writes::FieldRelease;
 use crate::telemetry::metrics::Metrics;
 
 pub trait Backend {
@@ -29,16 +29,20 @@ pub trait Backend {
 
     fn metrics(&self) -> &Metrics;
 
-    /// Sends one write to the API server, and returns the metadata of the object that it leaves.
-    async fn write(&self, namespace: &str, write: ApiWrite<'_>) -> Result<ObjectMeta, WriteError>;
+    /// Sends one write to the API server, and returns the resourceVersion that it leaves.
+    async fn write(&self, namespace: &str, write: ApiWrite<'_>) -> Result<String, WriteError>;
 
-    async fn publish(&self, namespace: &str, workload: &OwnerRef, event: &Event);
+    /// Queues an Event. No action waits for one.
+    fn publish(&self, namespace: &str, workload: &OwnerRef, event: Event);
 
-    /// Waits a short while for the index to hold this version of a workload's Sizing.
+    /// Asks the API server itself for a Pod's resourceVersion.
+    async fn pod_version(&self, namespace: &str, name: &str) -> Result<Option<String>, CallError>;
+
+    /// Waits a short while for the index to hold this version of a workload's Sizing, or a later one.
     async fn await_sizing(&self, id: &WorkloadId, resource_version: &str);
 
-    /// Reads what the Pods on these nodes use.
-    async fn usage(&self, nodes: &BTreeSet<String>) -> Usage;
+    /// Reads what a workload's Pods on these nodes use.
+    async fn usage(&self, id: &WorkloadId, nodes: &BTreeSet<String>) -> Usage;
 
     /// Whether the API server gets a probe Pod mutated.
     async fn webhook_mutates(&self) -> Result<bool, CallError>;
@@ -76,12 +80,7 @@ pub enum ApiWrite<'a> {
         resource_version: &'a str,
         patch: &'a TemplatePatch,
     },
-    /// Removes snug from the field managers of an object that it has just put back as it was. Otherwise the owner's
-    /// next server-side apply would conflict with a snug that is long gone.
-    ReleaseFields {
-        kind: Kind,
-        written: &'a ObjectMeta,
-    },
+    ReleaseFields(&'a FieldRelease),
     /// Sets or removes snug's records on a Pod, which a resize cannot carry.
     AnnotatePod {
         pod: PodPrecondition<'a>,
@@ -98,7 +97,7 @@ pub enum ApiWrite<'a> {
 pub struct PodPrecondition<'a> {
     pub name: &'a str,
     pub uid: &'a str,
-    /// Only the first write of a step names a version, since that write changes it.
+    /// Unset for a write that only records what has already happened to the Pod.
     pub resource_version: Option<&'a str>,
 }
 
@@ -110,6 +109,10 @@ pub enum WriteError {
     NotLeader,
     #[error("the index kept changing while the reconcile was fetching its inputs")]
     Outdated,
+    #[error("the index is behind the API server")]
+    Behind,
+    #[error("the reconcile panicked, which is a bug in snug")]
+    Panicked,
 }
 
 impl WriteError {

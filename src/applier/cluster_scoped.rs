@@ -4,17 +4,22 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, Preconditions};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::backend::WriteError;
+use super::executor::BoundedWriter;
 use super::kubernetes::Kubernetes;
+use super::repeats::Intent;
 use crate::api::keys::{CLUSTER_DEFAULTS, NEW_WORKLOADS_SINCE};
+use crate::api::policy::PolicyStatus;
 use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
 use crate::formats::kubernetes::running::read_preemption;
 use crate::index::Kind;
+use crate::model::time::earliest;
 use crate::reconcile::cluster_scoped::{self, ClusterWrite};
 
 /// Policies' statuses take a look at every workload, so a busy cluster must not set their pace.
@@ -22,24 +27,38 @@ const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn run(backend: &Kubernetes<'_>) {
+    let repeats = Mutex::default();
     loop {
         let change = backend.store.change();
         let now = Timestamp::now();
         let due = cluster_scoped::writes(&backend.store.index(), now);
+        let mut writer = BoundedWriter::new(backend, &repeats, "", None);
         for write in &due {
-            log_failure(carry_out(backend, write).await);
+            log_failure(writer.send(intent(write), carry_out(backend, write)).await.map(drop));
         }
         sleep(MIN_INTERVAL).await;
-        let edge = cluster_scoped::next_edge(&backend.store.index(), now);
+        let edge = earliest(cluster_scoped::next_edge(&backend.store.index(), now), writer.retry_at);
         let wait =
             edge.map_or(MAX_INTERVAL, |edge| edge.duration_since(Timestamp::now()).try_into().unwrap_or_default());
         let _ = timeout(wait.min(MAX_INTERVAL), change).await;
     }
 }
 
+fn intent(write: &ClusterWrite) -> Intent {
+    match write {
+        ClusterWrite::PolicyStatus { name, uid, status, .. } => {
+            let says = json!(PolicyStatus { conditions: Vec::new(), ..status.clone() }).to_string();
+            Intent::new(format!("the status of AutoscalingPolicy {name}"), (uid, says))
+        }
+        ClusterWrite::NewWorkloadsSince { since, .. } => {
+            Intent::new(format!("ConfigMap {CLUSTER_DEFAULTS}"), since.is_some())
+        }
+    }
+}
+
 async fn carry_out(backend: &Kubernetes<'_>, write: &ClusterWrite) -> Result<(), WriteError> {
     match write {
-        ClusterWrite::PolicyStatus { name, resource_version, status } => {
+        ClusterWrite::PolicyStatus { name, resource_version, status, .. } => {
             let patch = Patch::Merge(json!({"metadata": {"resourceVersion": resource_version}, "status": status}));
             let api = Raw::api(backend.client, &Kind::AutoscalingPolicy, None);
             backend.send("update a policy's status", api.patch_status(name, &patch_params(), &patch)).await.map(drop)
@@ -81,8 +100,8 @@ async fn delete_preempted(backend: &Kubernetes<'_>) -> Result<(), WriteError> {
     for (key, uid) in due {
         let only = DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version: None });
         let api = Raw::api(backend.client, &Kind::Pod, Some(&key.namespace));
-        backend.send("delete a preempted Pod", api.delete(&key.name, &only)).await?;
-        info!(namespace = key.namespace, pod = key.name, "deleted a preempted Pod");
+        let deleted = backend.send("delete a preempted Pod", api.delete(&key.name, &only)).await;
+        log_failure(deleted.map(|_| info!(namespace = key.namespace, pod = key.name, "deleted a preempted Pod")));
     }
     Ok(())
 }

@@ -10,8 +10,10 @@ mod cluster_scoped;
 mod executor;
 mod gauges;
 mod kubernetes;
+mod limiters;
 mod precheck;
 mod queue;
+mod repeats;
 pub mod worker;
 
 use std::sync::Arc;
@@ -20,42 +22,59 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use kube::Client;
+use tokio::sync::mpsc;
 use tracing::warn;
 
 use self::backend::WriteError;
-use self::kubernetes::Kubernetes;
+use self::kubernetes::{Kubernetes, QueuedEvent};
 use self::queue::{Finished, Queue};
-use self::worker::Worker;
+use self::worker::{Outcome, Worker, lane_of};
 use crate::cluster::events::Events;
 use crate::cluster::lease::Term;
 use crate::cluster::store::Store;
 use crate::index::{NamespaceIndex, ObjectKey};
 use crate::model::workload::WorkloadId;
+use crate::reconcile::lane::Lane;
 use crate::telemetry::metrics::Metrics;
 use crate::usage::kubelets::Kubelets;
+use crate::usage::prometheus::Prometheus;
 
-const MAX_CONCURRENT_RECONCILES: usize = 8;
+/// The most Events that wait to be published. Further ones are only logged.
+const MAX_QUEUED_EVENTS: usize = 4096;
+const MAX_CONCURRENT_EVENTS: usize = 4;
 
 pub struct Applier {
     pub client: Client,
     pub store: Arc<Store>,
     pub metrics: Arc<Metrics>,
     pub kubelets: Arc<Kubelets>,
+    pub prometheus: Option<Arc<Prometheus>>,
     pub own_namespace: String,
     pub identity: String,
 }
 
 impl Applier {
     pub async fn lead(&self, term: &Term) {
-        let Self { client, store, metrics, kubelets, own_namespace, identity } = self;
-        let events = Events::new(client.clone(), identity.clone());
-        let backend = Kubernetes { client, store, metrics, kubelets, own_namespace, events, term };
+        let Self { client, store, metrics, kubelets, prometheus, own_namespace, .. } = self;
+        let (events, queued_events) = mpsc::channel(MAX_QUEUED_EVENTS);
+        let prometheus = prometheus.as_deref();
+        let backend = Kubernetes { client, store, metrics, kubelets, prometheus, own_namespace, events, term };
         tokio::join!(
+            self.publish(queued_events),
             self.work(&backend),
             cluster_scoped::run(&backend),
             cluster_scoped::clean_up(&backend),
             gauges::run(&backend)
         );
+    }
+
+    async fn publish(&self, mut queued: mpsc::Receiver<QueuedEvent>) {
+        let events = &Events::new(self.client.clone(), self.identity.clone());
+        let publish = |(namespace, workload, event): QueuedEvent| async move {
+            events.publish(&namespace, &workload, &event).await;
+        };
+        let all = futures::stream::poll_fn(|context| queued.poll_recv(context));
+        all.for_each_concurrent(MAX_CONCURRENT_EVENTS, publish).await;
     }
 
     async fn work(&self, backend: &Kubernetes<'_>) {
@@ -65,34 +84,32 @@ impl Applier {
         let (mut workloads, mut running_workloads) = (Queue::default(), FuturesUnordered::new());
         let (mut boosts, mut running_boosts) = (Queue::default(), FuturesUnordered::new());
         loop {
-            while running_workloads.len() < MAX_CONCURRENT_RECONCILES
-                && let Some(id) = workloads.start(|a, b| self.share_quota(a, b))
-            {
+            while let Some(id) = workloads.start(|namespace| self.has_quota(namespace)) {
                 running_workloads.push(self.reconcile_workload(backend, &worker, id));
             }
-            while running_boosts.len() < MAX_CONCURRENT_RECONCILES
-                && let Some(pod) = boosts.start(|_, _| false)
-            {
-                running_boosts.push(self.reconcile_boost(backend, pod));
+            while let Some(pod) = boosts.start(|_| false) {
+                running_boosts.push(self.reconcile_boost(backend, &worker, pod));
             }
             tokio::select! {
                 Some((id, finished)) = running_workloads.next() => workloads.finish(id, finished),
                 Some((pod, finished)) = running_boosts.next() => boosts.finish(pod, finished),
                 requeues = changes.next() => for requeue in &requeues {
                     let index = self.store.index();
-                    workloads.add(worker.affected(&index, requeue));
-                    boosts.add(index.affected_boosts(requeue));
+                    for id in worker.affected(&index, requeue) {
+                        workloads.add(id.clone(), lane_of(&index, &id));
+                    }
+                    index.affected_boosts(requeue).into_iter().for_each(|pod| boosts.add(pod, Lane::Relief));
                 },
-                () = workloads.next_due() => {}
-                () = boosts.next_due() => {}
+                id = workloads.next_due() => workloads.add(id.clone(), lane_of(&self.store.index(), &id)),
+                pod = boosts.next_due() => boosts.add(pod, Lane::Relief),
             }
             tokio::task::consume_budget().await;
         }
     }
 
     /// Workloads that draw on one quota take turns, so that each budget sees the one before.
-    fn share_quota(&self, a: &WorkloadId, b: &WorkloadId) -> bool {
-        a.namespace == b.namespace && self.store.index().namespace(&a.namespace).is_some_and(NamespaceIndex::has_quota)
+    fn has_quota(&self, namespace: &str) -> bool {
+        self.store.index().namespace(namespace).is_some_and(NamespaceIndex::has_quota)
     }
 
     async fn reconcile_workload(
@@ -105,8 +122,13 @@ impl Applier {
         (id, finished)
     }
 
-    async fn reconcile_boost(&self, backend: &Kubernetes<'_>, pod: ObjectKey) -> (ObjectKey, Finished) {
-        let finished = match worker::run_boost(backend, &pod).await {
+    async fn reconcile_boost(
+        &self,
+        backend: &Kubernetes<'_>,
+        worker: &Worker,
+        pod: ObjectKey,
+    ) -> (ObjectKey, Finished) {
+        let finished = match worker.run_boost(backend, &pod).await {
             Some(result) => self.report(result, &pod.namespace, &format!("pod/{}", pod.name)),
             None => Finished::Done { again_in: None },
         };
@@ -114,7 +136,7 @@ impl Applier {
     }
 
     /// Counts and logs how a reconcile ended.
-    fn report(&self, result: Result<Option<Timestamp>, WriteError>, namespace: &str, subject: &str) -> Finished {
+    fn report(&self, result: Outcome, namespace: &str, subject: &str) -> Finished {
         let (label, finished) = match result {
             Ok(recheck) => {
                 let again_in = recheck.map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
@@ -123,6 +145,10 @@ impl Applier {
             Err(WriteError::Call(error)) if !error.is_race() => {
                 warn!(namespace, subject, error = error.to_string(), "a reconcile failed");
                 ("error", Finished::Failed)
+            }
+            Err(error @ WriteError::Panicked) => {
+                warn!(namespace, subject, error = error.to_string(), "a reconcile failed");
+                ("panic", Finished::Failed)
             }
             Err(_) => ("conflict", Finished::Failed),
         };

@@ -1,59 +1,70 @@
-//! The checks before any disruption that take a clock or a call: the limiter, the webhook and disruption budgets.
+//! The checks before any disruption that take a call: disruption budgets and the webhook.
+
+use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 
 use super::backend::Backend;
 use crate::api::delivery::PodRef;
 use crate::model::time::later_by;
+use crate::reconcile::backoff::PRECHECK;
 use crate::reconcile::inputs::{FailedPrecheck, PrecheckFailure};
-use crate::reconcile::limiter::Bucket;
-use crate::settings::cluster::Rate;
 
-const RETRY_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
-/// A workload that waits for the limiter asks again at least this often, in case the rate has been raised.
-const LIMITER_RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
+const PROBE_RETRY_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
+/// How long after its back-off a blocked eviction is forgotten.
+const BLOCK_RETENTION: SignedDuration = SignedDuration::from_mins(10);
 
+/// A failure stands until its next try is due. A success never does.
+#[derive(Default)]
 pub struct Prechecker {
-    disruptions: Bucket,
-    /// A probe of a hung webhook is slow, so its failure stands for a while. A success never does.
-    failed_probe: Option<FailedPrecheck>,
+    failed_probe: Mutex<Option<FailedPrecheck>>,
+    /// The evictions that are blocked, by the Pod's UID, each with how many tries in a row have been.
+    blocked: Mutex<HashMap<String, (u32, FailedPrecheck)>>,
 }
 
 impl Prechecker {
-    pub fn new(now: Timestamp) -> Self {
-        Self { disruptions: Bucket::empty(now), failed_probe: None }
-    }
-
     /// Checks the disruption of a Pod, or with none named, a rollout.
     pub async fn check(
-        &mut self,
+        &self,
         backend: &impl Backend,
         namespace: &str,
         pod: Option<&PodRef>,
     ) -> Result<(), FailedPrecheck> {
-        let rate = rate(backend);
-        let now = backend.now();
-        if self.disruptions.available(namespace, rate, now) == 0 {
-            let retry_at = self.disruptions.wait(namespace, rate, now).min(later_by(now, LIMITER_RETRY_INTERVAL));
-            return Err(FailedPrecheck { cause: PrecheckFailure::RateLimited(rate), retry_at });
-        }
-        let retry_later = |cause| FailedPrecheck { cause, retry_at: later_by(backend.now(), RETRY_INTERVAL) };
         if let Some(pod) = pod {
-            try_eviction(backend, namespace, pod).await.map_err(retry_later)?;
+            self.check_eviction(backend, namespace, pod).await?;
         }
-        if self.failed_probe.as_ref().is_none_or(|failed| failed.retry_at <= now) {
-            self.failed_probe = probe(backend).await.err().map(retry_later);
-        }
-        self.failed_probe.clone().map_or(Ok(()), Err)
+        let standing = self.failed_probe.lock().clone().filter(|failed| stands(failed, backend.now()));
+        standing.map_or(Ok(()), Err)?;
+        let retry_later = |cause| FailedPrecheck { cause, retry_at: later_by(backend.now(), PROBE_RETRY_INTERVAL) };
+        let outcome = probe(backend).await.map_err(retry_later);
+        *self.failed_probe.lock() = outcome.clone().err();
+        outcome
     }
 
-    pub fn spend(&mut self, backend: &impl Backend, namespace: &str) {
-        self.disruptions.take(namespace, 1, rate(backend));
+    async fn check_eviction(
+        &self,
+        backend: &impl Backend,
+        namespace: &str,
+        pod: &PodRef,
+    ) -> Result<(), FailedPrecheck> {
+        let count = match self.blocked.lock().get(&pod.uid) {
+            Some((_, failed)) if stands(failed, backend.now()) => return Err(failed.clone()),
+            earlier => earlier.map_or(1, |(count, _)| count.saturating_add(1)),
+        };
+        let outcome = try_eviction(backend, namespace, pod).await;
+        let now = backend.now();
+        let outcome = outcome.map_err(|cause| FailedPrecheck { cause, retry_at: PRECHECK.due(count, now, &pod.uid) });
+        let mut blocked = self.blocked.lock();
+        blocked.retain(|uid, (_, failed)| *uid != pod.uid && now < later_by(failed.retry_at, BLOCK_RETENTION));
+        blocked.extend(outcome.clone().err().map(|failed| (pod.uid.clone(), (count, failed))));
+        outcome
     }
 }
 
-fn rate(backend: &impl Backend) -> Rate {
-    backend.index().cluster.config.settings.disruptions
+/// A try that is due later than any back-off allows was set by a clock that was wrong.
+fn stands(failed: &FailedPrecheck, now: Timestamp) -> bool {
+    now < failed.retry_at && failed.retry_at < later_by(now, BLOCK_RETENTION)
 }
 
 async fn probe(backend: &impl Backend) -> Result<(), PrecheckFailure> {

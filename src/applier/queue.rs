@@ -1,11 +1,19 @@
 //! Which workload or Pod to reconcile next. Each is queued once, and is never in two reconciles at a time.
+//!
+//! Each lane has workers of its own. Within a lane namespaces take turns, and none has all the workers.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use crate::index::ObjectKey;
+use crate::model::workload::WorkloadId;
+use crate::reconcile::lane::Lane;
+
+const WORKERS_PER_LANE: usize = 8;
+const WORKERS_PER_NAMESPACE: usize = 5;
 const FIRST_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -14,10 +22,28 @@ pub enum Finished {
     Failed,
 }
 
+pub trait Subject: Clone + Ord + Hash {
+    fn namespace(&self) -> &String;
+}
+
+impl Subject for WorkloadId {
+    fn namespace(&self) -> &String {
+        &self.namespace
+    }
+}
+
+impl Subject for ObjectKey {
+    fn namespace(&self) -> &String {
+        &self.namespace
+    }
+}
+
 pub struct Queue<K> {
-    waiting: VecDeque<K>,
-    is_waiting: HashSet<K>,
-    running: Vec<K>,
+    /// For each lane, the namespaces with something waiting, in the order of their turns.
+    turns: [VecDeque<String>; 2],
+    waiting: [HashMap<String, VecDeque<K>>; 2],
+    lane_of: HashMap<K, Lane>,
+    running: Vec<(K, Lane)>,
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
     last_retry: HashMap<K, Duration>,
@@ -26,8 +52,9 @@ pub struct Queue<K> {
 impl<K> Default for Queue<K> {
     fn default() -> Self {
         Self {
-            waiting: VecDeque::new(),
-            is_waiting: HashSet::new(),
+            turns: Default::default(),
+            waiting: Default::default(),
+            lane_of: HashMap::new(),
             running: Vec::new(),
             timers: BTreeSet::new(),
             timer_of: HashMap::new(),
@@ -36,24 +63,65 @@ impl<K> Default for Queue<K> {
     }
 }
 
-impl<K: Clone + Ord + Hash> Queue<K> {
-    pub fn add(&mut self, ids: impl IntoIterator<Item = K>) {
-        self.waiting.extend(ids.into_iter().filter(|id| self.is_waiting.insert(id.clone())));
+impl<K: Subject> Queue<K> {
+    /// Queues a subject, or moves one that is waiting already over to relief.
+    pub fn add(&mut self, id: K, lane: Lane) {
+        match (self.lane_of.get(&id), lane) {
+            (Some(Lane::Relief), _) | (Some(_), Lane::Routine) => return,
+            (Some(Lane::Routine), Lane::Relief) => _ = self.take(Lane::Routine, &id),
+            (None, _) => {}
+        }
+        let waiting = self.waiting[lane as usize].entry(id.namespace().clone()).or_default();
+        if waiting.is_empty() {
+            self.turns[lane as usize].push_back(id.namespace().clone());
+        }
+        waiting.push_back(id.clone());
+        self.lane_of.insert(id, lane);
     }
 
-    /// Starts the first in the queue that clashes with none that is running.
-    pub fn start(&mut self, clash: impl Fn(&K, &K) -> bool) -> Option<K> {
-        let place =
-            self.waiting.iter().position(|id| self.running.iter().all(|other| other != id && !clash(other, id)))?;
-        let id = self.waiting.remove(place)?;
-        self.is_waiting.remove(&id);
+    /// Starts the next that has a worker free. A namespace that `is_serial` has one reconcile at a time.
+    pub fn start(&mut self, is_serial: impl Fn(&str) -> bool) -> Option<K> {
+        let (id, lane) =
+            [Lane::Relief, Lane::Routine].into_iter().find_map(|lane| Some((self.next_in(lane, &is_serial)?, lane)))?;
+        self.take(lane, &id);
+        self.lane_of.remove(&id);
         self.cancel_timer(&id);
-        self.running.push(id.clone());
+        self.running.push((id.clone(), lane));
         Some(id)
     }
 
+    fn next_in(&self, lane: Lane, is_serial: impl Fn(&str) -> bool) -> Option<K> {
+        let in_lane = || self.running.iter().filter(|(_, other)| *other == lane).map(|(id, _)| id);
+        if in_lane().count() >= WORKERS_PER_LANE {
+            return None;
+        }
+        let has_a_worker = |namespace: &&String| {
+            let is_busy = self.running.iter().any(|(id, _)| id.namespace() == *namespace);
+            !(is_busy && is_serial(namespace))
+                && in_lane().filter(|id| id.namespace() == *namespace).count() < WORKERS_PER_NAMESPACE
+        };
+        let namespaces = self.turns[lane as usize].iter().filter(has_a_worker);
+        let mut waiting = namespaces.filter_map(|namespace| self.waiting[lane as usize].get(namespace)).flatten();
+        waiting.find(|id| self.running.iter().all(|(other, _)| other != *id)).cloned()
+    }
+
+    /// Takes a subject out of a lane, and sends its namespace to the back.
+    fn take(&mut self, lane: Lane, id: &K) -> Option<K> {
+        let namespace = id.namespace();
+        let (turns, all) = (&mut self.turns[lane as usize], &mut self.waiting[lane as usize]);
+        let waiting = all.get_mut(namespace)?;
+        let id = waiting.remove(waiting.iter().position(|other| other == id)?);
+        let turn = turns.remove(turns.iter().position(|other| other == namespace)?)?;
+        if waiting.is_empty() {
+            all.remove(namespace);
+        } else {
+            turns.push_back(turn);
+        }
+        id
+    }
+
     pub fn finish(&mut self, id: K, finished: Finished) {
-        self.running.retain(|other| *other != id);
+        self.running.retain(|(other, _)| *other != id);
         let last_retry = self.last_retry.remove(&id);
         let wait = match finished {
             Finished::Done { again_in } => again_in,
@@ -69,12 +137,12 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         }
     }
 
-    /// Waits for the first timer, and queues its subject.
-    pub async fn next_due(&mut self) {
+    /// Waits for the first timer, and returns its subject.
+    pub async fn next_due(&mut self) -> K {
         let Some((due, id)) = self.timers.first().cloned() else { return std::future::pending().await };
         sleep_until(due).await;
         self.cancel_timer(&id);
-        self.add([id]);
+        id
     }
 
     fn cancel_timer(&mut self, id: &K) {
@@ -87,41 +155,58 @@ impl<K: Clone + Ord + Hash> Queue<K> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::deployment_id;
 
     const DONE: Finished = Finished::Done { again_in: None };
 
-    #[test]
-    fn a_workload_that_changes_during_its_reconcile_runs_once_more_afterwards() {
-        let (mut queue, web) = (Queue::default(), deployment_id("web"));
-        queue.add([web.clone()]);
-        assert_eq!(queue.start(|_, _| false), Some(web.clone()));
-        queue.add([web.clone(), web.clone()]);
-        assert_eq!(queue.start(|_, _| false), None);
-        queue.finish(web.clone(), DONE);
-        assert_eq!(queue.start(|_, _| false), Some(web.clone()));
-        queue.finish(web, DONE);
-        assert_eq!(queue.start(|_, _| false), None);
+    fn key(text: &str) -> ObjectKey {
+        ObjectKey { namespace: text[..1].into(), name: text.into() }
+    }
+
+    /// Queues routine work. The first letter of each name is its namespace.
+    fn queue_of(names: &str) -> Queue<ObjectKey> {
+        let mut queue = Queue::default();
+        names.split(' ').for_each(|name| queue.add(key(name), Lane::Routine));
+        queue
+    }
+
+    fn start_all(queue: &mut Queue<ObjectKey>) -> String {
+        std::iter::from_fn(|| queue.start(|namespace| namespace == "q")).map(|id| id.name).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
-    fn two_that_clash_take_turns() {
-        let mut queue = Queue::default();
-        queue.add([deployment_id("a"), deployment_id("b")]);
-        assert_eq!(queue.start(|_, _| true), Some(deployment_id("a")));
-        assert_eq!(queue.start(|_, _| true), None);
-        assert_eq!(queue.start(|_, _| false), Some(deployment_id("b")));
+    fn a_workload_that_changes_during_its_reconcile_runs_once_more_afterwards() {
+        let mut queue = queue_of("a1");
+        assert_eq!(start_all(&mut queue), "a1");
+        [Lane::Routine, Lane::Relief].into_iter().for_each(|lane| queue.add(key("a1"), lane));
+        assert_eq!(start_all(&mut queue), "");
+        for expected in ["a1", ""] {
+            queue.finish(key("a1"), DONE);
+            assert_eq!(start_all(&mut queue), expected);
+        }
+    }
+
+    #[test]
+    fn namespaces_take_turns_and_none_has_every_worker() {
+        assert_eq!(start_all(&mut queue_of("a1 a2 a3 a4 a5 a6 a7 a8 b1 b2")), "a1 b1 a2 b2 a3 a4 a5");
+        assert_eq!(start_all(&mut queue_of("q1 q2 a1")), "q1 a1");
+    }
+
+    #[test]
+    fn relief_starts_at_once_past_a_backlog_that_has_every_routine_worker() {
+        let mut queue = queue_of("a1 b1 c1 d1 e1 f1 g1 h1 i1 i2");
+        assert_eq!(start_all(&mut queue), "a1 b1 c1 d1 e1 f1 g1 h1");
+        queue.add(key("i2"), Lane::Relief);
+        assert_eq!(start_all(&mut queue), "i2");
     }
 
     #[tokio::test(start_paused = true)]
     async fn failures_back_off_to_a_minute() {
-        let (mut queue, web) = (Queue::default(), deployment_id("web"));
+        let mut queue = Queue::default();
         let mut waits = Vec::new();
         for _ in 0..10 {
             let failed = Instant::now();
-            queue.finish(web.clone(), Finished::Failed);
-            queue.next_due().await;
-            assert_eq!(queue.start(|_, _| false), Some(web.clone()));
+            queue.finish(key("a1"), Finished::Failed);
+            assert_eq!(queue.next_due().await, key("a1"));
             waits.push(failed.elapsed().as_millis());
         }
         assert_eq!(waits, [250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000]);

@@ -1,39 +1,55 @@
 //! One reconcile from end to end: plan it, fetch any input that it asks for, and carry the plan out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
 
 use super::backend::{Backend, WriteError};
-use super::executor;
+use super::executor::{self, BoundedWriter};
+use super::limiters::Limiters;
 use super::precheck::Prechecker;
+use super::repeats::Repeats;
 use crate::index::{Index, ObjectKey, Requeue};
 use crate::model::time::earliest;
 use crate::model::workload::WorkloadId;
-use crate::reconcile::inputs::{InputRequest, Inputs, Precheck};
-use crate::reconcile::limiter::Bucket;
+use crate::reconcile::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
+use crate::reconcile::lane::Lane;
 use crate::reconcile::writes::Plan;
 use crate::reconcile::{reconcile, reconcile_boost};
+use crate::telemetry::panics::{contain, contain_async};
 
 /// Keeps one large workload from holding a worker, or acting on an old view of the cluster, for long.
 const MAX_RESIZES_PER_RECONCILE: usize = 20;
 /// More requests than this mean that the index keeps changing under the answers.
 const MAX_INPUT_REQUESTS: usize = 4;
 
+/// When to reconcile again, or why the reconcile failed.
+pub type Outcome = Result<Option<Timestamp>, WriteError>;
+
 /// What every reconcile of one leader shares. None of it has to outlast a restart.
 pub struct Worker {
-    /// Held from a pre-check until its disruption is made, so that two cannot share a token or a budget.
-    prechecker: tokio::sync::Mutex<Prechecker>,
-    resizes: Mutex<Bucket>,
+    limiters: Mutex<Limiters>,
+    prechecker: Prechecker,
+    /// A namespace's lock is held from a pre-check until its disruption is made, so that two cannot share a budget.
+    disrupting: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    repeats: Mutex<Repeats>,
     waiting_for_quota: Mutex<BTreeSet<WorkloadId>>,
+}
+
+pub fn lane_of(index: &Index, id: &WorkloadId) -> Lane {
+    contain(|| index.workload(id).map(|workload| Lane::of(&workload))).flatten().unwrap_or(Lane::Routine)
 }
 
 impl Worker {
     pub fn new(now: Timestamp) -> Self {
         Self {
-            prechecker: Prechecker::new(now).into(),
-            resizes: Bucket::empty(now).into(),
+            limiters: Limiters::new(now).into(),
+            prechecker: Prechecker::default(),
+            disrupting: Mutex::default(),
+            repeats: Mutex::default(),
             waiting_for_quota: Mutex::default(),
         }
     }
@@ -48,44 +64,88 @@ impl Worker {
         }
     }
 
-    /// Reconciles a workload, and returns when to do so again.
-    pub async fn run(&self, backend: &impl Backend, id: &WorkloadId) -> Result<Option<Timestamp>, WriteError> {
+    pub async fn run(&self, backend: &impl Backend, id: &WorkloadId) -> Outcome {
+        contain_async(self.reconcile(backend, id)).await.unwrap_or(Err(WriteError::Panicked))
+    }
+
+    /// Takes the next step of a Pod's startup boost, which no limiter holds back. Returns nothing if there is no step.
+    pub async fn run_boost(&self, backend: &impl Backend, pod: &ObjectKey) -> Option<Outcome> {
+        let take_step = async {
+            let (step, mut writer) = {
+                let index = backend.index();
+                let step = reconcile_boost(&index, pod, backend.now())?;
+                (step, BoundedWriter::new(backend, &self.repeats, &pod.namespace, index.pod(pod)?.1))
+            };
+            Some(executor::take_boost_step(&mut writer, &step).await.map(|()| writer.retry_at))
+        };
+        contain_async(take_step).await.unwrap_or(Some(Err(WriteError::Panicked)))
+    }
+
+    async fn reconcile(&self, backend: &impl Backend, id: &WorkloadId) -> Outcome {
+        let lane = lane_of(&backend.index(), id);
         let mut inputs = Inputs::default();
-        let mut prechecker = None;
+        let mut turn = None;
         for _ in 0..=MAX_INPUT_REQUESTS {
-            match self.plan(backend, id, &mut inputs) {
-                Err(InputRequest::Usage(nodes)) => inputs.usage = Some(backend.usage(&nodes).await),
+            match self.plan(backend, id, lane, &mut inputs) {
+                Err(InputRequest::Usage(nodes)) => inputs.usage = Some(backend.usage(id, &nodes).await),
                 Err(InputRequest::Precheck(pod)) => {
-                    let held = match &mut prechecker {
-                        Some(held) => held,
-                        None => prechecker.insert(self.prechecker.lock().await),
+                    if turn.is_none() {
+                        turn = Some(self.turn_to_disrupt(&id.namespace).await);
+                    }
+                    let outcome = match self.check_limiter(backend, &id.namespace, lane) {
+                        Ok(()) => self.prechecker.check(backend, &id.namespace, pod.as_ref()).await,
+                        limited => limited,
                     };
-                    let outcome = held.check(backend, &id.namespace, pod.as_ref()).await;
                     inputs.prechecks.push(Precheck { pod, outcome });
                 }
                 Ok(plan) => {
-                    match &mut prechecker {
-                        Some(held) if plan.disrupts => held.spend(backend, &id.namespace),
-                        _ => drop(prechecker.take()),
-                    }
-                    return executor::carry_out(backend, id, &plan).await.map(|()| plan.recheck);
+                    turn.take_if(|_| !plan.disrupts);
+                    let mut writer =
+                        BoundedWriter::new(backend, &self.repeats, &id.namespace, backend.index().workload(id));
+                    executor::carry_out(&mut writer, id, &plan).await?;
+                    return Ok(earliest(plan.recheck, writer.retry_at));
                 }
             }
         }
         Err(WriteError::Outdated)
     }
 
-    /// Plans and takes the tokens for its resizes under one lock, so that no other reconcile can count on them.
-    fn plan(&self, backend: &impl Backend, id: &WorkloadId, inputs: &mut Inputs) -> Result<Plan, InputRequest> {
+    async fn turn_to_disrupt(&self, namespace: &str) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut all = self.disrupting.lock();
+            all.retain(|_, lock| Arc::strong_count(lock) > 1);
+            all.entry(namespace.into()).or_default().clone()
+        };
+        lock.lock_owned().await
+    }
+
+    fn check_limiter(&self, backend: &impl Backend, namespace: &str, lane: Lane) -> Result<(), FailedPrecheck> {
         let index = backend.index();
-        let mut resizes = self.resizes.lock();
-        let rate = index.cluster.config.settings.resizes;
+        self.limiters.lock().of(lane, &index.cluster.config.settings)[1].check(namespace, backend.now())
+    }
+
+    /// Plans and takes the plan's tokens under one lock, so that no other reconcile can count on them.
+    fn plan(
+        &self,
+        backend: &impl Backend,
+        id: &WorkloadId,
+        lane: Lane,
+        inputs: &mut Inputs,
+    ) -> Result<Plan, InputRequest> {
+        let (index, namespace) = (backend.index(), &id.namespace);
+        let mut limiters = self.limiters.lock();
+        let [mut resizes, mut disruptions] = limiters.of(lane, &index.cluster.config.settings);
         inputs.now = backend.now();
-        inputs.resize_tokens = resizes.available(&id.namespace, rate, inputs.now).min(MAX_RESIZES_PER_RECONCILE);
+        inputs.resize_tokens = resizes.available(namespace, inputs.now).min(MAX_RESIZES_PER_RECONCILE);
+        // Another namespace may have taken the last token during the calls of a pre-check.
+        for precheck in inputs.prechecks.iter_mut().filter(|precheck| precheck.outcome.is_ok()) {
+            precheck.outcome = disruptions.check(namespace, inputs.now);
+        }
         let mut plan = reconcile(&index, id, inputs)?;
-        resizes.take(&id.namespace, plan.resize_count(), rate);
+        resizes.take(namespace, plan.resize_count());
+        disruptions.take(namespace, plan.disrupts.into());
         if plan.is_throttled {
-            plan.recheck = earliest(plan.recheck, Some(resizes.wait(&id.namespace, rate, inputs.now)));
+            plan.recheck = earliest(plan.recheck, Some(resizes.wait(namespace, inputs.now)));
         }
         if plan.waits_for_quota {
             self.waiting_for_quota.lock().insert(id.clone());
@@ -94,10 +154,4 @@ impl Worker {
         }
         Ok(plan)
     }
-}
-
-/// Takes the next step of a Pod's startup boost, which neither limiter holds back. Returns nothing if there is no step.
-pub async fn run_boost(backend: &impl Backend, pod: &ObjectKey) -> Option<Result<Option<Timestamp>, WriteError>> {
-    let step = reconcile_boost(&backend.index(), pod, backend.now())?;
-    Some(executor::take_boost_step(backend, &pod.namespace, &step).await)
 }

@@ -4,20 +4,19 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use tokio::time::{Instant, sleep};
 
 use super::connection::Connection;
 use super::output::{Output, print_view};
 use crate::api::sizing::Sizing;
 use crate::formats::duration;
 use crate::model::workload::{WorkloadId, WorkloadRef};
-use crate::tools::inspect::requests::{POLL_INTERVAL, REFUSAL_TIMEOUT, send};
+use crate::tools::inspect::Inspector;
+use crate::tools::inspect::requests::{REFUSAL_TIMEOUT, resume_many, send, send_to_one_of_many};
 use crate::tools::inspect::sizings::{self, target};
+use crate::tools::inspect::waiting::{Wait, pods_and_scalers};
 use crate::tools::requests::{RequestProgress, UserRequest};
+use crate::tools::restoration;
 use crate::tools::views::outcomes::{RequestOutcome, RequestOutcomes};
-
-/// A list of every Sizing is costly, so it is read less often than a single Sizing.
-const LIST_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,12 +26,18 @@ pub struct Args {
     /// Every workload in the namespace; -A is every one in the cluster
     #[arg(long)]
     all: bool,
+    #[command(flatten)]
+    waiting: WaitFlags,
+}
+
+#[derive(clap::Args)]
+pub struct WaitFlags {
     /// Wait until the request has taken effect, and exit 1 if it does not
     #[arg(long)]
-    wait: bool,
+    pub wait: bool,
     /// How long to wait
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::go)]
-    timeout: SignedDuration,
+    pub timeout: SignedDuration,
 }
 
 #[derive(clap::Args)]
@@ -51,52 +56,63 @@ pub async fn run(
     output: Option<Output>,
 ) -> anyhow::Result<ExitCode> {
     let client = connection.client().await?;
-    let namespace = connection.scope(&client);
-    let ids = match (&args.target, namespace) {
-        (Some(workload), _) if workload.kind.is_custom() => {
-            let sizing = sizings::list(&client, namespace, Some(workload)).await?.pop();
-            vec![sizing.ok_or_else(|| sizings::missing(workload))?.id()]
-        }
-        (Some(workload), Some(namespace)) => {
-            vec![WorkloadId { namespace: namespace.into(), workload: workload.clone() }]
-        }
-        _ => {
-            let all = sizings::list(&client, namespace, None).await?;
-            all.iter()
-                .filter(|sizing| sizing.status.as_ref().is_some_and(|status| request.concerns(status)))
-                .map(Sizing::id)
-                .collect()
-        }
+    let scope = connection.scope(&client).map(String::from);
+    let inspector = &Inspector::new(client, scope).await;
+    let mut outcomes = match &args.target {
+        Some(workload) => vec![send_to_one(inspector, workload, &request).await?],
+        None => send_to_all(inspector, &request).await?,
     };
-    let mut outcomes = Vec::new();
-    for id in ids {
-        let progress = match send(&client, &id, &request).await {
-            Ok(()) => RequestProgress::Unseen,
-            Err(error) if args.target.is_some() => return Err(error),
-            Err(error) => RequestProgress::Failed(format!("{error:#}")),
-        };
-        outcomes.push(RequestOutcome { id, progress });
-    }
-
-    let timeout = match (&request, args.wait) {
-        (_, true) => args.timeout.unsigned_abs(),
+    let WaitFlags { wait, timeout } = args.waiting;
+    let timeout = match (&request, wait) {
+        (_, true) => timeout.unsigned_abs(),
         (UserRequest::Apply(_) | UserRequest::Restore { .. }, false) => REFUSAL_TIMEOUT,
         _ => Duration::ZERO,
     };
-    let deadline = Instant::now() + timeout;
-    let is_open = |outcome: &RequestOutcome| {
-        outcome.progress == RequestProgress::Unseen || (args.wait && !outcome.progress.is_final())
-    };
-    while outcomes.iter().any(is_open) && Instant::now() < deadline {
-        sleep(if args.target.is_some() { POLL_INTERVAL } else { LIST_POLL_INTERVAL }).await;
-        for sizing in sizings::list(&client, namespace, args.target.as_ref()).await? {
-            let outcome = outcomes.iter_mut().find(|outcome| outcome.id == sizing.id() && is_open(outcome));
-            if let Some((outcome, status)) = outcome.zip(sizing.status.as_ref()) {
-                outcome.progress = request.progress(status);
-            }
-        }
-    }
-    let outcomes = RequestOutcomes::new(outcomes, args.wait);
+    let target = args.target.as_ref();
+    Wait { inspector, request: &request, target, to_the_end: wait, timeout }.follow(&mut outcomes).await?;
+    let outcomes = RequestOutcomes::new(outcomes, wait);
     print_view(output, &outcomes)?;
     Ok(if outcomes.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn send_to_one(
+    inspector: &Inspector,
+    workload: &WorkloadRef,
+    request: &UserRequest,
+) -> anyhow::Result<RequestOutcome> {
+    let Inspector { client, scope, .. } = inspector;
+    let id = match scope {
+        Some(namespace) if !workload.kind.is_custom() => {
+            WorkloadId { namespace: namespace.clone(), workload: workload.clone() }
+        }
+        _ => {
+            let sizing = sizings::list(client, scope.as_deref(), Some(workload)).await?.pop();
+            sizing.ok_or_else(|| sizings::missing(workload))?.id()
+        }
+    };
+    send(client, &id, request).await?;
+    Ok(RequestOutcome { id, progress: RequestProgress::Unseen })
+}
+
+async fn send_to_all(inspector: &Inspector, request: &UserRequest) -> anyhow::Result<Vec<RequestOutcome>> {
+    let client = &inspector.client;
+    let mut all = sizings::list(client, inspector.scope.as_deref(), None).await?;
+    let index = if request.is_a_restore() { Some(pods_and_scalers(inspector).await?) } else { None };
+    all.retain(|sizing| {
+        let workload = index.as_ref().and_then(|index| index.workload(&sizing.id()));
+        sizing.status.as_ref().is_some_and(|status| request.concerns(status))
+            || workload.is_some_and(|workload| restoration::leftover(&workload).is_some())
+    });
+    if matches!(request, UserRequest::Resume) {
+        return Ok(resume_many(client, all.iter().map(Sizing::id).collect()).await);
+    }
+    let mut outcomes = Vec::new();
+    for sizing in all {
+        let progress = match send_to_one_of_many(client, &sizing, request).await {
+            Ok(()) => RequestProgress::Unseen,
+            Err(error) => RequestProgress::Failed(format!("{error:#}")),
+        };
+        outcomes.push(RequestOutcome { id: sizing.id(), progress });
+    }
+    Ok(outcomes)
 }

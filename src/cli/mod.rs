@@ -21,6 +21,7 @@ mod reference;
 mod serve;
 mod sources;
 mod status;
+mod switch;
 mod usage;
 mod validate;
 
@@ -79,6 +80,12 @@ enum Command {
     /// Return a workload to its baseline, and pause it
     #[command(after_help = examples!("snug restore -n shop deployment/web --wait", "snug restore -A --replace --wait"))]
     Restore(act::RestoreArgs),
+    /// Stop all sizing in the cluster at once
+    #[command(after_help = examples!("snug off", "snug off --restore --wait"))]
+    Off(switch::OffArgs),
+    /// Undo snug off
+    #[command(after_help = examples!("snug on"))]
+    On,
     /// Print sizes to keep in Git
     #[command(after_help = examples!("snug export -n shop > sizes.yaml", "snug export -n shop --sizes recommended --dir sizes", "snug export -A --format csv"))]
     Export(export::Args),
@@ -138,6 +145,8 @@ pub fn run() -> ExitCode {
         Command::Pause(ref args) => act(UserRequest::Pause, args),
         Command::Resume(ref args) => act(UserRequest::Resume, args),
         Command::Restore(ref args) => act(UserRequest::Restore { replace: args.replace }, &args.common),
+        Command::Off(args) => block_on(switch::off(&args, &connection, output)),
+        Command::On => block_on(switch::on(&connection, output)),
         Command::Status(args) => block_on(status::run(&args, &connection, output)),
         Command::Console(args) => block_on(console::run(args, &connection)),
         Command::Doctor => block_on(doctor::run(&connection, output)),

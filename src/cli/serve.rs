@@ -22,14 +22,13 @@ use super::leader::Leader;
 use super::listen::{address, bind};
 use super::misuse::misuse;
 use super::sources::PrometheusFlags;
-use crate::api::keys::{APPLIER, DEFAULT_NAMESPACE, MANAGER, RECOMMENDER, WEBHOOK};
+use crate::api::keys::{DEFAULT_NAMESPACE, MANAGER, WEBHOOK};
 use crate::applier::Applier;
-use crate::cluster::lease::Election;
 use crate::cluster::store::Store;
 use crate::cluster::watch::Watcher;
 use crate::cluster::{call, discovery, post_params};
 use crate::formats::duration;
-use crate::index::Kind;
+use crate::index::{Kind, Role};
 use crate::recommender::Recommender;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::{logs, probes};
@@ -90,11 +89,12 @@ enum ServerRole {
 
 impl ServerRole {
     fn watches(self, kind: &Kind) -> bool {
-        match self {
-            Self::Webhook => kind.bears_on_admission(),
-            Self::Applier => *kind != Kind::RecommendationPolicy,
-            Self::Recommender => *kind != Kind::Claim,
-        }
+        let role = match self {
+            Self::Webhook => Role::Webhook,
+            Self::Applier => Role::Applier,
+            Self::Recommender => Role::Recommender,
+        };
+        role.watches(kind)
     }
 }
 
@@ -259,6 +259,7 @@ impl Process {
             store: store.clone(),
             metrics: metrics.clone(),
             kubelets: kubelets.clone(),
+            prometheus: prometheus.clone(),
             own_namespace: self.namespace.clone(),
             identity: identity.clone(),
         });
@@ -271,10 +272,17 @@ impl Process {
             kruize,
             identity: identity.clone(),
         });
-        let name = if applier.is_some() { APPLIER } else { RECOMMENDER };
-        let election = Election { api: Api::namespaced(client, &self.namespace), name, identity };
-        let leader =
-            Leader { election, store, metrics, kubelets, prometheus, applier, recommender: recommender.map(Arc::new) };
+        let leases = Api::namespaced(client, &self.namespace);
+        let leader = Leader {
+            leases,
+            identity,
+            store,
+            metrics,
+            kubelets,
+            prometheus,
+            applier,
+            recommender: recommender.map(Arc::new),
+        };
         self.roles.spawn(leader.run(self.draining.clone()).map(Ok));
     }
 
@@ -287,7 +295,7 @@ impl Process {
                 certificate.as_ref().is_some_and(|served| !served.is_loaded()).then(|| "a trusted certificate".into());
             lists.chain(certificate).chain(draining.is_cancelled().then(|| "shutdown".into())).collect()
         });
-        let server = connections::bounded(bind(address, "--http-listen")?, MAX_PROBE_CONNECTIONS)?;
+        let server = connections::bounded(bind(address, "--http-listen")?, MAX_PROBE_CONNECTIONS, &self.metrics)?;
         self.background.spawn(server.serve(routes.into_make_service()).err_into());
         Ok(())
     }

@@ -23,13 +23,15 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
-    let Inspector { client, scope, .. } = connection.inspector(false).await?;
+    let inspector @ Inspector { client, scope, .. } = &connection.inspector(false).await?;
     let namespace = scope.as_deref();
     let target = args.target.as_ref();
-    let workloads = sizings::list(&client, namespace, target).await?.into_iter().map(Into::into).collect();
+    let listed = sizings::list(client, namespace, target).await?;
+    let off = inspector.off_notice(&listed).await;
+    let workloads = listed.into_iter().map(Into::into).collect();
     let unused_recommendations =
-        unused(&client, namespace, |workload| target.is_none_or(|target| target == workload)).await?;
-    let status = Status { workloads, unused_recommendations };
+        unused(client, namespace, |workload| target.is_none_or(|target| target == workload)).await?;
+    let status = Status { off, workloads, unused_recommendations };
     if let Some(target) = target
         && status.workloads.is_empty()
         && status.unused_recommendations.is_empty()

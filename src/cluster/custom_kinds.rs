@@ -2,21 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use jiff::SignedDuration;
 use kube::runtime::watcher;
+use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 use tracing::warn;
 
+use super::discovery::REDISCOVERY_INTERVAL;
 use super::raw::Raw;
 use super::watch::{CRD_POLL_INTERVAL, Relist, Update, Watcher, list_status, updates};
 use super::{discovery, root_cause};
 use crate::index::{CachedObject, Kind, ObjectKey};
+use crate::model::time::doubling;
 use crate::model::workload::WorkloadKind;
 
+/// The most kinds that are watched. A kind that does not exist takes no place.
 const MAX_KINDS: usize = 100;
+/// How often a kind that cannot be read is tried at the usual interval, before the wait starts to double.
+const PROMPT_TRIES: u32 = 3;
 /// The least time between two searches for named kinds. A search reads every Recommendation, so a busy cluster must not
 /// start one with each change.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
@@ -24,6 +32,7 @@ const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 impl Watcher {
     pub async fn watch_custom_kinds(self) {
         let mut tasks = JoinSet::new();
+        let places = Arc::new(Semaphore::new(MAX_KINDS));
         let mut running = BTreeMap::<WorkloadKind, AbortHandle>::new();
         loop {
             // The wait is set up before the search, so that no change can fall between them.
@@ -36,14 +45,8 @@ impl Watcher {
             }
             while tasks.try_join_next().is_some() {}
             for kind in wanted {
-                if running.contains_key(&kind) {
-                    continue;
-                }
-                if running.len() < MAX_KINDS {
-                    running.insert(kind.clone(), tasks.spawn(self.clone().keep_watching(kind)));
-                } else {
-                    self.mark_unreadable(&kind, &format!("snug follows at most {MAX_KINDS} other kinds"));
-                }
+                let watch = || tasks.spawn(self.clone().keep_watching(kind.clone(), places.clone()));
+                running.entry(kind.clone()).or_insert_with(watch);
             }
             sleep(SEARCH_INTERVAL).await;
             next_change.await;
@@ -59,20 +62,28 @@ impl Watcher {
         awaited.chain(self.store.index().custom_kinds()).collect()
     }
 
-    /// Starts again from discovery at a steady interval, because the kind's CRD may be installed, removed or served in
-    /// another version at any time.
-    async fn keep_watching(self, kind: WorkloadKind) {
+    /// Starts again from discovery, because the kind's CRD may be installed, removed or served in another version at any
+    /// time. The wait grows while the kind cannot be read.
+    async fn keep_watching(self, kind: WorkloadKind, places: Arc<Semaphore>) {
+        let mut failures: u32 = 0;
         loop {
-            if let Err(problem) = self.discover_and_watch(&kind).await {
-                self.mark_unreadable(&kind, &problem);
-            }
-            sleep(CRD_POLL_INTERVAL).await;
+            failures = match self.discover_and_watch(&kind, &places).await {
+                Ok(()) => 0,
+                Err(problem) => {
+                    self.mark_unreadable(&kind, &problem);
+                    failures.saturating_add(1)
+                }
+            };
+            let first = SignedDuration::try_from(CRD_POLL_INTERVAL).unwrap_or_default();
+            sleep(doubling(first, failures.saturating_sub(PROMPT_TRIES)).unsigned_abs().min(REDISCOVERY_INTERVAL))
+                .await;
         }
     }
 
     /// Returns an error if the kind cannot be found or listed, and `Ok` if the API server ends its watch with an error.
-    async fn discover_and_watch(&self, named: &WorkloadKind) -> Result<(), String> {
+    async fn discover_and_watch(&self, named: &WorkloadKind, places: &Semaphore) -> Result<(), String> {
         let resource = discovery::locate(&self.client, named).await?;
+        let _place = places.try_acquire().map_err(|_| format!("snug follows at most {MAX_KINDS} other kinds"))?;
         let kind = Kind::Owner(WorkloadKind::named(&resource.api_version, &resource.kind));
         let api = Raw::api_with(&self.client, &resource, None);
         let mut updates = pin!(updates(api, watcher::Config::default(), false));

@@ -16,7 +16,7 @@ use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::model::resize_support::ResizeSupport;
 use crate::model::workload::WorkloadKind;
 
-const REDISCOVERY_INTERVAL: Duration = Duration::from_secs(300);
+pub const REDISCOVERY_INTERVAL: Duration = Duration::from_secs(300);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Repeats discovery for ever, because a cluster can be upgraded under a running snug.

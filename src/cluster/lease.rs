@@ -59,22 +59,22 @@ struct ObservedLease {
 
 impl Election {
     /// Runs `work` whenever this process holds the Lease. The work must end after `stop`, and the Lease is then handed
-    /// over.
+    /// over. `metrics` is given for the Lease that makes a process the leader.
     pub async fn lead<F: Future<Output = ()>>(
         &self,
-        metrics: &Metrics,
+        metrics: Option<&Metrics>,
         stop: &CancellationToken,
         work: impl Fn(Arc<Term>) -> F,
     ) {
         let mut is_done = false;
         while !is_done && let Some(term) = stop.run_until_cancelled(self.acquire()).await.map(Arc::new) {
-            info!(identity = self.identity, "leading");
-            metrics.leader.set(1);
+            info!(lease = self.name, identity = self.identity, "leading");
+            metrics.inspect(|metrics| _ = metrics.leader.set(1));
             tokio::select! {
-                () = self.keep_renewing(&term) => warn!("lost the Lease"),
+                () = self.keep_renewing(&term) => warn!(lease = self.name, "lost the Lease"),
                 () = work(term.clone()) => is_done = true,
             }
-            metrics.step_down();
+            metrics.inspect(|metrics| metrics.step_down());
         }
         self.release().await;
     }
@@ -208,7 +208,7 @@ mod tests {
                     *slot.lock() = Arc::downgrade(&term);
                     stop.cancelled().await;
                 };
-                election.lead(&metrics, &stop, work).await;
+                election.lead(Some(&metrics), &stop, work).await;
             });
             replica
         }
@@ -374,7 +374,7 @@ mod tests {
     async fn a_release_that_hangs_delays_shutdown_by_only_three_seconds() {
         let api = FakeApi::default();
         let work = async |_| api.intercept(|_| Some(Reply::Hang));
-        election(&api, "a").lead(&Metrics::new(), &CancellationToken::new(), work).await;
+        election(&api, "a").lead(None, &CancellationToken::new(), work).await;
         assert_eq!(api.elapsed().as_secs(), 3);
     }
 }

@@ -9,26 +9,31 @@ use std::time::Duration;
 
 use backon::ExponentialBuilder;
 use futures::{Stream, StreamExt};
+use jiff::Timestamp;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, ExponentialBackoff, watcher};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::raw::Raw;
 use super::store::Store;
 use super::{discovery, root_cause};
-use crate::api::keys::CLUSTER_DEFAULTS;
+use crate::api::keys::{CLUSTER_DEFAULTS, SWITCH};
 use crate::formats::knative;
 use crate::index::{CachedObject, Kind, ObjectKey};
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::panics::contain;
 
 /// How often snug looks for another project's CRD that is not installed.
 pub const CRD_POLL_INTERVAL: Duration = Duration::from_secs(8);
 /// The number of failures in a row after which a refused list counts as lasting. The back-off spreads them over 6 to 11
 /// seconds.
 const LASTING_FAILURES: u32 = 4;
+/// The pause before a new list, after a watch has kept failing. It doubles while lists work and watches do not.
+const FIRST_RELIST_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_RELIST_DELAY: Duration = Duration::from_secs(30);
 /// Keeps pages small, because every kind is listed at once and those pages are the peak of the webhook's memory.
 const PAGE_SIZE: u32 = 100;
 
@@ -70,11 +75,30 @@ impl Watcher {
         let paged = watcher::Config::default().page_size(PAGE_SIZE);
         let (namespace, config) = match kind {
             Kind::ClusterConfig => (Some(self.own_namespace.as_str()), only_named(CLUSTER_DEFAULTS)),
+            Kind::Switch => (Some(self.own_namespace.as_str()), only_named(SWITCH)),
             Kind::KnativeConfig => (Some(self.knative_namespace.as_str()), only_named(knative::CONFIG_MAP)),
             Kind::Pod => (None, paged.fields("status.phase!=Succeeded")),
             _ => (None, paged),
         };
-        let mut updates = pin!(updates(Raw::api(&self.client, &kind, namespace), config, kind.is_optional()));
+        let api = Raw::api(&self.client, &kind, namespace);
+        let mut delay = Duration::ZERO;
+        loop {
+            let began = Instant::now();
+            self.watch_until_stale(&kind, updates(api.clone(), config.clone(), kind.is_optional())).await;
+            let has_lasted = began.elapsed() > LONGEST_RELIST_DELAY;
+            delay = if has_lasted {
+                FIRST_RELIST_DELAY
+            } else {
+                (delay * 2).clamp(FIRST_RELIST_DELAY, LONGEST_RELIST_DELAY)
+            };
+            sleep(delay).await;
+        }
+    }
+
+    /// Returns when a watch has failed twice. Only a new list can show that it has caught up, since a watch that
+    /// resumes says nothing.
+    async fn watch_until_stale(&self, kind: &Kind, updates: impl Stream<Item = watcher::Result<Update<Raw>>>) {
+        let mut updates = pin!(updates);
         let mut relist = Relist::default();
         let mut failures: u32 = 0;
         while let Some(update) = updates.next().await {
@@ -82,7 +106,11 @@ impl Watcher {
                 Ok(update) => {
                     failures = 0;
                     let is_not_installed = matches!(update, Update::NotInstalled);
-                    self.apply(&kind, update, &mut relist).await;
+                    let has_caught_up = is_not_installed || matches!(update, Update::ListFinished);
+                    self.apply(kind, update, &mut relist).await;
+                    if has_caught_up {
+                        self.set_stale(kind, None);
+                    }
                     if is_not_installed {
                         sleep(CRD_POLL_INTERVAL).await;
                     }
@@ -91,12 +119,27 @@ impl Watcher {
                     failures = failures.saturating_add(1);
                     // A list that failed starts again from its first page.
                     relist = Relist::default();
-                    self.report(&kind, &error);
-                    if failures >= LASTING_FAILURES && list_status(&error).is_some() && can_start_without(&kind) {
-                        self.store.mark_synced(&kind);
+                    self.report(kind, &error);
+                    let is_listing = matches!(error, watcher::Error::InitialListFailed(_));
+                    if can_start_without(kind) {
+                        if failures >= LASTING_FAILURES && list_status(&error).is_some() {
+                            self.store.mark_synced(kind);
+                        }
+                    } else if is_listing || failures > 1 {
+                        self.set_stale(kind, Some(Timestamp::now()));
+                        if !is_listing {
+                            return;
+                        }
                     }
                 }
             }
+        }
+    }
+
+    fn set_stale(&self, kind: &Kind, since: Option<Timestamp>) {
+        if self.store.index().cluster.stale.contains_key(kind) != since.is_some() {
+            self.store.record(&ObjectKey::of_cluster(""), CachedObject::Stale(kind.clone(), since));
+            self.metrics.stale_watches.inc_by(if since.is_some() { 1 } else { -1 });
         }
     }
 
@@ -146,11 +189,14 @@ impl Watcher {
     }
 
     fn read(&self, kind: &Kind, key: &ObjectKey, object: &Raw) -> CachedObject {
-        let mut cached = CachedObject::read(kind, object.json()).unwrap_or_else(|problem| {
-            warn!(kind = kind.name(), namespace = key.namespace, name = key.name, problem, "cannot read an object");
-            self.metrics.unreadable_objects.count([kind.label()]);
-            CachedObject::unreadable(kind, problem)
-        });
+        let read = contain(|| CachedObject::read(kind, object.json()));
+        let mut cached = read
+            .unwrap_or_else(|| Err("reading it panicked, which is a bug in snug".into()))
+            .unwrap_or_else(|problem| {
+                warn!(kind = kind.name(), namespace = key.namespace, name = key.name, problem, "cannot read an object");
+                self.metrics.unreadable_objects.count([kind.label()]);
+                CachedObject::unreadable(kind, object.json(), problem)
+            });
         if self.admission_only {
             cached.keep_for_admission();
         }
@@ -200,7 +246,7 @@ where
 }
 
 /// Makes kube's back-off with a lower ceiling: 4 seconds plus as much again of jitter, where its default has 30. The
-/// leader acts on its index while a watch is down, so a watch must not sleep long after the API server is back.
+/// leader does nothing while a watch is down, so a watch must not sleep long after the API server is back.
 pub fn backoff() -> ExponentialBackoff {
     let delays =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(800)).with_max_delay(Duration::from_secs(4));

@@ -182,22 +182,24 @@ async fn failing_lists_back_off_and_each_is_counted() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn failing_watches_back_off_and_an_update_resets_the_back_off() {
-    let api = FakeApi::default();
-    let refuse_watches = |request: &FakeRequest| request.is_watch().then_some(Reply::Unreachable);
-    api.intercept(refuse_watches);
-    start(&api, &[DEPLOYMENTS]);
-    wait("2m").await;
-    assert_backs_off(&api.requests(FakeRequest::is_watch));
+async fn a_kind_is_stale_while_its_watch_or_its_list_fails_and_lists_back_off() {
+    let fails: [fn(&FakeRequest) -> bool; 2] = [FakeRequest::is_watch, |_| true];
+    for fails in fails {
+        let api = with_deployments(&["a"]);
+        let watcher = start(&api, &[DEPLOYMENTS]);
+        let is_stale =
+            || has_metric(&watcher, "snug_stale_watches 1") && !watcher.store.index().cluster.stale.is_empty();
+        wait("1m").await;
+        api.intercept(move |request| fails(request).then_some(Reply::Unreachable));
+        api.close_watches();
+        api.delete("deployments", "a");
+        wait("2m").await;
+        assert!(is_stale() && api.requests(|request| !request.is_watch()).len() < 30);
 
-    api.stop_intercepting();
-    wait("61s").await;
-    api.put("deployments", deployment("a"));
-    let second_outage = api.elapsed();
-    api.intercept(refuse_watches);
-    api.close_watches();
-    wait("2m").await;
-    assert_backs_off(&api.requests(|request| request.at >= second_outage));
+        api.stop_intercepting();
+        wait("35s").await;
+        assert!(!is_stale() && indexed(&watcher, &DEPLOYMENTS).is_empty());
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -291,15 +293,17 @@ fn access(watcher: &Watcher) -> Option<Result<(), String>> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_custom_kind_is_found_soon_after_it_is_installed_and_dropped_when_nothing_names_it() {
+async fn a_custom_kind_is_sought_ever_more_slowly_found_once_it_is_installed_and_dropped_when_nothing_names_it() {
     let api = FakeApi::default();
     api.intercept(|request| (request.path == "/apis").then(|| Reply::Json(json!({"groups": []}))));
     let watcher = start_with_a_widget(&api);
     wait("10m").await;
     assert!(is_synced(&watcher) && matches!(access(&watcher), Some(Err(_))));
 
+    assert!(api.requests(|request| request.path == "/apis").len() < 12);
+
     api.intercept(discover_widgets);
-    wait("8s").await;
+    wait("5m").await;
     assert_eq!((access(&watcher), indexed(&watcher, &Kind::Owner(widget()))), (Some(Ok(())), vec!["a".into()]));
 
     api.delete("recommendations", "a");

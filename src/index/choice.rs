@@ -46,13 +46,12 @@ pub fn usable<'a>(
 /// Whether a Recommendation is the one that its workload follows, for its `Accepted` condition.
 pub fn acceptance(
     recommendation: &Recommendation,
-    all: &[&Recommendation],
+    winner: Option<&Recommendation>,
     cluster: &ClusterScoped,
     namespace: &NamespaceIndex,
 ) -> Result<Reason, Reason> {
     let workload = &recommendation.workload;
     let indexed = namespace.owners.named(workload).map(|entry| IndexedWorkload::new(cluster, namespace, entry));
-    let winner = winner(all, indexed.as_ref().and_then(IndexedWorkload::last_target)).unwrap_or(recommendation);
     let is_parent_cr = namespace.owners.children_of(workload).next().is_some();
     match (&recommendation.sizes, cluster.access.get(&workload.kind)) {
         (Err(problem), _) => Err(Code::InvalidRecommendation.because(problem)),
@@ -60,8 +59,10 @@ pub fn acceptance(
         _ if indexed.is_none() && !is_parent_cr => {
             Err(Code::WorkloadNotFound.because(format!("there is no {workload} here, or another workload controls it")))
         }
-        _ if winner.origin != recommendation.origin => Err(Code::Superseded
-            .because(format!("Recommendation {} also names {workload}, and outranks it", winner.origin.name))),
+        // Naming the winner here would rewrite every earlier Recommendation whenever one is added.
+        _ if winner.is_some_and(|winner| winner.origin != recommendation.origin) => Err(Code::Superseded.because(
+            format!("another Recommendation also names {workload}, and outranks it; snug explain says which"),
+        )),
         _ if is_parent_cr => {
             Ok(Code::Selected.because(format!("the workloads of {workload} use it, unless they have their own")))
         }
@@ -77,6 +78,7 @@ pub fn acceptance(
 /// Lists the workload's Recommendations that it does not follow, each with why.
 pub fn passed_over<'a>(workload: &IndexedWorkload<'a>) -> Vec<(&'a Recommendation, Reason)> {
     let all = workload.recommendations();
-    let refused = |&one| Some((one, acceptance(one, &all, workload.cluster, workload.namespace).err()?));
+    let winner = winner(&all, workload.last_target());
+    let refused = |&one| Some((one, acceptance(one, winner, workload.cluster, workload.namespace).err()?));
     all.iter().filter_map(refused).collect()
 }

@@ -1,7 +1,10 @@
 //! What the index holds outside any namespace: the cluster's settings, its policies and its nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use jiff::Timestamp;
+
+use super::kind::Kind;
 use super::nodes::Nodes;
 use super::object::StoredProfile;
 use crate::api::metric_profile::DEFAULT_PROFILE;
@@ -15,10 +18,14 @@ use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::cluster::ClusterConfig;
 use crate::settings::policy::Policy;
 use crate::settings::recommendation_policy::{PRESETS, RecommendationPolicy};
+use crate::settings::switch::SwitchedOff;
 
 pub struct ClusterScoped {
     pub own_namespace: String,
     pub config: ClusterConfig,
+    pub off: Option<SwitchedOff>,
+    /// The kinds whose watch keeps failing, each with since when. The index may lack any later change of those.
+    pub stale: HashMap<Kind, Timestamp>,
     pub knative: knative::Config,
     /// The custom workload kinds that snug has tried to read, and how that went.
     pub access: BTreeMap<WorkloadKind, Result<(), String>>,
@@ -37,6 +44,8 @@ impl ClusterScoped {
         Self {
             own_namespace: own_namespace.into(),
             config: ClusterConfig::default(),
+            off: None,
+            stale: HashMap::new(),
             knative: knative::Config::default(),
             access: BTreeMap::new(),
             policies: Vec::new(),

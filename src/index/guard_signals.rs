@@ -1,5 +1,7 @@
 //! Pairs what the guard needs from Prometheus with the answer that the index holds.
 
+use jiff::Timestamp;
+
 use super::workload::IndexedWorkload;
 use crate::model::guard_signals::{Alarms, GuardQuery};
 
@@ -15,5 +17,9 @@ impl<'a> IndexedWorkload<'a> {
     pub fn guard_signals(&self) -> Option<Result<&'a [Alarms; 2], &'a String>> {
         let query = self.guard_query()?;
         Some(self.cluster.signals.get(&self.id()).filter(|signals| signals.query == query)?.answer.as_ref())
+    }
+
+    pub fn guard_signals_read_at(&self) -> Option<Timestamp> {
+        Some(self.cluster.signals.get(&self.id())?.read_at)
     }
 }

@@ -6,6 +6,7 @@ use crate::model::workload::WorkloadKind;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     ClusterConfig,
+    Switch,
     KnativeConfig,
     AutoscalingPolicy,
     RecommendationPolicy,
@@ -27,15 +28,19 @@ impl Kind {
     /// Lists every kind but the custom workload kinds, which are read only once something names them.
     pub fn all() -> impl Iterator<Item = Self> {
         use Kind::*;
-        let of_cluster =
-            [ClusterConfig, KnativeConfig, AutoscalingPolicy, RecommendationPolicy, MetricProfile, Node, Namespace];
+        let of_cluster = [
+            ClusterConfig,
+            Switch,
+            KnativeConfig,
+            AutoscalingPolicy,
+            RecommendationPolicy,
+            MetricProfile,
+            Node,
+            Namespace,
+        ];
         let scalers = [Scaler(ScalerKind::HorizontalPodAutoscaler), Scaler(ScalerKind::ScaledObject), Vpa];
         let others = [LimitRange, Quota, Claim, Recommendation, Sizing, Pod];
         of_cluster.into_iter().chain(scalers).chain(others).chain(WorkloadKind::KNOWN.map(Owner))
-    }
-
-    pub fn bears_on_admission(&self) -> bool {
-        !matches!(self, Self::Pod | Self::Claim | Self::RecommendationPolicy | Self::MetricProfile)
     }
 
     pub fn has_namespace(&self) -> bool {
@@ -78,7 +83,7 @@ impl Kind {
     /// The kind's name, or `Other` for a custom kind, so that users' objects cannot add series to a metric.
     pub fn label(&self) -> &'static str {
         match self {
-            Self::ClusterConfig | Self::KnativeConfig => "ConfigMap",
+            Self::ClusterConfig | Self::Switch | Self::KnativeConfig => "ConfigMap",
             Self::AutoscalingPolicy => "AutoscalingPolicy",
             Self::RecommendationPolicy => "RecommendationPolicy",
             Self::MetricProfile => "MetricProfile",

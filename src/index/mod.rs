@@ -16,10 +16,12 @@ mod nodes;
 mod object;
 mod occupancy;
 pub mod originals;
+pub mod outside_resizes;
 mod owners;
 pub mod permission;
 mod requeue;
 mod resolve;
+mod role;
 pub mod runtime;
 mod scalers;
 mod workload;
@@ -35,14 +37,17 @@ pub use self::nodes::Nodes;
 pub use self::object::{CachedObject, Owner, Recommendation, StoredProfile, StoredSizing, WorkloadEntry};
 pub use self::occupancy::WaitingPod;
 pub use self::requeue::Requeue;
+pub use self::role::Role;
 pub use self::workload::{IndexedWorkload, OwnPod};
-use crate::api::keys::{CLUSTER_DEFAULTS, SYSTEM_NAMESPACES};
+use crate::api::keys::{CLUSTER_DEFAULTS, SWITCH, SYSTEM_NAMESPACES};
 use crate::api::sizing::{SizingStatus, sizing_name};
 use crate::formats::knative;
 use crate::model::running::RunningPod;
 use crate::model::throttling::LimitedContainer;
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::policy::Policy;
+
+const MAX_KINDS_PER_NAMESPACE: usize = 10;
 
 pub struct Index {
     pub cluster: ClusterScoped,
@@ -85,17 +90,25 @@ impl Index {
                 return everything(std::mem::replace(&mut cluster.support, *support) != *support);
             }
             CachedObject::AutoscalingPolicy(policy) => return everything(cluster.put_policy(name, policy.take())),
-            // The recommender goes over every workload by itself, so its policies and profiles requeue nothing.
+            // A RecommendationPolicy decides the default schedule.
             CachedObject::RecommendationPolicy(policy) => {
-                put(&mut cluster.recommendation_policies, name.clone(), policy.take());
-                return Vec::new();
+                return everything(put(&mut cluster.recommendation_policies, name.clone(), policy.clone()) != *policy);
             }
+            // The recommender goes over every workload by itself, so its profiles requeue nothing.
             CachedObject::MetricProfile(profile) => {
                 put(&mut cluster.profiles, name.clone(), profile.take());
                 return Vec::new();
             }
             CachedObject::ClusterConfig(config) => {
                 return everything(std::mem::replace(&mut cluster.config, config.clone()) != *config);
+            }
+            CachedObject::Switch(off) => return everything(std::mem::replace(&mut cluster.off, off.clone()) != *off),
+            CachedObject::Stale(kind, Some(since)) => {
+                cluster.stale.entry(kind.clone()).or_insert(*since);
+                return Vec::new();
+            }
+            CachedObject::Stale(kind, None) => {
+                return everything(cluster.stale.remove(kind).is_some() && cluster.stale.is_empty());
             }
             CachedObject::KnativeConfig(config) => {
                 return everything(std::mem::replace(&mut cluster.knative, config.clone()) != *config);
@@ -110,7 +123,8 @@ impl Index {
                 name
             }
             CachedObject::Owner(WorkloadKind::DaemonSet, owner) => {
-                let template = owner.as_ref().and_then(Owner::entry).map(|entry| &entry.workload.template);
+                let workload = owner.as_ref().and_then(Owner::entry).map(|entry| &entry.workload);
+                let template = workload.filter(|workload| !workload.is_without_pods).map(|workload| &workload.template);
                 requeues = everything(cluster.nodes.put_daemon(key, template));
                 namespace
             }
@@ -146,6 +160,7 @@ impl Index {
         let at = |namespace: &str, name: &str| ObjectKey { namespace: namespace.into(), name: name.into() };
         match kind {
             Kind::ClusterConfig => vec![at(&cluster.own_namespace, CLUSTER_DEFAULTS)],
+            Kind::Switch => vec![at(&cluster.own_namespace, SWITCH)],
             Kind::KnativeConfig => vec![at("", knative::CONFIG_MAP)],
             Kind::AutoscalingPolicy => cluster.policies.iter().map(|policy| at("", &policy.name)).collect(),
             Kind::RecommendationPolicy => cluster.recommendation_policies.keys().map(|name| at("", name)).collect(),
@@ -160,9 +175,14 @@ impl Index {
         }
     }
 
-    /// Lists the custom workload kinds that a policy, or an object in a labelled namespace, names.
+    /// Lists the custom workload kinds that a policy, or an object in a labelled namespace, names. Each namespace has a
+    /// share, in which the kinds that exist come first.
     pub fn custom_kinds(&self) -> BTreeSet<WorkloadKind> {
-        let by_objects = self.enabled_namespaces().flat_map(NamespaceIndex::named_kinds);
+        let by_objects = self.enabled_namespaces().flat_map(|namespace| {
+            let is_unread = |kind| self.cluster.access.get(kind).is_none_or(Result::is_err);
+            let named = namespace.named_kinds().filter(|kind| kind.is_custom()).map(|kind| (is_unread(kind), kind));
+            named.collect::<BTreeSet<_>>().into_iter().take(MAX_KINDS_PER_NAMESPACE).map(|(_, kind)| kind)
+        });
         let by_policies = self.cluster.policies.iter().flat_map(Policy::kinds);
         by_objects.chain(by_policies).filter(|kind| kind.is_custom()).cloned().collect()
     }
@@ -192,6 +212,13 @@ impl Index {
     pub fn affected_boosts(&self, requeue: &Requeue) -> Vec<ObjectKey> {
         match requeue {
             Requeue::Boost(key) => vec![key.clone()],
+            // A boost whose end was given up is tried again for a new target, or at `snug apply`.
+            Requeue::Workload(id) => {
+                let pods = self.workload(id).map(|workload| workload.pods()).unwrap_or_default();
+                let boosted =
+                    pods.into_iter().filter(|own| originals::boost_on(own.pod).is_some_and(|b| b.tries.is_some()));
+                boosted.map(|own| ObjectKey { namespace: id.namespace.clone(), name: own.pod.name.clone() }).collect()
+            }
             Requeue::Cluster => {
                 let keys = self.namespaces.values().flat_map(|namespace| {
                     let pods = namespace.pods().filter(|pod| originals::may_need_a_boost_step(pod));
@@ -255,6 +282,10 @@ impl Index {
         self.namespaces.values().filter(|namespace| namespace.is_enabled())
     }
 
+    pub fn namespaces(&self) -> impl Iterator<Item = &NamespaceIndex> {
+        self.namespaces.values()
+    }
+
     /// Lists the workloads in labelled namespaces.
     pub fn workloads(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
         self.enabled_namespaces().flat_map(|namespace| {
@@ -264,9 +295,11 @@ impl Index {
         })
     }
 
-    /// Lists the workloads whose usage is collected, which is none while snug is switched off.
+    /// Lists the workloads whose usage is collected, which is none while `enableWorkloadAutoscaler` is false. A Job
+    /// counts once it has a Sizing.
     pub fn measured(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
-        self.cluster.config.settings.enabled.then(|| self.workloads()).into_iter().flatten()
+        let all = self.cluster.config.settings.enabled.then(|| self.workloads()).into_iter().flatten();
+        all.filter(|workload| *workload.kind() != WorkloadKind::Job || workload.status().is_some())
     }
 
     pub fn workload(&self, id: &WorkloadId) -> Option<IndexedWorkload<'_>> {

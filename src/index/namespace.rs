@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::grouped::{Grouped, InGroup, put};
 use super::kind::Kind;
-use super::object::{CachedObject, Recommendation, StoredSizing};
+use super::object::{CachedObject, Recommendation, StoredSizing, UnreadableObject};
 use super::owners::Owners;
 use super::requeue::Requeue;
 use crate::api::sizing::sizing_name;
@@ -38,6 +38,8 @@ pub struct NamespaceIndex {
     pub(super) shared_claims: BTreeSet<String>,
     recommendations: Grouped<String, Recommendation>,
     sizings: BTreeMap<String, Box<StoredSizing>>,
+    /// The Sizings, scalers and VPAs that cannot be read, by kind and name.
+    pub(super) unreadable: BTreeMap<(&'static str, String), UnreadableObject>,
 }
 
 impl InGroup for RunningPod {
@@ -81,9 +83,19 @@ impl NamespaceIndex {
         let namespace = &self.name.clone();
         let whole = |changed: bool| if changed { vec![Requeue::Namespace(namespace.into())] } else { vec![] };
         let key = name.to_owned();
-        let mut requeues = Vec::new();
+        let was_unreadable = |kind: Kind| self.unreadable.remove(&(kind.label(), key.clone()));
+        let mut requeues = whole(cached.kind_if_ever_unreadable().and_then(was_unreadable).is_some());
         let touched: Vec<WorkloadRef> = match cached {
+            CachedObject::Unreadable(object) => {
+                let place = (object.kind.label(), key);
+                let is_new = self.unreadable.get(&place) != Some(&object);
+                self.record(name, CachedObject::gone(&object.kind));
+                self.unreadable.insert(place, object);
+                return whole(is_new);
+            }
             CachedObject::ClusterConfig(_)
+            | CachedObject::Switch(_)
+            | CachedObject::Stale(..)
             | CachedObject::AutoscalingPolicy(_)
             | CachedObject::RecommendationPolicy(_)
             | CachedObject::MetricProfile(_) => vec![],
@@ -200,7 +212,7 @@ impl NamespaceIndex {
             | Kind::MetricProfile
             | Kind::Node
             | Kind::Namespace => vec![],
-            Kind::KnativeConfig => vec![],
+            Kind::Switch | Kind::KnativeConfig => vec![],
             Kind::Scaler(kind) => self.scalers.keys().filter(|key| key.0 == *kind).map(|(_, name)| name).collect(),
             Kind::Vpa => self.vpas.keys().collect(),
             Kind::Claim => self.shared_claims.iter().collect(),
@@ -214,7 +226,8 @@ impl NamespaceIndex {
             Kind::Sizing => self.sizings.keys().collect(),
             Kind::Pod => self.pods.keys().chain(self.failed_pods.keys()).collect(),
         };
-        names.into_iter().map(String::as_str).collect()
+        let unreadable = self.unreadable.keys().filter(|(label, _)| *label == kind.label()).map(|(_, name)| name);
+        names.into_iter().chain(unreadable).map(String::as_str).collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -230,11 +243,16 @@ impl NamespaceIndex {
             && self.shared_claims.is_empty()
             && self.recommendations.is_empty()
             && self.sizings.is_empty()
+            && self.unreadable.is_empty()
     }
 
     /// Lists the workloads that exist, and the missing ones that a Recommendation or an edited scaler names.
     pub(super) fn mentioned(&self) -> BTreeSet<WorkloadRef> {
-        let edited = self.scalers.values().filter(|scaler| scaler.record.is_some()).map(|scaler| &scaler.workload);
+        let edited = self
+            .scalers
+            .values()
+            .filter(|scaler| scaler.record.is_some() || scaler.is_managed)
+            .map(|scaler| &scaler.workload);
         let recommended = self.recommendations.values().map(|recommendation| &recommendation.workload);
         self.owners.workloads.keys().chain(recommended).chain(edited).cloned().collect()
     }

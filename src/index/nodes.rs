@@ -11,7 +11,7 @@ use crate::model::limit_range::with_defaults;
 use crate::model::placement::{Node, Placement};
 use crate::model::pod::Pod;
 use crate::model::quantity::Quantity;
-use crate::model::resources::Amounts;
+use crate::model::resources::{Amounts, Resource};
 use crate::model::running::RunningPod;
 use crate::model::usage::Pressure;
 
@@ -148,7 +148,11 @@ impl Nodes {
 
     fn share_of(&self, node: &Node) -> Amounts {
         let present = self.daemons.iter().filter(|(_, daemon)| daemon.placement.allows(node));
-        let requests: Vec<Amounts> = present.filter_map(|(key, _)| self.daemon_requests(key)).collect();
+        // A DaemonSet that is too large for the node can never take any of it.
+        let fits = |requests: &Amounts| {
+            Resource::ALL.into_iter().all(|r| node.allocatable[r].is_none() || requests[r] <= node.allocatable[r])
+        };
+        let requests: Vec<Amounts> = present.filter_map(|(key, _)| self.daemon_requests(key)).filter(fits).collect();
         Amounts::from_fn(|resource| Some(requests.iter().filter_map(|requests| requests[resource]).sum()))
     }
 }

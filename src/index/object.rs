@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::kind::Kind;
 use super::originals;
 use crate::api::TargetRef;
-use crate::api::keys::{ENABLED_LABEL, PREFIX};
+use crate::api::keys::{ENABLED_LABEL, MANAGER, PREFIX};
 use crate::api::metric_profile::MetricProfileSpec;
 use crate::api::pod_records::{Originals, PodRecord};
 use crate::api::recommendation::{RecommendationSpec, RecommendationStatus, computed_name};
@@ -36,10 +36,16 @@ use crate::settings::Layer;
 use crate::settings::cluster::ClusterConfig;
 use crate::settings::policy::Policy;
 use crate::settings::recommendation_policy::RecommendationPolicy;
+use crate::settings::switch::SwitchedOff;
 
 /// One object as the index holds it. `None` stands for an object that is gone, or of no interest.
 pub enum CachedObject {
     ClusterConfig(ClusterConfig),
+    Switch(Option<SwitchedOff>),
+    /// Since when the watch of a kind has been failing. Unset once it has caught up again.
+    Stale(Kind, Option<Timestamp>),
+    /// An object that snug must not take to be absent, although it cannot read it.
+    Unreadable(UnreadableObject),
     KnativeConfig(knative::Config),
     AutoscalingPolicy(Option<Policy>),
     RecommendationPolicy(Option<Result<RecommendationPolicy, String>>),
@@ -70,6 +76,14 @@ pub enum CachedObject {
     Recommendation(Option<Recommendation>),
     Sizing(Option<StoredSizing>),
     Pod(Option<RunningPod>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnreadableObject {
+    pub kind: Kind,
+    /// The workload that it names, if that much can be read.
+    pub workload: Option<WorkloadRef>,
+    pub problem: String,
 }
 
 /// Something that can own Pods.
@@ -131,6 +145,7 @@ impl CachedObject {
     pub fn read(kind: &Kind, json: &str) -> Result<Self, String> {
         Ok(match kind {
             Kind::ClusterConfig => Self::ClusterConfig(ClusterConfig::read(json)?),
+            Kind::Switch => Self::Switch(Some(SwitchedOff::read(json))),
             Kind::KnativeConfig => Self::KnativeConfig(knative::Config::read(json)?),
             Kind::AutoscalingPolicy => Self::AutoscalingPolicy(Some(Policy::read(json)?)),
             Kind::RecommendationPolicy => Self::RecommendationPolicy(Some(RecommendationPolicy::read(json))),
@@ -145,19 +160,25 @@ impl CachedObject {
             }
             Kind::LimitRange => Self::LimitRange(Some(Ok(constraints::read_limit_range(json)?))),
             Kind::Quota => Self::Quota(Some(Ok(constraints::read_quota(json)?))),
-            Kind::Scaler(kind) => Self::Scaler(*kind, scalers::read_scaler(*kind, json, OriginalTargets::KEY)?),
+            Kind::Scaler(kind) => {
+                Self::Scaler(*kind, scalers::read_scaler(*kind, json, OriginalTargets::KEY, MANAGER)?)
+            }
             Kind::Vpa => Self::Vpa(Some(scalers::read_vpa(json)?)),
             Kind::Claim => Self::Claim(constraints::is_shared_claim(json)?),
             Kind::Owner(kind) => Self::Owner(kind.clone(), Owner::read(kind, json)?),
             Kind::Recommendation => Self::Recommendation(Some(Recommendation::read(json)?)),
             Kind::Sizing => Self::Sizing(Some(StoredSizing::read(json)?)),
-            Kind::Pod => Self::Pod(running::read_pod(json, PREFIX)?.map(originals::with_history)),
+            Kind::Pod => Self::Pod(running::read_pod(json, PREFIX)?.map(|pod| {
+                let outside_resizes = managed_fields::outside_resizes(json, MANAGER);
+                originals::with_history(RunningPod { outside_resizes, ..pod })
+            })),
         })
     }
 
     pub fn gone(kind: &Kind) -> Self {
         match kind {
             Kind::ClusterConfig => Self::ClusterConfig(ClusterConfig::default()),
+            Kind::Switch => Self::Switch(None),
             Kind::KnativeConfig => Self::KnativeConfig(knative::Config::default()),
             Kind::AutoscalingPolicy => Self::AutoscalingPolicy(None),
             Kind::RecommendationPolicy => Self::RecommendationPolicy(None),
@@ -177,11 +198,24 @@ impl CachedObject {
     }
 
     /// What to make of an object that [`CachedObject::read`] refused.
-    pub fn unreadable(kind: &Kind, problem: String) -> Self {
+    pub fn unreadable(kind: &Kind, json: &str, problem: String) -> Self {
         match kind {
             Kind::LimitRange => Self::LimitRange(Some(Err(problem))),
             Kind::Quota => Self::Quota(Some(Err(problem))),
+            Kind::Sizing | Kind::Scaler(_) | Kind::Vpa => {
+                Self::Unreadable(UnreadableObject { kind: kind.clone(), workload: scalers::read_target(json), problem })
+            }
             _ => Self::gone(kind),
+        }
+    }
+
+    /// The kind of object that this takes the place of, where that may be an unreadable one.
+    pub(super) fn kind_if_ever_unreadable(&self) -> Option<Kind> {
+        match self {
+            Self::Sizing(_) => Some(Kind::Sizing),
+            Self::Scaler(kind, _) => Some(Kind::Scaler(*kind)),
+            Self::Vpa(_) => Some(Kind::Vpa),
+            _ => None,
         }
     }
 
@@ -197,23 +231,6 @@ impl CachedObject {
                 (vec![problem.clone()], Vec::new())
             }
             _ => (Vec::new(), Vec::new()),
-        }
-    }
-
-    /// Drops what admission does not read.
-    pub fn keep_for_admission(&mut self) {
-        match self {
-            Self::Sizing(Some(sizing)) => {
-                let SizingStatus { target, policy, answer, mut boost, recommender, .. } =
-                    std::mem::take(&mut sizing.status);
-                boost.iter_mut().for_each(|boost| boost.pods = Vec::new());
-                let recommender = recommender.filter(|recommender| !recommender.jvms.is_empty());
-                sizing.status = SizingStatus { target, policy, answer, boost, recommender, ..SizingStatus::default() };
-            }
-            Self::Vpa(vpa) => _ = vpa.take_if(|vpa| !vpa.is_active),
-            Self::Recommendation(Some(recommendation)) => recommendation.conditions = Vec::new(),
-            Self::Owner(_, Some(Owner::Workload(entry))) => entry.workload.ownership = Vec::new(),
-            _ => {}
         }
     }
 }
@@ -288,11 +305,9 @@ impl StoredProfile {
 }
 
 impl StoredSizing {
-    /// An unreadable status counts as none, so that the applier writes a new one.
     fn read(json: &str) -> Result<Self, String> {
-        let Object { metadata, spec, .. } = parse::<Object<'_, SizingSpec>>(json)?;
+        let Object { metadata, spec, status } = parse::<Object<'_, SizingSpec, SizingStatus>>(json)?;
         let spec = spec.ok_or("spec is missing")?;
-        let status = parse::<Object<'_, Targeted, SizingStatus>>(json).ok().and_then(|object| object.status);
         let mut status = status.unwrap_or_default();
         let approved = status.guard.as_mut().and_then(|guard| guard.approved.as_mut());
         status.target.as_deref_mut().into_iter().chain(approved).for_each(Target::migrate);

@@ -4,13 +4,16 @@ use super::workload::IndexedWorkload;
 use crate::api::keys::ENABLED_LABEL;
 use crate::api::sizing::PolicyInEffect;
 use crate::model::reason::{Code, Reason};
-use crate::settings::{Resolved, Settings};
+use crate::settings::{Resolved, Restore, Settings};
 
 /// Why snug stays away from the workload altogether.
 pub fn exclusion(workload: &IndexedWorkload<'_>) -> Option<Reason> {
     if !workload.namespace.is_enabled() {
         let message = format!("the namespace is not labelled {ENABLED_LABEL}=true, or is one that snug never touches");
         return Some(Code::NamespaceNotEnabled.because(message));
+    }
+    if let Some(off) = workload.switched_off() {
+        return Some(Code::SwitchedOff.because(off.to_string()));
     }
     if !workload.cluster.config.settings.enabled {
         return Some(Code::SwitchedOff.because("enableWorkloadAutoscaler is false for the cluster"));
@@ -28,6 +31,16 @@ pub fn suspension(workload: &IndexedWorkload<'_>, settings: &Settings) -> Option
         ),
         (None, false) => None,
     })
+}
+
+/// How Pods go back to their baseline, for `snug restore` or `snug off --restore`. No exclusion stands in the way, since
+/// snug only undoes its own work.
+pub fn restore(workload: &IndexedWorkload<'_>, settings: &Settings) -> Option<Restore> {
+    settings.restore.max(cluster_restore(workload))
+}
+
+pub fn cluster_restore(workload: &IndexedWorkload<'_>) -> Option<Restore> {
+    workload.switched_off()?.restore
 }
 
 /// Why the target stays exactly as it is.

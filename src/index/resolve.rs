@@ -63,6 +63,10 @@ impl<'a> IndexedWorkload<'a> {
         policy.selects(&self.namespace.name, self.reference(), &|key| runtime::label(self, key))
     }
 
+    pub fn has_own_settings(&self) -> bool {
+        *self.layer != Layer::EMPTY
+    }
+
     /// An object of a custom kind is a workload only once something names it.
     pub fn is_named(&self) -> bool {
         !self.kind().is_custom()

@@ -7,13 +7,14 @@ use std::borrow::Cow;
 use super::cluster_scoped::ClusterScoped;
 use super::grouped::Grouped;
 use super::key::ObjectKey;
+use super::kind::Kind;
 use super::namespace::NamespaceIndex;
 use super::nodes::Nodes;
 use super::object::{Recommendation, StoredSizing, WorkloadEntry};
 use super::originals;
 use crate::api::delivery::Delivery;
 use crate::api::guard::Guard;
-use crate::api::sizing::{PodTally, SizingStatus};
+use crate::api::sizing::{PodTally, SizingStatus, sizing_name, unreadable_sizing};
 use crate::api::target::{Budget, Target};
 use crate::formats::promql::Profile;
 use crate::model::constraints::Constraints;
@@ -29,6 +30,7 @@ use crate::model::workload::{OwnerRef, Workload, WorkloadId, WorkloadKind, Workl
 use crate::settings::cluster::ClusterSettings;
 use crate::settings::recommendation_policy::RecommendationPolicy;
 use crate::settings::schedule::Ticks;
+use crate::settings::switch::SwitchedOff;
 use crate::settings::{Layer, Settings};
 
 #[derive(Clone, Copy)]
@@ -38,6 +40,8 @@ pub struct IndexedWorkload<'a> {
     pub(super) namespace: &'a NamespaceIndex,
     pub(super) layer: &'a Layer,
     status: Option<&'a SizingStatus>,
+    /// False at admission, whose answer must not depend on whether its process also watches Pods.
+    sees_pods: bool,
 }
 
 /// One of a workload's Pods.
@@ -54,7 +58,38 @@ impl<'a> IndexedWorkload<'a> {
         // A manifest has no UID, and matches by name.
         let OwnerRef { reference, uid } = &workload.identity;
         let sizing = namespace.sizing(reference).filter(|sizing| sizing.owner_uid == *uid || uid.is_empty());
-        Self { object: workload, cluster, namespace, layer, status: sizing.map(|sizing| &sizing.status) }
+        Self {
+            object: workload,
+            cluster,
+            namespace,
+            layer,
+            status: sizing.map(|sizing| &sizing.status),
+            sees_pods: true,
+        }
+    }
+
+    /// The workload as the webhook knows it, which watches no Pods and asks no kubelet.
+    pub fn for_admission(self) -> Self {
+        Self { sees_pods: false, ..self }
+    }
+
+    pub fn sees_pods(&self) -> bool {
+        self.sees_pods
+    }
+
+    /// The switch, while snug is off.
+    pub fn switched_off(&self) -> Option<&'a SwitchedOff> {
+        self.cluster.off.as_ref()
+    }
+
+    /// Says why the workload's Sizing cannot be read. snug then leaves both alone.
+    pub fn unreadable_sizing(&self) -> Option<Reason> {
+        let unreadable = &self.namespace.unreadable;
+        if unreadable.is_empty() {
+            return None;
+        }
+        let name = sizing_name(self.reference());
+        Some(unreadable_sizing(&name, &unreadable.get(&(Kind::Sizing.label(), name.clone()))?.problem))
     }
 
     /// Lists the workload's Recommendations. If none is a user's, a user's for its parent CR count too.
@@ -279,6 +314,11 @@ impl<'a> IndexedWorkload<'a> {
     }
 
     pub fn constraints(&self) -> Result<Constraints<'a>, Reason> {
+        let mut unreadable = self.namespace.unreadable.iter().filter(|(_, object)| object.kind != Kind::Sizing);
+        let may_be_its_own = |named: &Option<WorkloadRef>| named.as_ref().is_none_or(|named| named == self.reference());
+        if let Some(((kind, name), object)) = unreadable.find(|(_, object)| may_be_its_own(&object.workload)) {
+            return Err(cannot_be_read(kind, name, &object.problem));
+        }
         Ok(Constraints {
             limit_ranges: all_readable("LimitRange", self.namespace.limit_ranges.iter())?,
             quotas: all_readable("ResourceQuota", self.namespace.quotas.iter())?,
@@ -318,11 +358,14 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Lists the Pods whose OOM kills the Sizing does not count yet, as they last were, even if they are gone.
     pub fn pods_with_unsaved_kills(&self) -> impl Iterator<Item = &'a RunningPod> {
-        let all = self.namespace.unsaved_kills.values();
+        let all = self.namespace.unsaved_kills.values().filter(|_| self.sees_pods);
         all.filter(|(owner, _)| *owner == self.object.identity).map(|(_, pod)| pod)
     }
 
     fn own(&self, pods: &'a Grouped<String, RunningPod>) -> Vec<OwnPod<'a>> {
+        if !self.sees_pods {
+            return Vec::new();
+        }
         let Workload { identity, revision: current, .. } = self.object;
         let own = |pod, revision: &Option<String>| OwnPod {
             pod,
@@ -341,13 +384,13 @@ impl<'a> IndexedWorkload<'a> {
     pub fn neighbours(&self) -> impl Iterator<Item = Self> {
         let others =
             self.namespace.owners.workloads.values().filter(|other| other.workload.identity != self.object.identity);
-        others.map(|entry| Self::new(self.cluster, self.namespace, entry))
+        others.map(|entry| Self { sees_pods: self.sees_pods, ..Self::new(self.cluster, self.namespace, entry) })
     }
 
     /// The Pods in its namespace that belong to no workload.
     pub fn stray_pods(&self) -> impl Iterator<Item = &'a RunningPod> {
         let namespace = self.namespace;
-        namespace.pods.values().filter(|pod| {
+        self.sees_pods.then(|| namespace.pods.values()).into_iter().flatten().filter(|pod| {
             pod.controller.as_ref().and_then(|owner| namespace.owners.owner_of(owner)).flatten().is_none()
         })
     }
@@ -357,8 +400,9 @@ fn all_readable<'a, T>(
     kind: &str,
     all: impl Iterator<Item = (&'a String, &'a Result<T, String>)>,
 ) -> Result<Vec<&'a T>, Reason> {
-    let unreadable = |name, problem| {
-        Code::Unreadable.because(format!("{kind} {name} cannot be read, so no Pod is changed: {problem}"))
-    };
-    all.map(|(name, read)| read.as_ref().map_err(|problem| unreadable(name, problem))).collect()
+    all.map(|(name, read)| read.as_ref().map_err(|problem| cannot_be_read(kind, name, problem))).collect()
+}
+
+fn cannot_be_read(kind: &str, name: &str, problem: &str) -> Reason {
+    Code::Unreadable.because(format!("{kind} {name} cannot be read, so no Pod is changed: {problem}"))
 }

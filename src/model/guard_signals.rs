@@ -16,6 +16,8 @@ pub struct GuardSignals {
     pub query: GuardQuery,
     /// The alarms just before the decrease and the alarms now, or why Prometheus could not give them.
     pub answer: Result<[Alarms; 2], String>,
+    /// When Prometheus was last asked, to the minute.
+    pub read_at: Timestamp,
 }
 
 /// The Pods for which the condition holds. An empty name is the workload as a whole.

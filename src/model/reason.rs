@@ -126,6 +126,8 @@ pub enum Code {
     PodResizePending,
     ResizeFailed,
     ResizeRefused,
+    ResizedByHand,
+    WriteBlocked,
     // Failing Pods
     ContainerCrashing,
     PodNotReady,

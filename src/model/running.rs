@@ -7,6 +7,7 @@ use super::pod::{Container, Pod};
 use super::quantity::Quantity;
 use super::resources::{ByResource, Resource};
 use super::small_map::SmallMap;
+use super::updates::Ownership;
 use super::workload::OwnerRef;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,8 +41,22 @@ pub struct RunningPod {
     pub increase: ByResource<Quantity>,
     /// snug's own annotations, unparsed.
     pub annotations: SmallMap<String>,
+    /// The amounts that someone other than snug was the last to resize.
+    pub outside_resizes: Vec<OutsideResize>,
     pub statuses: Vec<ContainerStatus>,
     pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodVersion {
+    pub name: String,
+    pub resource_version: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutsideResize {
+    pub owner: Ownership,
+    pub at: Timestamp,
 }
 
 /// What has stopped a Pod from outside.

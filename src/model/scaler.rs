@@ -23,6 +23,8 @@ pub struct Scaler {
     /// snug's record in its annotations, unparsed.
     pub record: Option<String>,
     pub has_annotations: bool,
+    /// Whether snug is among its field managers.
+    pub is_managed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr)]

@@ -65,6 +65,8 @@ pub struct Workload {
     pub replicas: u32,
     /// Whether its controller counts any Pod as ready, which even a role that watches no Pods can know.
     pub has_ready_pods: bool,
+    /// Whether its controller has looked at it and has made no Pod, as when a quota refuses them all.
+    pub is_without_pods: bool,
     /// Extra Pods that may exist during a rollout.
     pub surge: u32,
     /// The revision that new Pods get, for kinds that have revisions.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use kube::api::Patch;
 use serde_json::json;
 use tokio::time::sleep;
@@ -16,15 +16,13 @@ use crate::api::sizing::sizing_name;
 use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
 use crate::index::{IndexedWorkload, Kind};
-use crate::model::time::later_by;
 use crate::model::workload::{OwnerRef, WorkloadId};
 use crate::recommend::evaluation::{Evaluation, Evidence, Inputs};
 use crate::recommend::writes::Writes;
+use crate::reconcile::backoff::{self, NextTry, PUBLICATION};
 
 /// The pause between two rounds over all workloads.
 const ROUND_INTERVAL: Duration = Duration::from_secs(2);
-/// How long a workload's writes are held back after one has failed.
-const RETRY_INTERVAL: SignedDuration = SignedDuration::from_secs(20);
 const MAX_CONCURRENT_WRITES: usize = 4;
 
 pub async fn run(session: &LeaderSession<'_>) {
@@ -39,17 +37,15 @@ pub async fn run(session: &LeaderSession<'_>) {
 async fn publish(session: &LeaderSession<'_>, id: WorkloadId) {
     let decided =
         session.with_state(&id, |workload, state| (state.workload.clone(), decide(session, &id, workload, state)));
-    if let Some((owner, Some(writes))) = decided
-        && !send(session, &id, &owner, writes).await
-    {
-        session.with_state(&id, |_, state| state.retry_publish_at = Some(later_by(session.now(), RETRY_INTERVAL)));
+    if let Some((owner, Some(writes))) = decided {
+        send(session, &id, &owner, writes).await;
     }
     // A round with nothing to write would otherwise never yield.
     tokio::task::consume_budget().await;
 }
 
-/// Evaluates a workload if that is due, and returns what differs from the cluster. Returns `None` while a failed write
-/// waits for its retry.
+/// Evaluates a workload if that is due, and returns what differs from the cluster. Returns `None` if nothing does, or
+/// while writes that have not lasted back off.
 fn decide(
     session: &LeaderSession<'_>,
     id: &WorkloadId,
@@ -67,11 +63,17 @@ fn decide(
         let evaluation = evaluate(session, id, workload, state, &inputs, now);
         state.last_evaluation = Some(LastEvaluation { inputs, evaluation, is_exact: inputs_changed });
     }
-    if state.retry_publish_at.is_some_and(|retry_at| now < retry_at) {
+    let last = state.last_evaluation.as_ref()?;
+    let writes = last.evaluation.writes(workload, &resolved.settings, last.is_exact);
+    if writes == Writes::default() || workload.unreadable_sizing().is_some() {
+        state.publish_tries = None;
         return None;
     }
-    let last = state.last_evaluation.as_ref()?;
-    Some(last.evaluation.writes(workload, &resolved.settings, last.is_exact))
+    if PUBLICATION.next_try(state.publish_tries.as_ref(), &state.workload.uid, now) != NextTry::Now {
+        return None;
+    }
+    state.publish_tries = Some(backoff::tried(state.publish_tries.as_ref(), "", now));
+    Some(writes)
 }
 
 fn evaluate(
@@ -98,8 +100,8 @@ fn evaluate(
     evaluation
 }
 
-/// Writes the Recommendation and then the Sizing's status, and returns whether every write succeeded.
-async fn send(session: &LeaderSession<'_>, id: &WorkloadId, owner: &OwnerRef, Writes { spec, status }: Writes) -> bool {
+/// Writes the Recommendation and then the Sizing's status.
+async fn send(session: &LeaderSession<'_>, id: &WorkloadId, owner: &OwnerRef, Writes { spec, status }: Writes) {
     let api = |kind| Raw::api(session.client, &kind, Some(&id.namespace));
     if let Some(spec) = spec {
         let name = computed_name(&id.workload);
@@ -108,11 +110,11 @@ async fn send(session: &LeaderSession<'_>, id: &WorkloadId, owner: &OwnerRef, Wr
         let params = patch_params().force();
         let patch = Patch::Apply(recommendation);
         if !session.write("write a Recommendation", id, api(Kind::Recommendation).patch(&name, &params, &patch)).await {
-            return false;
+            return;
         }
     }
-    let Some(status) = status else { return true };
+    let Some(status) = status else { return };
     let name = sizing_name(&id.workload);
     let patch = Patch::Merge(json!({"status": {"recommender": status}}));
-    session.write("update a Sizing", id, api(Kind::Sizing).patch_status(&name, &patch_params(), &patch)).await
+    session.write("update a Sizing", id, api(Kind::Sizing).patch_status(&name, &patch_params(), &patch)).await;
 }

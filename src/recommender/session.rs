@@ -16,6 +16,7 @@ use crate::index::IndexedWorkload;
 use crate::model::reason::Reason;
 use crate::model::workload::WorkloadId;
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::panics::contain;
 
 /// A Kruize server's recommendations, by workload.
 pub type KruizeResults = BTreeMap<WorkloadId, Vec<KruizeRecommendation>>;
@@ -73,7 +74,7 @@ impl<'a> LeaderSession<'a> {
     }
 
     /// Visits one workload and its state. Returns `None` if either is gone, or if the state belongs to an earlier
-    /// workload of the same name.
+    /// workload of the same name, or if the visit panics.
     pub fn with_state<T>(
         &self,
         id: &WorkloadId,
@@ -83,7 +84,7 @@ impl<'a> LeaderSession<'a> {
         let mut states = self.states.lock();
         let workload = index.workload(id)?;
         let state = states.get_mut(id).filter(|state| state.workload == workload.object.identity)?;
-        Some(visit(&workload, state))
+        contain(|| visit(&workload, state))
     }
 
     /// Sends a write unless the term has ended, and returns whether it succeeded.

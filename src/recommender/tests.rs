@@ -294,7 +294,7 @@ async fn more_usage_is_published_at_the_next_evaluation_and_a_changed_policy_at_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_write_of_a_recommendation_is_retried_every_twenty_seconds_and_holds_back_the_status() {
+async fn a_failed_write_of_a_recommendation_backs_off_and_holds_back_the_status() {
     let scene = Scene::new().await;
     scene.fail(Method::PATCH, "recommendations", Reply::Status(500));
     scene.lead();
@@ -302,7 +302,7 @@ async fn a_failed_write_of_a_recommendation_is_retried_every_twenty_seconds_and_
     assert_eq!(scene.reason(), Value::Null);
     scene.heal();
     wait("2m").await;
-    assert_eq!(scene.api.seconds_of(Method::PATCH, "recommendations"), [2, 22, 42, 62]);
+    assert_eq!(scene.api.seconds_of(Method::PATCH, "recommendations"), [2, 4, 6, 16, 34, 74]);
     assert_eq!(scene.reason(), "Preliminary");
 }
 

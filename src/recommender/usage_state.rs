@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
+use crate::api::tries::Tries;
 use crate::api::usage_history::Cursor;
 use crate::model::history::{Recorder, Sample};
 use crate::model::reason::Reason;
@@ -22,8 +23,8 @@ pub struct UsageState {
     pub recorder: Recorder,
     pub reads: ReadState,
     pub last_evaluation: Option<LastEvaluation>,
-    /// When a failed write of the Recommendation or of the Sizing's status may be tried again.
-    pub retry_publish_at: Option<Timestamp>,
+    /// The rounds in a row in which the Recommendation or the Sizing's status had to be written.
+    pub publish_tries: Option<Tries>,
     pub checkpoint: CheckpointState,
 }
 
@@ -70,7 +71,7 @@ impl UsageState {
             recorder: Recorder::default(),
             reads: ReadState::default(),
             last_evaluation: None,
-            retry_publish_at: None,
+            publish_tries: None,
             checkpoint: CheckpointState::default(),
         }
     }

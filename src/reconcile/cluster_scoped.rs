@@ -17,6 +17,7 @@ const MAX_LISTED_WORKLOADS: usize = 1000;
 pub enum ClusterWrite {
     PolicyStatus {
         name: String,
+        uid: String,
         resource_version: String,
         status: PolicyStatus,
     },
@@ -28,6 +29,9 @@ pub enum ClusterWrite {
 }
 
 pub fn writes(index: &Index, now: Timestamp) -> Vec<ClusterWrite> {
+    if !index.cluster.stale.is_empty() {
+        return Vec::new();
+    }
     let mut managed: HashMap<&str, Vec<ManagedWorkload>> = HashMap::new();
     let has_policies = !index.cluster.policies.is_empty();
     for workload in has_policies.then(|| index.workloads()).into_iter().flatten() {
@@ -55,9 +59,9 @@ pub fn writes(index: &Index, now: Timestamp) -> Vec<ClusterWrite> {
             managed_workloads: Some(workloads.into_iter().take(MAX_LISTED_WORKLOADS).collect()),
             conditions: vec![conditions.make(ACCEPTED, &outcome)],
         };
-        let name = policy.name.clone();
+        let (name, uid) = (policy.name.clone(), policy.uid.clone());
         let resource_version = policy.resource_version.clone();
-        (status != policy.status).then_some(ClusterWrite::PolicyStatus { name, resource_version, status })
+        (status != policy.status).then_some(ClusterWrite::PolicyStatus { name, uid, resource_version, status })
     });
 
     // While the ConfigMap has a mistake, the switch may only look as if it were off.
@@ -75,7 +79,10 @@ pub fn next_edge(index: &Index, now: Timestamp) -> Option<Timestamp> {
 
 pub fn cleans_up(index: &Index) -> bool {
     let config = &index.cluster.config;
-    config.settings.enabled && config.settings.cleans_preempted_pods && config.defaults.errors.is_empty()
+    index.cluster.off.is_none()
+        && config.settings.enabled
+        && config.settings.cleans_preempted_pods
+        && config.defaults.errors.is_empty()
 }
 
 pub fn is_due_for_clean_up(index: &Index, namespace: &str, preempted: Timestamp, now: Timestamp) -> bool {

@@ -93,7 +93,7 @@ pub fn problems(status: &SizingStatus, now: Timestamp) -> Vec<(Problem, String)>
     let mut incidents = status.reliability.iter().flat_map(|all| &all.recent);
     let kill = incidents
         .rfind(|incident| incident.resource == Resource::Memory && now < later_by(incident.at.0, OOM_KILL_WINDOW));
-    let failures = [PodResizePending, ResizeFailed, ResizeRefused];
+    let failures = [PodResizePending, ResizeFailed, ResizeRefused, Unreadable];
     let all = [
         (Problem::BreakerOpen, condition(BREAKER_OPEN, &[BreakerOpen])),
         (Problem::BumpUpAtCeiling, note(BumpUpAtCeiling)),
@@ -185,6 +185,10 @@ impl FleetSummary {
         for workload in index.workloads() {
             summary.newest_pod =
                 workload.pods().iter().map(|own| own.pod.created).fold(summary.newest_pod, Option::max);
+            if workload.unreadable_sizing().is_some() {
+                summary.phases.push(Phase::Attention);
+                summary.problems.push(Problem::Stuck);
+            }
             let Some(status) = workload.status() else { continue };
             let problems = problems(status, now);
             summary.phases.push(Phase::from_status(status, !problems.is_empty()));

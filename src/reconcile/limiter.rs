@@ -23,6 +23,10 @@ impl Bucket {
         Self { empty_at: now, queue: Vec::new() }
     }
 
+    pub fn full() -> Self {
+        Self::empty(Timestamp::UNIX_EPOCH)
+    }
+
     pub fn available(&mut self, namespace: &str, rate: Rate, now: Timestamp) -> usize {
         // Clamping to the burst and to now also forgives a clock that has jumped.
         self.empty_at = self.empty_at.max(earlier_by(now, rate.time_for(rate.burst as usize))).min(now);

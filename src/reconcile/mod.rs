@@ -8,6 +8,7 @@
 
 pub mod admission;
 pub mod autoscalers;
+pub mod backoff;
 pub mod boost;
 pub mod cluster_scoped;
 mod conditions;
@@ -15,6 +16,7 @@ mod desired;
 pub mod fleet_summary;
 pub mod guard;
 pub mod inputs;
+pub mod lane;
 pub mod limiter;
 pub mod pods;
 pub mod status;
@@ -27,7 +29,7 @@ use self::boost::BoostStep;
 pub use self::desired::DesiredState;
 use self::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
 use self::writes::{Plan, PodWrite};
-use crate::index::{Index, IndexedWorkload, ObjectKey};
+use crate::index::{Index, IndexedWorkload, Kind, ObjectKey};
 use crate::model::usage::Usage;
 use crate::model::workload::WorkloadId;
 use crate::settings::Resolved;
@@ -61,16 +63,27 @@ fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, I
     // 5. Status: every state is put into words, for the Sizing and for Events.
     let health = status::health::assess(workload, now);
     let sizing = status::update(workload, &resolved, &desired, &pods, &autoscalers, &health, now);
-    Ok(Plan::new(workload, sizing, &desired, pods, autoscalers.writes, &health))
+    Ok(Plan::new(workload, sizing, &desired, pods, autoscalers, &health))
 }
 
-/// Plans every write for one workload, or asks for an input that takes a call. A workload at rest has an empty plan.
+/// Plans every write for one workload, or asks for an input that takes a call. A workload at rest has an empty plan, and
+/// so has every workload while a watch is stale.
 pub fn reconcile(index: &Index, id: &WorkloadId, inputs: &Inputs) -> Result<Plan, InputRequest> {
-    let Some(namespace) = index.namespace(&id.namespace) else { return Ok(Plan::default()) };
-    let mut plan = match index.workload(id).filter(status::is_due_a_sizing) {
-        Some(workload) => run_stages(&workload, inputs)?,
-        None => Plan { scalers: autoscalers::restore(&namespace.scalers_of(&id.workload)), ..Plan::default() },
+    let Some(namespace) = index.namespace(&id.namespace).filter(|_| index.cluster.stale.is_empty()) else {
+        return Ok(Plan::default());
     };
+    let workload = index.workload(id);
+    if let Some(warning) = workload.and_then(|workload| workload.unreadable_sizing()) {
+        return Ok(Plan { warning: Some(warning), ..Plan::default() });
+    }
+    let scalers = namespace.scalers_of(&id.workload);
+    let mut plan = match workload.and_then(|workload| Some((workload, status::sizing_due_at(&workload)?))) {
+        Some((workload, due)) if due <= inputs.now => run_stages(&workload, inputs)?,
+        later => {
+            Plan { scalers: autoscalers::restore(&scalers), recheck: later.map(|(_, due)| due), ..Plan::default() }
+        }
+    };
+    plan.release_idle_fields(workload.as_ref(), &scalers);
     if namespace.is_enabled() {
         plan.recommendations = status::acceptances(&index.cluster, namespace, &id.workload, inputs.now);
     }
@@ -98,9 +111,11 @@ pub fn reconcile_offline(
 
 /// Plans the next step of one Pod's startup boost.
 pub fn reconcile_boost(index: &Index, key: &ObjectKey, now: Timestamp) -> Option<PodWrite<BoostStep>> {
-    let (pod, workload) = index.pod(key)?;
+    let (pod, workload) = index.pod(key).filter(|_| !index.cluster.stale.contains_key(&Kind::Pod))?;
     Some(PodWrite::new(pod, workload.as_ref(), boost::next_step(pod, workload.as_ref(), now)?))
 }
 
+#[cfg(test)]
+mod role_tests;
 #[cfg(test)]
 mod tests;

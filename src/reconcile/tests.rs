@@ -152,3 +152,37 @@ fn the_last_twenty_changes_are_kept() {
         (20, "Recommendation web is approved: app: cpu request 25")
     );
 }
+
+#[test]
+fn one_more_recommendation_rewrites_only_the_one_that_it_outranks() {
+    let build = |number: usize| {
+        merged(
+            recommendation("Deployment", "web", "app 1/- -/-"),
+            &format!("metadata: {{name: b{number:02}, uid: '{number}'}}"),
+        )
+    };
+    let mut cluster =
+        Cluster::with([workload("Deployment", "web", "app 2/- -/-")].into_iter().chain((0..30).map(build)));
+    let accept = |cluster: &mut Cluster| {
+        let writes = cluster.reconcile("web").recommendations;
+        for write in &writes {
+            let mut object = build(write.uid.parse().unwrap());
+            object["status"] = serde_json::json!({"conditions": write.conditions});
+            cluster.apply(object);
+        }
+        writes.len()
+    };
+    assert_eq!([(); 3].map(|()| accept(&mut cluster)), [20, 10, 0]);
+    cluster.apply(build(30));
+    assert_eq!(accept(&mut cluster), 2);
+}
+
+#[test]
+fn a_job_that_nothing_asks_to_size_gets_no_sizing_in_its_first_hour() {
+    let plain = format!("metadata: {{annotations: null, creationTimestamp: '{}'}}", crate::fixtures::NOW);
+    let job = || merged(workload("Job", "run", "app 1/- -/-"), &plain);
+    let mut cluster = Cluster::with([job()]);
+    assert!(cluster.reconcile("run").sizing.is_none() && cluster.index.measured().count() == 0);
+    assert!(cluster.wait("1h").reconcile("run").sizing.is_some() && cluster.index.measured().count() == 1);
+    assert!(Cluster::with([job(), recommendation("Job", "run", "app 2/- -/-")]).reconcile("run").sizing.is_some());
+}

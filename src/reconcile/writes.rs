@@ -3,22 +3,27 @@
 
 use jiff::Timestamp;
 
-use super::autoscalers::ScalerWrite;
+use super::autoscalers::{Autoscalers, ScalerWrite};
+use super::backoff;
 use super::desired::DesiredState;
 use super::pods::{Action, Pods, PodsOutcome, Step};
 use super::status::health::Health;
 use super::status::{RecommendationWrite, SizingWrite, reasons};
-use crate::index::IndexedWorkload;
+use crate::api::keys::MANAGER;
+use crate::index::{IndexedWorkload, Kind};
 use crate::model::pod::Pod;
 use crate::model::reason::Reason;
 use crate::model::resources::{Side, differences};
-use crate::model::running::RunningPod;
+use crate::model::running::{PodVersion, RunningPod};
+use crate::model::scaler::Scaler;
 use crate::model::time::earliest;
 use crate::model::workload::OwnerRef;
 
 /// Every write for one workload, in the order in which they are made.
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
+    /// A canary whose soak passes in this plan. Nothing is written unless the API server has this version of it.
+    pub passed_canary: Option<PodVersion>,
     /// The Sizing goes first, so that no Pod moves toward a target that is not on record.
     pub sizing: Option<SizingWrite>,
     /// HPA targets go before Pods, so that no HPA sees a smaller request against its old target.
@@ -26,6 +31,9 @@ pub struct Plan {
     pub disruption: Option<DisruptionWrite>,
     pub pods: Vec<PodWrite>,
     pub recommendations: Vec<RecommendationWrite>,
+    pub releases: Vec<FieldRelease>,
+    /// A warning that no status can hold.
+    pub warning: Option<Reason>,
 
     /// Whether the plan spends a token of the limiter for disruptions. With no `disruption`, a resize restarts a Pod.
     pub disrupts: bool,
@@ -35,6 +43,15 @@ pub struct Plan {
     pub waits_for_quota: bool,
     /// When to reconcile again even if nothing changes.
     pub recheck: Option<Timestamp>,
+}
+
+/// Removes snug from the field managers of an object that is back as its owner wrote it. Otherwise the owner's next
+/// server-side apply would conflict with a snug that is long gone.
+#[derive(Debug, PartialEq)]
+pub struct FieldRelease {
+    pub kind: Kind,
+    pub name: String,
+    pub resource_version: String,
 }
 
 #[derive(Debug, PartialEq)]
@@ -57,6 +74,8 @@ pub struct PodWrite<S = Step> {
     /// The spec that the step was decided on.
     pub spec: Pod,
     pub step: S,
+    /// Identifies what the Pod is being brought to, for the counts of tries.
+    pub goal: String,
 }
 
 impl Plan {
@@ -65,15 +84,16 @@ impl Plan {
         sizing: Option<SizingWrite>,
         desired: &DesiredState,
         pods: Pods<'_>,
-        scalers: Vec<ScalerWrite>,
+        autoscalers: Autoscalers,
         health: &Health,
     ) -> Self {
         let waits_for_quota = desired.depends_on_quota(workload) || health.is_short_of_quota;
         let plan = Self {
+            passed_canary: desired.guarded.passed_canary.clone(),
             sizing,
-            scalers,
+            scalers: autoscalers.writes,
             waits_for_quota,
-            recheck: earliest(desired.recheck, health.recheck),
+            recheck: [desired.recheck, autoscalers.recheck, health.recheck].into_iter().flatten().min(),
             ..Self::default()
         };
         let PodsOutcome::Planned(pods) = pods.outcome else { return plan };
@@ -84,7 +104,10 @@ impl Plan {
             event: reasons::for_disruption(&disruption),
             action: disruption.action,
         });
-        let steps = pods.pods.into_iter().filter_map(|pod| Some(PodWrite::new(pod.pod, Some(workload), pod.step?)));
+        let goal = backoff::goal(Some(&pods.delivery), Some(&desired.guarded.record));
+        let steps = pods.pods.into_iter().filter_map(|pod| {
+            Some(PodWrite { goal: goal.clone(), ..PodWrite::new(pod.pod, Some(workload), pod.step?) })
+        });
         Self {
             disruption,
             pods: steps.collect(),
@@ -94,6 +117,28 @@ impl Plan {
             recheck: earliest(plan.recheck, pods.recheck),
             ..plan
         }
+    }
+
+    /// Plans to give up the fields that snug still owns in a template or a scaler that has nothing of snug's.
+    pub(super) fn release_idle_fields(&mut self, workload: Option<&IndexedWorkload<'_>>, scalers: &[&Scaler]) {
+        let template = workload.map(|workload| workload.object).filter(|object| {
+            self.disruption.is_none()
+                && object.record.is_none()
+                && object.ownership.iter().any(|claim| claim.manager == MANAGER)
+        });
+        let template = template.map(|object| FieldRelease {
+            kind: Kind::Owner(object.identity.reference.kind.clone()),
+            name: object.identity.reference.name.clone(),
+            resource_version: object.resource_version.clone(),
+        });
+        let idle =
+            scalers.iter().filter(|scaler| self.scalers.is_empty() && scaler.record.is_none() && scaler.is_managed);
+        let idle = idle.map(|scaler| FieldRelease {
+            kind: Kind::Scaler(scaler.kind),
+            name: scaler.name.clone(),
+            resource_version: scaler.resource_version.clone(),
+        });
+        self.releases = template.into_iter().chain(idle).collect();
     }
 
     /// How many tokens of the limiter for resizes the plan spends.
@@ -111,6 +156,7 @@ impl<S> PodWrite<S> {
             workload: workload.map(|workload| workload.object.identity.clone()),
             spec: pod.spec.clone(),
             step,
+            goal: String::new(),
         }
     }
 }

@@ -216,6 +216,12 @@ pub struct Rate {
 }
 
 impl Rate {
+    /// Returns the higher rate, with the larger burst.
+    pub fn at_least(self, other: Self) -> Self {
+        let faster = if self.time_for(1) <= other.time_for(1) { self } else { other };
+        Self { burst: self.burst.max(other.burst), ..faster }
+    }
+
     /// Returns how long it takes to earn this many tokens.
     pub fn time_for(self, tokens: usize) -> SignedDuration {
         let micros = (u128::from(self.window_seconds) * 1_000_000 * tokens as u128).div_ceil(self.quota.max(1).into());

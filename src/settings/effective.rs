@@ -83,7 +83,7 @@ pub struct GuardDurations {
     pub release_hold: SignedDuration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Restore {
     ByItsMethod,
     /// Restores Pods in place, and replaces those that cannot be resized.

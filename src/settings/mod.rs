@@ -11,6 +11,7 @@ pub mod recommendation_policy;
 mod responses;
 pub mod schedule;
 mod selection;
+pub mod switch;
 pub mod values;
 mod windows;
 

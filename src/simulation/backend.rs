@@ -6,9 +6,9 @@ use std::ops::Deref;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::adversary::{Answer, WriteKind};
 use super::controllers::owned_by;
 use super::server::{is_ready, resources};
 use super::{World, workload_of};
@@ -26,6 +26,7 @@ use crate::model::resources::{Field, Resource, Resources};
 use crate::model::updates::RESTARTED_AT;
 use crate::model::usage::Usage;
 use crate::model::workload::{OwnerRef, WorkloadId};
+use crate::reconcile::lane::Lane;
 use crate::reconcile::pods::TemplatePatch;
 use crate::telemetry::metrics::Metrics;
 
@@ -36,14 +37,19 @@ const HPA: &str = "HorizontalPodAutoscaler";
 /// One reconcile's connection to the world.
 pub struct Connection<'a> {
     world: RefCell<&'a mut World>,
-    /// The limiter for resizes does not count those of a startup boost.
-    is_for_a_boost: bool,
+    /// The limiters that the simulation checks count only routine changes.
+    lane: Lane,
     has_crashed: Cell<bool>,
+    has_met_its_bug: Cell<bool>,
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(world: &'a mut World, is_for_a_boost: bool) -> Self {
-        Self { world: world.into(), is_for_a_boost, has_crashed: false.into() }
+    pub fn new(world: &'a mut World, lane: Lane) -> Self {
+        Self { world: world.into(), lane, has_crashed: false.into(), has_met_its_bug: false.into() }
+    }
+
+    pub fn has_met_its_bug(&self) -> bool {
+        self.has_met_its_bug.get()
     }
 
     pub fn has_crashed(&self) -> bool {
@@ -64,25 +70,39 @@ impl Backend for Connection<'_> {
         &METRICS
     }
 
-    async fn write(&self, _: &str, write: ApiWrite<'_>) -> Result<ObjectMeta, WriteError> {
+    async fn write(&self, _: &str, write: ApiWrite<'_>) -> Result<String, WriteError> {
         let mut world = self.world.borrow_mut();
         if self.has_crashed() || world.is_unlucky(4) {
             self.has_crashed.set(true);
             return Err(WriteError::NotLeader);
         }
         let Precondition { kind, name, field, value } = precondition(&write);
+        if world.buggy_workload.is_some_and(|workload| name.contains(workload)) {
+            self.has_met_its_bug.set(true);
+            std::panic::resume_unwind(Box::new("a bug"));
+        }
         let found = world.server.get(kind, &name).and_then(|object| object["metadata"][field].as_str());
         if found != value || world.is_unlucky(3) {
             return Err(CallError::answered("write", 409, "the object has been modified").into());
         }
-        world.apply(kind, &name, write, self.is_for_a_boost)?;
-        let written = world.server.get(kind, &name);
-        Ok(written.map(|object| serde_json::from_value(object["metadata"].clone()).unwrap()).unwrap_or_default())
+        match WriteKind::of(&write).and_then(|write| world.meet_adversary(write, kind, &name)) {
+            Some(Answer::Refuse) => return Err(CallError::answered("write", 403, "the adversary denied it").into()),
+            Some(Answer::Ignore) => {}
+            Some(Answer::UndoAfter(_)) | None => world.apply(kind, &name, write, self.lane)?,
+        }
+        Ok(world.server.version_of(kind, &name).unwrap_or_default())
     }
 
-    async fn publish(&self, _: &str, _: &OwnerRef, event: &Event) {
+    async fn pod_version(&self, _: &str, name: &str) -> Result<Option<String>, CallError> {
+        Ok(self.world.borrow().server.version_of("Pod", name))
+    }
+
+    fn publish(&self, _: &str, workload: &OwnerRef, event: Event) {
         let mut world = self.world.borrow_mut();
         world.log(format!("  {}: {}", event.reason, event.message));
+        if Code::is_among(&event.reason, &[Code::Reverted, Code::IncreaseBackedOut]) {
+            world.adversary.note_relief(&workload.reference.name);
+        }
         if Code::Reverted.is(&event.reason) {
             world.check_revert_had_a_symptom(&event.message);
         }
@@ -92,7 +112,7 @@ impl Backend for Connection<'_> {
     async fn await_sizing(&self, _: &WorkloadId, _: &str) {}
 
     /// The simulated Pods report no usage.
-    async fn usage(&self, _: &BTreeSet<String>) -> Usage {
+    async fn usage(&self, _: &WorkloadId, _: &BTreeSet<String>) -> Usage {
         Usage::default()
     }
 
@@ -138,8 +158,8 @@ fn precondition<'a>(write: &ApiWrite<'a>) -> Precondition<'a> {
         | ApiWrite::PatchTemplate { workload, resource_version, .. } => {
             version("Deployment", &workload.name, Some(resource_version))
         }
-        ApiWrite::ReleaseFields { ref kind, written } => {
-            uid(kind.label(), written.name.as_ref().unwrap(), written.uid.as_deref())
+        ApiWrite::ReleaseFields(release) => {
+            version(release.kind.label(), &release.name, Some(&release.resource_version))
         }
         ApiWrite::AnnotatePod { pod, .. } | ApiWrite::ResizePod { pod, .. } => match pod.resource_version {
             Some(resource_version) => version("Pod", pod.name, Some(resource_version)),
@@ -150,13 +170,7 @@ fn precondition<'a>(write: &ApiWrite<'a>) -> Precondition<'a> {
 
 impl World {
     /// Makes a write whose precondition holds, unless an admission rule refuses it.
-    fn apply(
-        &mut self,
-        kind: &'static str,
-        name: &str,
-        write: ApiWrite<'_>,
-        is_for_a_boost: bool,
-    ) -> Result<(), CallError> {
+    fn apply(&mut self, kind: &'static str, name: &str, write: ApiWrite<'_>, lane: Lane) -> Result<(), CallError> {
         let meets_admission = matches!(
             write,
             ApiWrite::Evict(_)
@@ -203,35 +217,34 @@ impl World {
             ApiWrite::Evict(_) | ApiWrite::ExpirePod(_) => {
                 self.log(format!("{name} is evicted"));
                 self.check_outage(workload_of(name), name);
-                self.check_disruption_rate();
+                self.check_disruption(name, lane);
                 self.put(kind, name, None);
             }
             ApiWrite::RestartWorkload { restarted_at, .. } => {
                 let template = json!({"metadata": {"annotations": {RESTARTED_AT: restarted_at}}});
-                self.change_template(name, |written| json_patch::merge(written, &template));
+                self.change_template(name, lane, |written| json_patch::merge(written, &template));
             }
             ApiWrite::PatchTemplate { patch, .. } => {
-                self.change_template(name, |template| patch_template(template, patch))
+                self.change_template(name, lane, |template| patch_template(template, patch))
             }
-            // The simulated server keeps no field managers, so this write is only one more place to crash.
-            ApiWrite::ReleaseFields { .. } => self.log(format!("snug's fields in {name} are released")),
+            ApiWrite::ReleaseFields(_) => panic!("the simulated server gives snug no fields to release"),
             ApiWrite::AnnotatePod { records, .. } => {
                 self.log(format!("{name} is annotated: {}", json!(records).to_string().replace(['\\', '"'], "")));
                 self.merge(kind, name, json!({"metadata": {"annotations": records}}));
                 self.check_nothing_compounds(self.server.get(kind, name).unwrap());
             }
-            ApiWrite::ResizePod { sizes, .. } => self.resize(name, sizes["app"], is_for_a_boost),
+            ApiWrite::ResizePod { sizes, .. } => self.resize(name, sizes["app"], lane),
         }
         Ok(())
     }
 
-    fn change_template(&mut self, name: &str, change: impl FnOnce(&mut Value)) {
+    fn change_template(&mut self, name: &str, lane: Lane, change: impl FnOnce(&mut Value)) {
         self.edit("Deployment", name, |deployment| change(&mut deployment["spec"]["template"]));
         let template = self.server.get("Deployment", name).unwrap()["spec"]["template"].clone();
         self.log(format!("{name} is rolled out with {}", resources(&template)));
         self.check_nothing_compounds(&template);
         if !self.server.pods_of(name).is_empty() {
-            self.check_disruption_rate();
+            self.check_disruption(name, lane);
         }
     }
 
@@ -246,7 +259,7 @@ impl World {
         }
     }
 
-    fn resize(&mut self, name: &str, to: Resources, is_for_a_boost: bool) {
+    fn resize(&mut self, name: &str, to: Resources, lane: Lane) {
         let pod = self.server.get("Pod", name).unwrap();
         let attempt = pod["metadata"]["annotations"][Attempt::KEY].as_str().map(|text| Attempt::decode(text).unwrap());
         let is_withdrawal = attempt.is_some_and(|attempt| attempt.failure.is_some());
@@ -254,11 +267,16 @@ impl World {
             && resources(pod).only(Resource::Memory) != to.only(Resource::Memory);
         if restarts && !is_withdrawal && is_ready(pod) {
             self.check_outage(workload_of(name), name);
-            self.check_disruption_rate();
-        } else if !restarts && !is_withdrawal && !is_for_a_boost {
-            self.check_resize_rate();
+            self.check_disruption(name, lane);
+        } else if !restarts && !is_withdrawal {
+            self.check_resize_rate(lane);
         }
-        self.edit("Pod", name, |pod| pod["spec"]["containers"][0]["resources"] = json!(to));
+        self.edit("Pod", name, |pod| {
+            if resources(pod).requests.cpu != to.requests.cpu {
+                pod["metadata"].as_object_mut().unwrap().remove("managedFields");
+            }
+            pod["spec"]["containers"][0]["resources"] = json!(to);
+        });
         self.check_nothing_compounds(self.server.get("Pod", name).unwrap());
     }
 }

@@ -127,9 +127,7 @@ impl World {
                 let replicas = self.random.u8(0..=4);
                 self.merge("Deployment", name, json!({"spec": {"replicas": replicas}}));
             }
-            "apply" => {
-                self.merge("Sizing", &sizing, json!({"spec": {"applyRequest": self.server.version.to_string()}}))
-            }
+            "apply" => self.ask(name),
             "delete a Pod" => self.put("Pod", pod, None),
             "delete the Sizing" => {
                 // The record of the disruption under way goes with the Sizing.
@@ -168,7 +166,13 @@ impl World {
         });
     }
 
-    fn recommend(&mut self, name: &str) {
+    /// Does what `snug apply` does.
+    pub fn ask(&mut self, name: &str) {
+        let request = json!({"spec": {"applyRequest": self.server.version.to_string()}});
+        self.merge("Sizing", &format!("deployment-{name}"), request);
+    }
+
+    pub fn recommend(&mut self, name: &str) {
         let [cpu, memory] = [(); 2].map(|()| self.random.choice(AMOUNTS).unwrap());
         self.log(format!("{cpu}m and {memory}Mi are recommended for {name}"));
         let mut object = self.server.get("Recommendation", name).cloned().unwrap_or(json!({}));

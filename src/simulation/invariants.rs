@@ -16,6 +16,7 @@ use crate::api::sizing::{READY, SizingStatus};
 use crate::fixtures::quantity;
 use crate::model::reason::Code;
 use crate::model::resources::{Field, Resource};
+use crate::reconcile::lane::Lane;
 use crate::reconcile::status::read_back;
 use crate::settings::cluster::Rate;
 
@@ -50,6 +51,9 @@ impl Observed {
 impl World {
     /// Originals are only ever what an owner wrote, and CPU is at most the largest Recommendation, boosted once.
     pub fn check_nothing_compounds(&self, pod: &Value) {
+        if !self.adversary.spares_records() {
+            return;
+        }
         assert!(resources(pod).requests.cpu <= Some(quantity("1680m")), "{} has compounded", resources(pod));
         if let Some(record) = pod["metadata"]["annotations"][Originals::KEY].as_str() {
             let original = Originals::decode(record).unwrap().containers["app"];
@@ -62,7 +66,7 @@ impl World {
     pub fn check_outage(&mut self, workload: &str, pod: &str) {
         let is_up = self.server.get("Pod", pod).is_some_and(is_ready);
         assert!(
-            !is_up || self.observed.outages.insert(workload.into()),
+            !is_up || !self.adversary.spares_records() || self.observed.outages.insert(workload.into()),
             "{workload} is disrupted again before it has recovered"
         );
     }
@@ -83,7 +87,10 @@ impl World {
         let name = message.split(' ').nth(1).unwrap();
         let seen_unready =
             self.snug.index.pod(&super::snug::key(name)).is_some_and(|(pod, _)| !pod.ready && pod.started.is_some());
-        assert!(self.observed.harmed.contains(name) || seen_unready, "a revert had no symptom: {message}");
+        assert!(
+            self.observed.harmed.contains(name) || seen_unready || !self.adversary.spares_records(),
+            "a revert had no symptom: {message}"
+        );
     }
 
     /// A workload that would run at its template's size is back to running in bounded time. Returns whether any is not.
@@ -111,12 +118,17 @@ impl World {
         !self.observed.down_since.is_empty()
     }
 
-    pub fn check_disruption_rate(&mut self) {
-        check_rate(&mut self.observed.disruptions, DISRUPTIONS, self.now);
+    pub fn check_disruption(&mut self, name: &str, lane: Lane) {
+        self.check_disruptions_are_bounded(name);
+        if lane == Lane::Routine {
+            check_rate(&mut self.observed.disruptions, DISRUPTIONS, self.now);
+        }
     }
 
-    pub fn check_resize_rate(&mut self) {
-        check_rate(&mut self.observed.resizes, RESIZES, self.now);
+    pub fn check_resize_rate(&mut self, lane: Lane) {
+        if lane == Lane::Routine {
+            check_rate(&mut self.observed.resizes, RESIZES, self.now);
+        }
     }
 
     pub fn check_at_rest(&self, name: &str) {

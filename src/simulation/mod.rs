@@ -4,8 +4,10 @@
 //! - `controllers` and `kubelet`: a Deployment controller, and a node whose Pods have hidden needs.
 //! - `snug` and `backend`: one snug process, whose every write can be the last before a crash.
 //! - `chaos`: what users and faults do.
+//! - `adversary`: something that refuses, ignores or undoes snug's writes, once the history is at rest.
 //! - `invariants`: what is checked at each write, and once the faults have ended and the history is at rest.
 
+mod adversary;
 mod backend;
 mod chaos;
 mod controllers;
@@ -19,6 +21,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
 
+use self::adversary::Adversary;
 use self::invariants::Observed;
 use self::kubelet::{KUBELET_DELAY, Needs};
 use self::server::Server;
@@ -39,6 +42,9 @@ struct World {
     observed: Observed,
     /// Whether writes can be refused, resizes get stuck and snug crash.
     has_faults: bool,
+    adversary: Adversary,
+    /// A workload whose every reconcile panics.
+    buggy_workload: Option<&'static str>,
     /// Every size that an owner has ever written in a template, the latest of each workload last.
     written: Vec<(&'static str, Resources)>,
     needs: BTreeMap<&'static str, Needs>,
@@ -59,6 +65,8 @@ impl World {
             skew: SignedDuration::ZERO,
             observed: Observed::default(),
             has_faults: true,
+            adversary: Adversary::default(),
+            buggy_workload: None,
             written: Vec::new(),
             needs: BTreeMap::new(),
             story: Vec::new(),
@@ -93,6 +101,8 @@ impl World {
         // A quota's headroom moves with every Pod, and so wakes no workload.
         written.0.retain(|change| !(self.server.has("ResourceQuota") && change.path().as_str().starts_with("/Sizing")));
         assert!(written.is_empty(), "a restart found something to write, which this would undo: {written}");
+
+        self.face_an_adversary();
     }
 
     /// Follows snug's own timers, until it has none or two months pass with no write.
@@ -131,6 +141,18 @@ impl World {
         }
         panic!("it writes in a loop")
     }
+}
+
+#[test]
+fn a_panic_in_one_reconcile_costs_only_that_workload() {
+    let mut world = World { has_faults: false, buggy_workload: Some("api"), ..World::new(0) };
+    world.set_up();
+    world.work_until_idle();
+    assert_eq!(world.server.names("Sizing"), ["deployment-web"]);
+    assert!(!world.server.pods_of("api").is_empty());
+    world.buggy_workload = None;
+    world.come_to_rest();
+    world.check_at_rest("api");
 }
 
 /// `SEEDS` is a range, as `make simulate` gives it, or one seed whose story is wanted.

@@ -37,6 +37,10 @@ impl Server {
         self.objects.get(&(kind, name.into()))
     }
 
+    pub fn version_of(&self, kind: &'static str, name: &str) -> Option<String> {
+        Some(self.get(kind, name)?["metadata"]["resourceVersion"].as_str()?.into())
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&'static str, &String, &Value)> {
         self.objects.iter().map(|((kind, name), object)| (*kind, name, object))
     }

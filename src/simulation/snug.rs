@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 use super::World;
 use super::backend::Connection;
 use crate::applier::backend::WriteError;
-use crate::applier::worker::{self, Worker};
+use crate::applier::worker::{Worker, lane_of};
 use crate::fixtures::deployment_id;
 use crate::formats::kubernetes::pod::PodSpec;
 use crate::formats::kubernetes::{Object, parse};
-use crate::index::{CachedObject, Index, Kind, ObjectKey, Requeue};
+use crate::index::{CachedObject, Index, Kind, ObjectKey, Requeue, Role};
 use crate::reconcile::admission::{Arrival, Verdict, admit};
+use crate::reconcile::lane::Lane;
 use crate::settings::cluster::Rate;
 
 /// The limiters are slow enough for a short history to run into them.
@@ -26,6 +27,9 @@ const RETRY_INTERVAL: SignedDuration = SignedDuration::from_secs(2);
 /// Everything that a crash loses.
 pub struct Snug {
     pub index: Index,
+    /// The index of a webhook that runs apart, and the changes that it has yet to be given.
+    webhook: Index,
+    for_webhook: BTreeMap<(&'static str, String), Option<String>>,
     worker: Rc<Worker>,
     queue: BTreeSet<Task>,
     timers: BTreeMap<Task, Timestamp>,
@@ -42,7 +46,15 @@ impl Snug {
         let mut index = Index::new("snug-system");
         index.cluster.config.settings.disruptions = DISRUPTIONS;
         index.cluster.config.settings.resizes = RESIZES;
-        Self { index, worker: Worker::new(now).into(), queue: BTreeSet::new(), timers: BTreeMap::new() }
+        let (webhook, for_webhook) = (Index::new("snug-system"), BTreeMap::new());
+        Self {
+            index,
+            webhook,
+            for_webhook,
+            worker: Worker::new(now).into(),
+            queue: BTreeSet::new(),
+            timers: BTreeMap::new(),
+        }
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
@@ -50,11 +62,23 @@ impl Snug {
     }
 
     fn record(&mut self, kind: &str, name: &str, object: Option<&Value>) {
-        let kind = Kind::all().find(|known| known.name() == kind).unwrap();
-        let read = |object: &Value| CachedObject::read(&kind, &object.to_string()).unwrap();
-        for requeue in self.index.record(&key(name), object.map_or(CachedObject::gone(&kind), read)) {
+        let kind = kind_named(kind);
+        let json = object.map(Value::to_string);
+        for requeue in self.index.record(&key(name), read(&kind, json.as_deref())) {
             self.requeue(&requeue);
         }
+        if Role::Webhook.watches(&kind) {
+            self.for_webhook.insert((kind.label(), name.into()), json);
+        }
+    }
+
+    fn webhook_index(&mut self) -> &Index {
+        for ((kind, name), json) in std::mem::take(&mut self.for_webhook) {
+            let mut cached = read(&kind_named(kind), json.as_deref());
+            cached.keep_for_admission();
+            self.webhook.record(&key(&name), cached);
+        }
+        &self.webhook
     }
 
     fn requeue(&mut self, requeue: &Requeue) {
@@ -62,6 +86,14 @@ impl Snug {
         self.queue.extend(workloads.into_iter().map(|id| Task::Workload(id.workload.name)));
         self.queue.extend(self.index.affected_boosts(requeue).into_iter().map(|pod| Task::Boost(pod.name)));
     }
+}
+
+fn kind_named(name: &str) -> Kind {
+    Kind::all().find(|known| known.name() == name).unwrap()
+}
+
+fn read(kind: &Kind, json: Option<&str>) -> CachedObject {
+    json.map_or(CachedObject::gone(kind), |json| CachedObject::read(kind, json).unwrap())
 }
 
 pub fn key(name: &str) -> ObjectKey {
@@ -101,7 +133,10 @@ impl World {
         let json = pod.to_string();
         let Object { metadata, spec, .. } = parse::<Object<'_, PodSpec<'_>>>(&json).unwrap();
         let arrival = Arrival { namespace: "shop", metadata: &metadata, pod: &spec.unwrap().to_pod() };
-        if let Verdict::Change { sizes, records, .. } = admit(&self.snug.index, &arrival, None, self.clock()) {
+        let now = self.clock();
+        let verdict = admit(&self.snug.index, &arrival, None, now);
+        assert_eq!(admit(self.snug.webhook_index(), &arrival, None, now), verdict, "a webhook apart decides otherwise");
+        if let Verdict::Change { sizes, records, .. } = verdict {
             if let Some(size) = sizes.get("app") {
                 pod["spec"]["containers"][0]["resources"] = json!(size);
             }
@@ -119,15 +154,21 @@ impl World {
         self.snug.timers.remove(&task);
 
         let worker = self.snug.worker.clone();
-        let connection = Connection::new(self, matches!(task, Task::Boost(_)));
+        let lane = match &task {
+            Task::Workload(name) => lane_of(&self.snug.index, &deployment_id(name)),
+            Task::Boost(_) => Lane::Relief,
+        };
+        let connection = Connection::new(self, lane);
         let run = async {
             match &task {
                 Task::Workload(name) => worker.run(&connection, &deployment_id(name)).await,
-                Task::Boost(pod) => worker::run_boost(&connection, &key(pod)).await.unwrap_or(Ok(None)),
+                Task::Boost(pod) => worker.run_boost(&connection, &key(pod)).await.unwrap_or(Ok(None)),
             }
         };
         let outcome = run.now_or_never().expect("a reconcile waits for something");
         assert!(!matches!(outcome, Err(WriteError::Outdated)), "a reconcile keeps asking for inputs");
+        // The worker contains a panic, and that includes the checks made at each write.
+        assert_eq!(matches!(outcome, Err(WriteError::Panicked)), connection.has_met_its_bug(), "a reconcile panicked");
         match outcome {
             _ if connection.has_crashed() => self.restart(),
             Ok(recheck) => self.snug.timers.extend(recheck.map(|at| (task, at - self.skew))),

@@ -9,5 +9,6 @@ pub mod inspect;
 pub mod mcp;
 pub mod preview;
 pub mod requests;
+pub mod restoration;
 pub mod sizing_state;
 pub mod views;

@@ -9,6 +9,7 @@ use crate::index::{CachedObject, Index, ObjectKey, Owner, Requeue, StoredSizing}
 use crate::model::usage::Usage;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::reconcile_offline;
+use crate::settings::switch::SwitchedOff;
 use crate::settings::{Layer, PAUSE, RESTORE};
 
 /// Returns the Sizing's status after the applier's next reconcile. Memory in use is taken as unknown, and any
@@ -33,6 +34,9 @@ pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest)
         UserRequest::Apply(token) => {
             let sizing = StoredSizing { apply_request: Some(token.clone()), ..namespace.sizing(workload)?.clone() };
             (sizing_name(workload), CachedObject::Sizing(Some(sizing)))
+        }
+        UserRequest::Off { restore } => {
+            (String::new(), CachedObject::Switch(Some(SwitchedOff { restore: *restore, ..SwitchedOff::default() })))
         }
         UserRequest::Pause => annotated("true", "false")?,
         UserRequest::Resume => annotated("false", "false")?,

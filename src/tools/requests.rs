@@ -1,8 +1,9 @@
 //! What a user can ask for on demand, and how a Sizing shows what came of it.
 
 use super::sizing_state::{ApprovalState, Readiness, SizingState, condition_note};
-use crate::api::sizing::{READY, SizingStatus, TARGET_APPROVED};
-use crate::settings::RESTORE;
+use crate::api::sizing::{READY, SizingStatus};
+use crate::model::reason::Code;
+use crate::settings::{RESTORE, Restore};
 
 #[derive(Clone, Debug)]
 pub enum UserRequest {
@@ -12,6 +13,10 @@ pub enum UserRequest {
     Resume,
     Restore {
         replace: bool,
+    },
+    /// The cluster's switch has been set, with or without a restore.
+    Off {
+        restore: Option<Restore>,
     },
 }
 
@@ -38,7 +43,7 @@ impl UserRequest {
         let state = SizingState::from_status(status);
         match self {
             Self::Apply(_) => state.has_recommendation && !state.is_paused(),
-            Self::Pause => true,
+            Self::Pause | Self::Off { .. } => true,
             Self::Resume => state.is_paused(),
             Self::Restore { .. } => !status.changes.is_empty(),
         }
@@ -47,7 +52,8 @@ impl UserRequest {
     pub fn progress(&self, status: &SizingStatus) -> RequestProgress {
         let state = SizingState::from_status(status);
         let (Some(approval), Some(readiness)) = (state.approval, state.readiness) else {
-            return RequestProgress::Unseen;
+            let problem = status.condition_among(READY, &[Code::Unreadable]);
+            return problem.map_or(RequestProgress::Unseen, |found| RequestProgress::Failed(found.message.clone()));
         };
         let message = |kind| condition_note(status, kind).map(|note| note.to_string()).unwrap_or_default();
         let is_excluded = approval == ApprovalState::Excluded;
@@ -68,23 +74,33 @@ impl UserRequest {
                     _ => RequestProgress::Stuck(message(READY)),
                 }
             }
-            Self::Restore { .. } if is_excluded => RequestProgress::Failed(message(TARGET_APPROVED)),
+            Self::Off { .. } if !is_excluded => RequestProgress::Unseen,
+            Self::Off { restore: None } => RequestProgress::Done("off".into()),
+            Self::Off { .. } if status.delivery.as_ref().is_none_or(|one| !one.target.is_empty()) => {
+                RequestProgress::Unseen
+            }
+            Self::Off { restore } => restoring(readiness, message(READY), *restore == Some(Restore::Replace)),
             Self::Restore { replace } => {
                 let stored_replace = status.settings.get(RESTORE).map(|setting| setting.value == "replace");
-                if stored_replace != Some(*replace) || approval != ApprovalState::Restoring {
+                if stored_replace != Some(*replace) || (approval != ApprovalState::Restoring && !is_excluded) {
                     return RequestProgress::Unseen;
                 }
-                let message = message(READY);
-                match readiness {
-                    Readiness::Restored => RequestProgress::Done(message),
-                    Readiness::UnderWay => RequestProgress::UnderWay(message),
-                    _ if *replace => RequestProgress::Stuck(message),
-                    _ => {
-                        RequestProgress::Stuck(format!("{message}; --replace replaces the Pods that cannot be resized"))
-                    }
-                }
+                restoring(readiness, message(READY), *replace)
             }
         }
+    }
+
+    pub fn is_a_restore(&self) -> bool {
+        matches!(self, Self::Restore { .. } | Self::Off { restore: Some(_) })
+    }
+}
+
+fn restoring(readiness: Readiness, message: String, replaces: bool) -> RequestProgress {
+    match readiness {
+        Readiness::Restored => RequestProgress::Done(message),
+        Readiness::UnderWay => RequestProgress::UnderWay(message),
+        _ if replaces => RequestProgress::Stuck(message),
+        _ => RequestProgress::Stuck(format!("{message}; --replace replaces the Pods that cannot be resized")),
     }
 }
 
@@ -93,6 +109,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::sizing::TARGET_APPROVED;
     use crate::fixtures::NOW;
 
     #[test]
@@ -113,7 +130,9 @@ mod tests {
             (UserRequest::Resume, "AutoDeployOff", "AutoDeployOff", "Done"),
             (restore(false), "Restoring", "Restored", "Done"),
             (restore(false), "Restoring", "Deferred", "Stuck"),
-            (restore(false), "SwitchedOff", "SwitchedOff", "Failed"),
+            (restore(false), "SwitchedOff", "Restored", "Done"),
+            (UserRequest::Off { restore: None }, "Paused", "Paused", "Unseen"),
+            (UserRequest::Off { restore: Some(Restore::Replace) }, "SwitchedOff", "SwitchedOff", "Unseen"),
             (restore(true), "Restoring", "Restored", "Unseen"),
         ];
         for (request, approval, ready, expected) in cases {

@@ -22,7 +22,7 @@ pub enum Sweep {
 
 impl Sweep {
     pub async fn read(client: &Client, kubelets: &Kubelets, addresses: BTreeMap<String, String>) -> Self {
-        if let Some(pods) = from_metrics_api(client).await {
+        if let Some(pods) = from_metrics_api(client, None).await {
             return Self::MetricsApi(pods);
         }
         let nodes = Mutex::new(HashMap::new());
@@ -54,8 +54,12 @@ impl Sweep {
 
 /// Returns `None` if metrics.k8s.io fails or lists no Pods at all. An empty list means that the metrics server cannot
 /// read the kubelets, which snug may still be able to do.
-async fn from_metrics_api(client: &Client) -> Option<HashMap<(String, String), PodReadings>> {
-    let request = Request::get("/apis/metrics.k8s.io/v1beta1/pods").body(Vec::new()).ok()?;
+pub async fn from_metrics_api(
+    client: &Client,
+    namespace: Option<&str>,
+) -> Option<HashMap<(String, String), PodReadings>> {
+    let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    let request = Request::get(format!("/apis/metrics.k8s.io/v1beta1{scope}/pods")).body(Vec::new()).ok()?;
     let json = call("list PodMetrics", client.request_text(request)).await.ok()?;
     read_pod_metrics(&json).ok().filter(|pods| !pods.is_empty())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use jiff::Timestamp;
+use jiff::{Timestamp, Unit};
 use tokio::time::sleep;
 
 use super::prometheus::Prometheus;
@@ -74,7 +74,9 @@ impl SignalWatch<'_> {
         // The first error is kept. Later ones differ in their ports and request ids, and each would cause a status
         // write.
         let answer = answer.map_err(|error| known.and_then(Result::err).unwrap_or(error));
-        self.record(id, Some(GuardSignals { query: guard_query, answer }));
+        // Each new time requeues the workload, so it moves only once a minute.
+        let read_at = Timestamp::now().round(Unit::Minute).unwrap_or_default();
+        self.record(id, Some(GuardSignals { query: guard_query, answer, read_at }));
     }
 
     async fn alarms(&self, id: &WorkloadId, guard_query: &GuardQuery, at: Option<Timestamp>) -> Result<Alarms, String> {

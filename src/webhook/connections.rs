@@ -13,8 +13,12 @@ use axum_server::Server;
 use axum_server::accept::Accept;
 use hyper_util::rt::TokioTimer;
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
 use tokio::net::TcpStream;
 use tower::Layer;
+use tracing::warn;
+
+use crate::telemetry::metrics::Metrics;
 
 /// Exceeds the API server's own 90 s, so that the API server is never sending on a connection as snug closes it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -29,6 +33,7 @@ const MAX_STREAMS: u32 = 8;
 #[derive(Clone)]
 pub struct ConnectionLimit {
     max: usize,
+    refused: Counter,
     open: Arc<Mutex<OpenConnections>>,
 }
 
@@ -45,8 +50,12 @@ pub struct ConnectionSlot {
 }
 
 /// Builds a server that closes at once any connection past the limit.
-pub fn bounded(listener: TcpListener, max: usize) -> io::Result<Server<SocketAddr, ConnectionLimit>> {
-    let limit = ConnectionLimit { max, open: Arc::default() };
+pub fn bounded(
+    listener: TcpListener,
+    max: usize,
+    metrics: &Metrics,
+) -> io::Result<Server<SocketAddr, ConnectionLimit>> {
+    let limit = ConnectionLimit { max, refused: metrics.refused_connections.clone(), open: Arc::default() };
     let mut server = axum_server::from_tcp(listener)?.acceptor(limit).first_request_timeout(IDLE_TIMEOUT);
     server
         .http_builder()
@@ -70,6 +79,10 @@ impl ConnectionLimit {
         let share = self.max / SHARES;
         let reserve = if held < RESERVE_PER_ADDRESS { share } else { 0 };
         if held >= share || open.total >= self.max + reserve {
+            // Logging only the 1st, 2nd, 4th… keeps a flood out of the log.
+            if self.refused.inc().saturating_add(1).is_power_of_two() {
+                warn!(%peer, held, "closed a connection past the limit; if that is the API server, Pods go unsized");
+            }
             return None;
         }
         open.total += 1;
@@ -108,10 +121,11 @@ mod tests {
 
     #[test]
     fn each_address_has_a_quarter_a_reserve_is_kept_for_others_and_a_closed_connection_frees_its_slot() {
-        let limit = ConnectionLimit { max: 16, open: Arc::default() };
+        let limit = ConnectionLimit { max: 16, refused: Counter::default(), open: Arc::default() };
         let flood = |last: u8| (0..9).filter_map(|_| limit.take_slot([127, 0, 0, last].into())).collect::<Vec<_>>();
         let held = [1, 2, 3, 4, 5, 6, 7].map(flood);
         assert_eq!(held.each_ref().map(Vec::len), [4, 4, 4, 4, 2, 2, 0]);
+        assert_eq!(limit.refused.get(), 7 * 9 - 20);
         drop(held);
         assert!(limit.open.lock().by_peer.is_empty());
         assert_eq!(flood(7).len(), 4);

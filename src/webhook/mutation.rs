@@ -14,6 +14,7 @@ use crate::cluster::store::Store;
 use crate::model::reason::{Code, Reason};
 use crate::reconcile::admission::{Arrival, Verdict, admit};
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::panics::contain_async;
 
 pub struct Webhook {
     pub(super) store: Arc<Store>,
@@ -30,7 +31,9 @@ impl Webhook {
     pub(super) async fn review(&self, body: &[u8]) -> Result<Vec<u8>, BadReview> {
         let MutationRequest { uid, namespace, dry_run, pod } = review::read(body)?;
         let (patch, reasons) = match pod {
-            Ok(Some(pod)) => self.patch_for(&namespace, &pod).await,
+            Ok(Some(pod)) => contain_async(self.patch_for(&namespace, &pod)).await.unwrap_or_else(|| {
+                (None, vec![Code::Unreadable.because("sizing the Pod panicked, which is a bug in snug")])
+            }),
             Ok(None) => (None, Vec::new()),
             Err(problem) => (None, vec![Code::Unreadable.because(problem)]),
         };

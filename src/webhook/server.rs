@@ -71,8 +71,9 @@ pub async fn serve(
     tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let acceptor = RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(tls)));
     let handle = axum_server::Handle::new();
-    let server =
-        connections::bounded(listener, MAX_CONNECTIONS)?.map(|limit| acceptor.acceptor(limit)).handle(handle.clone());
+    let server = connections::bounded(listener, MAX_CONNECTIONS, &webhook.metrics)?
+        .map(|limit| acceptor.acceptor(limit))
+        .handle(handle.clone());
 
     tokio::spawn(async move {
         stop.cancelled().await;

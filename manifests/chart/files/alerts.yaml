@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: The API server does not get Pods mutated by snug
           description: New Pods get their template, and snug replaces none. Run snug doctor.
+      - alert: SnugCacheStale
+        expr: max(snug_stale_watches) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A replica of snug cannot watch the cluster
+          description: It changes no Pod until it can, and gives no relief. Its log names the kind and the error.
       - alert: SnugCertificateNearExpiry
         # snug and cert-manager renew well before this, unless the whole lifetime is under three weeks.
         expr: min(snug_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400

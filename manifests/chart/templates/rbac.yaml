@@ -50,7 +50,7 @@ rules:
     resources: [jobs, cronjobs]
     verbs: [list, watch]
   - apiGroups: [snug.dev]
-    resources: [autoscalingpolicies, recommendations, sizings]
+    resources: [autoscalingpolicies, recommendationpolicies, recommendations, sizings]
     verbs: [list, watch]
   {{- if has "webhook" $roles }}
   # The webhook fetches the owner of a Pod that arrives before the owner's watch event.
@@ -80,16 +80,13 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  {{- end }}
-  {{- if has "recommender" $roles }}
-  - apiGroups: [snug.dev]
-    resources: [recommendationpolicies]
-    verbs: [list, watch]
   {{- if not $.Values.prometheus.url }}
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]
   {{- end }}
+  {{- end }}
+  {{- if has "recommender" $roles }}
   - apiGroups: [snug.dev]
     resources: [recommendations]
     verbs: [create, patch]
@@ -163,7 +160,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cluster-defaults]
+    resourceNames: [cluster-defaults, snug-off]
     verbs: [list, watch]
   {{- if and (has "webhook" $roles) (not $.Values.certificate.existingSecret) }}
   - apiGroups: [""]
@@ -178,7 +175,7 @@ rules:
   {{- with without $roles "webhook" }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [snug-{{ first . }}]
+    resourceNames: [snug-{{ join ", snug-" . }}]
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -1,109 +1,105 @@
 //! Carries out a plan's writes: in what order, and what follows when one of them fails.
 
+mod bounded;
 mod pods;
+mod sizing;
 
+pub use self::bounded::BoundedWriter;
 pub use self::pods::take_boost_step;
 use super::backend::{ApiWrite, Backend, WriteError};
-use crate::index::{IndexedWorkload, Kind};
+use super::repeats::Intent;
 use crate::model::event::Event;
+use crate::model::running::PodVersion;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::autoscalers::ScalerWrite;
 use crate::reconcile::pods::Action;
-use crate::reconcile::status::{ExistingSizing, SizingWrite};
+use crate::reconcile::status::SizingWrite;
 use crate::reconcile::writes::{DisruptionWrite, Plan};
 
 /// Nothing is done unless the Sizing is saved. After that, one failed write does not hold up the others.
-pub async fn carry_out(backend: &impl Backend, id: &WorkloadId, plan: &Plan) -> Result<(), WriteError> {
-    let namespace = &id.namespace;
-    let mut saved = None;
-    if let Some(sizing) = &plan.sizing {
-        saved = Some((sizing, save_sizing(backend, id, sizing).await?));
+pub async fn carry_out(
+    writer: &mut BoundedWriter<'_, impl Backend>,
+    id: &WorkloadId,
+    plan: &Plan,
+) -> Result<(), WriteError> {
+    let (backend, namespace) = (writer.backend, &id.namespace);
+    if let Some(warning) = &plan.warning {
+        writer.publish_once(id.workload.to_string(), Event::warning(warning.clone()));
     }
-    let mut scaled = Ok(());
-    for scaler in &plan.scalers {
-        scaled = scaled.and(move_targets(backend, id, scaler).await);
+    // A watch can hang without failing, and a soak's end would then rest on a canary that is long gone.
+    if let Some(PodVersion { name, resource_version }) = &plan.passed_canary
+        && backend.pod_version(namespace, name).await?.as_ref() != Some(resource_version)
+    {
+        return Err(WriteError::Behind);
+    }
+    let mut saved = None;
+    if let Some(write) = &plan.sizing {
+        let Some(version) = sizing::save(writer, id, write).await? else { return Ok(()) };
+        announce(backend, namespace, write);
+        saved = Some((write, version));
     }
     let mut outcome = Ok(());
+    let mut are_targets_moved = true;
+    for scaler in &plan.scalers {
+        let moved = move_targets(writer, scaler).await;
+        are_targets_moved &= matches!(moved, Ok(true));
+        outcome = outcome.and(moved.map(drop));
+    }
     // A disruption is made only by the reconcile that has put it on record.
-    if let Some(((sizing, version), disruption)) = saved.zip(plan.disruption.as_ref()) {
-        outcome = match disrupt(backend, namespace, disruption).await {
-            Err(refusal) if refusal.is_refusal() => save_refusal(backend, namespace, sizing, &version, &refusal).await,
+    if let Some(((write, version), disruption)) = saved.as_mut().zip(plan.disruption.as_ref()) {
+        outcome = outcome.and(match disrupt(backend, namespace, disruption).await {
+            Err(refusal) if refusal.is_refusal() => {
+                sizing::save_refusal(writer, id, (write, version), &refusal).await.map(|latest| *version = latest)
+            }
             outcome => outcome,
-        };
+        });
     }
     // A lower request would add replicas while an HPA still has its old target.
-    for pod in plan.pods.iter().filter(|pod| scaled.is_ok() || !pod.lowers_a_request()) {
-        outcome = outcome.and(pods::take_step(backend, namespace, pod).await);
+    for pod in plan.pods.iter().filter(|pod| are_targets_moved || !pod.lowers_a_request()) {
+        outcome = outcome.and(pods::take_step(writer, pod).await);
     }
     if plan.disrupts && plan.disruption.is_none() && outcome.is_ok() {
         backend.metrics().disruptions.count(["restart"]);
     }
-    for recommendation in &plan.recommendations {
-        let written = backend.write(namespace, ApiWrite::SetRecommendationStatus(recommendation)).await;
+    for write in &plan.recommendations {
+        let says: Vec<_> =
+            write.conditions.iter().map(|one| (&one.reason, &one.message, one.observed_generation)).collect();
+        let intent = Intent::new(format!("the status of Recommendation {}", write.name), (&write.uid, says));
+        let written = writer.send(intent, backend.write(namespace, ApiWrite::SetRecommendationStatus(write))).await;
         outcome = outcome.and(written.map(drop));
     }
-    scaled.and(outcome)
-}
-
-/// Returns the Sizing's new resourceVersion.
-async fn save_sizing(backend: &impl Backend, id: &WorkloadId, sizing: &SizingWrite) -> Result<String, WriteError> {
-    let SizingWrite { workload, existing, status, events, incidents } = sizing;
-    let write = async |write| {
-        Ok::<_, WriteError>(backend.write(&id.namespace, write).await?.resource_version.unwrap_or_default())
-    };
-    let version = match existing {
-        ExistingSizing::Own(version) => version.clone(),
-        ExistingSizing::None => write(ApiWrite::CreateSizing { workload }).await?,
-        // Adopting a stale Sizing would hand its target to a workload that it was never approved for.
-        ExistingSizing::Stale(resource_version) => {
-            write(ApiWrite::DeleteSizing { workload, resource_version }).await?;
-            write(ApiWrite::CreateSizing { workload }).await?
-        }
-    };
-    let saved = write(ApiWrite::SetSizingStatus { workload, resource_version: &version, status }).await?;
-    backend.metrics().incidents.add(["oom"], incidents.memory);
-    backend.metrics().incidents.add(["cpu_pressure"], incidents.cpu);
-    for event in events {
-        backend.publish(&id.namespace, workload, event).await;
+    for release in &plan.releases {
+        let intent = Intent::new(format!("the field managers of {} {}", release.kind.name(), release.name), ());
+        let written =
+            writer.send_unless_refused(intent, backend.write(namespace, ApiWrite::ReleaseFields(release))).await;
+        outcome = outcome.and(written.map(drop));
     }
     // The next reconcile, and the next workload's quota budget, should start from this status.
-    backend.await_sizing(id, &saved).await;
-    Ok(saved)
-}
-
-/// Records that the API server refused a disruption, so that users see it and trying again does not drain the limiter.
-async fn save_refusal(
-    backend: &impl Backend,
-    namespace: &str,
-    sizing: &SizingWrite,
-    resource_version: &str,
-    refusal: &WriteError,
-) -> Result<(), WriteError> {
-    let mut status = sizing.status.clone();
-    if let Some(pending) = status.delivery.as_mut().and_then(|delivery| delivery.pending.as_mut()) {
-        pending.refusal = Some(refusal.to_string());
+    if let Some((_, version)) = &saved {
+        backend.await_sizing(id, version).await;
     }
-    let write = ApiWrite::SetSizingStatus { workload: &sizing.workload, resource_version, status: &status };
-    backend.write(namespace, write).await.map(drop)
+    outcome
 }
 
-async fn move_targets(backend: &impl Backend, id: &WorkloadId, write: &ScalerWrite) -> Result<(), WriteError> {
+fn announce(backend: &impl Backend, namespace: &str, SizingWrite { workload, events, incidents, .. }: &SizingWrite) {
+    backend.metrics().incidents.add(["oom"], incidents.memory);
+    backend.metrics().incidents.add(["cpu_pressure"], incidents.cpu);
+    events.iter().for_each(|event| backend.publish(namespace, workload, event.clone()));
+}
+
+/// Returns whether the write was made.
+async fn move_targets(writer: &mut BoundedWriter<'_, impl Backend>, write: &ScalerWrite) -> Result<bool, WriteError> {
     let ScalerWrite { scaler, event } = write;
-    let written = backend.write(&id.namespace, ApiWrite::SetScalerTargets(scaler)).await?;
-    if scaler.record.is_none() {
-        backend
-            .write(&id.namespace, ApiWrite::ReleaseFields { kind: Kind::Scaler(scaler.kind), written: &written })
-            .await?;
+    let targets: Vec<u32> = scaler.metrics.iter().map(|metric| metric.percent).collect();
+    // The Sizing counts the moves that come a day or more apart, and allows those.
+    let day = scaler.record.as_ref().map(|_| writer.backend.now().as_second() / (24 * 60 * 60));
+    let intent = Intent::new(format!("the target of {scaler}"), (targets, &scaler.record, day));
+    let written =
+        writer.send(intent, writer.backend.write(writer.namespace, ApiWrite::SetScalerTargets(scaler))).await?;
+    if let Some((_, event)) = written.as_ref().zip(event.clone()) {
+        writer.publish(Event::normal(event));
     }
-    let workload = backend
-        .index()
-        .workload(id)
-        .filter(IndexedWorkload::is_in_enabled_namespace)
-        .map(|workload| workload.object.identity.clone());
-    if let Some((workload, event)) = workload.zip(event.clone()) {
-        backend.publish(&id.namespace, &workload, &Event::normal(event)).await;
-    }
-    Ok(())
+    Ok(written.is_some())
 }
 
 async fn disrupt(backend: &impl Backend, namespace: &str, disruption: &DisruptionWrite) -> Result<(), WriteError> {
@@ -117,12 +113,8 @@ async fn disrupt(backend: &impl Backend, namespace: &str, disruption: &Disruptio
         }
         Action::Patch(patch) => ("patch", ApiWrite::PatchTemplate { workload, resource_version, patch }),
     };
-    let written = backend.write(namespace, write).await?;
-    if matches!(action, Action::Patch(patch) if patch.record.is_none()) {
-        let release = ApiWrite::ReleaseFields { kind: Kind::Owner(workload.kind.clone()), written: &written };
-        backend.write(namespace, release).await?;
-    }
+    backend.write(namespace, write).await?;
     backend.metrics().disruptions.count([kind]);
-    backend.publish(namespace, owner, &Event::normal(event.clone())).await;
+    backend.publish(namespace, owner, Event::normal(event.clone()));
     Ok(())
 }

@@ -1,154 +1,186 @@
 //! Carries out one step of a resize, or of a startup boost. The intent is recorded on the Pod before the resize is
-//! sent.
+//! sent, and each write names the version that the one before it left.
 
-use jiff::Timestamp;
+use std::mem::discriminant;
 
+use super::bounded::BoundedWriter;
 use crate::api::pod_records::{Attempt, Boost, Failure, PodRecord};
 use crate::applier::backend::{ApiWrite, Backend, PodPrecondition, WriteError};
+use crate::applier::repeats::Intent;
 use crate::model::event::Event;
 use crate::model::reason::Code;
-use crate::model::resources::{Sizes, describe_changes};
+use crate::model::resources::{Sizes, describe, describe_changes};
 use crate::reconcile::boost::{BoostEnd, BoostStep};
 use crate::reconcile::pods::{Step, failure};
 use crate::reconcile::writes::PodWrite;
 
+/// The most resizes that one change takes with nothing in its way, which is relief in three parts and a repair.
+const EXPECTED_RESIZES: u32 = 4;
+
 /// An annotation to set, or with no value to remove.
 type Record = (&'static str, Option<String>);
-
-/// What a write requires of the Pod.
-#[derive(Clone, Copy)]
-enum Require {
-    /// The Pod is unchanged since the step was decided.
-    SameVersion,
-    /// The Pod is the same one, which this step has written to already.
-    SameUid,
-}
 
 struct PodWriter<'a, B, S> {
     backend: &'a B,
     namespace: &'a str,
     pod: &'a PodWrite<S>,
+    /// The version that the next write requires. Unset where it only records what has already happened.
+    version: Option<String>,
 }
 
-pub async fn take_step(backend: &impl Backend, namespace: &str, pod: &PodWrite) -> Result<(), WriteError> {
-    let writer = PodWriter { backend, namespace, pod };
-    let (result, event) = match &pod.step {
-        Step::Resize { originals, attempt } => {
-            writer.annotate(Require::SameVersion, [set(originals), set(attempt)]).await?;
-            match writer.resize(Require::SameUid, &attempt.to).await {
-                Ok(()) => {
-                    ("sent", Event::normal(Code::Resizing.because(describe_changes(&pod.spec.sizes(), &attempt.to))))
-                }
-                Err(error) => {
-                    let refusal = writer.as_refusal(error)?;
-                    let event = warning(&refusal);
-                    let failed = Attempt { failure: Some(refusal), ..attempt.clone() };
-                    writer.annotate(Require::SameUid, [set(&failed)]).await?;
-                    ("refused", event)
-                }
-            }
+pub async fn take_step(writer: &mut BoundedWriter<'_, impl Backend>, pod: &PodWrite) -> Result<(), WriteError> {
+    let subject = |what: &str| format!("{what} of Pod {}", pod.name);
+    let intent = match &pod.step {
+        Step::Resize { originals, .. } => {
+            let contents = (&pod.uid, &pod.goal, originals.tries.as_ref().map(|tries| tries.count));
+            Intent { expected: EXPECTED_RESIZES, ..Intent::new(subject("the resize"), contents) }
         }
-        Step::Withdraw { attempt, back } => {
-            writer.annotate(Require::SameVersion, [set(attempt)]).await?;
-            if let Some(back) = back {
-                writer.resize(Require::SameUid, back).await?;
-            }
-            let Some(failure) = &attempt.failure else { return Ok(()) };
-            ("withdrawn", warning(failure))
-        }
-        Step::Confirm { originals, attempt } => {
-            let whole = attempt.part_of.as_deref().map(Attempt::encode);
-            writer.annotate(Require::SameVersion, [set(originals), (Attempt::KEY, whole)]).await?;
-            let changes = if attempt.from == attempt.to {
-                "it is back at the size that it had".into()
-            } else {
-                describe_changes(&attempt.from, &attempt.to)
-            };
-            ("confirmed", Event::normal(Code::Resized.because(changes)))
+        Step::Withdraw { attempt, .. } | Step::Confirm { attempt, .. } => {
+            Intent::new(subject("the annotations"), (discriminant(&pod.step), attempt.at, describe(&attempt.to)))
         }
         Step::Forget { originals } => {
-            return writer.annotate(Require::SameVersion, [set(originals), (Attempt::KEY, None)]).await;
+            Intent::new(subject("the annotations"), (&pod.uid, &pod.goal, originals.encode()))
         }
     };
-    backend.metrics().resizes.count([result]);
-    writer.publish(event).await;
-    Ok(())
+    writer.send(intent, PodWriter::new(writer, pod).take_step()).await.map(drop)
 }
 
-/// Returns when to reconcile the boost again.
 pub async fn take_boost_step(
-    backend: &impl Backend,
-    namespace: &str,
+    writer: &mut BoundedWriter<'_, impl Backend>,
     pod: &PodWrite<BoostStep>,
-) -> Result<Option<Timestamp>, WriteError> {
-    let writer = PodWriter { backend, namespace, pod };
-    let (result, event) = match &pod.step {
-        BoostStep::Wait(until) => return Ok(Some(*until)),
-        BoostStep::Raise { boost, event } => {
-            writer.annotate(Require::SameVersion, [set(boost.as_ref())]).await?;
-            match writer.resize(Require::SameUid, &boost.boosted).await {
-                Ok(()) => ("raised", event.clone().map(Event::normal)),
-                Err(error) => {
-                    let event = warning(&writer.as_refusal(error)?);
-                    writer.annotate(Require::SameUid, [set(&Boost { over: true, ..Boost::clone(boost) })]).await?;
-                    ("failed", Some(event))
+) -> Result<(), WriteError> {
+    let boost = match &pod.step {
+        BoostStep::Wait(until) => {
+            writer.retry_at = Some(*until);
+            return Ok(());
+        }
+        BoostStep::Raise { boost, .. } => Some(boost.as_ref()),
+        BoostStep::Lower(end) => Some(&end.boost),
+        BoostStep::Finish { boost, .. } => boost.as_deref(),
+    };
+    let progress =
+        boost.map(|boost| (boost.again.map(|again| again.restarts), boost.tries.as_ref().map(|t| (&t.goal, t.count))));
+    let intent = Intent::new(format!("the boost of Pod {}", pod.name), (&pod.uid, discriminant(&pod.step), progress));
+    writer.send(intent, PodWriter::new(writer, pod).take_step()).await.map(drop)
+}
+
+impl<B: Backend> PodWriter<'_, B, Step> {
+    async fn take_step(mut self) -> Result<(), WriteError> {
+        let (result, event) = match &self.pod.step {
+            Step::Resize { originals, attempt } => {
+                self.annotate([set(originals), set(attempt)]).await?;
+                match self.resize(&attempt.to).await {
+                    Ok(()) => {
+                        let changes = describe_changes(&self.pod.spec.sizes(), &attempt.to);
+                        ("sent", Event::normal(Code::Resizing.because(changes)))
+                    }
+                    Err(error) => {
+                        let refusal = self.as_refusal(error)?;
+                        let event = warning(&refusal);
+                        self.version = None;
+                        self.annotate([set(&Attempt { failure: Some(refusal), ..attempt.clone() })]).await?;
+                        ("refused", event)
+                    }
                 }
             }
-        }
-        BoostStep::Lower(end) => {
-            writer.lower(end).await?;
-            ("lowered", None)
-        }
-        BoostStep::Finish { boost, event } => {
-            writer.annotate(Require::SameVersion, [(Boost::KEY, boost.as_deref().map(Boost::encode))]).await?;
-            ("ended", Some(Event::normal(event.clone())))
-        }
-    };
-    backend.metrics().boosts.count([result]);
-    if let Some(event) = event {
-        writer.publish(event).await;
+            Step::Withdraw { attempt, back } => {
+                self.annotate([set(attempt)]).await?;
+                if let Some(back) = back {
+                    self.resize(back).await?;
+                }
+                let Some(failure) = &attempt.failure else { return Ok(()) };
+                ("withdrawn", warning(failure))
+            }
+            Step::Confirm { originals, attempt } => {
+                let whole = attempt.part_of.as_deref().map(Attempt::encode);
+                self.annotate([set(originals), (Attempt::KEY, whole)]).await?;
+                let changes = if attempt.from == attempt.to {
+                    "it is back at the size that it had".into()
+                } else {
+                    describe_changes(&attempt.from, &attempt.to)
+                };
+                ("confirmed", Event::normal(Code::Resized.because(changes)))
+            }
+            Step::Forget { originals } => return self.annotate([set(originals), (Attempt::KEY, None)]).await,
+        };
+        self.backend.metrics().resizes.count([result]);
+        self.publish(event);
+        Ok(())
     }
-    Ok(None)
 }
 
-impl<B: Backend, S> PodWriter<'_, B, S> {
-    async fn lower(&self, end: &BoostEnd) -> Result<(), WriteError> {
+impl<B: Backend> PodWriter<'_, B, BoostStep> {
+    async fn take_step(mut self) -> Result<(), WriteError> {
+        let (result, event) = match &self.pod.step {
+            BoostStep::Wait(_) => return Ok(()),
+            BoostStep::Raise { boost, event } => {
+                self.annotate([set(boost.as_ref())]).await?;
+                match self.resize(&boost.boosted).await {
+                    Ok(()) => ("raised", event.clone().map(Event::normal)),
+                    Err(error) => {
+                        let event = warning(&self.as_refusal(error)?);
+                        self.version = None;
+                        self.annotate([set(&Boost { over: true, ..Boost::clone(boost) })]).await?;
+                        ("failed", Some(event))
+                    }
+                }
+            }
+            BoostStep::Lower(end) => match self.lower(end).await? {
+                Ok(()) => ("lowered", None),
+                Err(refusal) => {
+                    let reason = Code::ResizeRefused.because(format!("its boost cannot be ended: {refusal}"));
+                    ("failed", end.is_first_try.then(|| Event::warning(reason)))
+                }
+            },
+            BoostStep::Finish { boost, event } => {
+                self.annotate([(Boost::KEY, boost.as_deref().map(Boost::encode))]).await?;
+                ("ended", Some(Event::normal(event.clone())))
+            }
+        };
+        self.backend.metrics().boosts.count([result]);
+        event.into_iter().for_each(|event| self.publish(event));
+        Ok(())
+    }
+
+    /// The inner error is a refusal of the resize, which the boost's record counts.
+    async fn lower(&mut self, end: &BoostEnd) -> Result<Result<(), WriteError>, WriteError> {
         let records = [end.originals.as_ref().map(set), end.attempt.as_ref().map(set), Some(set(&end.boost))];
         let records: Vec<Record> = records.into_iter().flatten().collect();
         let resized = if end.is_on_record() {
-            let resized = self.resize(Require::SameVersion, &end.to).await;
-            self.annotate(if resized.is_ok() { Require::SameUid } else { Require::SameVersion }, records).await?;
+            let resized = self.resize(&end.to).await;
+            self.version.take_if(|_| resized.is_ok());
+            self.annotate(records).await?;
             resized
         } else {
-            self.annotate(Require::SameVersion, records).await?;
-            self.resize(Require::SameUid, &end.to).await
+            self.annotate(records).await?;
+            self.resize(&end.to).await
         };
-        if let Err(error) = &resized {
-            self.backend.metrics().boosts.count(["failed"]);
-            if end.is_first_try && error.is_refusal() {
-                let message = format!("its boost cannot be ended: {error}");
-                self.publish(Event::warning(Code::ResizeRefused.because(message))).await;
-            }
+        match resized {
+            Err(error) if !error.is_refusal() => Err(error),
+            resized => Ok(resized),
         }
-        resized
+    }
+}
+
+impl<'a, B: Backend, S> PodWriter<'a, B, S> {
+    fn new<'w: 'a>(writer: &BoundedWriter<'w, B>, pod: &'a PodWrite<S>) -> Self {
+        Self { backend: writer.backend, namespace: writer.namespace, pod, version: Some(pod.resource_version.clone()) }
     }
 
-    async fn annotate(&self, require: Require, records: impl IntoIterator<Item = Record>) -> Result<(), WriteError> {
-        let write = ApiWrite::AnnotatePod { pod: self.precondition(require), records: records.into_iter().collect() };
-        self.backend.write(self.namespace, write).await.map(drop)
+    async fn annotate(&mut self, records: impl IntoIterator<Item = Record>) -> Result<(), WriteError> {
+        let write = ApiWrite::AnnotatePod { pod: self.precondition(), records: records.into_iter().collect() };
+        self.version = Some(self.backend.write(self.namespace, write).await?);
+        Ok(())
     }
 
-    async fn resize(&self, require: Require, sizes: &Sizes) -> Result<(), WriteError> {
-        let write = ApiWrite::ResizePod { pod: self.precondition(require), spec: &self.pod.spec, sizes };
-        self.backend.write(self.namespace, write).await.map(drop)
+    async fn resize(&mut self, sizes: &Sizes) -> Result<(), WriteError> {
+        let write = ApiWrite::ResizePod { pod: self.precondition(), spec: &self.pod.spec, sizes };
+        self.version = Some(self.backend.write(self.namespace, write).await?);
+        Ok(())
     }
 
-    fn precondition(&self, require: Require) -> PodPrecondition<'_> {
-        let resource_version = match require {
-            Require::SameVersion => Some(self.pod.resource_version.as_str()),
-            Require::SameUid => None,
-        };
-        PodPrecondition { name: &self.pod.name, uid: &self.pod.uid, resource_version }
+    fn precondition(&self) -> PodPrecondition<'_> {
+        PodPrecondition { name: &self.pod.name, uid: &self.pod.uid, resource_version: self.version.as_deref() }
     }
 
     /// Reads a failed resize as the API server's refusal, or returns the error if it is none.
@@ -159,10 +191,10 @@ impl<B: Backend, S> PodWriter<'_, B, S> {
     }
 
     /// Publishes an Event about the Pod on its workload.
-    async fn publish(&self, event: Event) {
+    fn publish(&self, event: Event) {
         if let Some(workload) = &self.pod.workload {
             let message = format!("Pod {}: {}", self.pod.name, event.message);
-            self.backend.publish(self.namespace, workload, &Event { message, ..event }).await;
+            self.backend.publish(self.namespace, workload, Event { message, ..event });
         }
     }
 }

@@ -10,18 +10,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
 use kube::core::ObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
+use tokio::sync::mpsc;
 use tokio::time::timeout;
+use tracing::warn;
 
 use super::backend::{ApiWrite, Backend, WriteError};
 use crate::api::delivery::PodRef;
 use crate::api::keys::MANAGER;
 use crate::api::owned_by;
 use crate::api::sizing::{Sizing, SizingSpec, sizing_name};
-use crate::cluster::events::Events;
 use crate::cluster::lease::Term;
 use crate::cluster::raw::Raw;
 use crate::cluster::store::Store;
@@ -32,21 +33,28 @@ use crate::model::usage::Usage;
 use crate::model::workload::{OwnerRef, WorkloadId, WorkloadRef};
 use crate::reconcile::pods::TemplatePatch;
 use crate::reconcile::status::RecommendationWrite;
+use crate::reconcile::writes::FieldRelease;
 use crate::telemetry::metrics::Metrics;
 use crate::usage::kubelets::Kubelets;
+use crate::usage::memory_in_use::MemoryInUse;
+use crate::usage::prometheus::Prometheus;
 
 /// How long to wait for the watch to bring back a Sizing that was just written.
 const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often to try for the ownership of a template's fields while its controller keeps writing the workload's status.
 const MAX_APPLY_TRIES: usize = 10;
 
+/// An Event, with the namespace and the workload that it is for.
+pub type QueuedEvent = (String, OwnerRef, Event);
+
 pub struct Kubernetes<'a> {
     pub client: &'a Client,
     pub store: &'a Store,
     pub metrics: &'a Metrics,
     pub kubelets: &'a Kubelets,
+    pub prometheus: Option<&'a Prometheus>,
     pub own_namespace: &'a str,
-    pub events: Events,
+    pub events: mpsc::Sender<QueuedEvent>,
     pub term: &'a Term,
 }
 
@@ -63,14 +71,14 @@ impl Backend for Kubernetes<'_> {
         self.metrics
     }
 
-    async fn write(&self, namespace: &str, write: ApiWrite<'_>) -> Result<ObjectMeta, WriteError> {
+    async fn write(&self, namespace: &str, write: ApiWrite<'_>) -> Result<String, WriteError> {
         let sizings = || Api::<Sizing>::namespaced(self.client.clone(), namespace);
         let pods = || Api::<Pod>::namespaced(self.client.clone(), namespace);
         // Objects that users write are left as text, because the answer may hold the very mistake that is being
         // reported.
         let raw = |kind: Kind| Raw::api(self.client, &kind, Some(namespace));
         let params = patch_params();
-        Ok(match write {
+        let written = match write {
             ApiWrite::CreateSizing { workload } => {
                 self.send("create a Sizing", sizings().create(&post_params(), &blank_sizing(workload))).await?.metadata
             }
@@ -88,7 +96,7 @@ impl Backend for Kubernetes<'_> {
                 let name = sizing_name(&workload.reference);
                 self.send("update a Sizing", sizings().replace_status(&name, &post_params(), &sizing)).await?.metadata
             }
-            ApiWrite::SetRecommendationStatus(RecommendationWrite { name, resource_version, conditions }) => {
+            ApiWrite::SetRecommendationStatus(RecommendationWrite { name, resource_version, conditions, .. }) => {
                 let patch =
                     json!({"metadata": {"resourceVersion": resource_version}, "status": {"conditions": conditions}});
                 let action = "update a Recommendation's status";
@@ -120,10 +128,11 @@ impl Backend for Kubernetes<'_> {
                 let api = raw(Kind::Owner(workload.kind.clone()));
                 metadata(&self.patch_template(&api, workload, resource_version, patch).await?)
             }
-            ApiWrite::ReleaseFields { kind, written } => {
-                let patch = Patch::Merge(patches::release_fields(written));
-                let name = written.name.as_deref().unwrap_or_default();
-                metadata(&self.send("release snug's fields", raw(kind).patch(name, &params, &patch)).await?)
+            ApiWrite::ReleaseFields(FieldRelease { kind, name, resource_version }) => {
+                let api = raw(kind.clone());
+                let stored = read_by_name(&api, name).await?.ok_or(WriteError::Behind)?;
+                let patch = Patch::Merge(patches::release_fields(&with_managers(&stored), resource_version));
+                metadata(&self.send("release snug's fields", api.patch(name, &params, &patch)).await?)
             }
             ApiWrite::AnnotatePod { pod, records } => {
                 let patch = Patch::Merge(patches::annotate(pod, &records));
@@ -133,24 +142,35 @@ impl Backend for Kubernetes<'_> {
                 let patch = Patch::Strategic(patches::resize(pod, spec, sizes));
                 self.send("resize a Pod", pods().patch_resize(pod.name, &params, &patch)).await?.metadata
             }
-        })
+        };
+        Ok(written.resource_version.unwrap_or_default())
     }
 
-    async fn publish(&self, namespace: &str, workload: &OwnerRef, event: &Event) {
-        self.events.publish(namespace, workload, event).await;
+    fn publish(&self, namespace: &str, workload: &OwnerRef, event: Event) {
+        if let Err(full) = self.events.try_send((namespace.into(), workload.clone(), event)) {
+            let (_, _, Event { reason, message, .. }) = full.into_inner();
+            warn!(namespace, workload = workload.reference.to_string(), reason, detail = message, "an Event is lost");
+        }
+    }
+
+    async fn pod_version(&self, namespace: &str, name: &str) -> Result<Option<String>, CallError> {
+        let pod = read_by_name(&Raw::api(self.client, &Kind::Pod, Some(namespace)), name).await?;
+        Ok(pod.and_then(|pod| pod.resource_version()))
     }
 
     async fn await_sizing(&self, id: &WorkloadId, resource_version: &str) {
         let has_arrived = || {
             let index = self.store.index();
-            (index.namespace(&id.namespace)?.sizing(&id.workload)?.resource_version == resource_version).then_some(())
+            let indexed = index.namespace(&id.namespace)?.sizing(&id.workload)?.resource_version.as_str();
+            // Versions of one kind are numbers that only rise, and the recommender may have written a later one.
+            ((indexed.len(), indexed) >= (resource_version.len(), resource_version)).then_some(())
         };
         let _ = timeout(ECHO_TIMEOUT, self.store.until(has_arrived)).await;
     }
 
-    async fn usage(&self, nodes: &BTreeSet<String>) -> Usage {
-        let address = |node| self.store.index().cluster.nodes.all().get(node)?.kubelet.clone();
-        self.kubelets.usage(nodes.iter().filter_map(address).collect()).await
+    async fn usage(&self, id: &WorkloadId, nodes: &BTreeSet<String>) -> Usage {
+        let Self { client, store, kubelets, prometheus, .. } = *self;
+        MemoryInUse { client, store, kubelets, prometheus }.read(id, nodes).await
     }
 
     async fn webhook_mutates(&self) -> Result<bool, CallError> {
@@ -211,10 +231,10 @@ impl Kubernetes<'_> {
                 outcome => return outcome,
             }
             if latest.meta().generation != generation {
-                break;
+                return Ok(latest);
             }
         }
-        Ok(latest)
+        Err(WriteError::Behind)
     }
 }
 
@@ -225,8 +245,18 @@ fn blank_sizing(workload: &OwnerRef) -> Sizing {
     sizing
 }
 
-/// Reads all of an object's metadata, with the field managers that a [`Raw`] leaves unparsed.
+/// Reads an object by a list, since snug may list more kinds than it may get.
+async fn read_by_name(api: &Api<Raw>, name: &str) -> Result<Option<Raw>, CallError> {
+    let named = ListParams::default().fields(&format!("metadata.name={name}"));
+    Ok(call("read an object afresh", api.list(&named)).await?.items.pop())
+}
+
 fn metadata(object: &Raw) -> ObjectMeta {
+    object.meta().clone()
+}
+
+/// Reads all of an object's metadata, with the field managers that a [`Raw`] leaves unparsed.
+fn with_managers(object: &Raw) -> ObjectMeta {
     #[derive(serde::Deserialize)]
     struct Head {
         metadata: ObjectMeta,

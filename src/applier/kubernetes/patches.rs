@@ -59,8 +59,8 @@ pub fn expire(pod: &PodRef) -> Value {
     json!({"metadata": {"uid": pod.uid}, "spec": {"activeDeadlineSeconds": 1}})
 }
 
-pub fn release_fields(written: &ObjectMeta) -> Value {
-    let managers = written.managed_fields.iter().flatten();
+pub fn release_fields(stored: &ObjectMeta, resource_version: &str) -> Value {
+    let managers = stored.managed_fields.iter().flatten();
     let others: Vec<_> = managers.filter(|entry| entry.manager.as_deref() != Some(MANAGER)).collect();
-    json!({"metadata": {"uid": written.uid, "managedFields": others}})
+    json!({"metadata": {"resourceVersion": resource_version, "managedFields": others}})
 }

@@ -3,50 +3,92 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::model::resources::Field;
+use crate::model::running::OutsideResize;
 use crate::model::updates::Ownership;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Object {
-    metadata: Metadata,
+struct Object<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
+struct Metadata<'a> {
     creation_timestamp: Option<Timestamp>,
-    managed_fields: Vec<Entry>,
+    #[serde(borrow)]
+    managed_fields: Vec<Entry<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct Entry<'a> {
     manager: String,
+    subresource: String,
     time: Option<Timestamp>,
-    fields_v1: Value,
+    #[serde(borrow)]
+    fields_v1: Option<&'a RawValue>,
 }
 
-fn read(json: &str) -> Metadata {
-    serde_json::from_str::<Object>(json).unwrap_or_default().metadata
+fn read(json: &str) -> Metadata<'_> {
+    serde_json::from_str::<Object<'_>>(json).unwrap_or_default().metadata
 }
 
 /// Returns when a top-level field, such as `spec`, was last written.
 pub fn last_written(json: &str, field: &str) -> Option<Timestamp> {
     let Metadata { creation_timestamp, managed_fields } = read(json);
-    let writers = managed_fields.iter().filter(|entry| entry.fields_v1.get(format!("f:{field}")).is_some());
+    let writers = managed_fields.iter().filter(|entry| entry.fields().get(format!("f:{field}")).is_some());
     writers.filter_map(|entry| entry.time).chain(creation_timestamp).max()
 }
 
 /// Lists the managers of each CPU and memory amount in a workload's template.
 pub fn ownership(json: &str) -> Vec<Ownership> {
-    let mut all = Vec::new();
-    for Entry { manager, fields_v1, .. } in read(json).managed_fields {
-        let spec = fields_v1.pointer("/f:spec/f:jobTemplate").unwrap_or(&fields_v1);
-        let pod = &spec["f:spec"]["f:template"]["f:spec"];
+    let each = read(json).managed_fields.into_iter().flat_map(|entry| {
+        let fields = entry.fields();
+        let spec = fields.pointer("/f:spec/f:jobTemplate").unwrap_or(&fields);
+        entry.amounts_in(&spec["f:spec"]["f:template"]["f:spec"])
+    });
+    each.collect()
+}
+
+/// Lists the amounts of a Pod that any manager but `own` was the last to resize.
+pub fn outside_resizes(json: &str, own: &str) -> Vec<OutsideResize> {
+    // Most Pods have never been resized, and this spares them a second parse.
+    if !json.contains(r#""resize""#) {
+        return Vec::new();
+    }
+    let resizes = read(json).managed_fields.into_iter().filter(|e| e.subresource == "resize" && e.manager != own);
+    let each = resizes.flat_map(|entry| {
+        let at = entry.time.unwrap_or_default();
+        entry.amounts_in(&entry.fields()["f:spec"]).into_iter().map(move |owner| OutsideResize { owner, at })
+    });
+    each.collect()
+}
+
+pub fn has_manager(json: &str, manager: &str) -> bool {
+    read(json).managed_fields.iter().any(|entry| entry.manager == manager)
+}
+
+/// Whether the manager was the last to change an annotation.
+pub fn owns_annotation(json: &str, manager: &str, key: &str) -> bool {
+    let mut entries = read(json).managed_fields.into_iter().filter(|entry| entry.manager == manager);
+    entries.any(|entry| entry.fields()["f:metadata"]["f:annotations"].get(format!("f:{key}")).is_some())
+}
+
+impl Entry<'_> {
+    fn fields(&self) -> Value {
+        self.fields_v1.and_then(|fields| serde_json::from_str(fields.get()).ok()).unwrap_or_default()
+    }
+
+    /// Lists the CPU and memory amounts among the fields of a Pod's spec.
+    fn amounts_in(&self, spec: &Value) -> Vec<Ownership> {
+        let mut all = Vec::new();
         for (key, fields) in
-            ["f:initContainers", "f:containers"].iter().filter_map(|list| pod[list].as_object()).flatten()
+            ["f:initContainers", "f:containers"].iter().filter_map(|list| spec[list].as_object()).flatten()
         {
             let Some(container) = key.strip_prefix(r#"k:{"name":""#).and_then(|key| key.strip_suffix(r#""}"#)) else {
                 continue;
@@ -54,9 +96,9 @@ pub fn ownership(json: &str) -> Vec<Ownership> {
             let owned = |Field(side, resource): &Field| {
                 fields["f:resources"][format!("f:{}", side.key())].get(format!("f:{resource}")).is_some()
             };
-            let claim = |field| Ownership { manager: manager.clone(), container: container.into(), field };
+            let claim = |field| Ownership { manager: self.manager.clone(), container: container.into(), field };
             all.extend(Field::ALL.into_iter().filter(owned).map(claim));
         }
+        all
     }
-    all
 }

@@ -126,6 +126,7 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
         spec,
         increase: ByResource::default(),
         annotations: ours().map(|(key, value)| (key.into(), value.into())).collect(),
+        outside_resizes: Vec::new(),
         statuses,
         progress: if status.phase == "Running" { status.progress(metadata.generation) } else { Progress::Settled },
     }))

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::resource_list::ResourceList;
 use super::workload_parts::Count;
-use super::{Object, Text, TextMap, parse};
+use super::{Object, Text, TextMap, managed_fields, parse};
 use crate::model::resources::{Amounts, Resource, Resources};
 use crate::model::scaler::{Scaler, ScalerKind, UtilizationMetric, Vpa};
 use crate::model::workload::{WorkloadKind, WorkloadRef};
@@ -120,8 +120,18 @@ struct ContainerRecommendation {
     target: ResourceList,
 }
 
+/// Reads only the workload that an object names.
+pub fn read_target(json: &str) -> Option<WorkloadRef> {
+    #[derive(Deserialize)]
+    struct Targeted {
+        #[serde(rename = "targetRef", alias = "scaleTargetRef")]
+        target: TargetRef,
+    }
+    Some(parse::<Object<'_, Targeted>>(json).ok()?.spec?.target.workload())
+}
+
 /// Reads a scaler, keeping the annotation named `record`. Returns `None` for a scaler that has no bearing on snug.
-pub fn read_scaler(kind: ScalerKind, json: &str, record: &str) -> Result<Option<Scaler>, String> {
+pub fn read_scaler(kind: ScalerKind, json: &str, record: &str, manager: &str) -> Result<Option<Scaler>, String> {
     let Object { metadata, spec, .. } = parse::<Object<'_, Spec<'_>>>(json)?;
     let spec = spec.unwrap_or_default();
     let scaler = Scaler {
@@ -137,6 +147,7 @@ pub fn read_scaler(kind: ScalerKind, json: &str, record: &str) -> Result<Option<
         owner: metadata.parent_cr().map(|owner| owner.reference.kind.to_string()),
         record: metadata.annotation(record).map(String::from),
         has_annotations: metadata.annotations.is_some(),
+        is_managed: managed_fields::has_manager(json, manager),
     };
     Ok(Some(scaler).filter(|scaler| !scaler.metrics.is_empty() || scaler.record.is_some()))
 }

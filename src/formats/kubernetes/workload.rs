@@ -158,6 +158,7 @@ pub fn read_workload<'a>(
         },
         replicas,
         has_ready_pods: status.ready_replicas > 0,
+        is_without_pods: status.observed_generation > 0 && status.replicas == 0,
         surge,
         revision,
         ..workload

@@ -63,6 +63,7 @@ impl Template<'_> {
             selector: Selector::default(),
             replicas: 1,
             has_ready_pods: false,
+            is_without_pods: false,
             surge: 0,
             revision: None,
         }

@@ -11,18 +11,22 @@ use crate::api::pod_records::{Boost, Originals, PodRecord};
 use crate::api::target::{Budget, Target};
 use crate::formats::knative;
 use crate::formats::kubernetes::Metadata;
-use crate::index::{Index, IndexedWorkload, NamespaceIndex, Owner, WorkloadEntry, originals, permission};
+use crate::index::{Index, IndexedWorkload, NamespaceIndex, Owner, Role, WorkloadEntry, originals, permission};
 use crate::model::constraints::Constraints;
 use crate::model::heap::Heaps;
 use crate::model::limit_range::with_defaults;
 use crate::model::pod::Pod;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Sizes;
+use crate::model::time::later_by;
 use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
 use crate::sizing::{self, quota};
 
 /// The API server's limit on all of an object's annotations together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+/// How long Pods are still sized while a watch fails. That outlasts a restart of the API server.
+const STALE_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
 
 pub struct Arrival<'a> {
     pub namespace: &'a str,
@@ -57,6 +61,10 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     let Some(namespace) = index.namespace(arrival.namespace).filter(|namespace| namespace.is_enabled()) else {
         return unchanged(Code::NamespaceNotEnabled, "the namespace has not opted in");
     };
+    let mut stale = index.cluster.stale.iter().filter(|(kind, _)| Role::Webhook.watches(kind));
+    if let Some((kind, _)) = stale.find(|(_, since)| later_by(**since, STALE_TIMEOUT) <= now) {
+        return unchanged(Code::NotSynced, &format!("snug's watch of {}s keeps failing", kind.name()));
+    }
     let Some(controller) = arrival.metadata.controller() else {
         return unchanged(Code::NoWorkload, "no workload controls the Pod");
     };
@@ -75,7 +83,7 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     let may_come = fetched.is_none() && (!kind.is_custom() || matches!(index.cluster.access.get(kind), Some(Ok(()))));
     match owner.map(|entry| IndexedWorkload::new(&index.cluster, namespace, entry)) {
         Some(workload) if workload.is_named() => {
-            admit_for(&workload, arrival, now).unwrap_or_else(|reason| Verdict::Unchanged(vec![reason]))
+            admit_for(&workload.for_admission(), arrival, now).unwrap_or_else(|reason| Verdict::Unchanged(vec![reason]))
         }
         None if may_come => Verdict::OwnerUnknown(if kind.is_built_in() { &controller } else { root }.clone()),
         _ => unchanged(Code::NoWorkload, "the Pod's controller belongs to no known workload"),
@@ -151,7 +159,7 @@ fn is_outgrown(workload: &IndexedWorkload<'_>, budget: Option<&Budget>) -> bool 
 fn admit_for(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timestamp) -> Result<Verdict, Reason> {
     // No policy can pause a workload, so most Pods never pay for matching them.
     let own_settings = workload.layers(&[]).settings();
-    if let Some(reason) = permission::suspension(workload, &own_settings) {
+    if let Some(reason) = permission::suspension(workload, &own_settings).or_else(|| workload.unreadable_sizing()) {
         return Err(reason);
     }
     let constraints = workload.constraints()?;

@@ -33,23 +33,28 @@ pub struct Autoscalers {
     pub outcome: Option<Result<Reason, Reason>>,
     /// The UIDs of the Pods whose resize has to wait for KEDA, each with the HPA that lacks its new target.
     pub awaiting_keda: BTreeMap<String, String>,
+    /// When a move that has not shown by then counts as refused.
+    pub recheck: Option<Timestamp>,
 }
 
 /// Targets follow the Pods while new ones differ from their owner's template, or running ones are being resized back.
 pub fn plan(workload: &IndexedWorkload<'_>, settings: &Settings, sizes: &PodSizes<'_>, now: Timestamp) -> Autoscalers {
-    let is_excluded = permission::exclusion(workload).is_some();
+    let is_restoring = permission::restore(workload, settings).is_some();
+    // While snug is off, running Pods keep their size, and so a moved target stays with them until they are replaced.
+    let is_off = workload.switched_off().is_some() && workload.is_in_enabled_namespace() && !is_restoring;
+    let is_excluded = permission::exclusion(workload).is_some() && !is_restoring && !is_off;
     let is_patched = workload.object.record.is_some();
     // A patched template outlasts snug's say in the workload, and so must the target that goes with it.
     if is_excluded && is_patched {
         return Autoscalers::default();
     }
     let is_resizing = sizes.more_resizes_wait || !sizes.resizes.is_empty();
-    let follows = !is_excluded && (sizes.new_pods_are_sized || is_patched || is_resizing);
+    let follows = !is_excluded && (sizes.new_pods_are_sized || is_patched || is_resizing || is_off);
     let scalers = workload.own_scalers();
     let following = follows.then_some(Following { workload, settings, sizes, now });
-    let Moves { writes, counts, outcome } = moves::plan(&scalers, following.as_ref());
+    let Moves { writes, counts, outcome, recheck } = moves::plan(&scalers, following.as_ref());
     let awaiting_keda = keda::waiting_pods(workload, &scalers, &writes, &sizes.resizes);
-    Autoscalers { writes, counts, outcome, awaiting_keda }
+    Autoscalers { writes, counts, outcome, awaiting_keda, recheck }
 }
 
 /// Puts back every target that snug has moved, for scalers whose workload is gone or has no Sizing.

@@ -16,13 +16,12 @@ use crate::model::reason::{Code, Reason};
 use crate::model::resources::Sizes;
 use crate::model::running::RunningPod;
 use crate::model::scaler::{Scaler, UtilizationMetric};
-use crate::model::time::{later_by, stored};
+use crate::model::time::{earliest, later_by, stored};
+use crate::reconcile::backoff::SCALER;
 use crate::settings::Settings;
 
 /// Reverts of a target that are further apart than this do not count as a fight.
 const FIGHT_WINDOW: SignedDuration = SignedDuration::from_hours(24);
-/// A move that has not shown in the scaler by now was refused.
-const MOVE_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
 
 /// What the earlier stages have decided about the sizes of a workload's Pods.
 pub struct PodSizes<'a> {
@@ -47,6 +46,7 @@ pub struct Moves {
     pub writes: Vec<ScalerWrite>,
     pub counts: Vec<ScalerMoves>,
     pub outcome: Option<Result<Reason, Reason>>,
+    pub recheck: Option<Timestamp>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,8 +80,11 @@ pub fn plan(scalers: &[&Scaler], following: Option<&Following<'_>>) -> Moves {
             ))));
         }
         moved.extend(describe(scaler, &from, &to));
+        let write = write(scaler, &from, &to);
+        let awaited = count.as_ref().filter(|count| write.is_some() && count.count <= MAX_MOVES);
+        moves.recheck = earliest(moves.recheck, awaited.map(shown_by));
         moves.counts.extend(count);
-        moves.writes.extend(write(scaler, &from, &to));
+        moves.writes.extend(write);
     }
     if moves.outcome.is_none() && !moved.is_empty() {
         moves.outcome = Some(Ok(Code::HPATargetMoved.because(moved.join("; "))));
@@ -107,7 +110,8 @@ impl Following<'_> {
     /// A target that has been moved follows its Pods until they are back, even if the setting has gone.
     fn targets(&self, scaler: &Scaler, originals: &[u32]) -> Option<Vec<u32>> {
         let is_moved = scaler.metrics.iter().zip(originals).any(|(metric, &original)| metric.percent != original);
-        let may_move = (preserves_scale_point(self.settings) && scaler.owner.is_none()) || is_moved;
+        let is_off = self.workload.switched_off().is_some();
+        let may_move = (preserves_scale_point(self.settings) && scaler.owner.is_none() && !is_off) || is_moved;
         (may_move && !self.settings.hpa.ignore).then(|| targets_for(scaler, originals, &self.pods(), self.settings))
     }
 
@@ -130,28 +134,40 @@ impl Following<'_> {
         each.collect()
     }
 
-    /// Counts each time that a target is moved off its original, which shows a fight with whatever puts it back.
+    /// Counts each time that a target is moved off its original, which shows a fight with whatever puts it back, and
+    /// each time that a move has not shown, which shows that something refuses it.
     fn count(&self, scaler: &Scaler, from: &[u32], to: &[u32]) -> Option<ScalerMoves> {
         let is_counting = preserves_scale_point(self.settings) && !self.settings.hpa.ignore;
         let last = if is_counting { moves_so_far(self.workload, scaler) } else { None };
-        let mut targets = scaler.metrics.iter().zip(from).zip(to);
-        let leaves_original = targets.any(|((metric, from), to)| metric.percent == *from && to != from);
-        if let Some(last) = last {
-            let is_under_way =
-                last.resource_version == scaler.resource_version && self.now < later_by(last.at.0, MOVE_TIMEOUT);
-            if last.count > MAX_MOVES || (to != from && (!leaves_original || is_under_way)) {
-                return Some(last.clone());
-            }
-        }
-        let recent = last.filter(|last| self.now < later_by(last.at.0, FIGHT_WINDOW));
-        leaves_original.then(|| ScalerMoves {
+        let present: Vec<u32> = scaler.metrics.iter().map(|metric| metric.percent).collect();
+        let leaves_original = present.iter().zip(from).zip(to).any(|((now, from), to)| now == from && to != from);
+        let moves = |count| ScalerMoves {
             scaler: scaler.to_string(),
             from: from.into(),
-            count: recent.map_or(0, |last| last.count) + 1,
+            to: to.into(),
+            count,
             at: stored(self.now),
             resource_version: scaler.resource_version.clone(),
-        })
+        };
+        let Some(last) = last else {
+            return (to != from && (leaves_original || (is_counting && to != present))).then(|| moves(1));
+        };
+        let is_awaited = (last.at.0..shown_by(last)).contains(&self.now);
+        let is_under_way = is_awaited && (last.resource_version == scaler.resource_version || !leaves_original);
+        let earlier = if self.now < later_by(last.at.0, FIGHT_WINDOW) { last.count } else { 0 };
+        match to {
+            _ if last.count > MAX_MOVES => Some(last.clone()),
+            _ if to == from => None,
+            _ if to == present || (is_under_way && (leaves_original || last.to == to)) => Some(last.clone()),
+            _ if leaves_original || last.to == to => Some(moves(earlier + 1)),
+            _ => Some(moves(earlier.max(1))),
+        }
     }
+}
+
+/// When a move that has not shown in its scaler counts as refused.
+fn shown_by(moves: &ScalerMoves) -> Timestamp {
+    SCALER.due(moves.count, moves.at.0, &moves.scaler)
 }
 
 fn targets_for(scaler: &Scaler, originals: &[u32], pods: &[PodChange], settings: &Settings) -> Vec<u32> {

@@ -7,10 +7,11 @@ use crate::api::scale_point::{OriginalTargets, ScalerMoves};
 use crate::index::IndexedWorkload;
 use crate::model::resources::Resource;
 use crate::model::scaler::{Scaler, UtilizationMetric};
+use crate::reconcile::backoff::SCALER;
 use crate::settings::{Preserve, Settings};
 
 /// More moves than this, off the same targets, mean that something keeps putting them back.
-pub const MAX_MOVES: u32 = 3;
+pub const MAX_MOVES: u32 = SCALER.most;
 
 pub fn preserves_scale_point(settings: &Settings) -> bool {
     settings.hpa.preserve != Preserve::No && !settings.hpa.leave_alone

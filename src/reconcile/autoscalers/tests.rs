@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::api::pod_records::{Originals, PodRecord};
 use crate::api::sizing::{KNATIVE_VALID, SCALE_POINT_PRESERVED};
 use crate::fixtures::{
-    Cluster, annotated, cluster_settings, merged, owned_by, pod, recommendation, running, workload, yaml,
+    Cluster, annotated, cluster_settings, merged, owned_by, pod, recommendation, running, switched_off, workload, yaml,
 };
 use crate::index::{CachedObject, Requeue};
 use crate::model::workload::{WorkloadKind, WorkloadRef};
@@ -184,4 +184,27 @@ fn a_knative_service_is_sized_as_its_class_and_metric_allow() {
         let outcome = (cluster.status("web").next_pod, cluster.reason("web", KNATIVE_VALID));
         assert_eq!(outcome, (pod(expected).sizes(), validity.into()), "{annotations}");
     }
+}
+
+#[test]
+fn a_later_move_that_never_shows_is_given_up() {
+    let mut cluster = halved(PRESERVE);
+    start(&mut cluster, "web-0", "160m 160m");
+    cluster.apply(recommendation("StatefulSet", "web", &requests("160m 160m")));
+    assert_eq!(target(&mut cluster), 50);
+    cluster.apply(merged(recommendation("StatefulSet", "web", &requests("100m 100m")), "metadata: {generation: 2}"));
+    let reasons = [(); 4].map(|()| cluster.wait("30s").reason("web", SCALE_POINT_PRESERVED));
+    assert_eq!(reasons, ["HPATargetMoved", "HPATargetMoved", "HPATargetMoved", "HPATargetReverted"]);
+}
+
+#[test]
+fn while_snug_is_off_a_moved_target_stays_with_its_pods_and_a_restore_takes_it_back() {
+    let mut cluster = halved(PRESERVE);
+    start(&mut cluster, "web-0", "100m 100m");
+    assert_eq!(target(&mut cluster), 80);
+    cluster.apply(switched_off(""));
+    assert_eq!(target(&mut cluster), 80);
+    cluster.apply(switched_off("true"));
+    start(&mut cluster, "web-0", "200m 200m");
+    assert_eq!(target(&mut cluster), 40);
 }

@@ -88,6 +88,7 @@ impl<'a> BoostRequest<'a> {
             again: None,
             ending: None,
             over: false,
+            tries: None,
         }
     }
 

@@ -14,6 +14,7 @@ use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Difference, Resource, Sizes, describe_changes, differences};
 use crate::model::running::RunningPod;
 use crate::model::time::later_by;
+use crate::reconcile::backoff::{self, NextTry, RESIZE};
 use crate::sizing::in_place::InPlace;
 use crate::sizing::{is_admissible, size};
 
@@ -36,7 +37,7 @@ pub enum BoostStep {
         boost: Box<Boost>,
         event: Option<Reason>,
     },
-    /// Resize back down. This is tried until it works.
+    /// Resize back down.
     Lower(Box<BoostEnd>),
     /// Save the record of a boost that is over, or remove it.
     Finish {
@@ -92,11 +93,36 @@ pub fn next_step(pod: &RunningPod, workload: Option<&IndexedWorkload<'_>>, now: 
         ended => return boost_again(pod, workload?, ended.and_then(|boost| boost.again), now),
     };
     let due = due_at(pod, &boost);
-    if boost.ending.is_some() || due <= now {
-        return Some(end(pod, workload, boost, now));
+    let is_restoring = workload.is_some_and(|workload| permission::cluster_restore(workload).is_some());
+    if boost.ending.is_some() || due <= now || is_restoring {
+        return bounded(pod, workload, end(pod, workload, boost, now), now);
     }
-    let was_never_sent = boost.again.is_some() && pod.spec.sizes() == boost.steady;
-    Some(if was_never_sent { BoostStep::Raise { boost: boost.into(), event: None } } else { BoostStep::Wait(due) })
+    // A raise that is on record and not in the spec was never sent, or had no effect. It gets one more try.
+    if boost.again.is_some() && pod.spec.sizes() == boost.steady && boost.tries.is_none() {
+        let boost = Boost { tries: Some(backoff::tried(None, "raise", now)), ..boost };
+        return Some(BoostStep::Raise { boost: boost.into(), event: None });
+    }
+    Some(BoostStep::Wait(due))
+}
+
+/// Counts each resize after the first that is to end a boost, or holds it back.
+fn bounded(
+    pod: &RunningPod,
+    workload: Option<&IndexedWorkload<'_>>,
+    step: BoostStep,
+    now: Timestamp,
+) -> Option<BoostStep> {
+    let BoostStep::Lower(mut end) = step else { return Some(step) };
+    if !end.is_first_try {
+        let answer = workload.and_then(|workload| Some(workload.status()?.answer.as_ref()?.request.as_str()));
+        let goal = backoff::goal(workload.and_then(IndexedWorkload::delivery), None) + answer.unwrap_or_default();
+        let tries = end.boost.tries.take().filter(|tries| tries.goal == goal);
+        match RESIZE.next_try(tries.as_ref(), &pod.uid, now) {
+            NextTry::Now => end.boost.tries = Some(backoff::tried(tries.as_ref(), &goal, now)),
+            next => return next.time().map(BoostStep::Wait),
+        }
+    }
+    Some(BoostStep::Lower(end))
 }
 
 fn end(pod: &RunningPod, workload: Option<&IndexedWorkload<'_>>, boost: Boost, now: Timestamp) -> BoostStep {

@@ -1,14 +1,18 @@
 //! The state of one evaluation of the guard, which each of its steps carries forward.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::harm::ObservedPods;
 use crate::api::guard::Guard;
 use crate::index::IndexedWorkload;
 use crate::model::event::Event;
 use crate::model::reason::Reason;
-use crate::model::time::earliest;
+use crate::model::running::PodVersion;
+use crate::model::time::{earliest, later_by};
 use crate::settings::Resolved;
+
+/// How old an answer from Prometheus may be. It is asked every 15 seconds.
+const SIGNALS_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 
 pub struct Analysis<'a> {
     pub workload: &'a IndexedWorkload<'a>,
@@ -19,6 +23,7 @@ pub struct Analysis<'a> {
     pub now: Timestamp,
 
     pub record: Guard,
+    pub passed_canary: Option<PodVersion>,
     pub reasons: Vec<Reason>,
     pub events: Vec<Event>,
     pub changes: Vec<String>,
@@ -41,6 +46,7 @@ impl<'a> Analysis<'a> {
             is_applied,
             now,
             record,
+            passed_canary: None,
             reasons: Vec::new(),
             events: Vec::new(),
             changes: Vec::new(),
@@ -77,7 +83,11 @@ impl<'a> Analysis<'a> {
     pub fn unknown_condition(&self) -> Option<String> {
         self.resolved.policy?.condition.as_ref()?;
         match self.workload.guard_signals() {
-            Some(Ok(_)) => None,
+            Some(Ok(_)) => {
+                let read_at =
+                    self.workload.guard_signals_read_at().filter(|&at| later_by(at, SIGNALS_TIMEOUT) < self.now);
+                read_at.map(|at| format!("the policy's guard condition has not been read since {at:.0}"))
+            }
             Some(Err(problem)) => Some(format!("the policy's guard condition is unknown, because {problem}")),
             None => Some("the policy's guard condition has not been read yet".into()),
         }

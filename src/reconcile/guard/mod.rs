@@ -34,7 +34,7 @@ use crate::model::constraints::Constraints;
 use crate::model::event::Event;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Resource;
-use crate::model::running::RunningPod;
+use crate::model::running::{PodVersion, RunningPod};
 use crate::settings::Resolved;
 use crate::sizing::quota;
 
@@ -49,6 +49,8 @@ pub struct Guarded {
     pub awaiting_release_usage: Option<Reason>,
     /// A note for each decrease that is withheld or watched.
     pub reasons: Vec<Reason>,
+    /// The canary whose soak has just passed. That stands only if the Pod still is as the index has it.
+    pub passed_canary: Option<PodVersion>,
     pub events: Vec<Event>,
     /// How the target in force has changed, for the Sizing's history.
     pub changes: Vec<String>,
@@ -87,7 +89,8 @@ pub fn evaluate(
         (Some(approved), Ok(constraints)) if !is_suspended => let_through(&mut analysis, approved, last, constraints),
         (Some(_), Err(_)) if !is_suspended => Guarded { target: last, ..Guarded::default() },
         _ => {
-            analysis.record = analysis.record.lasting();
+            let keeps_its_target = approved.is_some() && workload.switched_off().is_some();
+            analysis.record = if keeps_its_target { analysis.record.switched_off() } else { analysis.record.lasting() };
             Guarded { target: approved.and(last), ..Guarded::default() }
         }
     };
@@ -98,9 +101,9 @@ pub fn evaluate(
         }
         target.room = room::for_new_pods(&mut analysis, target, constraints);
     }
-    let Analysis { mut record, reasons, events, changes, recheck, .. } = analysis;
+    let Analysis { mut record, passed_canary, reasons, events, changes, recheck, .. } = analysis;
     record.approved = approved.filter(|&approved| Some(approved) != decided.target.as_ref()).cloned();
-    Guarded { record, reasons, events, changes, recheck, ..decided }
+    Guarded { record, passed_canary, reasons, events, changes, recheck, ..decided }
 }
 
 /// Decides which of the approved target's decreases are in force, which are on trial, and which are withheld.

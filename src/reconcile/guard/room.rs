@@ -50,7 +50,7 @@ fn on_its_named_node(
     let [mut for_all, mut freed] = [Amounts::default(); 2];
     for_all[resource] = Some(wanted.times(count.max(1)));
     freed[resource] = Some(own.iter().map(|own| own.pod.spec.footprint().or_zero(resource.request())).sum());
-    (!workload.nodes().occupancy.has_room(node, for_all, freed)).then_some(Quantity::ZERO)
+    (!workload.sees_pods() || !workload.nodes().occupancy.has_room(node, for_all, freed)).then_some(Quantity::ZERO)
 }
 
 /// Finds the capacity that every Pod can count on, where volumes or other Pods keep some of them off the largest node.

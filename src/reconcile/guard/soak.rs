@@ -14,7 +14,7 @@ use crate::model::constraints::Constraints;
 use crate::model::event::Event;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Sizes;
-use crate::model::running::{RunningPod, Unschedulable};
+use crate::model::running::{PodVersion, RunningPod, Unschedulable};
 use crate::model::time::{later_by, stored};
 use crate::model::workload::Workload;
 use crate::sizing::in_place::{InPlace, keeping};
@@ -24,6 +24,8 @@ use crate::sizing::{lasting_size, size};
 const CANARY_RESIZE_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 /// Once this many canaries could not be resized, no Pod is taken to be able to.
 const MAX_UNABLE: usize = 3;
+/// A canary whose resize has had no effect this often, or has been undone, is given up for another.
+const MAX_CANARY_TRIES: u32 = 4;
 /// How long after its creation a workload that has never run counts as new.
 const NEW_WORKLOAD_AGE: SignedDuration = SignedDuration::from_mins(10);
 
@@ -81,7 +83,12 @@ pub fn run(
     let mut unable = earlier.as_ref().map(|soak| soak.unable.clone()).unwrap_or_default();
     let mut candidates = candidates(analysis, decreases, trial, constraints);
     let canary = earlier.as_ref().and_then(|soak| soak.canary.as_ref());
-    let is_stuck = |pod: &RunningPod| failure_on(pod).is_some() && candidates.iter().all(|one| one.pod.uid != pod.uid);
+    let is_stuck = |pod: &RunningPod| {
+        let tries =
+            originals::saved_on(pod).tries.filter(|tries| earlier.as_ref().is_some_and(|s| s.since <= tries.at));
+        tries.is_some_and(|tries| tries.count >= MAX_CANARY_TRIES && failure_on(pod).is_none())
+            || (failure_on(pod).is_some() && candidates.iter().all(|one| one.pod.uid != pod.uid))
+    };
     let canary = workload.pods().into_iter().find(|own| canary.is_some_and(|canary| canary.uid == own.pod.uid));
     unable.extend(canary.filter(|own| is_stuck(own.pod)).map(|own| own.pod.uid.clone()));
     candidates.retain(|candidate| !unable.contains(&candidate.pod.uid));
@@ -126,7 +133,9 @@ fn canary_may_come(
     trial: &Target,
     constraints: &Constraints<'_>,
 ) -> bool {
-    let is_present = |own: &OwnPod<'_>| !own.outgoing && !own.pod.terminating && own.pod.node.is_some();
+    let is_present = |own: &OwnPod<'_>| {
+        !own.outgoing && !own.pod.terminating && own.pod.node.is_some() && workload.resizes_by_hand(own.pod).is_empty()
+    };
     let original = workload.representative_pod();
     let before = lasting_size(&original, &without(trial, decreases.iter()), constraints);
     let reachable =
@@ -155,7 +164,7 @@ fn candidates<'a>(
     let workload = analysis.workload;
     let in_place = in_place(workload, trial, constraints);
     let pods = workload.pods().into_iter().filter(|own| !own.outgoing).map(|own| own.pod);
-    let each = pods.filter(|pod| !pod.terminating).filter_map(|pod| {
+    let each = pods.filter(|pod| !pod.terminating && workload.resizes_by_hand(pod).is_empty()).filter_map(|pod| {
         let steady = steady(pod);
         let original = originals::of_running(&steady, &originals::so_far(pod, workload.object).ok()?, trial);
         let mut wanted = size(&original, trial, constraints, Some(&steady)).pod?;
@@ -227,8 +236,11 @@ fn follow_canary(
         canary: Some(canary.pod.uid.clone()),
         progress: format!("Pod {name} is the canary{rest}"),
     };
-    if soak.began.is_none() && canary.has_arrived(&soak.decreases) {
-        soak.began = Some(stored(now));
+    if canary.has_arrived(&soak.decreases) {
+        soak.began.get_or_insert(stored(now));
+    } else if !canary.pod.outside_resizes.is_empty() {
+        // A canary whose resize has been undone has shown nothing since.
+        soak.began = None;
     }
     let Some(began) = &soak.began else {
         let deadline = later_by(soak.since.0, CANARY_RESIZE_TIMEOUT.max(resolved.settings.resize_timeout));
@@ -259,5 +271,7 @@ fn follow_canary(
     }
     let message = format!("Pod {name} took no harm, so every Pod gets {}", describe(&soak.decreases));
     analysis.record_change(Event::normal(Code::CanaryPassed.because(message)));
+    analysis.passed_canary =
+        Some(PodVersion { name: name.clone(), resource_version: canary.pod.resource_version.clone() });
     SoakResult::Passed
 }

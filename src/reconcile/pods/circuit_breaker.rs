@@ -2,15 +2,17 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::plan::PodsPlan;
-use super::state::{Blocker, Shortfall};
+use super::plan::{PodsPlan, Wait};
+use super::state::{Blocker, PodState, Shortfall};
 use crate::api::delivery::{Delivery, Disruption, DisruptionKind, PodRef};
 use crate::api::pod_records::Attempt;
+use crate::api::tries::Tries;
 use crate::index::originals::record_on;
 use crate::model::running::RunningPod;
 use crate::model::time::{earliest, later_by, stored};
 use crate::model::updates::Strategy;
 use crate::model::workload::Workload;
+use crate::reconcile::backoff::{self, DISRUPTION, NextTry, REPLACEMENT};
 
 /// How long each Pod that a disruption stops has to be replaced by a ready one.
 const RECOVERY_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
@@ -19,6 +21,7 @@ const MAX_TIMED_PODS: u32 = 144;
 /// A disruption that has not shown in the cluster by now was never sent. Sending it twice would be safe too, since it
 /// names the version of its object.
 const UNSENT_TIMEOUT: SignedDuration = SignedDuration::from_secs(5);
+/// The least wait after a refusal, since whatever refuses is seldom changed sooner.
 const REFUSAL_RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 /// How long snug goes on taking Pods back to their baseline after their policy has gone. Each disruption renews it.
 pub const REMOVAL_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
@@ -43,6 +46,9 @@ pub fn delivery_for(previous: Option<&Delivery>, target: &str, now: Timestamp) -
             reached: false,
             patched: false,
             repatched: previous.and_then(|previous| previous.repatched.clone()),
+            replaced: None,
+            setbacks: None,
+            overruled: previous.map(|previous| previous.overruled.clone()).unwrap_or_default(),
             removal: None,
         },
     }
@@ -54,11 +60,13 @@ pub fn follow_up(plan: &mut PodsPlan<'_>, workload: &Workload, now: Timestamp) {
     let is_whole = ready >= workload.replicas as usize && !workload.updates.under_way;
     if let Some(refused) = plan.delivery.pending.as_ref().filter(|pending| pending.refusal.is_some()) {
         let retry_at = later_by(refused.at.0, REFUSAL_RETRY_INTERVAL);
-        if now < retry_at {
+        if (refused.at.0..retry_at).contains(&now) {
             plan.recheck = earliest(plan.recheck, Some(retry_at));
             return;
         }
-        plan.delivery.pending = None;
+        if let Some(refused) = plan.delivery.pending.take() {
+            count_setback(&refused, &mut plan.delivery);
+        }
     }
     if let Some(mut pending) = plan.delivery.pending.take() {
         pending.begun |= has_begun(&pending, plan, workload);
@@ -69,27 +77,74 @@ pub fn follow_up(plan: &mut PodsPlan<'_>, workload: &Workload, now: Timestamp) {
         let is_over = (is_whole || (is_patch && workload.updates.strategy == Strategy::OnDelete))
             && !is_restarting(&pending, plan);
         let deadline = deadline(&pending, workload);
-        if !(pending.begun && is_over) && now < deadline {
+        // An unsent disruption that lies in the future comes from a clock that was wrong.
+        if !(pending.begun && is_over) && now < deadline && (pending.begun || pending.at.0 <= now) {
             plan.recheck = earliest(plan.recheck, Some(deadline));
             plan.shortfall = Some(Shortfall::Recovering(deadline));
             plan.delivery.pending = Some(pending);
             return;
         }
         if pending.begun && is_for_this_target {
+            count_replacements(&pending, workload, &mut plan.delivery);
             count_outcome(&pending, is_over, plan);
+        } else if is_for_this_target {
+            count_setback(&pending, &mut plan.delivery);
         }
     }
     if is_whole && plan.off_target().next().is_none() {
         plan.delivery.misses = 0;
         plan.delivery.breaker = None;
+    } else if next_replacement(plan, workload, now) == NextTry::GivenUp {
+        plan.delivery.breaker = plan.delivery.breaker.take().or_else(|| why_replacements_do_not_last(plan));
     }
 }
 
-/// Blocks disruptions for a while after the API server has refused one.
-pub fn recent_refusal(delivery: &Delivery) -> Option<Blocker> {
-    let pending = delivery.pending.as_ref()?;
-    let retry_at = later_by(pending.at.0, REFUSAL_RETRY_INTERVAL);
-    Some(Blocker::Refused { message: pending.refusal.clone()?, retry_at })
+/// When another Pod may be replaced. Half as many again as there are replicas are expected, since Pods can also be
+/// created while the webhook is away.
+pub fn next_replacement(plan: &PodsPlan<'_>, workload: &Workload, now: Timestamp) -> NextTry {
+    let pods = workload.replicas.max(plan.pods.len() as u32);
+    let expected = pods.saturating_add(pods / 2).saturating_sub(1).max(1);
+    REPLACEMENT.beyond(expected).next_try(plan.delivery.replaced.as_ref(), &workload.identity.uid, now)
+}
+
+fn why_replacements_do_not_last(plan: &PodsPlan<'_>) -> Option<String> {
+    let due =
+        plan.pods.iter().find(|pod| matches!(pod.state, PodState::NeedsReplacement(_) | PodState::Obstructed(_)))?;
+    let who = due.pod.outside_resizes.first().map_or("something", |resize| &resize.owner.manager);
+    Some(format!("{who:.100} keeps taking replaced Pods off the target"))
+}
+
+fn count_replacements(pending: &Disruption, workload: &Workload, delivery: &mut Delivery) {
+    delivery.setbacks = None;
+    // Restarts, rescues and the patches that answer an overwrite each have a count of their own.
+    let is_repatch = delivery.repatched.as_ref().is_some_and(|last| last.at == pending.at);
+    let more = match pending.kind {
+        DisruptionKind::Evict => 0,
+        DisruptionKind::Roll | DisruptionKind::Patch if !is_repatch => workload.replicas.saturating_sub(1),
+        _ => return,
+    };
+    let tries = backoff::tried(delivery.replaced.as_ref(), "", pending.at.0);
+    delivery.replaced = Some(Tries { count: tries.count.saturating_add(more), ..tries });
+}
+
+fn count_setback(pending: &Disruption, delivery: &mut Delivery) {
+    let unseen = || "the last disruption had no effect, perhaps through an admission webhook".into();
+    let obstacle = Some(pending.refusal.clone().unwrap_or_else(unseen));
+    delivery.setbacks = Some(Tries { obstacle, ..backoff::tried(delivery.setbacks.as_ref(), "", pending.at.0) });
+}
+
+/// Blocks disruptions after one that was refused or had no effect.
+pub fn check_setbacks(delivery: &Delivery, workload: &Workload, now: Timestamp) -> Result<(), Wait> {
+    let (message, retry_at) = match (&delivery.pending, &delivery.setbacks) {
+        (Some(Disruption { refusal: Some(refusal), at, .. }), _) => {
+            (refusal.clone(), Some(later_by(at.0, REFUSAL_RETRY_INTERVAL)))
+        }
+        (_, setbacks) => match DISRUPTION.next_try(setbacks.as_ref(), &workload.identity.uid, now) {
+            NextTry::Now => return Ok(()),
+            next => (setbacks.as_ref().and_then(|tries| tries.obstacle.clone()).unwrap_or_default(), next.time()),
+        },
+    };
+    Err(Wait { blocker: Blocker::Refused { message, retry_at }, recheck: retry_at })
 }
 
 /// Puts a disruption on record, before it is made.

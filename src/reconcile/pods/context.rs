@@ -23,6 +23,8 @@ pub struct Context<'a> {
     pub constraints: &'a Constraints<'a>,
     pub settings: &'a Settings,
     pub hold: Option<&'a Hold>,
+    /// Identifies what Pods are being brought to, for the counts of tries.
+    pub goal: &'a str,
     pub inputs: &'a Inputs,
 }
 

@@ -14,6 +14,7 @@ use crate::api::delivery::PodRef;
 use crate::model::running::RunningPod;
 use crate::model::time::later_by;
 use crate::model::updates::Strategy;
+use crate::reconcile::backoff::NextTry;
 use crate::reconcile::inputs::InputRequest;
 use crate::sizing::obstacle::ObstacleKind;
 
@@ -21,17 +22,28 @@ use crate::sizing::obstacle::ObstacleKind;
 const TARGET_PROPAGATION_DELAY: SignedDuration = SignedDuration::from_secs(3);
 
 /// Checks what holds back every disruption of running Pods, even the eviction of a crash-looping one.
-pub fn any_disruption(context: &Context<'_>, plan: &PodsPlan<'_>) -> Result<(), Blocker> {
+pub fn any_disruption(context: &Context<'_>, plan: &PodsPlan<'_>) -> Result<(), Wait> {
     if let Some(why) = &plan.delivery.breaker {
-        return Err(Blocker::BreakerOpen(why.clone()));
+        return Err(Blocker::BreakerOpen(why.clone()).into());
     }
-    if let Some(refusal) = circuit_breaker::recent_refusal(&plan.delivery) {
-        return Err(refusal);
-    }
+    no_setback(context, plan)?;
     if context.workload.object.updates.paused {
-        return Err(Blocker::RolloutPaused(context.workload.kind().clone()));
+        return Err(Blocker::RolloutPaused(context.workload.kind().clone()).into());
     }
     Ok(())
+}
+
+pub fn no_setback(context: &Context<'_>, plan: &PodsPlan<'_>) -> Result<(), Wait> {
+    circuit_breaker::check_setbacks(&plan.delivery, context.workload.object, context.now())
+}
+
+/// Checks that snug is not replacing the same Pods over and over.
+pub fn no_repetition(context: &Context<'_>, plan: &PodsPlan<'_>) -> Result<(), Wait> {
+    match circuit_breaker::next_replacement(plan, context.workload.object, context.now()) {
+        NextTry::Now => Ok(()),
+        NextTry::At(due) => Err(Blocker::ReplacedBefore(due).until(due)),
+        NextTry::GivenUp => Err(Blocker::BreakerOpen("replacing Pods has not kept them at the target".into()).into()),
+    }
 }
 
 /// Checks that it is this disruption's turn. `supersedes` lets it replace a rollout that has broken the workload.
@@ -41,6 +53,7 @@ pub fn routine_disruption(context: &Context<'_>, plan: &PodsPlan<'_>, supersedes
     if delivery.pending.as_ref().is_some_and(|pending| !supersedes || pending.target == delivery.target) {
         return Err(Blocker::EarlierDisruption.into());
     }
+    no_repetition(context, plan)?;
     if context.workload.object.updates.under_way && !supersedes {
         return Err(Blocker::RolloutUnderWay.into());
     }

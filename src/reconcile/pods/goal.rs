@@ -9,12 +9,15 @@ use super::state::Hold;
 use crate::api::delivery::{Delivery, Removal};
 use crate::api::policy::OnRemoval;
 use crate::api::target::Target;
-use crate::index::{IndexedWorkload, permission};
+use crate::index::{IndexedWorkload, outside_resizes, permission};
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Resource;
 use crate::model::time::{later_by, stored};
 use crate::reconcile::guard::Guarded;
 use crate::settings::{Immediately, Method, Resolved, Restore, Settings};
+
+/// The most resizes by hand that one `snug apply` overrules.
+const MAX_OVERRULED: usize = 100;
 
 pub struct RolloutGoal<'a> {
     pub target: Cow<'a, Target>,
@@ -29,17 +32,22 @@ pub fn choose<'a>(
     guarded: &'a Guarded,
     now: Timestamp,
 ) -> Option<RolloutGoal<'a>> {
+    if let Some(restore) = permission::restore(workload, &resolved.settings) {
+        return Some(restored(workload, resolved, restore, now));
+    }
     if let Some(why) = permission::exclusion(workload) {
         return relief_only(workload, resolved, guarded, why, now);
     }
     let Some(target) = &guarded.target else {
         let why = Code::NoRecommendation.because("the workload has no target");
-        return to_baseline(workload, resolved, now).or_else(|| relief_only(workload, resolved, guarded, why, now));
+        return without_its_policy(workload, resolved, now)
+            .or_else(|| relief_only(workload, resolved, guarded, why, now));
     };
     let mut delivery = circuit_breaker::delivery_for(workload.delivery(), &target.id, now);
     if workload.open_request().is_some() {
         delivery.repatched = None;
     }
+    note_overruled_resizes(workload, &mut delivery);
     // A revert has to be exact, and nothing holds it back.
     let (settings, hold) = if guarded.record.reverting {
         (Cow::Owned(resolved.settings.exact()), None)
@@ -69,29 +77,57 @@ fn relief_only<'a>(
     })
 }
 
-/// Takes Pods back to their baseline, for `snug restore` or because their AutoscalingPolicy has gone.
-fn to_baseline<'a>(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) -> Option<RolloutGoal<'a>> {
-    let mut delivery = circuit_breaker::delivery_for(workload.delivery(), "", now);
-    let (method, hold) = match resolved.settings.restore {
-        Some(restore) => {
-            delivery.removal = None;
-            ((restore == Restore::Replace).then_some(Method::InPlace), invalid_settings(resolved))
-        }
-        None => {
-            let begun = permission::lost_policy(workload, resolved)
-                .map(|policy| Removal { policy: policy.clone(), until: stored(later_by(now, REMOVAL_TIMEOUT)) });
-            delivery.removal = begun.or(delivery.removal).filter(|removal| now < removal.until.0);
-            let method = match delivery.removal.as_ref()?.policy.on_policy_removal {
-                OnRemoval::Off => return None,
-                OnRemoval::Recreate => Method::Recreate,
-                OnRemoval::InPlace => Method::InPlace,
-            };
-            (Some(method), frozen(workload, resolved))
-        }
+/// Adds every resize by hand while `snug apply` asks, and forgets those that no Pod shows any more.
+fn note_overruled_resizes(workload: &IndexedWorkload<'_>, delivery: &mut Delivery) {
+    let pods = workload.pods();
+    let each =
+        pods.iter().flat_map(|own| own.pod.outside_resizes.iter().map(|one| outside_resizes::identify(own.pod, one)));
+    let mut overruled: Vec<String> =
+        each.filter(|resize| workload.open_request().is_some() || delivery.overruled.contains(resize)).collect();
+    overruled.dedup();
+    overruled.truncate(MAX_OVERRULED);
+    delivery.overruled = overruled;
+}
+
+/// Takes Pods back to their baseline, for `snug restore` or `snug off --restore`.
+fn restored<'a>(
+    workload: &IndexedWorkload<'_>,
+    resolved: &Resolved<'_>,
+    restore: Restore,
+    now: Timestamp,
+) -> RolloutGoal<'a> {
+    let is_for_all = permission::cluster_restore(workload).is_some();
+    let method = match restore {
+        Restore::Replace => Some(Method::InPlace),
+        Restore::ByItsMethod if is_for_all && resolved.settings.method == Method::Deferred => Some(Method::Hybrid),
+        Restore::ByItsMethod => None,
     };
-    let holds = delivery.removal.as_ref().map(|removal| removal.policy.holds.clone()).unwrap_or_default();
-    let settings = Cow::Owned(resolved.settings.for_restoring(method, &holds));
-    Some(RolloutGoal { target: Cow::Owned(Target::default()), settings, hold, delivery })
+    RolloutGoal {
+        target: Cow::Owned(Target::default()),
+        settings: Cow::Owned(resolved.settings.for_restoring(method, &[])),
+        hold: if is_for_all { None } else { invalid_settings(resolved) },
+        delivery: Delivery { removal: None, ..circuit_breaker::delivery_for(workload.delivery(), "", now) },
+    }
+}
+
+/// Takes Pods back to their baseline, because their AutoscalingPolicy has gone.
+fn without_its_policy<'a>(
+    workload: &IndexedWorkload<'_>,
+    resolved: &Resolved<'_>,
+    now: Timestamp,
+) -> Option<RolloutGoal<'a>> {
+    let mut delivery = circuit_breaker::delivery_for(workload.delivery(), "", now);
+    let begun = permission::lost_policy(workload, resolved)
+        .map(|policy| Removal { policy: policy.clone(), until: stored(later_by(now, REMOVAL_TIMEOUT)) });
+    delivery.removal = begun.or(delivery.removal).filter(|removal| now < removal.until.0);
+    let policy = &delivery.removal.as_ref()?.policy;
+    let method = match policy.on_policy_removal {
+        OnRemoval::Off => return None,
+        OnRemoval::Recreate => Method::Recreate,
+        OnRemoval::InPlace => Method::InPlace,
+    };
+    let settings = Cow::Owned(resolved.settings.for_restoring(Some(method), &policy.holds));
+    Some(RolloutGoal { target: Cow::Owned(Target::default()), settings, hold: frozen(workload, resolved), delivery })
 }
 
 fn frozen(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>) -> Option<Hold> {

@@ -33,9 +33,10 @@ use self::context::Context;
 use self::goal::RolloutGoal;
 pub use self::plan::{Action, PlannedDisruption, PodPlan, PodsPlan, Step, TemplatePatch};
 pub use self::state::{Blocker, Hold, PodProgress, PodState, Shortfall};
+use super::backoff;
 use super::guard::{Canary, Guarded};
 use super::inputs::{InputRequest, Inputs};
-use crate::api::delivery::Delivery;
+use crate::api::delivery::{Delivery, DisruptionKind};
 use crate::api::pod_records::{Attempt, PodRecord};
 use crate::index::{IndexedWorkload, OwnPod};
 use crate::model::reason::Reason;
@@ -84,6 +85,7 @@ pub fn plan<'a>(
                 constraints: &constraints,
                 settings,
                 hold: hold.as_ref(),
+                goal: &backoff::goal(Some(delivery), Some(&guarded.record)),
                 inputs,
             };
             let canary = guarded.canary.as_ref().map(|canary| (canary, resolved.settings.for_canary()));
@@ -101,7 +103,7 @@ fn plan_steps<'a>(
 ) -> Result<PodsPlan<'a>, InputRequest> {
     let wanted_template = template::wanted(context);
     let plan_pod = |own: OwnPod<'a>| {
-        let own = OwnPod { outgoing: own.outgoing && !is_left_behind(context, own.pod), ..own };
+        let own = OwnPod { outgoing: own.outgoing && !is_left_behind(context, &delivery, own.pod), ..own };
         match (&wanted_template, &canary) {
             (Some(_), _) if is_being_relieved(context, own.pod) => resize::plan_pod(context, own),
             (Some(wanted), _) => template::plan_pod(context, wanted, own),
@@ -138,10 +140,13 @@ fn is_being_relieved(context: &Context<'_>, pod: &RunningPod) -> bool {
         || relief::may_be_below_a_floor(context, pod)
 }
 
-/// Whether a restored template's controller will never replace this Pod, so that snug has to bring it back.
-fn is_left_behind(context: &Context<'_>, pod: &RunningPod) -> bool {
+/// Whether snug has to bring a Pod of an earlier revision back to its baseline. A rollout can be stuck for good, so only
+/// that of a template which snug has just restored is waited for.
+fn is_left_behind(context: &Context<'_>, delivery: &Delivery, pod: &RunningPod) -> bool {
+    let is_rolling_back = delivery.pending.as_ref().is_some_and(|pending| pending.kind == DisruptionKind::Patch);
     let is_waited_for = *context.workload.kind() == WorkloadKind::StatefulSet && !pod.ready;
-    context.target.is_baseline() && (is_waited_for || context.workload.object.updates.strategy == Strategy::OnDelete)
+    let is_never_replaced = is_waited_for || context.workload.object.updates.strategy == Strategy::OnDelete;
+    context.target.is_baseline() && (is_never_replaced || !is_rolling_back)
 }
 
 /// Brings the canary to the decreases on trial. It is never replaced for them, since its replacement would not have

@@ -140,13 +140,13 @@ pub fn next_step(context: &Context<'_>, pod: &RunningPod, in_place: &InPlace<'_>
             then.resources.copy(Resource::Cpu, &now.resources);
         }
     }
-    // A Pod that has failed takes what a quota has left. The whole is sent when nothing is, so that its refusal shows.
+    // A Pod that has failed takes what a quota has left, and the others wait until there is enough.
     let part = (pod.restarts() > 0 || !pod.ready).then(|| within_quota(context, &pod.spec, &to));
     part.and_then(|part| first_step(&in_place, &from, &part)).or_else(|| first_step(&in_place, &from, &to))
 }
 
 /// Trims the raises from `current` to `wanted` to what the namespace's quotas have left.
-fn within_quota(context: &Context<'_>, current: &Pod, wanted: &Pod) -> Pod {
+pub fn within_quota(context: &Context<'_>, current: &Pod, wanted: &Pod) -> Pod {
     let quotas = || context.constraints.quotas.iter().filter(|quota| quota.covers(current));
     let mut left = Resources::from_fn(|field| quotas().filter_map(|quota| quota.headroom(field)).min());
     let mut trimmed = wanted.clone();

@@ -104,9 +104,7 @@ fn check(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &RunningPod, replaceme
     if plan.delivery.rescues >= context.workload.replicas().max(1).saturating_mul(MAX_RESCUES_PER_REPLICA) {
         return Err(Blocker::BreakerOpen("Pods that were down came back no better".into()).into());
     }
-    if let Some(refusal) = circuit_breaker::recent_refusal(&plan.delivery) {
-        return Err(refusal.into());
-    }
+    gates::no_setback(context, plan)?;
     if plan.has_unseen_disruption() {
         return Err(Blocker::EarlierDisruption.into());
     }

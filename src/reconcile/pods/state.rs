@@ -43,6 +43,10 @@ pub enum PodState {
 
     /// The Pod cannot be resized in place, and nothing is replacing it.
     Obstructed(Obstacle),
+    /// A resize had no effect or was undone, so the next waits or is given up. The text says who is in the way.
+    Contested(String),
+    /// The named field manager has resized the Pod, and snug leaves that as it is.
+    ResizedByHand(String),
     Held(Hold),
     /// The apply method leaves running Pods alone.
     Deferred,
@@ -79,11 +83,14 @@ pub enum Blocker {
     PatchUnderWay,
     RolloutUnderWay,
     ReplicasUnavailable,
+    /// More Pods have been replaced than the target should need, so the next waits until this time.
+    ReplacedBefore(Timestamp),
     // These may last.
     Precheck(PrecheckFailure),
     Refused {
         message: String,
-        retry_at: Timestamp,
+        /// Unset once snug has given up.
+        retry_at: Option<Timestamp>,
     },
     BreakerOpen(String),
     RolloutPaused(WorkloadKind),
@@ -137,6 +144,8 @@ impl PodState {
             | Self::Blocked { .. }
             | Self::BeingDisrupted(_) => PodProgress::OnItsWay,
             Self::Obstructed(_)
+            | Self::Contested(_)
+            | Self::ResizedByHand(_)
             | Self::Held(_)
             | Self::Deferred
             | Self::BehindTemplate
@@ -155,6 +164,7 @@ impl PodState {
                 !matches!(obstacle.kind, LimitRange | QuotaExceeded | Refused | NoRoomOnNode | NotApplied)
             }
             Self::Blocked { blocker, .. } => blocker.warns(),
+            Self::Contested(_) | Self::ResizedByHand(_) => true,
             _ => false,
         }
     }
@@ -223,6 +233,7 @@ impl Blocker {
             | Self::PatchUnderWay
             | Self::RolloutUnderWay
             | Self::ReplicasUnavailable
+            | Self::ReplacedBefore(_)
             | Self::Precheck(RateLimited(_) | PodGone) => Severity::PassesByItself,
             Self::BreakerOpen(_) | Self::BatchPod | Self::WouldNotDiffer(_) | Self::Held(_) | Self::Unreadable(_) => {
                 Severity::Lasts

@@ -3,30 +3,25 @@
 //! The originals go into the template's annotations in the same write. So they can never be missing, a rollback takes
 //! them along, and Pods inherit them.
 
-use jiff::SignedDuration;
-
 use super::context::Context;
 use super::plan::{Action, ContainerPatch, PlannedDisruption, PodPlan, PodsPlan, TemplatePatch, Wait};
 use super::resize::state_at_right_spec;
 use super::state::{Blocker, PodState, Shortfall};
 use super::{circuit_breaker, gates, proof, relief};
-use crate::api::delivery::{DisruptionKind, Repatched};
+use crate::api::delivery::DisruptionKind;
 use crate::api::keys::MANAGER;
 use crate::api::pod_records::Originals;
 use crate::index::{OwnPod, originals};
 use crate::model::pod::Pod;
 use crate::model::resources::{Field, Resources, describe_changes};
-use crate::model::time::{doubling, earliest, later_by, stored};
+use crate::model::time::{earliest, later_by};
 use crate::model::updates::{Ownership, Strategy};
 use crate::model::workload::WorkloadKind;
+use crate::reconcile::backoff::{self, NextTry, TEMPLATE};
 use crate::reconcile::inputs::{InputRequest, PrecheckFailure};
 use crate::settings::cluster::ReconciliationMode;
 use crate::sizing::in_place::{memory_in_use, tightens_memory};
 use crate::sizing::{lasting_size, to_write};
-
-/// The waits before patching again a template that someone keeps changing back.
-const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_mins(5);
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(24);
 
 /// The template as it should be written, if the target is delivered through it or an earlier patch has to be undone.
 pub fn wanted(context: &Context<'_>) -> Option<Pod> {
@@ -74,7 +69,7 @@ pub fn patch(context: &Context<'_>, plan: &mut PodsPlan<'_>, wanted: &Pod) -> Re
     let replaces_pods = !plan.pods.is_empty() && workload.updates.strategy != Strategy::OnDelete;
     let outcome = match check_template(context, plan, wanted) {
         Err(wait) => Err(wait),
-        Ok(()) if !replaces_pods => check_quiet_patch(plan).map_err(Wait::from),
+        Ok(()) if !replaces_pods => check_quiet_patch(context, plan),
         Ok(()) => match check_rollout(context, plan, wanted) {
             // The webhook has no part in a patched template's Pods.
             Ok(()) => gates::precheck(context, plan, None)?.or_else(|wait| match wait.blocker {
@@ -108,7 +103,7 @@ fn check_template(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> R
     let workload = context.workload.object;
     let record = originals::record_in(workload).map_err(|error| Blocker::Unreadable(error.to_string()))?;
     if relief::is_owed_to_template(context) {
-        return Ok(());
+        return if plan.delivery.patched { check_repatches(context, plan, wanted) } else { Ok(()) };
     }
     if let Some(hold) = context.hold {
         return Err(Blocker::Held(hold.clone()).into());
@@ -123,12 +118,18 @@ fn check_template(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> R
 }
 
 /// Checks a patch that replaces no Pod, and so is no disruption.
-fn check_quiet_patch(plan: &PodsPlan<'_>) -> Result<(), Blocker> {
+fn check_quiet_patch(context: &Context<'_>, plan: &PodsPlan<'_>) -> Result<(), Wait> {
     gates::memory_fits_every_pod(plan)?;
+    check_earlier_patches(context, plan)
+}
+
+/// Checks what holds back even a patch that need not wait its turn.
+fn check_earlier_patches(context: &Context<'_>, plan: &PodsPlan<'_>) -> Result<(), Wait> {
+    gates::no_setback(context, plan)?;
     if plan.has_unseen_disruption() {
-        return Err(circuit_breaker::recent_refusal(&plan.delivery).unwrap_or(Blocker::PatchUnderWay));
+        return Err(Blocker::PatchUnderWay.into());
     }
-    Ok(())
+    gates::no_repetition(context, plan)
 }
 
 /// Checks a patch that starts a rollout.
@@ -141,11 +142,12 @@ fn check_rollout(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> Re
     if !is_rescue(context, plan) {
         gates::every_pod_may_stop(plan)?;
         gates::routine_disruption(context, plan, is_broken)?;
-    } else if plan.has_unseen_disruption() {
-        return Err(circuit_breaker::recent_refusal(&plan.delivery).unwrap_or(Blocker::PatchUnderWay).into());
-    } else if !is_up || context.must_surge() {
-        // The rollout can trade no ready Pod for one that does not fit.
-        return Ok(());
+    } else {
+        check_earlier_patches(context, plan)?;
+        if !is_up || context.must_surge() {
+            // The rollout can trade no ready Pod for one that does not fit.
+            return Ok(());
+        }
     }
     if is_up && (!is_broken || would_stop_the_last_ready_pod(context, plan)) {
         gates::all_replicas_available(context, plan)?;
@@ -171,33 +173,41 @@ fn would_stop_the_last_ready_pod(context: &Context<'_>, plan: &PodsPlan<'_>) -> 
 
 /// Checks whether to patch a template again after someone has written over the patch.
 fn may_patch_again(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> Result<(), Wait> {
-    let workload = context.workload.object;
     let reconciliation = &context.workload.cluster_settings().reconciliation;
+    let gives_way = overwriters(context, wanted).any(|manager| reconciliation.conflicting_managers.contains(manager));
+    if reconciliation.mode == ReconciliationMode::EventBased || !context.settings.auto_deploy || gives_way {
+        return Err(overwritten(context, wanted, "it stays so until the next target or snug apply").into());
+    }
+    check_repatches(context, plan, wanted)
+}
+
+fn check_repatches(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> Result<(), Wait> {
+    match TEMPLATE.next_try(plan.delivery.repatched.as_ref(), &context.workload.object.identity.uid, context.now()) {
+        NextTry::Now => Ok(()),
+        NextTry::At(due) => Err(overwritten(context, wanted, &format!("snug patches it again at {due}")).until(due)),
+        NextTry::GivenUp => Err(overwritten(context, wanted, "snug has given up until snug apply").into()),
+    }
+}
+
+/// Lists the field managers of the amounts in which the template differs from what it should be.
+fn overwriters<'a>(context: &Context<'a>, wanted: &Pod) -> impl Iterator<Item = &'a String> {
+    let workload = context.workload.object;
     let amount = |pod: &Pod, claim: &Ownership| pod.container(&claim.container).map(|c| c.resources[claim.field]);
     let contested =
-        workload.ownership.iter().filter(|claim| amount(wanted, claim) != amount(&workload.template, claim));
-    let managers: Vec<&String> = contested.map(|claim| &claim.manager).filter(|&manager| manager != MANAGER).collect();
-    let overwritten = |next: &str| {
-        let manager = managers.first().map_or("someone", |name| name);
-        Blocker::Overwritten(format!("{manager} changed the template back; {next}"))
-    };
+        workload.ownership.iter().filter(move |claim| amount(wanted, claim) != amount(&workload.template, claim));
+    contested.map(|claim| &claim.manager).filter(|&manager| manager != MANAGER)
+}
 
-    let gives_way = managers.iter().any(|manager| reconciliation.conflicting_managers.contains(manager));
-    if reconciliation.mode == ReconciliationMode::EventBased || !context.settings.auto_deploy || gives_way {
-        return Err(overwritten("it stays so until the next target or snug apply").into());
-    }
-    let Some(last) = &plan.delivery.repatched else { return Ok(()) };
-    let due = later_by(last.at.0, doubling(FIRST_BACK_OFF, last.count).min(LONGEST_BACK_OFF));
-    if context.now() < due { Err(overwritten(&format!("snug patches it again at {due}")).until(due)) } else { Ok(()) }
+fn overwritten(context: &Context<'_>, wanted: &Pod, next: &str) -> Blocker {
+    let manager = overwriters(context, wanted).next().map_or("someone", |name| name);
+    Blocker::Overwritten(format!("{manager} changed the template back; {next}"))
 }
 
 fn begin(context: &Context<'_>, plan: &mut PodsPlan<'_>, wanted: &Pod) {
     let now = context.now();
     circuit_breaker::record(plan, DisruptionKind::Patch, None, context.workload.object, now);
     if std::mem::take(&mut plan.delivery.patched) {
-        let recent = plan.delivery.repatched.take().filter(|last| now < later_by(last.at.0, LONGEST_BACK_OFF * 2));
-        let count = recent.map_or(1, |last| last.count.saturating_add(1));
-        plan.delivery.repatched = Some(Repatched { count, at: stored(now) });
+        plan.delivery.repatched = Some(backoff::tried(plan.delivery.repatched.as_ref(), "", now));
     }
     let cause = PodState::NeedsReplacement(changes(context, wanted));
     plan.disruption = Some(PlannedDisruption { action: Action::Patch(patch_for(context, wanted)), pod: None, cause });

@@ -9,7 +9,7 @@ use crate::api::sizing::{
     BOOST_READY, BREAKER_OPEN, HEAP_BASELINE_READY, KNATIVE_VALID, READY, RECOMMENDATION_READY, RECOMMENDER_READY,
     RUNTIME_DETECTED, RuntimeProfile, SCALE_POINT_PRESERVED, SETTINGS_VALID, TARGET_APPROVED,
 };
-use crate::index::{IndexedWorkload, Recommendation, runtime};
+use crate::index::{IndexedWorkload, Recommendation, permission, runtime};
 use crate::model::pod::Pod;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::describe_changes;
@@ -78,9 +78,11 @@ fn readiness(results: &StageResults<'_>) -> Result<Reason, Reason> {
     if !results.pods_have_a_goal() {
         return is_sized;
     }
-    settings_are_valid(results.resolved)?;
+    if permission::cluster_restore(results.workload).is_none() {
+        settings_are_valid(results.resolved)?;
+    }
     let at_target = match &results.pods.outcome {
-        PodsOutcome::LeftAlone => return is_sized,
+        PodsOutcome::LeftAlone => return results.workload.constraints().and(is_sized),
         PodsOutcome::Unreadable(problem) => return Err(problem.clone()),
         PodsOutcome::Planned(plan) => match &results.health.failure {
             Some(failure) if pods::replaces_a_failing_pod(plan) => pods::readiness(plan)
@@ -93,6 +95,8 @@ fn readiness(results: &StageResults<'_>) -> Result<Reason, Reason> {
         Ok(at_target)
     } else if results.resolved.settings.restore.is_some() {
         Err(Code::Restored.because("every Pod is at its baseline, and the workload is paused"))
+    } else if permission::cluster_restore(results.workload).is_some() {
+        Err(Code::Restored.because("every Pod is at its baseline, and snug is off"))
     } else {
         is_sized
     }

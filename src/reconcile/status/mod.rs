@@ -16,7 +16,7 @@ pub mod reasons;
 mod results;
 mod sizing;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 pub use self::changes::MAX_CHANGES;
@@ -31,8 +31,15 @@ use crate::api::sizing::SizingStatus;
 use crate::index::{ClusterScoped, IndexedWorkload, NamespaceIndex, Recommendation, choice};
 use crate::model::event::Event;
 use crate::model::resources::{ByResource, Resource};
-use crate::model::workload::{OwnerRef, WorkloadRef};
+use crate::model::running::RunningPod;
+use crate::model::time::later_by;
+use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
 use crate::settings::Resolved;
+
+/// How long a plain Job has to last before it gets a Sizing and a history. A CI cluster runs thousands of short ones.
+const PLAIN_JOB_DELAY: SignedDuration = SignedDuration::from_hours(1);
+/// Keeps a workload with many Recommendations from holding a worker. Each write requeues it for the next ones.
+const MAX_ACCEPTANCES_PER_RECONCILE: usize = 20;
 
 #[derive(Debug, PartialEq)]
 pub struct SizingWrite {
@@ -57,16 +64,33 @@ pub enum ExistingSizing {
 #[derive(Debug, PartialEq)]
 pub struct RecommendationWrite {
     pub name: String,
+    pub uid: String,
     pub resource_version: String,
     pub conditions: Vec<Condition>,
 }
 
-/// Whether the workload has a Sizing or should get one. A Sizing that exists is always kept true.
-pub fn is_due_a_sizing(workload: &IndexedWorkload<'_>) -> bool {
+/// From when the workload should have a Sizing, if ever. A Sizing that exists is always kept true.
+pub fn sizing_due_at(workload: &IndexedWorkload<'_>) -> Option<Timestamp> {
     // An object of a custom kind may only make other workloads, and have no Pods of its own.
     let runs_pods = || !workload.kind().is_custom() || !workload.pods().is_empty();
-    workload.status().is_some()
-        || (workload.is_in_enabled_namespace() && workload.sizing_name_taken_by().is_none() && runs_pods())
+    if workload.status().is_some() {
+        return Some(Timestamp::MIN);
+    }
+    if !workload.is_in_enabled_namespace() || workload.sizing_name_taken_by().is_some() || !runs_pods() {
+        return None;
+    }
+    let created = workload.object.created.filter(|_| is_plain_job(workload));
+    Some(created.map_or(Timestamp::MIN, |created| later_by(created, PLAIN_JOB_DELAY)))
+}
+
+/// Whether the workload is a Job that nothing asks snug to size, and that has not been killed.
+fn is_plain_job(workload: &IndexedWorkload<'_>) -> bool {
+    let shows_something = |pod: &&RunningPod| !pod.annotations.is_empty() || pod.kills().next().is_some();
+    *workload.kind() == WorkloadKind::Job
+        && workload.recommendations().is_empty()
+        && workload.policy().is_none()
+        && !workload.has_own_settings()
+        && !workload.pods_past_and_present().iter().any(shows_something)
 }
 
 /// Plans the write of the Sizing's status, if that has changed.
@@ -113,15 +137,18 @@ pub fn acceptances(
     now: Timestamp,
 ) -> Vec<RecommendationWrite> {
     let all = namespace.recommendations_for(workload);
+    let in_force = namespace.sizing(workload).and_then(|sizing| sizing.status.target.as_deref());
+    let winner = choice::winner(&all, in_force);
     let write = |&recommendation: &&Recommendation| {
         let Recommendation { origin, resource_version, conditions: previous, .. } = recommendation;
-        let outcome = choice::acceptance(recommendation, &all, cluster, namespace);
+        let outcome = choice::acceptance(recommendation, winner, cluster, namespace);
         let conditions = vec![Conditions { previous, generation: origin.generation, now }.make(ACCEPTED, &outcome)];
         (conditions != *previous).then(|| RecommendationWrite {
             name: origin.name.clone(),
+            uid: origin.uid.clone(),
             resource_version: resource_version.clone(),
             conditions,
         })
     };
-    all.iter().filter_map(write).collect()
+    all.iter().filter_map(write).take(MAX_ACCEPTANCES_PER_RECONCILE).collect()
 }

@@ -22,7 +22,7 @@ pub fn is_progress(code: Code) -> bool {
 }
 
 /// The reasons of a `Ready` condition whose state calls for a warning.
-pub const OBSTACLES: [Code; 19] = [
+pub const OBSTACLES: [Code; 20] = [
     Code::RestartRequired,
     Code::ResizeUnsupported,
     Code::PodNotResizable,
@@ -35,6 +35,7 @@ pub const OBSTACLES: [Code; 19] = [
     Code::JVMHeapDrift,
     Code::RuntimeCeiling,
     Code::Overwritten,
+    Code::ResizedByHand,
     Code::WebhookUnreachable,
     Code::DisruptionBudget,
     Code::DisruptionRefused,

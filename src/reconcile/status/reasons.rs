@@ -32,6 +32,10 @@ pub fn for_pod(state: &PodState) -> Reason {
         }
         PodState::BeingDisrupted(cause) => Code::Replacing.because(for_pod(cause).message),
         PodState::Obstructed(obstacle) => obstacle.reason(),
+        PodState::Contested(why) => Code::Overwritten.because(why),
+        PodState::ResizedByHand(manager) => {
+            Code::ResizedByHand.because(format!("{manager:.100} has resized it, and snug leaves that as it is"))
+        }
         PodState::Held(hold) => for_hold(hold),
         PodState::Deferred => Code::Deferred.because("its apply method leaves running Pods alone"),
         PodState::BehindTemplate => Code::Deferred.because("the template has the target, and this Pod does not"),
@@ -44,7 +48,9 @@ pub fn for_pod(state: &PodState) -> Reason {
 pub fn next_for_pod(pod: &PodPlan<'_>) -> String {
     match (&pod.state, pod.deadline) {
         (PodState::Resizing(_), Some(deadline)) => format!("waiting until {deadline:.0}"),
-        (PodState::Obstructed(_), Some(retry_at)) => format!("the resize is tried again at {retry_at:.0}"),
+        (PodState::Obstructed(_) | PodState::Contested(_), Some(retry_at)) => {
+            format!("the resize is tried again at {retry_at:.0}")
+        }
         (state, _) => next_in_state(state).into(),
     }
 }
@@ -59,6 +65,8 @@ fn next_in_state(state: &PodState) -> &'static str {
         PodState::Down(_) => "it is being evicted",
         PodState::BeingDisrupted(_) => "it is being disrupted now",
         PodState::Blocked { blocker, .. } => next_when_blocked(blocker),
+        PodState::Contested(_) => "nothing, until snug apply or a new target",
+        PodState::ResizedByHand(_) => "it gets the target with snug apply, or when it is next replaced",
         PodState::Held(Hold::Manual(_)) => "it goes ahead when that ends, or with snug apply",
         PodState::Held(Hold::InvalidSettings(_)) | PodState::MissingContainers(_) | PodState::Unreadable(_) => {
             "nothing, until that is corrected"
@@ -78,7 +86,9 @@ fn next_when_blocked(blocker: &Blocker) -> &'static str {
         | Blocker::RestartInNamespace
         | Blocker::PatchUnderWay
         | Blocker::Precheck(PrecheckFailure::PodGone) => "it is replaced in its turn",
-        Blocker::BreakerOpen(_) => "nothing, until snug apply or a new target",
+        Blocker::BreakerOpen(_) | Blocker::Refused { retry_at: None, .. } => {
+            "nothing, until snug apply or a new target"
+        }
         Blocker::Overwritten(_) => "it keeps its size until the template is patched again",
         Blocker::WouldCauseDowntime(_) | Blocker::Protected { .. } | Blocker::WouldNotDiffer(_) => AT_NEXT_REPLACEMENT,
         _ => "it goes ahead as soon as that ends",
@@ -97,8 +107,13 @@ fn for_blocker(blocker: &Blocker) -> Reason {
         Blocker::RolloutUnderWay => Code::WaitingForReady.because("a rollout is under way"),
         Blocker::ReplicasUnavailable => Code::WaitingForReady.because("not every replica is available"),
         Blocker::Precheck(failure) => for_precheck(failure),
-        Blocker::Refused { message, retry_at } => {
+        Blocker::ReplacedBefore(until) => Code::Replacing
+            .because(format!("Pods were replaced for this target before, so the next waits until {until}")),
+        Blocker::Refused { message, retry_at: Some(retry_at) } => {
             Code::DisruptionRefused.because(format!("{message}; the next try is at {retry_at}"))
+        }
+        Blocker::Refused { message, retry_at: None } => {
+            Code::DisruptionRefused.because(format!("{message}; snug has given up"))
         }
         Blocker::BreakerOpen(why) => Code::BreakerOpen.because(why),
         Blocker::RolloutPaused(kind) => Code::RolloutBlocked.because(format!("the {kind} is paused")),
@@ -203,7 +218,8 @@ mod tests {
             Blocker::PatchUnderWay,
             Blocker::RolloutUnderWay,
             Blocker::ReplicasUnavailable,
-            Blocker::Refused { message: String::new(), retry_at: NOW },
+            Blocker::Refused { message: String::new(), retry_at: Some(NOW) },
+            Blocker::ReplacedBefore(NOW),
             Blocker::BreakerOpen(String::new()),
             Blocker::CannotRoll(""),
             Blocker::BatchPod,
@@ -228,6 +244,8 @@ mod tests {
             PodState::Soaking(String::new()),
             PodState::NeedsReplacement(String::new()),
             PodState::Held(hold),
+            PodState::Contested(String::new()),
+            PodState::ResizedByHand(String::new()),
             PodState::ShortOfQuota(Code::QuotaHeadroom.because("")),
             PodState::MissingContainers(Code::ContainerNotFound.because("")),
             PodState::Unsizable(Code::LimitRange.because("")),

@@ -26,7 +26,7 @@ pub use self::gates::{expiry, validity};
 use super::autoscalers;
 use crate::api::reliability::BumpUp;
 use crate::api::target::Target;
-use crate::index::permission::{exclusion, freeze, lost_policy};
+use crate::index::permission::{freeze, lost_policy};
 use crate::index::{IndexedWorkload, choice};
 use crate::model::reason::{Code, Reason};
 use crate::model::time::earliest;
@@ -51,7 +51,7 @@ pub fn approve(
     bump_ups: &[BumpUp],
     now: Timestamp,
 ) -> Approval {
-    let is_restoring = resolved.settings.restore.is_some() && exclusion(workload).is_none();
+    let is_restoring = resolved.settings.restore.is_some();
     let is_dropped = is_restoring || lost_policy(workload, resolved).is_some();
     let last = if is_dropped { None } else { workload.last_approved() };
     if let Some(reason) = freeze(workload, resolved) {

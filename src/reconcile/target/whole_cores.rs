@@ -16,6 +16,8 @@ pub fn mark(workload: &IndexedWorkload<'_>, settings: &Settings, target: &mut Ta
         let is_pinned = || {
             pod.with_whole_cores().any(|whole| whole.name == *name)
                 && (was_pinned(name)
+                    // Admission cannot know, and a Pod that starts with a fraction has lost its cores for good.
+                    || !workload.sees_pods()
                     || workload.nodes().pinning().any(|node| pod.placement.allows(node))
                     || workload.pods().iter().any(|own| was_refused_by_cpu_manager(own.pod)))
         };

@@ -10,6 +10,7 @@ use crate::api::policy::Mode;
 use crate::tools::views::policies::{PolicyOutline, WindowOutline};
 
 pub async fn page(console: ConsoleState) -> Response {
+    let warnings = console.fleet.state_warnings().await;
     console.respond(console.inspector.policies().await.map_err(Into::into).map(|all| {
         let hint = html! {
             p { "Annotations are enough to size a workload. An AutoscalingPolicy gives many their settings, and says when they may change." }
@@ -22,7 +23,7 @@ pub async fn page(console: ConsoleState) -> Response {
                 @for (outline, _) in &all { (card(outline)) }
             }
         };
-        Page::in_tab(POLICIES, Vec::new(), body)
+        Page::in_tab(POLICIES, warnings, body)
     }))
 }
 

@@ -43,7 +43,8 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
     let status = sizing.status.clone().unwrap_or_default();
     let (pods, history) =
         tokio::join!(list_pods(&console.inspector, &row.id, &status), console.inspector.history(&row.id));
-    let warnings = history.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect();
+    let mut warnings = console.fleet.state_warnings().await;
+    warnings.extend(history.as_ref().err().map(|error| format!("{error:#}")));
     let (history, saved) = history.ok().flatten().unzip();
     let history = history.unwrap_or_default();
     let explanation = Explanation::from(sizing);

@@ -110,6 +110,13 @@ pub async fn resize(inspector: &Inspector) -> CheckResult {
     Ok(Failed.because(problem).fix(fix))
 }
 
+pub async fn switch(inspector: &Inspector) -> CheckResult {
+    Ok(match inspector.switch().await? {
+        Some(off) => Warning.because(off.to_string()).fix("snug on"),
+        None => Passed.because("snug is on"),
+    })
+}
+
 pub async fn settings(inspector @ Inspector { own_namespace, .. }: &Inspector) -> CheckResult {
     let config = inspector.config().await?;
     let fix = format!("correct the chart's values, or ConfigMap {CLUSTER_DEFAULTS} in {own_namespace}");

@@ -17,7 +17,8 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         Ok(all) => check(all),
         Err(error) => Health::Skipped.because(format!("{error:#}")),
     };
-    let (crds, rbac, webhook, certificate, leader, resize, settings, namespaces, other_right_sizers) = tokio::join!(
+    let (switch, crds, rbac, webhook, certificate, leader, resize, settings, namespaces, other_right_sizers) = tokio::join!(
+        install::switch(inspector),
         install::crds(inspector),
         permissions::check(inspector),
         install::webhook(inspector),
@@ -42,6 +43,7 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         ("leader", leader),
         ("resize", resize),
         ("settings", settings),
+        ("switch", switch),
         ("namespaces", namespaces),
         ("usage", Ok(check_sizings(workloads::usage))),
         ("autoscalers", Ok(autoscalers)),

@@ -14,13 +14,18 @@ const LEADERS: &str = "applier,recommender";
 
 /// Each row has roles, verbs, an API group and resources. A resource may end in `:NAME`, and starts with `~` if it is
 /// in snug's own namespace. Permissions that depend on a chart value or on another project are left out.
-const NEEDS: [(&str, &str, &str, &str); 22] = [
-    (ALL, "list watch", "", "namespaces nodes limitranges resourcequotas ~configmaps:cluster-defaults"),
+const NEEDS: [(&str, &str, &str, &str); 21] = [
+    (
+        ALL,
+        "list watch",
+        "",
+        "namespaces nodes limitranges resourcequotas ~configmaps:cluster-defaults ~configmaps:snug-off",
+    ),
     (ALL, "list watch", "apps", "deployments statefulsets daemonsets replicasets"),
     (ALL, "list watch", "batch", "jobs cronjobs"),
     (ALL, "list watch", "autoscaling", "horizontalpodautoscalers"),
     (ALL, "list watch", "autoscaling.k8s.io", "verticalpodautoscalers"),
-    (ALL, "list watch", "snug.dev", "autoscalingpolicies recommendations sizings"),
+    (ALL, "list watch", "snug.dev", "autoscalingpolicies recommendationpolicies recommendations sizings"),
     (
         "webhook",
         "get update",
@@ -40,7 +45,6 @@ const NEEDS: [(&str, &str, &str, &str); 22] = [
     ("applier", "get patch", "apps", "deployments statefulsets daemonsets replicasets"),
     ("applier", "create delete", "snug.dev", "sizings"),
     ("applier", "update", "snug.dev", "sizings/status"),
-    ("recommender", "list watch", "snug.dev", "recommendationpolicies"),
     ("recommender", "create patch", "snug.dev", "recommendations usagehistories"),
     ("recommender", "list", "snug.dev", "usagehistories"),
 ];

@@ -24,6 +24,7 @@ const LEASE_LIST_TIMEOUT: Duration = Duration::from_millis(500);
 const LEASE_RENEWAL_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Fleet {
+    inspector: Inspector,
     sizings: Reflector<Sizing>,
     usage: Reflector<MeanUsage>,
     /// When each Lease was last renewed.
@@ -36,20 +37,29 @@ pub struct FleetSnapshot {
 }
 
 impl Fleet {
-    pub fn watch(Inspector { client, scope, own_namespace }: &Inspector) -> Self {
+    pub fn watch(inspector @ Inspector { client, scope, own_namespace }: &Inspector) -> Self {
         let used = |object: &Raw| {
             Some(MeanUsage::from_history(&serde_json::from_str::<UsageHistory>(object.json()).ok()?.spec.open().ok()?))
         };
         let renewal = |object: &Raw| Some(serde_json::from_str::<Lease>(object.json()).ok()?.spec?.renew_time?.0);
         Self {
+            inspector: inspector.clone(),
             renewals: Reflector::start(Raw::api_of::<Lease>(client, Some(own_namespace)), renewal),
             sizings: Reflector::start(Raw::api_of::<Sizing>(client, scope.as_deref()), sizings::read),
             usage: Reflector::start(Raw::api_of::<UsageHistory>(client, scope.as_deref()), used),
         }
     }
 
+    /// Warns that snug is off, or is not running.
+    pub async fn state_warnings(&self) -> Vec<String> {
+        let sizings = self.sizings.current(Duration::ZERO).await.objects.unwrap_or_default();
+        let sizings: Vec<&Sizing> = sizings.values().map(AsRef::as_ref).collect();
+        let (off, stopped) = tokio::join!(self.inspector.off_notice(sizings), self.applier_warning());
+        off.map(|off| format!("{off}.")).into_iter().chain(stopped).collect()
+    }
+
     /// Returns a warning if no replica applies sizes. Someone who may not read the Lease gets none.
-    pub async fn applier_warning(&self) -> Option<String> {
+    async fn applier_warning(&self) -> Option<String> {
         let seen = self.renewals.current(LEASE_LIST_TIMEOUT).await;
         if seen.failure.is_some() {
             return None;
@@ -71,10 +81,12 @@ impl Fleet {
         let rows = all.iter().map(|(key, sizing)| FleetRow::new(sizing, used(key), now)).collect();
         let usage_failure = usage.failure.or(usage.objects.is_none().then(|| "it is still being read".into()));
         let warnings = [
-            self.applier_warning().await,
             sizings.failure.map(|failure| format!("This may be out of date: {failure}")),
             usage_failure.map(|usage_failure| format!("Usage may be missing: {usage_failure}")),
         ];
-        Ok(FleetSnapshot { rows, warnings: warnings.into_iter().flatten().collect() })
+        Ok(FleetSnapshot {
+            rows,
+            warnings: self.state_warnings().await.into_iter().chain(warnings.into_iter().flatten()).collect(),
+        })
     }
 }

@@ -8,5 +8,7 @@ mod reflector;
 pub mod requests;
 pub mod sizings;
 pub mod snapshot;
+mod switch;
+pub mod waiting;
 
 pub use self::inspector::{Inspector, registration};

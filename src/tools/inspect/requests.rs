@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::inspector::Inspector;
@@ -15,11 +15,18 @@ use crate::api::keys::{PREFIX, SETTING_PREFIXES};
 use crate::api::sizing::{Sizing, sizing_name};
 use crate::cluster::raw::Raw;
 use crate::cluster::{call, discovery};
+use crate::formats::kubernetes::managed_fields::owns_annotation;
 use crate::formats::kubernetes::{Object, parse};
 use crate::index::Kind;
 use crate::model::workload::WorkloadId;
 use crate::settings::{PAUSE, RESTORE};
 use crate::tools::requests::{RequestProgress, UserRequest};
+use crate::tools::views::outcomes::RequestOutcome;
+
+/// The commands' field manager. It differs from snug's own, which gives up its fields when a template is restored.
+pub const CLI_MANAGER: &str = "snug-cli";
+/// The field manager of a request for many workloads, which is how `snug resume --all` knows what to undo.
+const BULK_MANAGER: &str = "snug-cli-all";
 
 /// How long a command without `--wait` waits for the applier. That is long enough for a running applier to refuse a
 /// request, and short enough to feel immediate.
@@ -52,26 +59,86 @@ pub async fn send_and_await_applier(
 }
 
 pub async fn send(client: &Client, id: &WorkloadId, request: &UserRequest) -> anyhow::Result<()> {
-    // The field manager differs from snug's own, which gives up its fields when a template is restored.
-    let params = PatchParams { field_manager: Some("snug-cli".into()), ..PatchParams::default() };
+    send_keys(client, id, request, CLI_MANAGER, &[PAUSE, RESTORE]).await
+}
+
+/// Pauses or restores one of many workloads. A pause that it has already is left to whoever asked for that.
+pub async fn send_to_one_of_many(client: &Client, sizing: &Sizing, request: &UserRequest) -> anyhow::Result<()> {
+    let setting = sizing.status.as_ref().and_then(|status| status.settings.get(PAUSE));
+    let keys: &[&str] =
+        if setting.is_some_and(|paused| paused.value == "true") { &[RESTORE] } else { &[PAUSE, RESTORE] };
+    send_keys(client, &sizing.id(), request, BULK_MANAGER, keys).await
+}
+
+/// Undoes the last pause or restore of many workloads, or where there is none, those of single ones. A pause in a
+/// workload's manifest or on its namespace is its owner's choice, and stays.
+pub async fn resume_many(client: &Client, ids: Vec<WorkloadId>) -> Vec<RequestOutcome> {
+    let mut read = Vec::new();
+    for id in ids {
+        read.push((read_workload(client, &id).await, id));
+    }
+    let keys_of = |workload: &Raw, manager: &str| -> Vec<&str> {
+        let is_its = |key: &&str| owns_annotation(workload.json(), manager, &format!("{PREFIX}{key}"));
+        [PAUSE, RESTORE].into_iter().filter(is_its).collect()
+    };
+    let was_in_bulk = read.iter().flat_map(|(workload, _)| workload).any(|one| !keys_of(one, BULK_MANAGER).is_empty());
+    let mut outcomes = Vec::new();
+    for (workload, id) in read {
+        let resume = async {
+            let keys = keys_of(&workload?, if was_in_bulk { BULK_MANAGER } else { CLI_MANAGER });
+            send_keys(client, &id, &UserRequest::Resume, CLI_MANAGER, &keys).await?;
+            anyhow::Ok(keys.contains(&PAUSE))
+        };
+        let progress = match resume.await {
+            Ok(true) => RequestProgress::Unseen,
+            Ok(false) => RequestProgress::Done("left paused, as it was before; name it to resume it".into()),
+            Err(error) => RequestProgress::Failed(format!("{error:#}")),
+        };
+        outcomes.push(RequestOutcome { id, progress });
+    }
+    outcomes
+}
+
+async fn api_for(client: &Client, id: &WorkloadId) -> anyhow::Result<Api<Raw>> {
     let resource = discovery::locate(client, &id.workload.kind).await.map_err(anyhow::Error::msg)?;
-    let api = Raw::api_with(client, &resource, Some(&id.namespace));
-    let [pause, restore] = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
-    let annotations = match request {
+    Ok(Raw::api_with(client, &resource, Some(&id.namespace)))
+}
+
+async fn read_workload(client: &Client, id: &WorkloadId) -> anyhow::Result<Raw> {
+    Ok(call("read the workload", api_for(client, id).await?.get(&id.workload.name)).await?)
+}
+
+/// Writes the request as a field manager, and of its annotations only those that are among `keys`.
+async fn send_keys(
+    client: &Client,
+    id: &WorkloadId,
+    request: &UserRequest,
+    manager: &str,
+    keys: &[&str],
+) -> anyhow::Result<()> {
+    let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default() };
+    let values: Vec<(&str, Value)> = match request {
         UserRequest::Apply(token) => return ask_to_apply(client, id, token, &params).await,
-        UserRequest::Pause => json!({pause: "true"}),
-        UserRequest::Restore { replace } => json!({pause: "true", restore: if *replace { "replace" } else { "true" }}),
+        UserRequest::Off { .. } => Vec::new(),
+        UserRequest::Pause => vec![(PAUSE, "true".into())],
+        UserRequest::Restore { replace } => {
+            vec![(PAUSE, "true".into()), (RESTORE, if *replace { "replace" } else { "true" }.into())]
+        }
         UserRequest::Resume => {
-            let workload = call("read the workload", api.get(&id.workload.name)).await?;
+            let workload = read_workload(client, id).await?;
             let sizing = sizings::list(client, Some(&id.namespace), Some(&id.workload)).await?.pop();
             // Not everyone may read their namespace.
             let namespace = Raw::api(client, &Kind::Namespace, None).get(&id.namespace).await.ok();
             let resumed = |key| value_to_resume(key, &workload, namespace.as_ref(), sizing.as_ref());
-            json!({pause: resumed(PAUSE)?, restore: resumed(RESTORE)?})
+            vec![(PAUSE, resumed(PAUSE)?), (RESTORE, resumed(RESTORE)?)]
         }
     };
-    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-    call("annotate the workload", api.patch(&id.workload.name, &params, &patch)).await?;
+    let wanted = values.into_iter().filter(|(key, _)| keys.contains(key));
+    let annotations: Map<String, Value> = wanted.map(|(key, value)| (format!("{PREFIX}{key}"), value)).collect();
+    if !annotations.is_empty() {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        call("annotate the workload", api_for(client, id).await?.patch(&id.workload.name, &params, &patch)).await?;
+    }
     Ok(())
 }
 

@@ -1,13 +1,16 @@
 //! Finds the Sizings that a command is about.
 
 use anyhow::bail;
+use jiff::Timestamp;
 use kube::Client;
 use kube::api::ListParams;
+use serde_json::{Value, json};
 
-use crate::api::sizing::{Sizing, sizing_name};
+use crate::api::sizing::{READY, Sizing, sizing_name, unreadable_sizing};
 use crate::cluster::raw::Raw;
 use crate::index::Kind;
 use crate::model::is_object_name;
+use crate::model::reason::Reason;
 use crate::model::workload::{WorkloadKind, WorkloadRef};
 
 pub const NOT_INSTALLED: &str = "snug is not installed in this cluster: it has no Sizing CRD";
@@ -28,14 +31,17 @@ pub async fn list(
     }
 }
 
-/// An unreadable status counts as none, as it does for the applier.
+/// In place of a status that cannot be read, a `Ready` condition says so.
 pub fn read(object: &Raw) -> Option<Sizing> {
-    let without_status = || {
-        let mut value: serde_json::Value = serde_json::from_str(object.json()).ok()?;
-        value.as_object_mut()?.remove("status");
+    let reported = |problem: serde_json::Error| {
+        let Reason { code, message } = unreadable_sizing(&object.key().name, &problem.to_string());
+        let at = Timestamp::UNIX_EPOCH;
+        let ready = json!({"type": READY, "status": "False", "reason": code.to_string(), "message": message, "lastTransitionTime": at});
+        let mut value: Value = serde_json::from_str(object.json()).ok()?;
+        value.as_object_mut()?.insert("status".into(), json!({"conditions": [ready]}));
         serde_json::from_value(value).ok()
     };
-    let mut sizing: Sizing = serde_json::from_str(object.json()).ok().or_else(without_status)?;
+    let mut sizing: Sizing = serde_json::from_str(object.json()).map_or_else(reported, Some)?;
     sizing.metadata.managed_fields = None;
     Some(sizing)
 }

@@ -89,6 +89,13 @@ async fn list_kind(inspector: &Inspector, kind: &Kind, namespace: Option<&str>) 
         (Kind::ClusterConfig, _) => {
             return Ok(vec![(ObjectKey::of_cluster(""), CachedObject::ClusterConfig(inspector.config().await?))]);
         }
+        // Someone who may not read the switch learns of it from their Sizings.
+        (Kind::Switch, _) => {
+            return Ok(vec![(
+                ObjectKey::of_cluster(""),
+                CachedObject::Switch(inspector.switch().await.ok().flatten()),
+            )]);
+        }
         (Kind::Namespace, Some(name)) => call("read the namespace", api(None).get_opt(name)).await?,
         _ if kind.has_namespace() => return list(&api(namespace), kind).await,
         _ => return list(&api(None), kind).await,
@@ -105,7 +112,8 @@ async fn list(api: &Api<Raw>, kind: &Kind) -> Listed {
 fn read(kind: &Kind, object: &Raw) -> (ObjectKey, CachedObject) {
     (
         object.key(),
-        CachedObject::read(kind, object.json()).unwrap_or_else(|problem| CachedObject::unreadable(kind, problem)),
+        CachedObject::read(kind, object.json())
+            .unwrap_or_else(|problem| CachedObject::unreadable(kind, object.json(), problem)),
     )
 }
 

@@ -107,7 +107,7 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
         .into_iter()
         .flatten()
         .map(|error| format!("{error:#}"))
-        .chain(session.fleet.applier_warning().await)
+        .chain(session.fleet.state_warnings().await)
         .collect();
     let used = history.ok().flatten().map(|(history, _)| MeanUsage::from_history(&history));
     let mut row = FleetRow::new(&sizing, used.as_ref(), Timestamp::now());

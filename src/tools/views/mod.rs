@@ -14,5 +14,6 @@ pub mod pods;
 pub mod policies;
 pub mod savings;
 pub mod status;
+pub mod switch;
 pub mod text;
 pub mod timeline;

@@ -59,7 +59,20 @@ impl RequestOutcomes {
     }
 
     pub fn is_success(&self) -> bool {
-        self.workloads.iter().all(|row| row.result != RequestResult::Failed)
+        self.failures().next().is_none()
+    }
+
+    /// Counts the workloads for which the request has not failed, and those for which it has.
+    pub fn counts(&self) -> [usize; 2] {
+        [self.workloads.len() - self.failures().count(), self.failures().count()]
+    }
+
+    pub fn write_failures(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.failures().try_for_each(|row| writeln!(f, "{row}"))
+    }
+
+    fn failures(&self) -> impl Iterator<Item = &OutcomeRow> {
+        self.workloads.iter().filter(|row| row.result == RequestResult::Failed)
     }
 }
 
@@ -68,9 +81,14 @@ impl fmt::Display for RequestOutcomes {
         if self.workloads.is_empty() {
             return writeln!(f, "No workload needs it.");
         }
-        self.workloads.iter().try_for_each(|OutcomeRow { namespace, kind, name, result, message }| {
-            let line = format!("{namespace}/{}/{name}: {result}: {message}", kind.lowercase());
-            writeln!(f, "{}", printable(line.trim_end_matches([':', ' '])))
-        })
+        self.workloads.iter().try_for_each(|row| writeln!(f, "{row}"))
+    }
+}
+
+impl fmt::Display for OutcomeRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { namespace, kind, name, result, message } = self;
+        let line = format!("{namespace}/{}/{name}: {result}: {message}", kind.lowercase());
+        f.write_str(&printable(line.trim_end_matches([':', ' '])))
     }
 }

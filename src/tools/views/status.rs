@@ -19,6 +19,9 @@ const NOT_SEEN: &str =
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// Present while snug is off, to say since when and by whom.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub off: Option<String>,
     pub workloads: Vec<WorkloadStatus>,
     pub unused_recommendations: Vec<UnusedRecommendation>,
 }
@@ -151,6 +154,7 @@ impl WorkloadStatus {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.off.iter().try_for_each(|off| writeln!(f, "{}.\n", text::printable(off)))?;
         if self.workloads.is_empty() {
             writeln!(
                 f,
@@ -160,10 +164,11 @@ impl fmt::Display for Status {
             let header = ["NAMESPACE", "WORKLOAD", "CPU REQUEST", "MEMORY REQUEST", "AT TARGET", "STATUS", "METHOD"];
             text::table(f, &header, self.workloads.iter().map(WorkloadStatus::row))?;
         }
-        let workloads = self
-            .workloads
-            .iter()
-            .map(|workload| (format!("{}/{}", workload.namespace, workload.title()), workload.highlights.clone()));
+        let is_its_own = |line: &&String| self.off.as_ref().is_none_or(|off| !line.ends_with(off));
+        let workloads = self.workloads.iter().map(|workload| {
+            let lines = workload.highlights.iter().filter(is_its_own).cloned().collect();
+            (format!("{}/{}", workload.namespace, workload.title()), lines)
+        });
         let unused = self.unused_recommendations.iter().map(|unused| {
             (
                 format!("{}/recommendation/{}", unused.namespace, unused.name),

@@ -4,8 +4,10 @@ mod give_way;
 mod harm;
 mod holds;
 mod increases;
+mod neighbours;
 mod scene;
 mod soak;
+mod switch;
 
 use self::scene::{Kubelet, Scene};
 

@@ -36,6 +36,8 @@ pub enum Kubelet {
     Obliging,
     /// Every resize gets this reason and message.
     Refusing(&'static str, &'static str),
+    /// No resize reaches the spec, as under a webhook that pins resources.
+    Pinned,
     /// A resize that raises the CPU request is deferred.
     OutOfCpu,
     /// A resize that lowers the memory limit fails, as it does with much page cache.
@@ -158,7 +160,13 @@ impl Scene {
 
     fn send(&mut self, name: &str, to: Resources) {
         self.sent.push(format!("{name} {}", Resource::Memory.limit().show(to.limits.memory)));
+        if matches!(self.kubelet, Kubelet::Pinned) {
+            return;
+        }
         let pod = self.pods.get_mut(name).unwrap();
+        if pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] != json!(to)["requests"]["cpu"] {
+            pod["metadata"]["managedFields"] = json!([]);
+        }
         pod["spec"]["containers"][0]["resources"] = json!(to);
         let status = &mut pod["status"];
         let Ok(has) = serde_json::from_value::<Resources>(status["containerStatuses"][0]["resources"].clone()) else {
@@ -255,7 +263,10 @@ impl Scene {
     pub fn signal(&mut self, answer: Result<[Alarms; 2], String>) -> &mut Self {
         let id = deployment_id("web");
         let query = self.cluster.index.workload(&id).unwrap().guard_query().unwrap();
-        self.cluster.record("", CachedObject::GuardSignals(id, Some(GuardSignals { query, answer })));
+        self.cluster.record(
+            "",
+            CachedObject::GuardSignals(id, Some(GuardSignals { query, answer, read_at: self.cluster.now })),
+        );
         self.settle()
     }
 

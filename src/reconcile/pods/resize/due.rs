@@ -7,13 +7,14 @@ use crate::index::originals::{self, raises_memory_limit};
 use crate::model::heap::Heap;
 use crate::model::pod::{Container, Pod};
 use crate::model::quantity::Quantity;
+use crate::model::reason::Code;
 use crate::model::resources::{Field, Sizes, describe_changes};
 use crate::model::running::RunningPod;
 use crate::reconcile::pods::context::Context;
 use crate::reconcile::pods::relief;
 use crate::reconcile::pods::state::PodState;
 use crate::settings::Method;
-use crate::sizing::in_place::InPlace;
+use crate::sizing::in_place::{InPlace, keeping};
 use crate::sizing::obstacle::{Obstacle, ObstacleKind};
 use crate::sizing::size;
 
@@ -28,13 +29,43 @@ pub enum Due {
 pub fn find(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<&Boost>) -> (Due, Option<Pod>) {
     if let Some(step) = relief::next_step(context, own.pod, &in_place(context, own.pod)) {
         let sizes = step.sizes();
-        let is_sent = sizes == own.pod.spec.sizes();
-        return (if is_sent { Due::Stay(state_at_right_spec(own.pod)) } else { Due::Resize(sizes) }, Some(step));
+        let due = if sizes == own.pod.spec.sizes() {
+            Due::Stay(state_at_right_spec(own.pod))
+        } else if relief::within_quota(context, &own.pod.spec, &step) != step {
+            let why = "its baseline needs more than its ResourceQuota has left";
+            Due::Stay(PodState::ShortOfQuota(Code::QuotaHeadroom.because(why)))
+        } else {
+            Due::Resize(sizes)
+        };
+        return (due, Some(step));
     }
-    match wanted(context, own, original, boost) {
-        Err(state) => (Due::Stay(state), None),
-        Ok(wanted) => (way_to(context, own.pod, &wanted), Some(wanted)),
+    let by_hand = context.workload.resizes_by_hand(own.pod);
+    let left_alone = by_hand.first().map(|resize| PodState::ResizedByHand(resize.owner.manager.clone()));
+    match (wanted(context, own, original, boost), left_alone) {
+        (Err(state), Some(left_alone))
+            if context.target.is_baseline() && state.has_arrived() && !is_as_created(context, own.pod) =>
+        {
+            (Due::Stay(left_alone), None)
+        }
+        // A Pod with its owner's values in its spec is restored, whether or not it can run.
+        (Err(PodState::Unscheduled), _) if context.target.is_baseline() => (Due::Stay(PodState::AtTarget), None),
+        (Err(state), _) => (Due::Stay(state), None),
+        (Ok(wanted), None) => (way_to(context, own.pod, &wanted), Some(wanted)),
+        // The other resource is still sized, but only in place, since a replacement would lose the resize by hand.
+        (Ok(wanted), Some(left_alone)) => {
+            let resources = by_hand.iter().map(|resize| resize.owner.field.1);
+            let fields: Vec<Field> = resources.flat_map(|resource| [resource.request(), resource.limit()]).collect();
+            let wanted = keeping(&wanted, &fields, &own.pod.spec);
+            match way_to(context, own.pod, &wanted) {
+                resize @ Due::Resize(_) => (resize, Some(wanted)),
+                _ => (Due::Stay(left_alone), None),
+            }
+        }
     }
+}
+
+fn is_as_created(context: &Context<'_>, pod: &RunningPod) -> bool {
+    originals::as_created(pod, context.workload.object).sizes() == originals::steady(pod).sizes()
 }
 
 /// The rules for resizing this Pod with no restart.
@@ -140,6 +171,8 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
         Some(obstacle) if !can_move && (obstacle.kind != ObstacleKind::RestartRequired || method == Method::Hybrid) => {
             Due::Stay(PodState::Obstructed(obstacle))
         }
+        // A Pod may never start, and a restore does not wait for that.
+        _ if can_move && pod.starting && context.target.is_baseline() => Due::Resize(reachable),
         _ if let Some(down) = container_down(pod, wanted) => Due::Stay(PodState::ContainerDown(down.clone())),
         _ if can_move => Due::Resize(reachable),
         Some(obstacle) => Due::Restart(wanted.sizes(), obstacle),

@@ -4,6 +4,7 @@
 //! of those steps follows from the Pod alone, so a new leader can pick up anywhere.
 
 mod due;
+mod retries;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -42,7 +43,7 @@ pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
     };
 
     let (due, wanted) = due::find(context, own, &original, boost.as_ref());
-    let plan = match (attempt, due) {
+    let plan = match (attempt.clone(), due) {
         // The first three arms are for a resize that is in the Pod's spec.
         (Some(attempt), due) if attempt.to == current && pod.is_confirmed() => {
             let state = match due {
@@ -96,7 +97,7 @@ pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
     let pairs = || pod.spec.containers.iter().zip(wanted.iter().flat_map(|wanted| &wanted.containers));
     let needs_usage = pairs().any(|(now, then)| tightens_memory(now, then));
     let is_too_large = pairs().any(|(now, then)| memory_in_use(now, then, context.usage_of(pod)).is_some());
-    PodPlan { needs_usage, is_too_large, ..plan }
+    PodPlan { needs_usage, is_too_large, ..retries::bound(context, plan, &record, attempt.as_ref()) }
 }
 
 fn resize_step(
@@ -161,6 +162,10 @@ fn as_part_of(mut plan: PodPlan<'_>, whole: Attempt) -> PodPlan<'_> {
 
 /// Waits for the kubelet to apply a resize, and takes the resize back at its deadline.
 fn await_or_withdraw<'a>(context: &Context<'_>, pod: &'a RunningPod, mut attempt: Attempt) -> PodPlan<'a> {
+    // A Pod that has never started shows nothing, and must not lose its baseline again for that.
+    if context.target.is_baseline() && pod.starting && attempt.failure.is_none() {
+        return PodPlan::new(pod, PodState::AtTarget);
+    }
     let now = context.now();
     let deadline = deadline(attempt.at, &pod.progress, context.settings.resize_timeout);
     let was_recorded = attempt.failure.is_some();

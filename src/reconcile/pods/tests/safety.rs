@@ -226,3 +226,30 @@ fn a_step_that_no_pod_has_had_is_not_skipped() {
     assert_eq!(scene.cluster.wait("100h").status("web").next_pod, pod("app 120m/- -/-").sizes());
     assert_eq!(scene.cluster.reconcile("web").recheck, None);
 }
+
+#[test]
+fn replacements_that_are_taken_off_the_target_later_open_the_breaker() {
+    let mut scene = Scene::deployment(2, "apply.method: recreate");
+    let mut evictions = 0;
+    for _ in 0..30 {
+        if let Some(name) = scene.act().strip_prefix("evict ") {
+            evictions += 1;
+            scene.replace(name, NEW);
+            scene.cluster.reconcile("web");
+            scene.start(&format!("{name}x"), OLD, "{}");
+        }
+        scene.cluster.wait("1h");
+    }
+    assert_eq!((evictions, scene.cluster.reason("web", BREAKER_OPEN)), (5, "BreakerOpen".into()));
+}
+
+#[test]
+fn an_eviction_with_no_effect_backs_off_and_is_given_up() {
+    let mut scene = Scene::deployment(2, "apply.method: recreate");
+    let mut evictions_in = |steps: usize, step: &str| {
+        let evicts = |_: &usize| scene.cluster.wait(step).reconcile("web").disruption.is_some();
+        (0..steps).filter(evicts).count()
+    };
+    assert_eq!([evictions_in(60, "1s"), evictions_in(60, "1h")], [5, 5]);
+    assert_eq!(scene.act(), "DisruptionRefused");
+}

@@ -45,14 +45,18 @@ fn a_later_write_wins_unless_reconciliation_is_continuous() {
 }
 
 #[test]
-fn continuous_reconciliation_backs_off_from_a_manager_that_keeps_reverting() {
+fn continuous_reconciliation_backs_off_from_a_manager_that_keeps_reverting_and_gives_up() {
     let mut scene = patched("reconciliation: {mode: Continuous}");
     revert(&mut scene);
-    let waits = [(); 4].map(|()| {
+    let waits = [(); 9].map(|()| {
         assert_eq!(scene.act(), "patch cpu request 250m");
         revert(&mut scene);
         let due = scene.cluster.reconcile("web").recheck.unwrap();
         due.duration_since(std::mem::replace(&mut scene.cluster.now, due)).as_mins()
     });
-    assert_eq!(waits, [5, 10, 20, 40]);
+    assert!(waits.iter().zip(0..).all(|(wait, tries)| ((15 << tries) / 4..=5 << tries).contains(wait)), "{waits:?}");
+    assert_eq!(scene.act(), "patch cpu request 250m");
+    revert(&mut scene);
+    scene.cluster.wait("100h");
+    assert_eq!(scene.act(), "Overwritten");
 }

@@ -1,0 +1,46 @@
+//! Tells relief from routine work before a reconcile, so that it waits neither in the same queue nor for the same
+//! limiter.
+
+use crate::index::{IndexedWorkload, originals, permission};
+use crate::model::resources::{ByResource, Resource};
+use crate::model::running::RunningPod;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Relief,
+    Routine,
+}
+
+impl Lane {
+    pub fn of(workload: &IndexedWorkload<'_>) -> Self {
+        let is_relief = workload.guard().is_some_and(|guard| guard.reverting)
+            || !workload.throttled().is_empty()
+            || workload.pods_with_unsaved_kills().next().is_some()
+            || workload.pods().iter().any(|own| is_failing(own.pod) || is_owed_relief(workload, own.pod))
+            || permission::restore(workload, &workload.layers(&[]).settings()).is_some();
+        if is_relief { Self::Relief } else { Self::Routine }
+    }
+}
+
+fn is_failing(pod: &RunningPod) -> bool {
+    let is_crowded_out = pod.unschedulable.is_some() && pod.increase != ByResource::default();
+    let has_crashed = !pod.ready && pod.statuses.iter().any(|status| status.last_exit.is_some());
+    !pod.annotations.is_empty() && !pod.terminating && (is_crowded_out || has_crashed || pod.termination.is_some())
+}
+
+/// Whether the Sizing says that the Pod has too little memory for a bump-up, is below a floor or has to give room back.
+fn is_owed_relief(workload: &IndexedWorkload<'_>, pod: &RunningPod) -> bool {
+    let target = workload.last_target();
+    let lacks_a_bump_up = target.into_iter().flat_map(|target| &target.floors).any(|(name, least)| {
+        let has = pod.spec.container(name).map(|container| container.resources).unwrap_or_default();
+        let mut memory = [Resource::Memory.request(), Resource::Memory.limit()].into_iter();
+        memory.any(|field| least[field].is_some() && field.exceeds(least[field], has[field]))
+    });
+    let is_below_a_floor = workload.guard().into_iter().flat_map(|guard| &guard.floors).any(|floor| {
+        let before = originals::saved_on(pod).containers.get(&floor.container).copied();
+        before.zip(originals::enforced(pod).get(&floor.container)).is_some_and(|(before, has)| floor.bars(&before, has))
+    });
+    let is_reclaimed = target.and_then(|target| target.budget.as_ref()).is_some_and(|budget| budget.reclaims)
+        || workload.guard().is_some_and(|guard| guard.no_room.iter().any(|record| !record.nodes.is_empty()));
+    lacks_a_bump_up || is_below_a_floor || (is_reclaimed && pod.increase != ByResource::default())
+}

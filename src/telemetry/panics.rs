@@ -1,0 +1,14 @@
+//! Keeps a bug that one object sets off from ending the process, and with it admission.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use futures::FutureExt;
+
+/// Returns `None` if the work panics. The panic's own message is logged by then.
+pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok()
+}
+
+pub async fn contain_async<T>(work: impl Future<Output = T>) -> Option<T> {
+    AssertUnwindSafe(work).catch_unwind().await.ok()
+}

@@ -1,0 +1,53 @@
+//! Compares a workload's own objects with its baseline, so that a restore never rests on snug's word alone.
+
+use crate::api::keys::MANAGER;
+use crate::index::{Index, IndexedWorkload, ObjectKey, originals};
+use crate::model::pod::Pod;
+use crate::model::resources::describe_changes;
+use crate::model::running::RunningPod;
+use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+
+/// Names the first thing of the workload that is not back at its owner's values.
+pub fn leftover(workload: &IndexedWorkload<'_>) -> Option<String> {
+    let object = workload.object;
+    let of_template = (object.record.is_some() || object.ownership.iter().any(|claim| claim.manager == MANAGER))
+        .then(|| "its template is still patched".into());
+    let of_pods = || workload.pods().iter().find_map(|own| of_pod(own.pod, &originals::as_created(own.pod, object)));
+    let of_scalers = || {
+        let moved = workload.own_scalers().into_iter().find(|scaler| scaler.record.is_some() || scaler.is_managed)?;
+        Some(format!("the target of {moved} is still snug's"))
+    };
+    of_template.or_else(of_pods).or_else(of_scalers)
+}
+
+/// Lists the Pods that snug has changed and that it keeps no Sizing for, so that nothing brings them back.
+pub fn strays(index: &Index) -> Vec<(WorkloadId, String)> {
+    let each = index.namespaces().flat_map(|namespace| namespace.pods().map(|pod| (&namespace.name, pod)));
+    let strays = each.filter_map(|(namespace, pod)| {
+        let (_, owner) = index.pod(&ObjectKey { namespace: namespace.clone(), name: pod.name.clone() })?;
+        if owner.is_some_and(|owner| owner.status().is_some()) {
+            return None;
+        }
+        let leftover = of_pod(pod, &originals::steady(pod).with_sizes(&originals::saved_on(pod).containers))?;
+        let workload = WorkloadRef { kind: WorkloadKind::named("v1", "Pod"), name: pod.name.clone() };
+        Some((
+            WorkloadId { namespace: namespace.clone(), workload },
+            format!("{leftover}; it has no Sizing, so delete it"),
+        ))
+    });
+    strays.collect()
+}
+
+fn of_pod(pod: &RunningPod, baseline: &Pod) -> Option<String> {
+    let name = &pod.name;
+    if pod.terminating || pod.annotations.is_empty() {
+        None
+    } else if pod.spec.sizes() != baseline.sizes() {
+        Some(format!("Pod {name} still has to go from {}", describe_changes(&pod.spec.sizes(), &baseline.sizes())))
+    } else if !pod.spec.heaps().is_empty() {
+        Some(format!("Pod {name} still has a heap of snug's"))
+    } else {
+        (!pod.starting && !pod.is_confirmed())
+            .then(|| format!("the status of Pod {name} does not show its baseline yet"))
+    }
+}
