@@ -25,7 +25,7 @@ pub const PUBLICATION: Backoff = Backoff::new(10, 60 * 60, u32::MAX).beyond(2);
 pub const PRECHECK: Backoff = Backoff::new(5, 2 * 60, u32::MAX);
 
 /// A try that comes this long after the last starts a new count.
-const COUNT_RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
+pub const COUNT_RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone, Copy)]
 pub struct Backoff {

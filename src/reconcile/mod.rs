@@ -112,7 +112,9 @@ pub fn reconcile_offline(
 /// Plans the next step of one Pod's startup boost.
 pub fn reconcile_boost(index: &Index, key: &ObjectKey, now: Timestamp) -> Option<PodWrite<BoostStep>> {
     let (pod, workload) = index.pod(key).filter(|_| !index.cluster.stale.contains_key(&Kind::Pod))?;
-    Some(PodWrite::new(pod, workload.as_ref(), boost::next_step(pod, workload.as_ref(), now)?))
+    let step = boost::next_step(pod, workload.as_ref(), now)?;
+    // Each start of a container can bring a boost of its own.
+    Some(PodWrite { goal: pod.restarts().to_string(), ..PodWrite::new(pod, workload.as_ref(), step) })
 }
 
 #[cfg(test)]

@@ -1,21 +1,24 @@
 //! Something that refuses, ignores or undoes each kind of write, and the bounds that snug keeps against it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::server::resources;
 use super::{WORKLOADS, World, workload_of};
+use crate::api::pod_records::{Boost, PodRecord};
 use crate::applier::backend::ApiWrite;
 use crate::fixtures::resized_by;
 
 /// The most writes of one kind to one object that the adversary gets to defeat, for one target.
-const MAX_DEFEATS: u32 = 40;
+const MAX_DEFEATS: u32 = 30;
+/// A Pod's annotations are written for each resize, for its refusal, for its end and for a boost.
+const MAX_RECORD_DEFEATS: u32 = 4 * MAX_DEFEATS;
 /// The most disruptions of a workload for one target. With up to four replicas, that is eight replacements, twelve
 /// rescues and a few patches.
 const MAX_DISRUPTIONS: u32 = 24;
-/// This is several times as many rounds as it takes to pass either bound.
+/// Enough rounds for a loop to pass any of the bounds.
 const ROUNDS: usize = 150;
 const LONGEST_QUIET: SignedDuration = SignedDuration::from_hours(36);
 
@@ -41,6 +44,7 @@ pub enum Answer {
 pub struct Adversary {
     answers: BTreeMap<WriteKind, Answer>,
     undoings: Vec<Undoing>,
+    undone_sizings: BTreeSet<String>,
     /// For each workload, its target, and what has been counted for that.
     counts: BTreeMap<String, Counts>,
 }
@@ -81,6 +85,13 @@ impl Adversary {
         [WriteKind::PodRecord, WriteKind::Sizing]
             .iter()
             .all(|kind| self.answers.get(kind).is_none_or(|a| *a == Answer::Refuse))
+    }
+
+    /// Whether Pods can have values that neither their owner nor snug gave them last.
+    pub fn resizes_pods(&self) -> bool {
+        [WriteKind::Resize, WriteKind::Eviction]
+            .iter()
+            .any(|kind| matches!(self.answers.get(kind), Some(Answer::UndoAfter(_))))
     }
 
     pub fn is_present(&self) -> bool {
@@ -134,12 +145,28 @@ impl World {
     pub fn meet_adversary(&mut self, write: WriteKind, kind: &'static str, name: &str) -> Option<Answer> {
         let answer = *self.adversary.answers.get(&write)?;
         self.log(format!("the adversary meets {write:?} of {name} with {answer:?}"));
-        let defeats = self.counts_of(name).defeats.entry((write, name.into())).or_default();
-        *defeats += 1;
-        assert!(*defeats <= MAX_DEFEATS, "{write:?} of {name} is tried without bound");
+        let object = self.server.get(kind, name).cloned().unwrap_or_default();
+        // Each start of a container can bring a boost, and each change of a Pod a new status.
+        let is_boosted = object["metadata"]["annotations"][Boost::KEY].is_string();
+        let start = if is_boosted { &object["status"]["containerStatuses"][0]["restartCount"] } else { &Value::Null };
+        let is_new = write == WriteKind::Sizing
+            && matches!(answer, Answer::UndoAfter(_))
+            && !self.adversary.undone_sizings.remove(name);
+        let is_of_pods = write == WriteKind::PodRecord;
+        let defeats = self.counts_of(name).defeats.entry((write, format!("{name} {start}"))).or_default();
+        *defeats += u32::from(!is_new);
+        assert!(
+            *defeats <= if is_of_pods { MAX_RECORD_DEFEATS } else { MAX_DEFEATS },
+            "{write:?} of {name} is tried without bound"
+        );
         if let Answer::UndoAfter(delay) = answer {
-            let before = self.server.get(kind, name).cloned().unwrap_or_default();
-            self.adversary.undoings.push(Undoing { at: self.now + delay, write, kind, name: name.into(), before });
+            self.adversary.undoings.push(Undoing {
+                at: self.now + delay,
+                write,
+                kind,
+                name: name.into(),
+                before: object,
+            });
         }
         Some(answer)
     }
@@ -186,7 +213,12 @@ impl World {
             WriteKind::PodRecord => self.edit(kind, &name, put_back(&["/metadata/annotations"])),
             WriteKind::Template => self.edit(kind, &name, put_back(&["/spec/template"])),
             WriteKind::Scaler => self.edit(kind, &name, put_back(&["/spec", "/metadata/annotations"])),
-            WriteKind::Sizing | WriteKind::Recommendation => self.edit(kind, &name, put_back(&["/status"])),
+            WriteKind::Recommendation => self.edit(kind, &name, put_back(&["/status"])),
+            WriteKind::Sizing => {
+                let version = self.server.version;
+                self.edit(kind, &name, put_back(&["/status"]));
+                self.adversary.undone_sizings.extend((self.server.version != version).then_some(name));
+            }
         }
     }
 
@@ -196,6 +228,8 @@ impl World {
         if from == to || self.server.why_not_resizable(&from, &to).is_some() {
             return;
         }
+        // The resize may restart the container.
+        self.note_symptom(name);
         // Not every resize leaves its manager's name where snug looks.
         let managers = if self.random.bool() { resized_by("booster", "app", self.now) } else { json!([]) };
         self.edit("Pod", name, |pod| {

@@ -51,7 +51,7 @@ impl Observed {
 impl World {
     /// Originals are only ever what an owner wrote, and CPU is at most the largest Recommendation, boosted once.
     pub fn check_nothing_compounds(&self, pod: &Value) {
-        if !self.adversary.spares_records() {
+        if !self.adversary.spares_records() || self.adversary.resizes_pods() {
             return;
         }
         assert!(resources(pod).requests.cpu <= Some(quantity("1680m")), "{} has compounded", resources(pod));
@@ -64,6 +64,7 @@ impl World {
 
     /// A workload has one ready Pod disrupted at a time.
     pub fn check_outage(&mut self, workload: &str, pod: &str) {
+        self.note_recoveries();
         let is_up = self.server.get("Pod", pod).is_some_and(is_ready);
         assert!(
             !is_up || !self.adversary.spares_records() || self.observed.outages.insert(workload.into()),

@@ -91,9 +91,7 @@ fn announce(backend: &impl Backend, namespace: &str, SizingWrite { workload, eve
 async fn move_targets(writer: &mut BoundedWriter<'_, impl Backend>, write: &ScalerWrite) -> Result<bool, WriteError> {
     let ScalerWrite { scaler, event } = write;
     let targets: Vec<u32> = scaler.metrics.iter().map(|metric| metric.percent).collect();
-    // The Sizing counts the moves that come a day or more apart, and allows those.
-    let day = scaler.record.as_ref().map(|_| writer.backend.now().as_second() / (24 * 60 * 60));
-    let intent = Intent::new(format!("the target of {scaler}"), (targets, &scaler.record, day));
+    let intent = Intent::new(format!("the target of {scaler}"), (targets, &scaler.record));
     let written =
         writer.send(intent, writer.backend.write(writer.namespace, ApiWrite::SetScalerTargets(scaler))).await?;
     if let Some((_, event)) = written.as_ref().zip(event.clone()) {

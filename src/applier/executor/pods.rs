@@ -1,21 +1,19 @@
 //! Carries out one step of a resize, or of a startup boost. The intent is recorded on the Pod before the resize is
 //! sent, and each write names the version that the one before it left.
 
-use std::mem::discriminant;
-
 use super::bounded::BoundedWriter;
 use crate::api::pod_records::{Attempt, Boost, Failure, PodRecord};
 use crate::applier::backend::{ApiWrite, Backend, PodPrecondition, WriteError};
 use crate::applier::repeats::Intent;
 use crate::model::event::Event;
 use crate::model::reason::Code;
-use crate::model::resources::{Sizes, describe, describe_changes};
+use crate::model::resources::{Sizes, describe_changes};
 use crate::reconcile::boost::{BoostEnd, BoostStep};
 use crate::reconcile::pods::{Step, failure};
 use crate::reconcile::writes::PodWrite;
 
-/// The most resizes that one change takes with nothing in its way, which is relief in three parts and a repair.
-const EXPECTED_RESIZES: u32 = 4;
+/// The most steps of one kind that a change takes with nothing in its way, which is relief in three parts and a repair.
+const EXPECTED_STEPS: u32 = 4;
 
 /// An annotation to set, or with no value to remove.
 type Record = (&'static str, Option<String>);
@@ -29,39 +27,24 @@ struct PodWriter<'a, B, S> {
 }
 
 pub async fn take_step(writer: &mut BoundedWriter<'_, impl Backend>, pod: &PodWrite) -> Result<(), WriteError> {
-    let subject = |what: &str| format!("{what} of Pod {}", pod.name);
-    let intent = match &pod.step {
-        Step::Resize { originals, .. } => {
-            let contents = (&pod.uid, &pod.goal, originals.tries.as_ref().map(|tries| tries.count));
-            Intent { expected: EXPECTED_RESIZES, ..Intent::new(subject("the resize"), contents) }
-        }
-        Step::Withdraw { attempt, .. } | Step::Confirm { attempt, .. } => {
-            Intent::new(subject("the annotations"), (discriminant(&pod.step), attempt.at, describe(&attempt.to)))
-        }
-        Step::Forget { originals } => {
-            Intent::new(subject("the annotations"), (&pod.uid, &pod.goal, originals.encode()))
-        }
-    };
-    writer.send(intent, PodWriter::new(writer, pod).take_step()).await.map(drop)
+    let what = if matches!(pod.step, Step::Resize { .. }) { "the resize" } else { "the annotations" };
+    writer.send(intent(what, pod), PodWriter::new(writer, pod).take_step()).await.map(drop)
 }
 
 pub async fn take_boost_step(
     writer: &mut BoundedWriter<'_, impl Backend>,
     pod: &PodWrite<BoostStep>,
 ) -> Result<(), WriteError> {
-    let boost = match &pod.step {
-        BoostStep::Wait(until) => {
-            writer.retry_at = Some(*until);
-            return Ok(());
-        }
-        BoostStep::Raise { boost, .. } => Some(boost.as_ref()),
-        BoostStep::Lower(end) => Some(&end.boost),
-        BoostStep::Finish { boost, .. } => boost.as_deref(),
-    };
-    let progress =
-        boost.map(|boost| (boost.again.map(|again| again.restarts), boost.tries.as_ref().map(|t| (&t.goal, t.count))));
-    let intent = Intent::new(format!("the boost of Pod {}", pod.name), (&pod.uid, discriminant(&pod.step), progress));
-    writer.send(intent, PodWriter::new(writer, pod).take_step()).await.map(drop)
+    if let BoostStep::Wait(until) = pod.step {
+        writer.retry_at = Some(until);
+        return Ok(());
+    }
+    writer.send(intent("the boost", pod), PodWriter::new(writer, pod).take_step()).await.map(drop)
+}
+
+/// Goes by nothing in the Pod's own records, which may be what is being undone.
+fn intent<S>(what: &str, pod: &PodWrite<S>) -> Intent {
+    Intent { expected: EXPECTED_STEPS, ..Intent::new(format!("{what} of Pod {}", pod.name), (&pod.uid, &pod.goal)) }
 }
 
 impl<B: Backend> PodWriter<'_, B, Step> {

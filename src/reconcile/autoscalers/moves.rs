@@ -3,7 +3,7 @@
 //! An HPA divides all usage by all requests. So target × what Pods have = original target × what they arrived with,
 //! which holds through a rollout with Pods of both sizes, and needs no memory of how they came to differ.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::original_targets::{MAX_MOVES, allowed_range, moves_so_far, originals, preserves_scale_point, record_on};
 use crate::api::pod_records::PodRecord;
@@ -17,11 +17,8 @@ use crate::model::resources::Sizes;
 use crate::model::running::RunningPod;
 use crate::model::scaler::{Scaler, UtilizationMetric};
 use crate::model::time::{earliest, later_by, stored};
-use crate::reconcile::backoff::SCALER;
+use crate::reconcile::backoff::{COUNT_RETENTION, SCALER};
 use crate::settings::Settings;
-
-/// Reverts of a target that are further apart than this do not count as a fight.
-const FIGHT_WINDOW: SignedDuration = SignedDuration::from_hours(24);
 
 /// What the earlier stages have decided about the sizes of a workload's Pods.
 pub struct PodSizes<'a> {
@@ -153,14 +150,19 @@ impl Following<'_> {
             return (to != from && (leaves_original || (is_counting && to != present))).then(|| moves(1));
         };
         let is_awaited = (last.at.0..shown_by(last)).contains(&self.now);
-        let is_under_way = is_awaited && (last.resource_version == scaler.resource_version || !leaves_original);
-        let earlier = if self.now < later_by(last.at.0, FIGHT_WINDOW) { last.count } else { 0 };
+        let has_shown = last.to.is_empty() || last.to == present;
+        let earlier = if self.now < later_by(last.at.0, COUNT_RETENTION) { last.count } else { 0 };
+        let restated = || Some(ScalerMoves { to: to.into(), ..last.clone() });
         match to {
-            _ if last.count > MAX_MOVES => Some(last.clone()),
+            // A move is planned only together with its resizes, so it is not dropped while those wait for the limiter.
+            _ if last.count > MAX_MOVES || (to == present && self.sizes.more_resizes_wait) => Some(last.clone()),
             _ if to == from => None,
-            _ if to == present || (is_under_way && (leaves_original || last.to == to)) => Some(last.clone()),
-            _ if leaves_original || last.to == to => Some(moves(earlier + 1)),
-            _ => Some(moves(earlier.max(1))),
+            _ if to == present => restated(),
+            _ if leaves_original && is_awaited && last.resource_version == scaler.resource_version => restated(),
+            _ if leaves_original => Some(moves(earlier + 1)),
+            _ if has_shown => Some(moves(earlier.max(1))),
+            _ if is_awaited => restated(),
+            _ => Some(moves(earlier + 1)),
         }
     }
 }

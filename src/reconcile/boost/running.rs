@@ -20,6 +20,8 @@ use crate::sizing::{is_admissible, size};
 
 /// How long a kubelet has to show a boost's end in the Pod's status.
 const CONFIRMATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
+/// How long a boosted Pod may wait for room on a node, which it may not need without the boost.
+const SCHEDULING_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 /// How long an ordinary resize may hold the end up.
 const RESIZE_WAIT_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 /// How long a node has to pull the images and run the init containers, which does not use the boost up.
@@ -92,7 +94,10 @@ pub fn next_step(pod: &RunningPod, workload: Option<&IndexedWorkload<'_>>, now: 
         Some(boost) if !boost.over => boost,
         ended => return boost_again(pod, workload?, ended.and_then(|boost| boost.again), now),
     };
-    let due = due_at(pod, &boost);
+    let nodes_come_on_demand = workload.is_some_and(|workload| !workload.cluster_settings().largest_node.is_empty());
+    let waits_for_room = pod.unschedulable.filter(|found| found.is_for_room() && !nodes_come_on_demand);
+    let given_up = waits_for_room.and_then(|found| found.since).map(|since| later_by(since, SCHEDULING_TIMEOUT));
+    let due = given_up.into_iter().fold(due_at(pod, &boost), Timestamp::min);
     let is_restoring = workload.is_some_and(|workload| permission::cluster_restore(workload).is_some());
     if boost.ending.is_some() || due <= now || is_restoring {
         return bounded(pod, workload, end(pod, workload, boost, now), now);

@@ -4,10 +4,12 @@
 use jiff::SignedDuration;
 
 use super::analysis::Analysis;
+use super::decreases;
 use super::failures::{self, Explained, FailedStart};
 use super::holds::{self, STRIKE_RETENTION};
 use crate::api::guard::{ContainerFailure, Floor};
 use crate::api::target::Target;
+use crate::model::constraints::Constraints;
 use crate::model::event::Event;
 use crate::model::reason::Code;
 use crate::model::resources::Resources;
@@ -35,6 +37,20 @@ pub fn last_safe(analysis: &mut Analysis<'_>) -> Option<Target> {
                 target.release(failure.container, failure.field.1);
                 target.with_id()
             });
+        }
+    }
+    target
+}
+
+/// Takes out of a target whatever is below a floor without being a decrease, because a bump-up hid it when it came in.
+pub fn above_floors(analysis: &Analysis<'_>, mut target: Target, constraints: &Constraints<'_>) -> Target {
+    for floor in &analysis.record.floors {
+        let pod = analysis.workload.representative_pod();
+        let sizes = decreases::sizes_under(&target, &pod, constraints);
+        let both = pod.container(&floor.container).zip(sizes.get(&floor.container));
+        if both.is_some_and(|(original, sized)| floor.bars(&original.resources, sized)) {
+            target.release(&floor.container, floor.resource);
+            target = target.with_id();
         }
     }
     target

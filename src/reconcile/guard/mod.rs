@@ -159,7 +159,7 @@ fn let_through(
         }
     }
 
-    let target = decreases::without(approved, withheld.iter());
+    let target = give_way::above_floors(analysis, decreases::without(approved, withheld.iter()), constraints);
     watch::update(analysis, &decreases::sizes_under(&target, &pod, constraints));
     Guarded { target: Some(target), ..guarded }
 }

@@ -116,10 +116,10 @@ fn why_replacements_do_not_last(plan: &PodsPlan<'_>) -> Option<String> {
 
 fn count_replacements(pending: &Disruption, workload: &Workload, delivery: &mut Delivery) {
     delivery.setbacks = None;
-    // Restarts, rescues and the patches that answer an overwrite each have a count of their own.
+    // Rescues and the patches that answer an overwrite each have a count of their own.
     let is_repatch = delivery.repatched.as_ref().is_some_and(|last| last.at == pending.at);
     let more = match pending.kind {
-        DisruptionKind::Evict => 0,
+        DisruptionKind::Evict | DisruptionKind::Restart => 0,
         DisruptionKind::Roll | DisruptionKind::Patch if !is_repatch => workload.replicas.saturating_sub(1),
         _ => return,
     };

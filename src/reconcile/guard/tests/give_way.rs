@@ -207,6 +207,15 @@ fn a_broken_old_revision_does_not_excuse_a_new_one_that_cannot_start() {
 }
 
 #[test]
+fn the_end_of_a_bump_up_uncovers_no_size_below_a_floor() {
+    let mut scene = Scene::long_after_a_decrease("reliability.oom.memory-bump-up.enabled: 'true'");
+    scene.befall("kill", "p0").wait("1h").befall("kill", "p0").wait("1h");
+    assert_eq!(scene.count("BumpedUp"), 1);
+    (0..20).for_each(|_| _ = scene.wait("24h"));
+    assert_eq!((scene.count("BumpUpEnded"), scene.memory()), (1, "400Mi 400Mi 400Mi".into()));
+}
+
+#[test]
 fn an_apply_that_is_refused_keeps_the_floors() {
     let mut scene = Scene::long_after_a_decrease("");
     scene.befall("kill", "p0").wait("1h").cluster.record("web", CachedObject::Recommendation(None));
