@@ -1461,6 +1461,12 @@ spec:
                       came back off target.
                     format: int64
                     type: integer
+                  overruled:
+                    description: The resizes by hand that `snug apply` has overruled,
+                      each as a Pod's UID and the time of the resize.
+                    items:
+                      type: string
+                    type: array
                   patched:
                     description: True once the template has held this target.
                     type: boolean
@@ -1568,14 +1574,44 @@ spec:
                     nullable: true
                     properties:
                       at:
-                        description: Time is a wrapper around time.Time which supports
-                          correct marshaling to YAML and JSON.  Wrappers are provided
-                          for many of the factory methods that the time package offers.
+                        description: The time of the last try.
                         format: date-time
                         type: string
                       count:
                         format: int64
                         type: integer
+                      goal:
+                        description: Identifies what the tries are for. Another goal
+                          starts the count afresh.
+                        type: string
+                      obstacle:
+                        description: Who or what was in the way of the last try.
+                        nullable: true
+                        type: string
+                    required:
+                    - at
+                    - count
+                    type: object
+                  replaced:
+                    description: How many Pods snug has replaced for this target.
+                      A rollout counts as every replica.
+                    nullable: true
+                    properties:
+                      at:
+                        description: The time of the last try.
+                        format: date-time
+                        type: string
+                      count:
+                        format: int64
+                        type: integer
+                      goal:
+                        description: Identifies what the tries are for. Another goal
+                          starts the count afresh.
+                        type: string
+                      obstacle:
+                        description: Who or what was in the way of the last try.
+                        nullable: true
+                        type: string
                     required:
                     - at
                     - count
@@ -1585,6 +1621,30 @@ spec:
                       were evicted for this target.
                     format: int64
                     type: integer
+                  setbacks:
+                    description: The disruptions in a row that were refused or had
+                      no effect.
+                    nullable: true
+                    properties:
+                      at:
+                        description: The time of the last try.
+                        format: date-time
+                        type: string
+                      count:
+                        format: int64
+                        type: integer
+                      goal:
+                        description: Identifies what the tries are for. Another goal
+                          starts the count afresh.
+                        type: string
+                      obstacle:
+                        description: Who or what was in the way of the last try.
+                        nullable: true
+                        type: string
+                    required:
+                    - at
+                    - count
+                    type: object
                   since:
                     description: Time is a wrapper around time.Time which supports
                       correct marshaling to YAML and JSON.  Wrappers are provided
@@ -3331,6 +3391,12 @@ spec:
                     scaler:
                       description: The scaler's kind and name.
                       type: string
+                    to:
+                      description: The targets of the last move.
+                      items:
+                        format: int64
+                        type: integer
+                      type: array
                   required:
                   - at
                   - count
@@ -3938,7 +4004,7 @@ rules:
     resources: [jobs, cronjobs]
     verbs: [list, watch]
   - apiGroups: [snug.dev]
-    resources: [autoscalingpolicies, recommendations, sizings]
+    resources: [autoscalingpolicies, recommendationpolicies, recommendations, sizings]
     verbs: [list, watch]
   # The webhook fetches the owner of a Pod that arrives before the owner's watch event.
   - apiGroups: [apps]
@@ -3965,9 +4031,6 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  - apiGroups: [snug.dev]
-    resources: [recommendationpolicies]
-    verbs: [list, watch]
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]
@@ -4084,7 +4147,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cluster-defaults]
+    resourceNames: [cluster-defaults, snug-off]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
@@ -4096,7 +4159,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [snug-applier]
+    resourceNames: [snug-applier, snug-recommender]
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -28,6 +28,13 @@ tests:
       - expr: count by (alertname, severity) (ALERTS{alertstate="firing", alertname="SnugWebhookNotMutating"})
         eval_time: 30m
         exp_samples: [{labels: '{alertname="SnugWebhookNotMutating", severity="critical"}', value: 1}]
+  - name: SnugCacheStale
+    interval: 1m
+    input_series: [{series: 'snug_stale_watches', values: 1x30}]
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing", alertname="SnugCacheStale"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="SnugCacheStale", severity="critical"}', value: 1}]
   - name: SnugCertificateNearExpiry
     interval: 1m
     input_series: [{series: 'snug_certificate_expiry_timestamp_seconds', values: 600000x30}]

@@ -55,8 +55,9 @@ fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, I
     let sizes = autoscalers::PodSizes {
         next_pod: &desired.next_pod.pod,
         new_pods_are_sized: desired.next_pod.is_sized.is_ok(),
-        resizes: pods.resizes(),
-        more_resizes_wait: pods.is_throttled(),
+        resizes: pods.first_resizes(),
+        throttled: pods.throttled_resizes(),
+        is_resizing: pods.is_resizing(),
     };
     let autoscalers = autoscalers::plan(workload, &resolved.settings, &sizes, now);
     let pods = pods.awaiting_hpa_targets(&autoscalers.awaiting_keda);

@@ -11,8 +11,9 @@ use crate::api::pod_records::{Boost, PodRecord};
 use crate::applier::backend::ApiWrite;
 use crate::fixtures::resized_by;
 
-/// The most writes of one kind to one object that the adversary gets to defeat, for one target.
-const MAX_DEFEATS: u32 = 30;
+/// The most writes of one kind to one object that the adversary gets to defeat, for one target. An HPA's target may
+/// take a few moves and then 24 tries to put back.
+const MAX_DEFEATS: u32 = 40;
 /// A Pod's annotations are written for each resize, for its refusal, for its end and for a boost.
 const MAX_RECORD_DEFEATS: u32 = 4 * MAX_DEFEATS;
 /// The most disruptions of a workload for one target. With up to four replicas, that is eight replacements, twelve
@@ -217,7 +218,13 @@ impl World {
             WriteKind::Sizing => {
                 let version = self.server.version;
                 self.edit(kind, &name, put_back(&["/status"]));
-                self.adversary.undone_sizings.extend((self.server.version != version).then_some(name));
+                if self.server.version != version {
+                    // The counts that snug stored are lost, so what bounds the rest is how often it saves them again.
+                    let counts = self.counts_of(&name);
+                    counts.defeats.retain(|(write, _), _| *write == WriteKind::Sizing);
+                    counts.disruptions = 0;
+                    self.adversary.undone_sizings.insert(name);
+                }
             }
         }
     }

@@ -32,6 +32,8 @@ pub struct Faults {
     pub is_throttling: AtomicBool,
     /// Notifying the waiters ends every open watch with 410.
     pub expiry: Notify,
+    /// While this is set, the proxy answers every new call for that resource with 500.
+    pub failing_resource: Mutex<Option<&'static str>>,
     calls: Mutex<Vec<Call>>,
 }
 
@@ -86,6 +88,9 @@ async fn relay(State(faults): State<Arc<Faults>>, request: Request) -> Response 
     if faults.is_throttling.load(Relaxed) {
         let body = failure(429, "TooManyRequests").to_string();
         return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")], body).into_response();
+    }
+    if faults.failing_resource.lock().is_some_and(|resource| request.uri().path().ends_with(resource)) {
+        return (StatusCode::INTERNAL_SERVER_ERROR, failure(500, "InternalError").to_string()).into_response();
     }
     let (mut head, body) = request.into_parts();
     head.headers.remove(header::HOST);

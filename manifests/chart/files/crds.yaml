@@ -1271,6 +1271,11 @@ spec:
                     description: The number of evictions in a row whose replacement came back off target.
                     format: int64
                     type: integer
+                  overruled:
+                    description: The resizes by hand that `snug apply` has overruled, each as a Pod's UID and the time of the resize.
+                    items:
+                      type: string
+                    type: array
                   patched:
                     description: True once the template has held this target.
                     type: boolean
@@ -1368,12 +1373,41 @@ spec:
                     nullable: true
                     properties:
                       at:
-                        description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                        description: The time of the last try.
                         format: date-time
                         type: string
                       count:
                         format: int64
                         type: integer
+                      goal:
+                        description: Identifies what the tries are for. Another goal starts the count afresh.
+                        type: string
+                      obstacle:
+                        description: Who or what was in the way of the last try.
+                        nullable: true
+                        type: string
+                    required:
+                    - at
+                    - count
+                    type: object
+                  replaced:
+                    description: How many Pods snug has replaced for this target. A rollout counts as every replica.
+                    nullable: true
+                    properties:
+                      at:
+                        description: The time of the last try.
+                        format: date-time
+                        type: string
+                      count:
+                        format: int64
+                        type: integer
+                      goal:
+                        description: Identifies what the tries are for. Another goal starts the count afresh.
+                        type: string
+                      obstacle:
+                        description: Who or what was in the way of the last try.
+                        nullable: true
+                        type: string
                     required:
                     - at
                     - count
@@ -1382,6 +1416,28 @@ spec:
                     description: The number of Pods that were already down when they were evicted for this target.
                     format: int64
                     type: integer
+                  setbacks:
+                    description: The disruptions in a row that were refused or had no effect.
+                    nullable: true
+                    properties:
+                      at:
+                        description: The time of the last try.
+                        format: date-time
+                        type: string
+                      count:
+                        format: int64
+                        type: integer
+                      goal:
+                        description: Identifies what the tries are for. Another goal starts the count afresh.
+                        type: string
+                      obstacle:
+                        description: Who or what was in the way of the last try.
+                        nullable: true
+                        type: string
+                    required:
+                    - at
+                    - count
+                    type: object
                   since:
                     description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
                     format: date-time
@@ -2980,6 +3036,12 @@ spec:
                     scaler:
                       description: The scaler's kind and name.
                       type: string
+                    to:
+                      description: The targets of the last move.
+                      items:
+                        format: int64
+                        type: integer
+                      type: array
                   required:
                   - at
                   - count

@@ -48,8 +48,7 @@ pub fn plan(workload: &IndexedWorkload<'_>, settings: &Settings, sizes: &PodSize
     if is_excluded && is_patched {
         return Autoscalers::default();
     }
-    let is_resizing = sizes.more_resizes_wait || !sizes.resizes.is_empty();
-    let follows = !is_excluded && (sizes.new_pods_are_sized || is_patched || is_resizing || is_off);
+    let follows = !is_excluded && (sizes.new_pods_are_sized || is_patched || sizes.is_resizing || is_off);
     let scalers = workload.own_scalers();
     let following = follows.then_some(Following { workload, settings, sizes, now });
     let Moves { writes, counts, outcome, recheck } = moves::plan(&scalers, following.as_ref());

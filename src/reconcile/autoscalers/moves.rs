@@ -24,10 +24,12 @@ use crate::settings::Settings;
 pub struct PodSizes<'a> {
     pub next_pod: &'a Pod,
     pub new_pods_are_sized: bool,
-    /// The resizes that this reconcile sends.
+    /// The resizes that this reconcile sends, other than retries.
     pub resizes: Vec<(&'a RunningPod, &'a Sizes)>,
-    /// Whether further resizes are waiting for the limiter.
-    pub more_resizes_wait: bool,
+    /// The same for those that wait for the limiter.
+    pub throttled: Vec<(&'a RunningPod, &'a Sizes)>,
+    /// Whether any resize is sent or waits.
+    pub is_resizing: bool,
 }
 
 /// A workload whose scalers' targets follow its Pods.
@@ -109,11 +111,19 @@ impl Following<'_> {
         let is_moved = scaler.metrics.iter().zip(originals).any(|(metric, &original)| metric.percent != original);
         let is_off = self.workload.switched_off().is_some();
         let may_move = (preserves_scale_point(self.settings) && scaler.owner.is_none() && !is_off) || is_moved;
-        (may_move && !self.settings.hpa.ignore).then(|| targets_for(scaler, originals, &self.pods(), self.settings))
+        if !may_move || self.settings.hpa.ignore {
+            return None;
+        }
+        let ahead_of = |resizes: &[_]| targets_for(scaler, originals, &self.pods(resizes), self.settings);
+        let PodSizes { resizes, throttled, .. } = self.sizes;
+        let (least, most) = (ahead_of(resizes), ahead_of(&[&resizes[..], throttled].concat()));
+        // A target that has gone ahead of a resize stays there while that waits for the limiter.
+        let each = scaler.metrics.iter().zip(least).zip(most);
+        Some(each.map(|((metric, least), most)| metric.percent.min(most).max(least)).collect())
     }
 
     /// Lists the Pods that the HPA goes by, or the next Pod if there are none.
-    fn pods(&self) -> Vec<PodChange> {
+    fn pods(&self, resizes: &[(&RunningPod, &Sizes)]) -> Vec<PodChange> {
         let mut pods: Vec<_> =
             self.workload.pods().into_iter().map(|own| own.pod).filter(|pod| !pod.terminating).collect();
         if pods.is_empty() {
@@ -124,7 +134,7 @@ impl Following<'_> {
             pods.retain(|pod| pod.ready);
         }
         let each = pods.into_iter().map(|pod| {
-            let resizes = self.sizes.resizes.iter().filter(|(resized, _)| resized.uid == pod.uid);
+            let resizes = resizes.iter().filter(|(resized, _)| resized.uid == pod.uid);
             let current = resizes.map(|(_, to)| pod.spec.with_sizes(to)).chain([pod.spec.clone()]).collect();
             PodChange { original: as_created(pod, self.workload.object), current }
         });
@@ -155,7 +165,7 @@ impl Following<'_> {
         let restated = || Some(ScalerMoves { to: to.into(), ..last.clone() });
         match to {
             // A move is planned only together with its resizes, so it is not dropped while those wait for the limiter.
-            _ if last.count > MAX_MOVES || (to == present && self.sizes.more_resizes_wait) => Some(last.clone()),
+            _ if last.count > MAX_MOVES || (to == present && !self.sizes.throttled.is_empty()) => Some(last.clone()),
             _ if to == from => None,
             _ if to == present => restated(),
             _ if leaves_original && is_awaited && last.resource_version == scaler.resource_version => restated(),

@@ -20,13 +20,18 @@ const NEIGHBOUR_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 /// The same for any Pod, where `largestNode` says that nodes are added on demand.
 const NEW_NODE_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
+/// How often an increase is backed out for one Pod that goes on waiting, which backing out evidently does not help.
+const MAX_STRIKES: u32 = 8;
 
 /// Brings the record of increases that are backed out up to date. `snug apply` ends them all.
 pub fn update(analysis: &mut Analysis<'_>) {
     let Analysis { workload, is_applied, now, .. } = *analysis;
-    analysis.record.no_room.retain(|record| now < later_by(record.until.0, STRIKE_RETENTION));
+    let expiry = |record: &NoRoom| Some(later_by(record.until.0, STRIKE_RETENTION)).filter(|&expiry| now < expiry);
+    analysis.record.no_room.retain(|record| {
+        expiry(record).is_some() || workload.nodes().occupancy.waiting().any(|pod| has_given_up_on(record, pod))
+    });
     for record in &mut analysis.record.no_room {
-        analysis.recheck = earliest(analysis.recheck, Some(later_by(record.until.0, STRIKE_RETENTION)));
+        analysis.recheck = earliest(analysis.recheck, expiry(record));
         if is_applied {
             record.until = record.until.clone().min(stored(now));
         }
@@ -90,6 +95,9 @@ fn check_crowding(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resou
     let Some(node) = pod.node.as_ref().filter(|_| is_running).and_then(|name| nodes.all().get(name)) else { return };
     for waiting in nodes.occupancy.waiting() {
         if in_force(analysis, resource).is_some_and(|record| record.nodes.contains(&node.name))
+            || analysis.record.no_room.iter().any(|record| {
+                record.resource == resource && record.until.0 <= analysis.now && has_given_up_on(record, waiting)
+            })
             || nodes.occupancy.has_room_for(node, resource, waiting.requests, Amounts::default())
             || nodes.occupancy.is_crowded_out(node, waiting).then(|| nodes.node_to_clear(waiting)).flatten()
                 != Some(node)
@@ -106,6 +114,10 @@ fn check_crowding(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resou
             back_out(analysis, resource, cause, Some(&node.name));
         }
     }
+}
+
+fn has_given_up_on(record: &NoRoom, pod: &WaitingPod) -> bool {
+    record.strikes >= MAX_STRIKES && pod.since < record.at.0
 }
 
 fn has_waited(analysis: &mut Analysis<'_>, pod: &WaitingPod, timeout: SignedDuration) -> bool {

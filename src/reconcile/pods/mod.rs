@@ -168,6 +168,7 @@ fn require_usage(pods: &[PodPlan<'_>], inputs: &Inputs) -> Result<(), InputReque
 fn throttle_resizes(plan: &mut PodsPlan<'_>, tokens: usize) {
     for pod in plan.pods.iter_mut().filter(|pod| pod.resizes_to().is_some()).skip(tokens) {
         plan.is_throttled = true;
+        plan.throttled.extend(pod.first_resize().map(|to| (pod.pod, to.clone())));
         *pod = PodPlan::new(pod.pod, PodState::Throttled);
     }
 }
@@ -189,14 +190,19 @@ impl<'a> Pods<'a> {
         }
     }
 
-    /// Lists the resizes that this reconcile sends.
-    pub fn resizes(&self) -> Vec<(&'a RunningPod, &Sizes)> {
+    /// The resizes that are not retries. An HPA's target goes ahead of no others, or it would swing with each one.
+    pub fn first_resizes(&self) -> Vec<(&'a RunningPod, &Sizes)> {
         let pods = self.plan().into_iter().flat_map(|plan| &plan.pods);
-        pods.filter_map(|plan| Some((plan.pod, plan.resizes_to()?))).collect()
+        pods.filter_map(|plan| Some((plan.pod, plan.first_resize()?))).collect()
     }
 
-    pub fn is_throttled(&self) -> bool {
-        self.plan().is_some_and(|plan| plan.is_throttled)
+    /// The same for the resizes that wait for the limiter.
+    pub fn throttled_resizes(&self) -> Vec<(&'a RunningPod, &Sizes)> {
+        self.plan().into_iter().flat_map(|plan| &plan.throttled).map(|(pod, to)| (*pod, to)).collect()
+    }
+
+    pub fn is_resizing(&self) -> bool {
+        self.plan().is_some_and(|plan| plan.is_throttled || plan.pods.iter().any(|pod| pod.resizes_to().is_some()))
     }
 
     /// Holds back the resizes of the Pods with these UIDs, each until the HPA named beside it has its new target.

@@ -20,6 +20,8 @@ pub struct PodsPlan<'a> {
     pub disrupts: bool,
     /// Whether a Pod is waiting for the limiter for resizes.
     pub is_throttled: bool,
+    /// The resizes that wait for the limiter, unless they are retries.
+    pub throttled: Vec<(&'a RunningPod, Sizes)>,
     /// When to reconcile again even if nothing changes.
     pub recheck: Option<Timestamp>,
 }
@@ -109,7 +111,16 @@ impl Blocker {
 
 impl<'a> PodsPlan<'a> {
     pub(super) fn new(pods: Vec<PodPlan<'a>>, delivery: Delivery, shortfall: Option<Shortfall>) -> Self {
-        Self { pods, delivery, disruption: None, shortfall, disrupts: false, is_throttled: false, recheck: None }
+        Self {
+            pods,
+            delivery,
+            disruption: None,
+            shortfall,
+            disrupts: false,
+            is_throttled: false,
+            throttled: Vec::new(),
+            recheck: None,
+        }
     }
 
     pub fn off_target(&self) -> impl Iterator<Item = &PodPlan<'a>> {
@@ -161,6 +172,11 @@ impl<'a> PodPlan<'a> {
             Some(Step::Resize { attempt, .. }) => Some(&attempt.to),
             _ => None,
         }
+    }
+
+    pub fn first_resize(&self) -> Option<&Sizes> {
+        let is_retry = matches!(&self.step, Some(Step::Resize { originals, .. }) if originals.tries.is_some());
+        self.resizes_to().filter(|_| !is_retry)
     }
 
     pub(super) fn with_step(self, step: Step) -> Self {

@@ -11,6 +11,11 @@ use crate::support::stand_in::{StandIn, serve};
 
 /// Starts a webhook that applies one JSON Patch operation to new Pods in one namespace, until the result is dropped.
 pub fn start(scope: &Scope, operation: Value, reinvocation: &str) -> StandIn {
+    start_for(scope, "{resources: [pods], operations: [CREATE]}", operation, reinvocation)
+}
+
+/// The same, for the calls that `rule` names.
+pub fn start_for(scope: &Scope, rule: &str, operation: Value, reinvocation: &str) -> StandIn {
     let inject = async move |body: String| {
         let review: Value = serde_json::from_str(&body).unwrap();
         let patch = BASE64_STANDARD.encode(json!([operation]).to_string());
@@ -24,11 +29,11 @@ pub fn start(scope: &Scope, operation: Value, reinvocation: &str) -> StandIn {
     let webhook = json!({
         "name": "injector.example.com",
         "reinvocationPolicy": reinvocation,
+        "rules": [merged(json!({"apiGroups": [""], "apiVersions": ["v1"]}), rule)],
         "clientConfig": {"url": format!("https://127.0.0.1:{}/", server.port), "caBundle": BASE64_STANDARD.encode(&server.certificate)},
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scope.0}},
     });
-    let fixed = "{admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Ignore,
-        rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}";
+    let fixed = "{admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Ignore}";
     CLUSTER.apply(json!({"kind": "MutatingWebhookConfiguration", "metadata": {"name": "z-injector"}, "webhooks": [merged(webhook, fixed)]}));
     server
 }

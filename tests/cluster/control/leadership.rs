@@ -48,3 +48,20 @@ fn a_new_leader_finishes_the_resize_of_one_that_froze() {
     assert_eq!(scope.events("Resizing").len(), 1);
     assert_eq!(scope.get("Sizing", "deployment-web")["status"]["changes"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_recommender_of_its_own_and_one_in_a_process_with_every_role_never_lead_together() {
+    let home = Scope::create("two-recommenders-snug", false);
+    let holder = |role: &str| home.get("Lease", &format!("snug-{role}"))["spec"]["holderIdentity"].clone();
+    let mut split = Snug::spawn(&home.0, free_port(), &["--roles", "recommender"]);
+    await_eq(|| split.metric("snug_leader"), 1);
+    let first = holder("recommender");
+    let whole = Snug::start(&home.0, &[]);
+    await_eq(|| whole.metric("snug_leader"), 1);
+    assert_eq!(holder("recommender"), first);
+    assert_ne!(holder("applier"), first);
+
+    split.signal("TERM");
+    assert!(split.child.wait().unwrap().success());
+    await_eq(|| holder("recommender"), holder("applier"));
+}

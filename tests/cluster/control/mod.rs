@@ -2,6 +2,7 @@
 
 mod admission;
 mod applier;
+mod bounds;
 mod certificates;
 mod commands;
 mod disruptions;
@@ -16,6 +17,7 @@ pub mod injector;
 mod leadership;
 mod mcp;
 mod monitoring;
+mod off;
 mod policies;
 mod recommender;
 mod reliability;
@@ -23,6 +25,7 @@ mod server;
 mod sources;
 mod switches;
 mod tenants;
+mod unknown;
 mod upgrade;
 mod upgrade_surface;
 mod validity;

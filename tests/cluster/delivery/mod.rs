@@ -30,10 +30,12 @@ use crate::support::manifests::{annotated, container, merged, policy, recommenda
 use crate::support::{await_eq, await_true};
 use crate::{name, uids};
 
-/// The shared release. `largestNode` lets a target exceed the one real node, so that its kubelet refuses the resize.
+/// The shared release, whose roles are split so that each has only its own view and permissions. `largestNode` lets a
+/// target exceed the one real node, so that its kubelet refuses the resize.
 static RELEASE: LazyLock<Release> = LazyLock::new(|| {
     let values = [
         "replicas=1",
+        "splitRoles=true",
         "kubeletInsecureTLS=true",
         "settings.limiterQuotaPerWindow=300",
         "settings.largestNode.cpu=4000",

@@ -2,6 +2,7 @@ use super::{CHART, HOME, Release, Tenant, load_image};
 use crate::steady::assert_no_pod_is_missed;
 use crate::support::api::{CLUSTER, Scope};
 use crate::support::manifests::{recommendation, workload};
+use crate::support::process::SNUG;
 use crate::support::{await_eq, await_true, run};
 use crate::{ca_bundle, cpu};
 
@@ -13,7 +14,7 @@ fn certificates_served() -> usize {
 }
 
 #[test]
-fn no_pod_is_missed_through_an_upgrade_and_a_rotation() {
+fn no_pod_is_missed_through_an_upgrade_and_a_rotation_and_off_outlasts_an_upgrade() {
     let directory = tempfile::tempdir().unwrap();
     let older = directory.path().join("chart").to_str().unwrap().to_owned();
     run("cp", &["-r", CHART, &older]);
@@ -33,6 +34,16 @@ fn no_pod_is_missed_through_an_upgrade_and_a_rotation() {
         // Only a new connection checks a certificate, and replacing the Pods forces some.
         release.upgrade(CHART, &[]);
     });
+
+    let tenant = Tenant::create("still-off");
+    run(SNUG, &["off"]);
+    release.upgrade(CHART, &["settings.enableWorkloadAutoscaler=true", "podAnnotations.release=last"]);
+    tenant.0.apply(recommendation("Deployment", "web", "cpu: 50m"));
+    tenant.0.apply(workload("Deployment", "web"));
+    tenant.0.await_state("deployment-web", "SwitchedOff");
+    assert_eq!(cpu(&tenant.await_running("web")), "100m");
+    run(SNUG, &["on"]);
+    tenant.0.await_state("deployment-web", "AtTarget");
 }
 
 #[test]

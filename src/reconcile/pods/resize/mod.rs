@@ -202,7 +202,13 @@ fn deadline(sent: Timestamp, progress: &Progress, timeout: SignedDuration) -> Ti
 fn confirmed(mut record: Originals, attempt: &Attempt, pod: &RunningPod) -> Originals {
     if attempt.from.iter().any(|(name, from)| attempt.to.get(name).is_some_and(|to| raises_memory_limit(from, to))) {
         let ran_through = attempt.restarts == Some(pod.restarts()) && pod.down().is_none();
-        record.enforced = (!ran_through).then(|| record.enforced.take().unwrap_or_else(|| attempt.from.clone()));
+        let mut lowest = attempt.from.clone();
+        for (name, earlier) in record.enforced.take().into_iter().flatten() {
+            if lowest.get(&name).is_none_or(|from| !raises_memory_limit(from, &earlier)) {
+                lowest.insert(name, earlier);
+            }
+        }
+        record.enforced = (!ran_through).then_some(lowest);
     }
     record
 }

@@ -1,0 +1,82 @@
+//! Tests snug beside someone who changes, undoes or crowds out its writes.
+
+use serde_json::{Value, json};
+
+use super::{injector, set_cluster_settings, set_up, with_kubelet};
+use crate::support::api::Scope;
+use crate::support::manifests::{merged, recommendation, workload};
+use crate::support::{await_eq, await_true, run};
+use crate::{cpu, name};
+
+fn ready_message(scope: &Scope) -> String {
+    let conditions = scope.get("Sizing", "deployment-web")["status"]["conditions"].clone();
+    let ready = conditions.as_array().into_iter().flatten().find(|condition| condition["type"] == "Ready");
+    ready.and_then(|ready| ready["message"].as_str()).unwrap_or_default().into()
+}
+
+fn resize_as(manager: &str, scope: &Scope, pod: &Value, cpu: &str) {
+    let patch = json!({"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]}}).to_string();
+    let flags = ["--subresource=resize", "--field-manager", manager, "--patch", &patch];
+    run("kubectl", &[&["patch", "pod", name(pod), "--namespace", &scope.0], &flags[..]].concat());
+}
+
+#[test]
+fn a_webhook_that_pins_resizes_gets_few_of_them_and_is_named() {
+    let (scope, snug) = set_up("pinned");
+    let pin = json!({"op": "replace", "path": "/spec/containers/0/resources/requests/cpu", "value": "100m"});
+    let _webhook = injector::start_for(&scope, "{resources: [pods/resize], operations: [UPDATE]}", pin, "Never");
+    scope.apply(workload("Deployment", "web"));
+    with_kubelet(&scope, || {
+        let pod = scope.await_ready_pods(1).remove(0);
+        scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+        let record = || scope.get("Pod", name(&pod))["metadata"]["annotations"]["snug.dev/original-resources"].clone();
+        await_true(|| record().as_str().is_some_and(|record| record.contains(r#""count":2"#)));
+        scope.await_state("deployment-web", "Overwritten");
+        assert!(ready_message(&scope).contains("admission webhook on pods/resize"));
+        assert_eq!(snug.metric(r#"snug_resizes_total{result="sent"}"#), 3);
+    });
+}
+
+#[test]
+fn a_persons_resize_is_kept_until_apply_and_a_controllers_undoing_is_named() {
+    let (scope, _snug) = set_up("by-hand");
+    scope.apply(workload("Deployment", "web"));
+    with_kubelet(&scope, || {
+        let pod = scope.await_ready_pods(1).remove(0);
+        let request = || cpu(&scope.get("Pod", name(&pod)));
+        scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+        scope.await_event("Resized");
+
+        resize_as("kubectl-patch", &scope, &pod, "2");
+        scope.await_state("deployment-web", "ResizedByHand");
+        scope.await_event("ResizedByHand");
+        assert_eq!(request(), "2");
+        scope.assert_snug("apply deployment/web --wait", 0, "");
+        assert_eq!(request(), "250m");
+
+        resize_as("enforcer", &scope, &pod, "100m");
+        scope.await_state("deployment-web", "Overwritten");
+        assert!(ready_message(&scope).contains("enforcer has undone its resize"));
+        assert_eq!(request(), "100m");
+    });
+}
+
+#[test]
+fn a_restore_does_not_wait_behind_routine_resizes() {
+    let (scope, _snug) = set_up("rationed");
+    scope.apply(workload("Deployment", "web"));
+    scope.apply(merged(workload("Deployment", "busy"), "spec: {replicas: 3}"));
+    with_kubelet(&scope, || {
+        scope.await_ready_pods(4);
+        scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+        scope.await_event("Resized");
+        set_cluster_settings(
+            &scope,
+            "{resizeLimiterQuotaPerWindow: 1, resizeLimiterWindowSeconds: 3600, resizeLimiterBurst: 1}",
+        );
+        scope.apply(recommendation("Deployment", "busy", "cpu: 250m"));
+        scope.await_state("deployment-busy", "RateLimited");
+        scope.assert_snug("restore deployment/web --wait --timeout 60s", 0, "Restored");
+        await_eq(|| scope.reason("Sizing", "deployment-busy", "Ready"), "RateLimited");
+    });
+}

@@ -1,0 +1,96 @@
+//! `snug off` and `snug on`, and the commands that act on every namespace.
+
+use serde_json::{Value, json};
+
+use super::{set_up, with_kubelet};
+use crate::support::api::{CLUSTER, Scope};
+use crate::support::console::Console;
+use crate::support::manifests::{annotated, merged, pod_of, recommendation, workload};
+use crate::support::process::SNUG;
+use crate::support::{await_eq, run};
+use crate::{cpu, name};
+
+fn annotations(scope: &Scope) -> Vec<Value> {
+    scope.list("Deployment").iter().map(|deployment| deployment["metadata"]["annotations"].clone()).collect()
+}
+
+fn await_cpu(scope: &Scope, app: &str, expected: &str) {
+    await_eq(|| cpu(&scope.await_pod(app)), expected);
+}
+
+/// Removes what earlier tests have left, which a command for every namespace would wait for.
+fn disable_other_namespaces() {
+    for namespace in CLUSTER.list("Namespace") {
+        CLUSTER.patch("Namespace", name(&namespace), json!({"metadata": {"labels": {"snug.dev/enabled": null}}}));
+    }
+}
+
+#[test]
+fn off_restores_every_pod_and_hpa_and_on_brings_back_the_state_before() {
+    disable_other_namespaces();
+    let ((scope, _snug), home) = (set_up("off"), Scope("off-snug".into()));
+    let hpa_target = || {
+        let hpa = scope.get("HorizontalPodAutoscaler", "scaled");
+        hpa["spec"]["metrics"][0]["resource"]["target"]["averageUtilization"].clone()
+    };
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "scaled"});
+    let hpa = json!({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "scaled"}, "spec": {"scaleTargetRef": target, "maxReplicas": 1}});
+    scope.apply(hpa);
+    scope.apply(annotated(workload("Deployment", "scaled"), "hpa.preserve-horizontal-scale-point: 'true'"));
+    scope.apply(workload("Deployment", "paused"));
+    scope.apply(merged(workload("Deployment", "pending"), "spec: {template: {spec: {nodeSelector: {no: node}}}}"));
+    with_kubelet(&scope, || {
+        scope.await_ready_pods(2);
+        for app in ["scaled", "paused", "pending"] {
+            scope.apply(recommendation("Deployment", app, "cpu: 200m"));
+        }
+        ["scaled", "paused"].iter().for_each(|app| scope.await_state(&format!("deployment-{app}"), "AtTarget"));
+        await_eq(hpa_target, 40);
+        scope.assert_snug("pause deployment/paused --wait", 0, "paused");
+        let before = annotations(&scope);
+
+        home.assert_snug("off", 0, "snug is off since 20");
+        scope.await_state("deployment-scaled", "SwitchedOff");
+        scope.apply(recommendation("ReplicaSet", "later", "cpu: 200m"));
+        let later = scope.apply(merged(workload("ReplicaSet", "later"), "spec: {replicas: 0}"));
+        scope.await_state("replicaset-later", "SwitchedOff");
+        let new_pod = || cpu(&scope.create_pod(&pod_of(&later), true).unwrap());
+        assert_eq!(
+            (new_pod(), cpu(&scope.await_pod("scaled")), hpa_target()),
+            ("100m".into(), "200m".into(), 40.into())
+        );
+        scope.assert_snug("status", 0, ", by admin");
+        assert!(home.snug("doctor").1.contains("snug is off since"));
+        assert!(Console::start(&[]).fetch("/", &[]).1.contains("snug is off since"));
+        scope.assert_snug("off", 2, "the switch is for the whole cluster");
+
+        let said: Value = serde_json::from_str(&home.snug("off --restore --wait --timeout 30s -o json").1).unwrap();
+        let ours = said["workloads"].as_array().unwrap().iter().filter(|outcome| outcome["namespace"] == "off");
+        assert_eq!(ours.map(|outcome| &outcome["done"]).collect::<Vec<_>>(), [true; 4], "{said}");
+        assert!(scope.list("Pod").iter().all(|pod| cpu(pod) == "100m"));
+        assert_eq!((hpa_target(), annotations(&scope)), (80.into(), before.clone()));
+
+        home.assert_snug("on", 0, "snug is on");
+        await_cpu(&scope, "scaled", "200m");
+        await_eq(hpa_target, 40);
+        scope.await_state("deployment-paused", "Paused");
+        assert_eq!((new_pod(), annotations(&scope)), ("200m".into(), before));
+    });
+}
+
+#[test]
+fn resuming_every_namespace_keeps_the_opt_outs_that_owners_made() {
+    disable_other_namespaces();
+    let (scope, _snug) = set_up("opted-out");
+    let idle = |name| merged(workload("Deployment", name), "spec: {replicas: 0}");
+    scope.apply(annotated(idle("in-git"), "paused: 'true'"));
+    ["by-command", "web"].into_iter().for_each(|name| _ = scope.apply(idle(name)));
+    await_eq(|| scope.list("Sizing").len(), 3);
+    scope.assert_snug("pause deployment/by-command --wait", 0, "paused");
+    let before = annotations(&scope);
+
+    run(SNUG, &["pause", "-A", "--all"]);
+    scope.await_state("deployment-web", "Paused");
+    run(SNUG, &["resume", "-A", "--all"]);
+    assert_eq!(annotations(&scope), before);
+}
