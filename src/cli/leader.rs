@@ -78,11 +78,11 @@ impl Leader {
         let mut sweeping = JoinSet::from_iter([self.pressure_watch().run()]);
         sweeping.spawn(watch_limits(self.store.clone(), self.kubelets.clone(), self.prometheus.clone()));
         let signals = SignalWatch { store: &self.store, prometheus: self.prometheus.as_deref() };
-        tokio::join!(applier.lead(term), sweeping.join_all(), signals.run());
+        tokio::join!(Box::pin(applier.lead(term)), sweeping.join_all(), signals.run());
     }
 
     async fn recommend(&self, recommender: &Arc<Recommender>, term: Arc<Term>, stop: &CancellationToken) {
-        let mut tasks = JoinSet::from_iter([recommender.clone().lead(term, stop.clone())]);
+        let mut tasks = JoinSet::from_iter([Box::pin(recommender.clone().lead(term, stop.clone()))]);
         if self.applier.is_none() {
             tasks.spawn(self.pressure_watch().run());
         }

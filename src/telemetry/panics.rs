@@ -9,6 +9,7 @@ pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
-pub async fn contain_async<T>(work: impl Future<Output = T>) -> Option<T> {
-    AssertUnwindSafe(work).catch_unwind().await.ok()
+/// Boxes the work, because these futures are large enough for their copies to overflow an unoptimised build's stack.
+pub fn contain_async<T>(work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+    AssertUnwindSafe(Box::pin(work)).catch_unwind().map(Result::ok)
 }
