@@ -244,6 +244,11 @@ pub struct Change {
 }
 
 impl Sizing {
+    /// Whether the workload was deleted with `--cascade=orphan`, which leaves a Sizing that nothing updates.
+    pub fn is_orphan(&self) -> bool {
+        self.metadata.owner_references.as_ref().is_none_or(Vec::is_empty)
+    }
+
     pub fn id(&self) -> WorkloadId {
         WorkloadId {
             namespace: self.metadata.namespace.clone().unwrap_or_default(),

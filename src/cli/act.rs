@@ -98,6 +98,7 @@ async fn send_to_all(inspector: &Inspector, request: &UserRequest) -> anyhow::Re
     let client = &inspector.client;
     let mut all = sizings::list(client, inspector.scope.as_deref(), None).await?;
     let index = if request.is_a_restore() { Some(pods_and_scalers(inspector).await?) } else { None };
+    all.retain(|sizing| !sizing.is_orphan());
     all.retain(|sizing| {
         let workload = index.as_ref().and_then(|index| index.workload(&sizing.id()));
         sizing.status.as_ref().is_some_and(|status| request.concerns(status))

@@ -35,7 +35,11 @@ pub async fn off(args: &OffArgs, connection: &Connection, output: Option<Output>
     if wait {
         let request = &UserRequest::Off { restore: off.restore };
         let all = sizings::list(&inspector.client, None, None).await?;
-        outcomes.extend(all.iter().map(|sizing| RequestOutcome { id: sizing.id(), progress: RequestProgress::Unseen }));
+        outcomes.extend(
+            all.iter()
+                .filter(|sizing| !sizing.is_orphan())
+                .map(|sizing| RequestOutcome { id: sizing.id(), progress: RequestProgress::Unseen }),
+        );
         let timeout = timeout.unsigned_abs();
         Wait { inspector, request, target: None, to_the_end: true, timeout }.follow(&mut outcomes).await?;
         if request.is_a_restore() {

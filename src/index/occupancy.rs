@@ -60,6 +60,14 @@ impl Occupancy {
             && pod.placement.allows_now(node)
     }
 
+    /// Whether the Pod's own node would take it again at `requests`, once snug's increases there had been backed out.
+    pub fn has_room_without_increases(&self, node: &Node, pod: &RunningPod, requests: Amounts) -> bool {
+        let (increases, held) = (self.requested(node).increases, pod.spec.footprint());
+        let freed =
+            |resource: Resource| held.or_zero(resource.request()) - pod.increase[resource] + increases[resource];
+        self.has_room(node, requests, Amounts::from_fn(|resource| Some(freed(resource))))
+    }
+
     pub fn waiting(&self) -> impl Iterator<Item = &WaitingPod> {
         self.waiting.values()
     }

@@ -82,11 +82,14 @@ impl NextTry {
 /// Identifies what a workload's Pods are being brought to. That changes with its target, at `snug apply`, and whenever
 /// snug gives way, so that what was given up earlier never holds relief back.
 pub fn goal(delivery: Option<&Delivery>, guard: Option<&Guard>) -> String {
+    format!("{}@{}", delivery.map_or("", |delivery| &delivery.target), goal_since(delivery, guard).as_second())
+}
+
+pub fn goal_since(delivery: Option<&Delivery>, guard: Option<&Guard>) -> Timestamp {
     let reliefs = guard.into_iter().flat_map(|guard| {
         guard.floors.iter().map(|floor| floor.at.0).chain(guard.no_room.iter().map(|record| record.at.0))
     });
-    let latest = reliefs.chain(delivery.map(|delivery| delivery.since.0)).max().unwrap_or_default();
-    format!("{}@{}", delivery.map_or("", |delivery| &delivery.target), latest.as_second())
+    reliefs.chain(delivery.map(|delivery| delivery.since.0)).max().unwrap_or_default()
 }
 
 /// Counts one more try.

@@ -21,19 +21,27 @@ pub struct SwitchedOff {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ConfigMap {
+    metadata: Metadata,
     data: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    creation_timestamp: Option<Timestamp>,
 }
 
 impl SwitchedOff {
     /// Whatever cannot be read of the ConfigMap is left unset, and snug is off all the same.
     pub fn read(json: &str) -> Self {
-        let mut data = serde_json::from_str::<ConfigMap>(json).unwrap_or_default().data;
+        let ConfigMap { metadata, mut data } = serde_json::from_str(json).unwrap_or_default();
         let restore = match data.get("restore").map(String::as_str) {
             Some("true") => Some(Restore::ByItsMethod),
             Some("replace") => Some(Restore::Replace),
             _ => None,
         };
-        Self { since: data.get("since").and_then(|time| time.parse().ok()), by: data.remove("by"), restore }
+        let since = data.get("since").and_then(|time| time.parse().ok()).or(metadata.creation_timestamp);
+        Self { since, by: data.remove("by"), restore }
     }
 
     pub fn to_data(&self) -> BTreeMap<String, String> {

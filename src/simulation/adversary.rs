@@ -11,11 +11,11 @@ use crate::api::pod_records::{Boost, PodRecord};
 use crate::applier::backend::ApiWrite;
 use crate::fixtures::resized_by;
 
-/// The most writes of one kind to one object that the adversary gets to defeat, for one target. An HPA's target may
-/// take a few moves and then 24 tries to put back.
-const MAX_DEFEATS: u32 = 40;
+/// The most writes of one kind to one object that the adversary gets to defeat, for one target. A Sizing is saved
+/// before and after each of 24 refused disruptions.
+const MAX_DEFEATS: u32 = 50;
 /// A Pod's annotations are written for each resize, for its refusal, for its end and for a boost.
-const MAX_RECORD_DEFEATS: u32 = 4 * MAX_DEFEATS;
+const MAX_RECORD_DEFEATS: u32 = 3 * MAX_DEFEATS;
 /// The most disruptions of a workload for one target. With up to four replicas, that is eight replacements, twelve
 /// rescues and a few patches.
 const MAX_DISRUPTIONS: u32 = 24;
@@ -235,6 +235,8 @@ impl World {
         if from == to || self.server.why_not_resizable(&from, &to).is_some() {
             return;
         }
+        // An HPA's target follows the Pods, so it has a new goal now.
+        self.counts_of(name).defeats.retain(|(write, _), _| *write != WriteKind::Scaler);
         // The resize may restart the container.
         self.note_symptom(name);
         // Not every resize leaves its manager's name where snug looks.

@@ -1,7 +1,7 @@
 //! Compares a workload's own objects with its baseline, so that a restore never rests on snug's word alone.
 
 use crate::api::keys::MANAGER;
-use crate::index::{Index, IndexedWorkload, ObjectKey, originals};
+use crate::index::{Index, IndexedWorkload, ObjectKey, OwnPod, originals};
 use crate::model::pod::Pod;
 use crate::model::resources::describe_changes;
 use crate::model::running::RunningPod;
@@ -9,18 +9,22 @@ use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
 
 /// Names the first thing of the workload that is not back at its owner's values.
 pub fn leftover(workload: &IndexedWorkload<'_>) -> Option<String> {
+    let of_pods = |own: &OwnPod<'_>| of_pod(own.pod, &originals::as_created(own.pod, workload.object));
+    of_template_or_scalers(workload).or_else(|| workload.pods().iter().find_map(of_pods))
+}
+
+fn of_template_or_scalers(workload: &IndexedWorkload<'_>) -> Option<String> {
     let object = workload.object;
     let of_template = (object.record.is_some() || object.ownership.iter().any(|claim| claim.manager == MANAGER))
         .then(|| "its template is still patched".into());
-    let of_pods = || workload.pods().iter().find_map(|own| of_pod(own.pod, &originals::as_created(own.pod, object)));
     let of_scalers = || {
         let moved = workload.own_scalers().into_iter().find(|scaler| scaler.record.is_some() || scaler.is_managed)?;
         Some(format!("the target of {moved} is still snug's"))
     };
-    of_template.or_else(of_pods).or_else(of_scalers)
+    of_template.or_else(of_scalers)
 }
 
-/// Lists the Pods that snug has changed and that it keeps no Sizing for, so that nothing brings them back.
+/// Lists what snug has changed and keeps no Sizing for, so that nothing brings it back.
 pub fn strays(index: &Index) -> Vec<(WorkloadId, String)> {
     let each = index.namespaces().flat_map(|namespace| namespace.pods().map(|pod| (&namespace.name, pod)));
     let strays = each.filter_map(|(namespace, pod)| {
@@ -35,7 +39,11 @@ pub fn strays(index: &Index) -> Vec<(WorkloadId, String)> {
             format!("{leftover}; it has no Sizing, so delete it"),
         ))
     });
-    strays.collect()
+    let workloads = index.workloads().filter(|workload| workload.status().is_none()).filter_map(|workload| {
+        let leftover = of_template_or_scalers(&workload)?;
+        Some((workload.id(), format!("{leftover}; it has no Sizing, so label its namespace and restore again")))
+    });
+    workloads.chain(strays).collect()
 }
 
 fn of_pod(pod: &RunningPod, baseline: &Pod) -> Option<String> {

@@ -261,6 +261,17 @@ fn a_boost_ends_when_both_gates_have_passed_or_at_its_maximum() {
 }
 
 #[test]
+fn a_boosted_pod_that_no_node_has_room_for_gives_its_boost_up() {
+    let mut life = Life::new("");
+    let message = "0/1 nodes are available: 1 Insufficient cpu.";
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message, "lastTransitionTime": NOW});
+    life.edit(json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [condition]}}));
+    assert_eq!(life.settle(), ("150m".into(), Some(120)));
+    life.cluster.wait("2m");
+    assert_eq!(life.settle().0, "50m");
+}
+
+#[test]
 fn a_boost_ends_at_the_current_target_and_with_no_workload_at_its_own_record() {
     type Change = fn(&mut Cluster);
     let cases: [(Change, &str); 5] = [

@@ -25,6 +25,7 @@ pub struct Context<'a> {
     pub hold: Option<&'a Hold>,
     /// Identifies what Pods are being brought to, for the counts of tries.
     pub goal: &'a str,
+    pub goal_since: Timestamp,
     pub inputs: &'a Inputs,
 }
 

@@ -125,6 +125,9 @@ pub fn claim_in_the_way_of_a_surge<'a>(context: &Context<'a>) -> Option<&'a Stri
     if context.must_surge() { context.workload.exclusive_claim() } else { None }
 }
 
+/// The most pre-checks that one reconcile asks for.
+const MAX_PRECHECKS: usize = 3;
+
 /// The last gate, and the only one that takes calls: the limiter, the webhook and any PodDisruptionBudget. The outer
 /// error asks the applier to make those calls. A disruption that passes has to be made, since it spends a token.
 pub fn precheck(
@@ -132,7 +135,10 @@ pub fn precheck(
     plan: &mut PodsPlan<'_>,
     pod: Option<&PodRef>,
 ) -> Result<Result<(), Wait>, InputRequest> {
-    let known = context.inputs.prechecks.iter().find(|precheck| precheck.pod.as_ref() == pod);
+    let made = &context.inputs.prechecks;
+    // A workload's Pods share their budget, so once a few have been refused, the last speaks for the rest.
+    let for_the_rest = made.get(MAX_PRECHECKS - 1).filter(|last| last.outcome.is_err());
+    let known = made.iter().find(|precheck| precheck.pod.as_ref() == pod).or(for_the_rest);
     let outcome = known.ok_or_else(|| InputRequest::Precheck(pod.cloned()))?.outcome.clone();
     plan.disrupts = outcome.is_ok();
     Ok(outcome.map_err(|failed| Blocker::Precheck(failed.cause).until(failed.retry_at)))

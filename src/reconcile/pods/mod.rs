@@ -85,6 +85,7 @@ pub fn plan<'a>(
                 constraints: &constraints,
                 settings,
                 hold: hold.as_ref(),
+                goal_since: backoff::goal_since(Some(delivery), Some(&guarded.record)),
                 goal: &backoff::goal(Some(delivery), Some(&guarded.record)),
                 inputs,
             };

@@ -71,7 +71,7 @@ pub enum Action {
     Roll {
         restarted_at: String,
     },
-    Patch(TemplatePatch),
+    Patch(Box<TemplatePatch>),
 }
 
 #[derive(Debug, PartialEq)]

@@ -59,6 +59,25 @@ pub fn would_fit(context: &Context<'_>, pod: &RunningPod, replacement: &Pod) -> 
     fits(context, pod, replacement, pod.spec.footprint())
 }
 
+/// The same for a Pod that is down for good. Its replacement may have to wait until increases are backed out, which
+/// happens only for a Pod that waits.
+pub fn rescue_would_fit(context: &Context<'_>, pod: &RunningPod, replacement: &Pod) -> Result<(), Blocker> {
+    let Context { workload, constraints, .. } = context;
+    let [wanted, original] = [replacement, &originals::before_snug(pod, workload.object)].map(|pod| pod.footprint());
+    // An unset request counts as less than any other.
+    let least = Amounts::from_fn(|resource| wanted.requests[resource].min(original.requests[resource]));
+    let home = pod.node.as_ref().and_then(|name| constraints.nodes.get(name));
+    let would_be_cleared = home.is_some_and(|home| {
+        replacement.placement.allows_now(home)
+            && workload.nodes().occupancy.has_room_without_increases(home, pod, least)
+    });
+    if would_be_cleared {
+        fits_quotas(context, replacement, pod.spec.footprint())
+    } else {
+        would_fit(context, pod, replacement)
+    }
+}
+
 fn fits(context: &Context<'_>, pod: &RunningPod, replacement: &Pod, freed: Resources) -> Result<(), Blocker> {
     fits_quotas(context, replacement, freed)?;
     if fits_a_node(context, pod, replacement, freed) {

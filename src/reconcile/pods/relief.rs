@@ -1,6 +1,8 @@
 //! Relief: takes a Pod off a size that has done harm, under every method and past every hold. It only ever moves a Pod
 //! back toward what it arrived with.
 
+use std::cmp::Ordering;
+
 use super::context::Context;
 use crate::api::pod_records::Attempt;
 use crate::api::target::Target;
@@ -79,8 +81,9 @@ pub fn owed(context: &Context<'_>, pod: &RunningPod) -> Option<Relief> {
     }
     let original = originals::before_snug(pod, context.workload.object);
     let assured = assured(pod);
-    let raised = above_floors(context, &original, &assured);
-    if raised != assured {
+    let unlifted = without_lifted_limits(context, pod, &original, assured.clone());
+    let raised = above_floors(context, &original, &unlifted);
+    if raised != unlifted {
         return Some(Relief { from: assured, to: raised });
     }
     let lowered = within_room(context, &original, &pod.spec, pod.node.as_ref());
@@ -185,7 +188,12 @@ fn cgroup_repair(context: &Context<'_>, pod: &RunningPod, in_place: &InPlace<'_>
     let mut next = pod.spec.clone();
     let resources = &mut next.containers.iter_mut().find(|container| container.name == floor.container)?.resources;
     let limit = resources.limits.memory?;
-    let moved = if limit < original.limits.memory? { original.limits.memory? } else { limit - Resource::Memory.step() };
+    // Only a raise shows that the cgroup has been set, so a limit that is above its original goes a step further up.
+    let moved = match limit.cmp(&original.limits.memory?) {
+        Ordering::Less => original.limits.memory?,
+        Ordering::Equal => limit - Resource::Memory.step(),
+        Ordering::Greater => limit + Resource::Memory.step(),
+    };
     resources.limits.memory = Some(moved);
     resources.requests.memory = resources.requests.memory.map(|request| if request == limit { moved } else { request });
     (InPlace { may_restart: false, ..*in_place }.toward(&pod.spec, &next) == next.sizes()).then_some(next)
@@ -208,6 +216,17 @@ pub fn with_limits_lifted(context: &Context<'_>, pod: &RunningPod, mut wanted: P
         then.resources.limits = then.resources.limits.or(Amounts::from_fn(lifted));
     }
     wanted
+}
+
+/// A limit that has been lifted counts as none, which no floor bars.
+fn without_lifted_limits(context: &Context<'_>, pod: &RunningPod, original: &Pod, mut now: Pod) -> Pod {
+    let Some(node) = pod.node.as_ref().and_then(|node| context.constraints.nodes.get(node)) else { return now };
+    for (now, original) in now.containers.iter_mut().zip(&original.containers) {
+        for resource in Resource::ALL.into_iter().filter(|&resource| original.resources.limits[resource].is_none()) {
+            now.resources.limits[resource].take_if(|limit| Some(*limit) == node.allocatable[resource]);
+        }
+    }
+    now
 }
 
 /// Takes the first part of the way from `from` to `to` that a resize can make. Limits come first, since they take no

@@ -119,7 +119,7 @@ fn check(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &RunningPod, replaceme
         return Ok(());
     }
     let recheck = later_by(context.now(), proof::ROOM_RECHECK_INTERVAL);
-    proof::would_fit(context, pod, replacement).map_err(|no_room| no_room.until(recheck))
+    proof::rescue_would_fit(context, pod, replacement).map_err(|no_room| no_room.until(recheck))
 }
 
 fn end(context: &Context<'_>, plan: &mut PodsPlan<'_>, index: usize) -> Result<Result<(), Wait>, InputRequest> {

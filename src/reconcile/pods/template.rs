@@ -210,7 +210,8 @@ fn begin(context: &Context<'_>, plan: &mut PodsPlan<'_>, wanted: &Pod) {
         plan.delivery.repatched = Some(backoff::tried(plan.delivery.repatched.as_ref(), "", now));
     }
     let cause = PodState::NeedsReplacement(changes(context, wanted));
-    plan.disruption = Some(PlannedDisruption { action: Action::Patch(patch_for(context, wanted)), pod: None, cause });
+    plan.disruption =
+        Some(PlannedDisruption { action: Action::Patch(patch_for(context, wanted).into()), pod: None, cause });
 }
 
 fn patch_for(context: &Context<'_>, wanted: &Pod) -> TemplatePatch {

@@ -59,7 +59,27 @@ pub async fn send_and_await_applier(
 }
 
 pub async fn send(client: &Client, id: &WorkloadId, request: &UserRequest) -> anyhow::Result<()> {
+    if matches!(request, UserRequest::Pause | UserRequest::Restore { .. }) {
+        take_over_pause(client, id).await?;
+    }
     send_keys(client, id, request, CLI_MANAGER, &[PAUSE, RESTORE]).await
+}
+
+/// Keeps a pause of one workload from being undone with a pause of many. A field changes its manager only when its
+/// value changes, so the value is spelt another way for a moment.
+async fn take_over_pause(client: &Client, id: &WorkloadId) -> anyhow::Result<()> {
+    let key = format!("{PREFIX}{PAUSE}");
+    if owns_annotation(read_workload(client, id).await?.json(), BULK_MANAGER, &key) {
+        annotate(client, id, CLI_MANAGER, Map::from_iter([(key, "True".into())])).await?;
+    }
+    Ok(())
+}
+
+async fn annotate(client: &Client, id: &WorkloadId, manager: &str, all: Map<String, Value>) -> anyhow::Result<()> {
+    let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default() };
+    let patch = Patch::Merge(json!({"metadata": {"annotations": all}}));
+    call("annotate the workload", api_for(client, id).await?.patch(&id.workload.name, &params, &patch)).await?;
+    Ok(())
 }
 
 /// Pauses or restores one of many workloads. A pause that it has already is left to whoever asked for that.
@@ -116,9 +136,8 @@ async fn send_keys(
     manager: &str,
     keys: &[&str],
 ) -> anyhow::Result<()> {
-    let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default() };
     let values: Vec<(&str, Value)> = match request {
-        UserRequest::Apply(token) => return ask_to_apply(client, id, token, &params).await,
+        UserRequest::Apply(token) => return ask_to_apply(client, id, token).await,
         UserRequest::Off { .. } => Vec::new(),
         UserRequest::Pause => vec![(PAUSE, "true".into())],
         UserRequest::Restore { replace } => {
@@ -135,11 +154,7 @@ async fn send_keys(
     };
     let wanted = values.into_iter().filter(|(key, _)| keys.contains(key));
     let annotations: Map<String, Value> = wanted.map(|(key, value)| (format!("{PREFIX}{key}"), value)).collect();
-    if !annotations.is_empty() {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-        call("annotate the workload", api_for(client, id).await?.patch(&id.workload.name, &params, &patch)).await?;
-    }
-    Ok(())
+    if annotations.is_empty() { Ok(()) } else { annotate(client, id, manager, annotations).await }
 }
 
 /// Returns the value that lifts a pause or a restore. That is null, which removes the annotation, so that a later pause
@@ -169,7 +184,8 @@ fn value_to_resume(
 
 /// Writes the request on the Sizing, which no GitOps tool will revert. Retries briefly, since a new workload's Sizing
 /// may not exist yet.
-async fn ask_to_apply(client: &Client, id: &WorkloadId, token: &str, params: &PatchParams) -> anyhow::Result<()> {
+async fn ask_to_apply(client: &Client, id: &WorkloadId, token: &str) -> anyhow::Result<()> {
+    let params = &PatchParams { field_manager: Some(CLI_MANAGER.into()), ..PatchParams::default() };
     let api = Api::<Sizing>::namespaced(client.clone(), &id.namespace);
     let name = sizing_name(&id.workload);
     let patch = Patch::Merge(json!({"spec": {"applyRequest": token}}));

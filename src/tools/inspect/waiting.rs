@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::bail;
 use tokio::time::{Instant, sleep};
 
 use super::inspector::Inspector;
@@ -75,6 +75,8 @@ impl Wait<'_> {
 pub async fn pods_and_scalers(inspector: &Inspector) -> anyhow::Result<Index> {
     let is_wanted = |kind: &Kind| matches!(kind, Kind::Namespace | Kind::Pod | Kind::Sizing | Kind::Scaler(_));
     let Snapshot { index, unread } = Snapshot::take(inspector, inspector.scope.as_deref(), is_wanted).await?;
-    ensure!(!unread.contains(&Kind::Pod), "you may not list Pods, so they cannot be compared with their baseline");
+    if let Some(kind) = unread.iter().find(|kind| matches!(kind, Kind::Pod | Kind::Scaler(_))) {
+        bail!("you may not list {}s, so they cannot be compared with their baseline", kind.name());
+    }
     Ok(index)
 }

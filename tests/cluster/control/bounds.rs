@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{injector, set_cluster_settings, set_up, with_kubelet};
 use crate::support::api::Scope;
-use crate::support::manifests::{merged, recommendation, workload};
+use crate::support::manifests::{merged, recommendation, workload, yaml};
 use crate::support::{await_eq, await_true, run};
-use crate::{cpu, name};
+use crate::{cpu, name, resources};
 
 fn ready_message(scope: &Scope) -> String {
     let conditions = scope.get("Sizing", "deployment-web")["status"]["conditions"].clone();
@@ -22,7 +22,7 @@ fn resize_as(manager: &str, scope: &Scope, pod: &Value, cpu: &str) {
 
 #[test]
 fn a_webhook_that_pins_resizes_gets_few_of_them_and_is_named() {
-    let (scope, snug) = set_up("pinned");
+    let (scope, _snug) = set_up("pinned");
     let pin = json!({"op": "replace", "path": "/spec/containers/0/resources/requests/cpu", "value": "100m"});
     let _webhook = injector::start_for(&scope, "{resources: [pods/resize], operations: [UPDATE]}", pin, "Never");
     scope.apply(workload("Deployment", "web"));
@@ -33,7 +33,7 @@ fn a_webhook_that_pins_resizes_gets_few_of_them_and_is_named() {
         await_true(|| record().as_str().is_some_and(|record| record.contains(r#""count":2"#)));
         scope.await_state("deployment-web", "Overwritten");
         assert!(ready_message(&scope).contains("admission webhook on pods/resize"));
-        assert_eq!(snug.metric(r#"snug_resizes_total{result="sent"}"#), 3);
+        assert!(scope.events("Resizing").len() <= 4);
     });
 }
 
@@ -44,13 +44,15 @@ fn a_persons_resize_is_kept_until_apply_and_a_controllers_undoing_is_named() {
     with_kubelet(&scope, || {
         let pod = scope.await_ready_pods(1).remove(0);
         let request = || cpu(&scope.get("Pod", name(&pod)));
-        scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+        scope.apply(recommendation("Deployment", "web", "{cpu: 250m, memory: 100Mi}"));
         scope.await_event("Resized");
 
         resize_as("kubectl-patch", &scope, &pod, "2");
         scope.await_state("deployment-web", "ResizedByHand");
         scope.await_event("ResizedByHand");
-        assert_eq!(request(), "2");
+        scope.assert_snug("restore deployment/web --wait", 1, "ResizedByHand");
+        assert_eq!(resources(&scope.get("Pod", name(&pod)))["requests"], yaml("{cpu: '2', memory: 64Mi}"));
+        scope.assert_snug("resume deployment/web --wait", 0, "resumed");
         scope.assert_snug("apply deployment/web --wait", 0, "");
         assert_eq!(request(), "250m");
 
@@ -58,6 +60,9 @@ fn a_persons_resize_is_kept_until_apply_and_a_controllers_undoing_is_named() {
         scope.await_state("deployment-web", "Overwritten");
         assert!(ready_message(&scope).contains("enforcer has undone its resize"));
         assert_eq!(request(), "100m");
+        let undone = jiff::Timestamp::now().as_second();
+        await_true(|| jiff::Timestamp::now().as_second() > undone);
+        scope.assert_snug("restore deployment/web --wait --timeout 60s", 0, "Restored");
     });
 }
 

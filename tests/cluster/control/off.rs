@@ -42,22 +42,22 @@ fn off_restores_every_pod_and_hpa_and_on_brings_back_the_state_before() {
     with_kubelet(&scope, || {
         scope.await_ready_pods(2);
         for app in ["scaled", "paused", "pending"] {
-            scope.apply(recommendation("Deployment", app, "cpu: 200m"));
+            scope.apply(recommendation("Deployment", app, "cpu: 125m"));
         }
         ["scaled", "paused"].iter().for_each(|app| scope.await_state(&format!("deployment-{app}"), "AtTarget"));
-        await_eq(hpa_target, 40);
+        await_eq(hpa_target, 64);
         scope.assert_snug("pause deployment/paused --wait", 0, "paused");
         let before = annotations(&scope);
 
         home.assert_snug("off", 0, "snug is off since 20");
         scope.await_state("deployment-scaled", "SwitchedOff");
-        scope.apply(recommendation("ReplicaSet", "later", "cpu: 200m"));
+        scope.apply(recommendation("ReplicaSet", "later", "cpu: 125m"));
         let later = scope.apply(merged(workload("ReplicaSet", "later"), "spec: {replicas: 0}"));
         scope.await_state("replicaset-later", "SwitchedOff");
         let new_pod = || cpu(&scope.create_pod(&pod_of(&later), true).unwrap());
         assert_eq!(
             (new_pod(), cpu(&scope.await_pod("scaled")), hpa_target()),
-            ("100m".into(), "200m".into(), 40.into())
+            ("100m".into(), "125m".into(), 64.into())
         );
         scope.assert_snug("status", 0, ", by admin");
         assert!(home.snug("doctor").1.contains("snug is off since"));
@@ -71,10 +71,10 @@ fn off_restores_every_pod_and_hpa_and_on_brings_back_the_state_before() {
         assert_eq!((hpa_target(), annotations(&scope)), (80.into(), before.clone()));
 
         home.assert_snug("on", 0, "snug is on");
-        await_cpu(&scope, "scaled", "200m");
-        await_eq(hpa_target, 40);
+        await_cpu(&scope, "scaled", "125m");
+        await_eq(hpa_target, 64);
         scope.await_state("deployment-paused", "Paused");
-        assert_eq!((new_pod(), annotations(&scope)), ("200m".into(), before));
+        assert_eq!((new_pod(), annotations(&scope)), ("125m".into(), before));
     });
 }
 
@@ -83,7 +83,7 @@ fn resuming_every_namespace_keeps_the_opt_outs_that_owners_made() {
     disable_other_namespaces();
     let (scope, _snug) = set_up("opted-out");
     let idle = |name| merged(workload("Deployment", name), "spec: {replicas: 0}");
-    scope.apply(annotated(idle("in-git"), "paused: 'true'"));
+    scope.apply(annotated(idle("in-git"), "disable-proactive-update: 'true'"));
     ["by-command", "web"].into_iter().for_each(|name| _ = scope.apply(idle(name)));
     await_eq(|| scope.list("Sizing").len(), 3);
     scope.assert_snug("pause deployment/by-command --wait", 0, "paused");
@@ -93,4 +93,36 @@ fn resuming_every_namespace_keeps_the_opt_outs_that_owners_made() {
     scope.await_state("deployment-web", "Paused");
     run(SNUG, &["resume", "-A", "--all"]);
     assert_eq!(annotations(&scope), before);
+
+    await_eq(|| scope.reason("Sizing", "deployment-web", "Ready") == "Paused", false);
+    scope.apply(idle("other"));
+    scope.await_state("deployment-other", "NoRecommendation");
+    run(SNUG, &["pause", "-A", "--all", "--wait"]);
+    scope.assert_snug("pause deployment/web", 0, "");
+    run(SNUG, &["resume", "-A", "--all"]);
+    let pause =
+        |name| scope.get("Deployment", name)["metadata"]["annotations"]["snug.dev/disable-proactive-update"].clone();
+    assert_eq!([pause("web"), pause("other")], ["true".into(), Value::Null]);
+}
+
+#[test]
+fn a_restore_lists_a_patched_template_with_no_sizing_and_waits_for_no_orphan() {
+    disable_other_namespaces();
+    let ((scope, _snug), home) = (set_up("left-over"), Scope("left-over-snug".into()));
+    let idle = |name| merged(workload("Deployment", name), "spec: {replicas: 0}");
+    scope.apply(annotated(idle("patched"), "apply.method: PatchImmediateRollout"));
+    scope.apply(recommendation("Deployment", "patched", "cpu: 125m"));
+    scope.apply(idle("orphaned"));
+    scope.await_event("TemplatePatched");
+    scope.await_state("deployment-orphaned", "NoRecommendation");
+    run("kubectl", &["delete", "deployment", "orphaned", "--cascade=orphan", "--namespace", &scope.0]);
+    disable_other_namespaces();
+    scope.await_state("deployment-patched", "NamespaceNotEnabled");
+    scope.delete("Sizing", "deployment-patched");
+
+    let (code, said) = home.snug("off --restore --wait --timeout 20s");
+    assert!(
+        code == 1 && said.contains("its template is still patched") && !said.contains("deployment/orphaned"),
+        "{said}"
+    );
 }

@@ -291,6 +291,18 @@ fn a_canarys_memory_comes_back_on_a_full_node_and_it_is_not_traded_for_a_pod_tha
 }
 
 #[test]
+fn a_pod_is_not_kept_down_by_a_node_that_is_full_only_of_snugs_increases() {
+    let mut scene = Scene::of(GUARANTEED, 1, "");
+    scene.recommend(SMALL).wait("1m").kubelet = Kubelet::OutOfCpu;
+    let sizes = |cpu| json!({"app": {"requests": {"cpu": cpu}}});
+    let record = json!({"v": 1, "containers": sizes("1"), "applied": sizes("7700m")}).to_string();
+    let mut raised = merged(crate::fixtures::running("raised", json!([]), "app 7700m/- -/-"), "spec: {nodeName: node}");
+    raised["metadata"]["annotations"] = json!({"snug.dev/original-resources": record});
+    scene.cluster.apply(raised);
+    assert_eq!(scene.oom_loop("p0").wait("1m").disruptions, ["evict p0"]);
+}
+
+#[test]
 fn no_gate_keeps_a_pod_down() {
     type Gate = fn(&mut Scene);
     let cases: [(Gate, &str); 6] = [

@@ -5,7 +5,9 @@ use serde_json::json;
 use super::{Kubelet, Scene};
 use crate::fixtures::{NOW, deployment_id, merged, owned_by, resized_by, workload, yaml};
 use crate::index::{CachedObject, Kind};
+use crate::reconcile::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck, PrecheckFailure};
 use crate::reconcile::lane::Lane;
+use crate::reconcile::reconcile;
 
 const LARGER: &str = "app 150m/- -/-";
 
@@ -71,6 +73,19 @@ fn a_resize_by_hand_outlasts_new_targets_under_every_method_until_snug_apply() {
     assert_eq!([scene.cpu(), scene.amounts("/requests/memory")], ["180m 150m", "200Mi 200Mi"]);
     assert_eq!(scene.ask().cpu(), "150m 150m");
     assert_eq!(scene.wait("1s").resized_by("kubectl-patch", "p0", "170m").wait("1h").cpu(), "170m 150m");
+}
+
+#[test]
+fn a_budget_that_blocks_many_pods_that_are_down_is_asked_about_only_a_few() {
+    let mut scene = Scene::new(8, "apply.method: recreate");
+    scene.cluster.refusal = Some(PrecheckFailure::DisruptionBudget);
+    scene.befall("unready", "p0 p1 p2 p3 p4 p5 p6 p7").recommend(LARGER).wait("11m");
+    let mut inputs = Inputs { now: scene.cluster.now, usage: Some(Default::default()), ..Inputs::default() };
+    while let Err(InputRequest::Precheck(pod)) = reconcile(&scene.cluster.index, &deployment_id("web"), &inputs) {
+        let outcome = Err(FailedPrecheck { cause: PrecheckFailure::DisruptionBudget, retry_at: inputs.now });
+        inputs.prechecks.push(Precheck { pod, outcome });
+    }
+    assert_eq!((inputs.prechecks.len(), scene.cluster.ready("web")), (3, "DisruptionBudget".into()));
 }
 
 #[test]

@@ -21,6 +21,7 @@ use crate::model::pod::Pod;
 use crate::model::resources::{Resource, Sizes, describe_changes, differences};
 use crate::model::running::{Progress, RunningPod};
 use crate::model::time::{earlier_by, later_by};
+use crate::model::updates::Ownership;
 use crate::sizing::in_place::{InPlace, keeping, memory_in_use, tightens_memory};
 
 /// The longest that the container runtime may keep failing a resize. It tries again every few seconds.
@@ -115,6 +116,12 @@ fn resize_step(
         highest: originals::highest_limits(&pod.spec),
         ..record.clone()
     };
+    // An amount that is left as someone resized it is still no part of the baseline.
+    for Ownership { container, field, .. } in context.workload.resizes_by_hand(pod).into_iter().map(|one| &one.owner) {
+        if let Some((original, saved)) = originals.containers.get_mut(container).zip(record.containers.get(container)) {
+            original[*field] = saved[*field];
+        }
+    }
     // The exits so far were at the old size, and the guard must not hold them against a lower one.
     for change in differences(&pod.spec.sizes(), &to) {
         let restarts = pod.restarts_of(change.container);

@@ -14,7 +14,7 @@ use crate::reconcile::pods::failure;
 use crate::reconcile::pods::plan::{PodPlan, Step};
 use crate::reconcile::pods::state::PodState;
 
-/// The least time for which a resize stays undone. Whoever undid it may be a person with a script.
+/// The least time for which a resize stays undone, unless the goal changes. Whoever undid it may be a person with a script.
 const UNDONE_RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 /// How long the watch may show a Pod's record without the resize that follows it.
 const SEND_TIMEOUT: SignedDuration = SignedDuration::from_secs(3);
@@ -45,7 +45,9 @@ pub fn bound<'a>(
         return plan;
     };
     let rest_ends = match setback {
-        Setback::Undone { at: Some(at), .. } if at <= now => Some(later_by(at, UNDONE_RETRY_INTERVAL)),
+        Setback::Undone { at: Some(at), .. } if (context.goal_since..=now).contains(&at) => {
+            Some(later_by(at, UNDONE_RETRY_INTERVAL))
+        }
         _ => None,
     };
     let retry_at = match RESIZE.next_try(tries, &pod.uid, now) {
