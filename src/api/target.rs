@@ -167,7 +167,8 @@ impl Target {
     pub fn stated_memory_limit(&self, container: &str) -> Option<Quantity> {
         let rules = self.limits.get(container).copied().unwrap_or_default();
         let is_used = !self.computed && rules.policy(Resource::Memory).implied;
-        let recommended = self.containers.get(container).filter(|_| is_used).and_then(|sizes| sizes.limits.memory);
+        let recommended =
+            if is_used { self.containers.get(container).and_then(|sizes| sizes.limits.memory) } else { None };
         recommended.into_iter().chain(rules.max.memory).min()
     }
 

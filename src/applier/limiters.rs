@@ -30,7 +30,7 @@ impl Limiters {
 
     /// Returns the limiters for resizes and for disruptions. A low rate is meant for routine changes, so relief never has
     /// less than the default.
-    pub fn of(&mut self, lane: Lane, settings: &ClusterSettings) -> [Limiter<'_>; 2] {
+    pub fn for_lane(&mut self, lane: Lane, settings: &ClusterSettings) -> [Limiter<'_>; 2] {
         let default = ClusterSettings::default();
         let ([resizes, disruptions], rates) = match lane {
             Lane::Routine => (&mut self.routine, [settings.resizes, settings.disruptions]),

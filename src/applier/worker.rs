@@ -40,7 +40,7 @@ pub struct Worker {
 }
 
 pub fn lane_of(index: &Index, id: &WorkloadId) -> Lane {
-    contain(|| index.workload(id).map(|workload| Lane::of(&workload))).flatten().unwrap_or(Lane::Routine)
+    contain(|| index.workload(id).map(|workload| Lane::for_workload(&workload))).flatten().unwrap_or(Lane::Routine)
 }
 
 impl Worker {
@@ -121,7 +121,7 @@ impl Worker {
 
     fn check_limiter(&self, backend: &impl Backend, namespace: &str, lane: Lane) -> Result<(), FailedPrecheck> {
         let index = backend.index();
-        self.limiters.lock().of(lane, &index.cluster.config.settings)[1].check(namespace, backend.now())
+        self.limiters.lock().for_lane(lane, &index.cluster.config.settings)[1].check(namespace, backend.now())
     }
 
     /// Plans and takes the plan's tokens under one lock, so that no other reconcile can count on them.
@@ -134,7 +134,7 @@ impl Worker {
     ) -> Result<Plan, InputRequest> {
         let (index, namespace) = (backend.index(), &id.namespace);
         let mut limiters = self.limiters.lock();
-        let [mut resizes, mut disruptions] = limiters.of(lane, &index.cluster.config.settings);
+        let [mut resizes, mut disruptions] = limiters.for_lane(lane, &index.cluster.config.settings);
         inputs.now = backend.now();
         inputs.resize_tokens = resizes.available(namespace, inputs.now).min(MAX_RESIZES_PER_RECONCILE);
         // Another namespace may have taken the last token during the calls of a pre-check.

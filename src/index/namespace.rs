@@ -158,9 +158,10 @@ impl NamespaceIndex {
 
     fn keep_if_turned_away(&mut self, pod: &RunningPod) {
         let is_turned_away = matches!(pod.termination, Some(Termination::MemoryEviction | Termination::Rejection(_)));
-        let Some(controller) = pod.controller.as_ref().filter(|_| is_turned_away && !pod.annotations.is_empty()) else {
+        if !is_turned_away || pod.annotations.is_empty() {
             return;
-        };
+        }
+        let Some(controller) = &pod.controller else { return };
         let controllers = self.turned_away.values().filter_map(|earlier| earlier.controller.clone());
         let gone: Vec<OwnerRef> = controllers.filter(|earlier| self.owners.owner_of(earlier).is_none()).collect();
         gone.into_iter().for_each(|earlier| _ = self.turned_away.put(earlier.uid, None));

@@ -45,7 +45,8 @@ impl Nodes {
 
     /// Picks the one node on which increases have to make way for a waiting Pod, if they are all that it waits for.
     pub fn node_to_clear(&self, pod: &WaitingPod) -> Option<&Node> {
-        self.nodes.values().find(|node| self.occupancy.is_crowded_out(node, pod)).filter(|_| !self.would_schedule(pod))
+        let node = self.nodes.values().find(|node| self.occupancy.is_crowded_out(node, pod))?;
+        (!self.would_schedule(pod)).then_some(node)
     }
 
     pub fn allocatable_cpu(&self, node: &str) -> Option<Quantity> {

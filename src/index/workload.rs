@@ -334,7 +334,7 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Lists the workload's containers that are throttled under a CPU limit that snug has lowered.
     pub fn throttled(&self) -> &'a [LimitedContainer] {
-        self.cluster.throttled.of(&self.id())
+        self.cluster.throttled.in_workload(&self.id())
     }
 
     /// Lists the workload's Pods, terminating ones included, in a stable order.
@@ -358,7 +358,7 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Lists the Pods whose OOM kills the Sizing does not count yet, as they last were, even if they are gone.
     pub fn pods_with_unsaved_kills(&self) -> impl Iterator<Item = &'a RunningPod> {
-        let all = self.namespace.unsaved_kills.values().filter(|_| self.sees_pods);
+        let all = self.sees_pods.then(|| self.namespace.unsaved_kills.values()).into_iter().flatten();
         all.filter(|(owner, _)| *owner == self.object.identity).map(|(_, pod)| pod)
     }
 

@@ -63,7 +63,7 @@ impl Throttled {
         before.keys().chain(self.0.keys()).filter(|&id| before.get(id) != self.0.get(id)).cloned().collect()
     }
 
-    pub fn of(&self, id: &WorkloadId) -> &[LimitedContainer] {
+    pub fn in_workload(&self, id: &WorkloadId) -> &[LimitedContainer] {
         self.0.get(id).map_or(&[], Vec::as_slice)
     }
 }

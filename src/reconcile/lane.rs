@@ -12,7 +12,7 @@ pub enum Lane {
 }
 
 impl Lane {
-    pub fn of(workload: &IndexedWorkload<'_>) -> Self {
+    pub fn for_workload(workload: &IndexedWorkload<'_>) -> Self {
         let is_relief = workload.guard().is_some_and(|guard| guard.reverting)
             || !workload.throttled().is_empty()
             || workload.pods_with_unsaved_kills().next().is_some()

@@ -70,9 +70,10 @@ fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, I
 /// Plans every write for one workload, or asks for an input that takes a call. A workload at rest has an empty plan, and
 /// so has every workload while a watch is stale.
 pub fn reconcile(index: &Index, id: &WorkloadId, inputs: &Inputs) -> Result<Plan, InputRequest> {
-    let Some(namespace) = index.namespace(&id.namespace).filter(|_| index.cluster.stale.is_empty()) else {
+    if !index.cluster.stale.is_empty() {
         return Ok(Plan::default());
-    };
+    }
+    let Some(namespace) = index.namespace(&id.namespace) else { return Ok(Plan::default()) };
     let workload = index.workload(id);
     if let Some(warning) = workload.and_then(|workload| workload.unreadable_sizing()) {
         return Ok(Plan { warning: Some(warning), ..Plan::default() });
@@ -112,7 +113,10 @@ pub fn reconcile_offline(
 
 /// Plans the next step of one Pod's startup boost.
 pub fn reconcile_boost(index: &Index, key: &ObjectKey, now: Timestamp) -> Option<PodWrite<BoostStep>> {
-    let (pod, workload) = index.pod(key).filter(|_| !index.cluster.stale.contains_key(&Kind::Pod))?;
+    if index.cluster.stale.contains_key(&Kind::Pod) {
+        return None;
+    }
+    let (pod, workload) = index.pod(key)?;
     let step = boost::next_step(pod, workload.as_ref(), now)?;
     // Each start of a container can bring a boost of its own.
     Some(PodWrite { goal: pod.restarts().to_string(), ..PodWrite::new(pod, workload.as_ref(), step) })

@@ -66,7 +66,7 @@ struct Undoing {
 }
 
 impl WriteKind {
-    pub fn of(write: &ApiWrite<'_>) -> Option<Self> {
+    pub fn from_write(write: &ApiWrite<'_>) -> Option<Self> {
         Some(match write {
             ApiWrite::ResizePod { .. } => Self::Resize,
             ApiWrite::AnnotatePod { .. } => Self::PodRecord,

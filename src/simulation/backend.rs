@@ -85,7 +85,7 @@ impl Backend for Connection<'_> {
         if found != value || world.is_unlucky(3) {
             return Err(CallError::answered("write", 409, "the object has been modified").into());
         }
-        match WriteKind::of(&write).and_then(|write| world.meet_adversary(write, kind, &name)) {
+        match WriteKind::from_write(&write).and_then(|write| world.meet_adversary(write, kind, &name)) {
             Some(Answer::Refuse) => return Err(CallError::answered("write", 403, "the adversary denied it").into()),
             Some(Answer::Ignore) => {}
             Some(Answer::UndoAfter(_)) | None => world.apply(kind, &name, write, self.lane)?,

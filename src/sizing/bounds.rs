@@ -122,7 +122,7 @@ pub fn for_pod<'a>(
             Some((Resources { requests: capacity, ..Resources::default() }[field]?, source))
         });
         // A running Pod's own kubelet decides whether there is room for it.
-        let room = target.room[resource].filter(|_| running.is_none() && field == resource.request());
+        let room = if running.is_none() && field == resource.request() { target.room[resource] } else { None };
         let room = room.map(|room| (room, BoundSource::Room));
         for (most, source) in budget.into_iter().chain(headrooms).chain(node).chain(room) {
             let for_containers = most.max(held) - original.overhead[resource].unwrap_or_default();

@@ -113,7 +113,10 @@ impl DesiredChange<'_> {
     /// Goes back to whole cores where a bound has left a fraction: fewer of them after an increase, and more after a
     /// decrease.
     pub fn keep_whole_cores(&self, pod: &mut Pod) {
-        let Some(container) = pod.containers.get(self.container).filter(|_| self.desired.whole_cores) else { return };
+        if !self.desired.whole_cores {
+            return;
+        }
+        let Some(container) = pod.containers.get(self.container) else { return };
         let pair = Pair::read(&container.resources, self.resource);
         let Some(request) = pair.request.filter(|&request| request != request.round_down(CORE)) else { return };
         let original = self.original.request.unwrap_or_default();

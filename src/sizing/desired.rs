@@ -163,7 +163,7 @@ impl DesiredResources {
 
     /// Keeps a memory limit from falling below what the container says it may use, unless the user states that limit.
     fn keep_above_ceilings(&mut self, container: &Container, target: &Target, note: &mut impl FnMut(Code, String)) {
-        let Some(limit) = self.limit(self.request).filter(|_| self.resource == Resource::Memory) else { return };
+        let (Resource::Memory, Some(limit)) = (self.resource, self.limit(self.request)) else { return };
         let Some((needed, source)) = ceiling::least_limit(&container.ceilings, self.request) else { return };
         let most = self.original_limit.into_iter().chain(target.stated_memory_limit(&container.name)).min();
         let least = needed.round_up(self.resource.step()).within(None, most);

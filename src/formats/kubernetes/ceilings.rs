@@ -47,7 +47,7 @@ impl ContainerSpec<'_> {
         }
         // GOMEMLIMIT covers all that the Go runtime holds, and its makers advise a margin of up to a tenth.
         let read = |text: &str| Some(text.trim_end_matches('B').parse::<Quantity>().ok()?.scaled(110, 100));
-        let imported = self.imported("GOMEMLIMIT").filter(|_| launch.language == Some(Language::Golang));
+        let imported = if launch.language == Some(Language::Golang) { self.imported("GOMEMLIMIT") } else { None };
         self.ceiling_in("GOMEMLIMIT", read).or(self.variable("AUTOMEMLIMIT").map(|_| FromLimit)).or(imported)
     }
 

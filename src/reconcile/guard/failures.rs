@@ -117,14 +117,14 @@ impl<'a> Failures<'a> {
         }
         let Some(status) = pod.status(&container.name) else { return };
         let excused = originals::excused_exits(pod, &container.name);
-        let exit = status.last_exit.filter(|_| status.exits() > excused);
+        let exit = if status.exits() > excused { status.last_exit } else { None };
         let is_oom_kill = exit.is_some_and(|exit| exit.cause == ExitCause::OomKill);
         if let Some(exit) = exit
             && let Some(evidence) = examined.ran_out_of_memory(&exit, status.exits() - excused)
         {
             // With no limit, only a node that is out of memory kills, and it picks by what each container requests.
             let killer = if had.limits.memory.is_none() && is_oom_kill { memory_request } else { memory_limit };
-            let for_heap = examined.sets_the_heap().filter(|_| exit.cause == ExitCause::JVM_OUT_OF_MEMORY);
+            let for_heap = if exit.cause == ExitCause::JVM_OUT_OF_MEMORY { examined.sets_the_heap() } else { None };
             let fields: Vec<Field> = [killer].into_iter().chain(for_heap).collect();
             self.add(examined.lowered(ContainerFailure::OOMKilled, &fields, exit.finished.unwrap_or(now)), evidence);
         }

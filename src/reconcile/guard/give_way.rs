@@ -81,7 +81,8 @@ fn give_way(analysis: &mut Analysis<'_>, failure: &Explained<'_>) {
     // An unset amount counts as less than any other.
     failed[field] = failed[field].max(had[field]);
     // Only a floor that rests on failed starts alone can be cleared by a Pod that fails to start at its baseline.
-    let kept = earlier.map(|earlier| earlier.failure).filter(|_| failure.failure == ContainerFailure::CannotStart);
+    let kept =
+        if failure.failure == ContainerFailure::CannotStart { earlier.map(|earlier| earlier.failure) } else { None };
     record.floors.push(Floor {
         container: container.clone(),
         resource,

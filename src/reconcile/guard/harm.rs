@@ -182,7 +182,8 @@ impl<'a> ObservedPods<'a> {
 
     pub fn harm(&self, guard: &Guard) -> Harm {
         let is_remembered = |suspicion: &&Suspicion| self.now < later_by(suspicion.at.0, RELAPSE_WINDOW);
-        let earlier = guard.suspicion.as_ref().filter(is_remembered).filter(|_| guard.decreases().next().is_some());
+        let earlier =
+            if guard.decreases().next().is_some() { guard.suspicion.as_ref().filter(is_remembered) } else { None };
         let mut suspected = None;
         for (&symptom, decrease) in
             Symptom::VARIANTS.iter().flat_map(|symptom| guard.decreases().map(move |decrease| (symptom, decrease)))
@@ -232,8 +233,11 @@ impl<'a> ObservedPods<'a> {
         let is_blamed = share > background.saturating_mul(TIMES_AS_COMMON)
             || (hurt.len() > 1 && share >= background.saturating_add(MORE_PERCENTAGE_POINTS));
         let is_by_a_probe = matches!(symptom, Symptom::Restart | Symptom::Unready);
+        if !is_blamed {
+            return None;
+        }
         Some(Blame {
-            pod: hurt.iter().find(|pod| is_suspect(pod)).or(hurt.first()).filter(|_| is_blamed)?,
+            pod: hurt.iter().find(|pod| is_suspect(pod)).or(hurt.first())?,
             is_certain: background == 0 && (symptom == Symptom::OOMKill || others.is_empty()),
             is_lone: is_by_a_probe && hurt.len() == 1 && changed.len() >= MANY_PODS,
         })

@@ -71,8 +71,9 @@ fn check_own_place(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Reso
             let is_answered = |record: &NoRoom| record.resource == resource && at < record.until.0;
             now < later_by(at, FIRST_BACK_OFF) && !analysis.record.no_room.iter().any(is_answered)
         });
-    let waiting = workload.nodes().occupancy.waiting_pod(&pod.uid);
-    let what = match waiting.filter(|_| pod.unschedulable.is_some_and(|found| found.short_of[resource])) {
+    let is_short = pod.unschedulable.is_some_and(|found| found.short_of[resource]);
+    let waiting = if is_short { workload.nodes().occupancy.waiting_pod(&pod.uid) } else { None };
+    let what = match waiting {
         Some(waiting) if has_waited(analysis, waiting, SCHEDULING_TIMEOUT) => {
             if !workload.nodes().would_schedule(waiting) && workload.nodes().node_to_clear(waiting).is_none() {
                 // No watch reports that a node has gained room.
@@ -91,8 +92,10 @@ fn check_own_place(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Reso
 fn check_crowding(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resource) {
     let workload = analysis.workload;
     let nodes = workload.nodes();
-    let is_running = !pod.failed && !pod.terminating && pod.termination.is_none();
-    let Some(node) = pod.node.as_ref().filter(|_| is_running).and_then(|name| nodes.all().get(name)) else { return };
+    if pod.failed || pod.terminating || pod.termination.is_some() {
+        return;
+    }
+    let Some(node) = pod.node.as_ref().and_then(|name| nodes.all().get(name)) else { return };
     for waiting in nodes.occupancy.waiting() {
         if in_force(analysis, resource).is_some_and(|record| record.nodes.contains(&node.name))
             || analysis.record.no_room.iter().any(|record| {

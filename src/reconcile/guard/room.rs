@@ -27,7 +27,7 @@ pub fn for_new_pods(analysis: &mut Analysis<'_>, target: &Target, constraints: &
             return Some(Quantity::ZERO);
         }
         // An unset request counts as less than any other.
-        let wanted = wanted[resource].filter(|_| wanted[resource] > original[resource])?;
+        let wanted = wanted[resource].filter(|&wanted| Some(wanted) > original[resource])?;
         let room = match pod.placement.node_name {
             Some(_) => on_its_named_node(workload, &pod, resource, wanted),
             None => among_its_peers(workload, &pod, resource, constraints),

@@ -176,7 +176,7 @@ impl<'a> PodPlan<'a> {
 
     pub fn first_resize(&self) -> Option<&Sizes> {
         let is_retry = matches!(&self.step, Some(Step::Resize { originals, .. }) if originals.tries.is_some());
-        self.resizes_to().filter(|_| !is_retry)
+        if is_retry { None } else { self.resizes_to() }
     }
 
     pub(super) fn with_step(self, step: Step) -> Self {

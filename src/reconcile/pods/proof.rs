@@ -112,8 +112,11 @@ fn fits_a_node(context: &Context<'_>, pod: &RunningPod, replacement: &Pod, freed
     let is_daemon = constraints.daemon_share.is_some();
     let placement = &replacement.placement;
     let nodes_come_on_demand = !constraints.largest_node.is_empty() && !is_daemon;
+    if nodes_come_on_demand {
+        return true;
+    }
     // A Pod with no node has nothing to lose.
-    let Some(home) = pod.node.as_ref().filter(|_| !nodes_come_on_demand) else { return true };
+    let Some(home) = &pod.node else { return true };
     let must_stay = is_daemon || workload.is_tied_to_its_nodes() || workload.template().placement.node_name.is_some();
     let siblings = if placement.is_one_per_node { workload.pods() } else { Vec::new() };
     // Admission trims a boost to the quota's headroom, but not to a node's.

@@ -38,9 +38,12 @@ pub fn within_room(context: &Context<'_>, original: &Pod, pod: &Pod, node: Optio
     let makes_way = |resource: Resource, node: &String| {
         guard.no_room.iter().any(|record| record.resource == resource && record.nodes.contains(node))
     };
-    let room = Amounts::from_fn(|resource| {
-        target.room[resource].filter(|_| node.is_none_or(|node| makes_way(resource, node)))
-    });
+    let room =
+        Amounts::from_fn(
+            |resource| {
+                if node.is_none_or(|node| makes_way(resource, node)) { target.room[resource] } else { None }
+            },
+        );
     let reclaimed = target.budget.as_ref().filter(|budget| budget.reclaims).map(|budget| budget.ceiling);
     let is_short =
         |resource: Resource| reclaimed.is_some_and(|ceiling| ceiling.has(resource)) || room[resource].is_some();

@@ -67,7 +67,7 @@ pub fn assess(workload: &IndexedWorkload<'_>, now: Timestamp) -> Health {
 
 /// Lists a Pod's troubles, the most telling first.
 fn troubles(pod: &RunningPod, is_batch: bool) -> Vec<Trouble> {
-    let ended = pod.last_transition.filter(|_| pod.failed).map(|at| later_by(at, FAILED_POD_RETENTION));
+    let ended = if pod.failed { pod.last_transition.map(|at| later_by(at, FAILED_POD_RETENTION)) } else { None };
     let trouble = |reason, from| Trouble { reason, from, until: ended };
     let mut troubles = Vec::new();
     match pod.termination {
@@ -96,7 +96,11 @@ fn troubles(pod: &RunningPod, is_batch: bool) -> Vec<Trouble> {
             .filter_map(|status| crash(pod, status, is_batch))
             .map(|crash| Trouble { until: crash.until.or(ended), ..crash }),
     );
-    if let Some(since) = pod.since.filter(|_| !pod.ready && !pod.failed && !is_batch && pod.node.is_some()) {
+    let should_be_ready = !pod.failed && !is_batch && pod.node.is_some();
+    if should_be_ready
+        && !pod.ready
+        && let Some(since) = pod.since
+    {
         let began = pod.started.or(pod.created).unwrap_or(since);
         let is_starting = since <= later_by(began, FIRST_STATUS_DELAY);
         let to_start = pod.spec.long_running().map(start::timeout).max().unwrap_or_default();

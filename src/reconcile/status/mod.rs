@@ -79,8 +79,10 @@ pub fn sizing_due_at(workload: &IndexedWorkload<'_>) -> Option<Timestamp> {
     if !workload.is_in_enabled_namespace() || workload.sizing_name_taken_by().is_some() || !runs_pods() {
         return None;
     }
-    let created = workload.object.created.filter(|_| is_plain_job(workload));
-    Some(created.map_or(Timestamp::MIN, |created| later_by(created, PLAIN_JOB_DELAY)))
+    Some(match workload.object.created {
+        Some(created) if is_plain_job(workload) => later_by(created, PLAIN_JOB_DELAY),
+        _ => Timestamp::MIN,
+    })
 }
 
 /// Whether the workload is a Job that nothing asks snug to size, and that has not been killed.

@@ -15,7 +15,7 @@ const EVICTED: &str = "status: {phase: Failed, reason: Evicted, message: 'The no
 impl Scene {
     /// Two Guaranteed Pods that have had [`SMALL`] for three weeks.
     fn long_after_a_decrease(settings: &str) -> Self {
-        let mut scene = Self::of(GUARANTEED, 2, "guard.soak: 0s");
+        let mut scene = Self::with_template(GUARANTEED, 2, "guard.soak: 0s");
         scene.recommend(SMALL).wait("500h");
         assert_eq!(scene.cluster.status("web").guard, None);
         scene.web = crate::fixtures::annotated(scene.web.clone(), settings);
@@ -79,7 +79,7 @@ fn relief_reaches_a_workload_that_snug_otherwise_leaves_alone() {
     let departures = [
         cluster_settings("enableWorkloadAutoscaler: false"),
         yaml("{kind: Namespace, metadata: {name: shop}}"),
-        crate::fixtures::annotated(Scene::of(GUARANTEED, 2, "").web, "disable-proactive-update: 'true'"),
+        crate::fixtures::annotated(Scene::with_template(GUARANTEED, 2, "").web, "disable-proactive-update: 'true'"),
     ];
     for departure in departures {
         let mut scene = Scene::long_after_a_decrease("");
@@ -188,13 +188,13 @@ impl Scene {
 
 #[test]
 fn a_container_that_is_never_created_under_a_tiny_limit_cannot_start() {
-    let mut scene = Scene::of(GUARANTEED, 2, "guard.soak: 0s");
+    let mut scene = Scene::with_template(GUARANTEED, 2, "guard.soak: 0s");
     assert_eq!(scene.recommend("app -/- 6Mi/-").wait("500h").stay_uncreated("p0").count("Reverted"), 1);
 }
 
 #[test]
 fn a_broken_old_revision_does_not_excuse_a_new_one_that_cannot_start() {
-    let mut scene = Scene::of(GUARANTEED, 1, "guard.soak: 0s, apply.method: WebhookDeferredRollout");
+    let mut scene = Scene::with_template(GUARANTEED, 1, "guard.soak: 0s, apply.method: WebhookDeferredRollout");
     let revision = |number: u8| format!("metadata: {{annotations: {{deployment.kubernetes.io/revision: '{number}'}}}}");
     for number in [1, 2] {
         let link = intermediate_owner("ReplicaSet", &format!("web-{number}"), owned_by("Deployment", "web"));
@@ -234,10 +234,10 @@ fn a_pod_that_was_killed_gets_what_a_quota_has_left() {
 
 #[test]
 fn a_kill_from_before_the_decrease_or_under_a_limit_set_by_hand_is_not_blamed() {
-    let mut earlier = Scene::of(GUARANTEED, 2, "guard.soak: 0s");
+    let mut earlier = Scene::with_template(GUARANTEED, 2, "guard.soak: 0s");
     assert_eq!(earlier.befall("kill", "p0").wait("2h").recommend(SMALL).wait("1m").memory(), "60Mi 60Mi 60Mi");
 
-    let mut by_hand = Scene::of(GUARANTEED, 1, "guard.soak: 0s");
+    let mut by_hand = Scene::with_template(GUARANTEED, 1, "guard.soak: 0s");
     by_hand.recommend("app 200m/- -/-").wait("2h");
     let lowered = json!(pod("app 200m/200m 60Mi/60Mi").sizes()["app"]);
     by_hand.pods.get_mut("p0").unwrap()["spec"]["containers"][0]["resources"] = lowered;
@@ -270,14 +270,14 @@ fn a_failure_to_start_that_the_template_shares_is_not_a_floor() {
     assert_eq!(scene.delete("p2").wait("5h").memory().matches("60Mi").count(), 0);
     assert!(scene.wait("1h").memory().ends_with("60Mi 60Mi"));
 
-    let mut soaking = Scene::of(GUARANTEED, 2, "");
+    let mut soaking = Scene::with_template(GUARANTEED, 2, "");
     soaking.recommend(SMALL).fail_twice("p1").fail_twice("p0");
     assert_eq!(soaking.cluster.status("web").guard.unwrap().floors, []);
 }
 
 #[test]
 fn a_canarys_memory_comes_back_on_a_full_node_and_it_is_not_traded_for_a_pod_that_cannot_be_scheduled() {
-    let mut scene = Scene::of(GUARANTEED, 1, "");
+    let mut scene = Scene::with_template(GUARANTEED, 1, "");
     scene.recommend(SMALL).wait("1m").kubelet = Kubelet::OutOfCpu;
     let filler = crate::fixtures::running("filler", json!([]), "app 7700m/- -/-");
     scene.cluster.apply(merged(filler, "spec: {nodeName: node}"));
@@ -292,7 +292,7 @@ fn a_canarys_memory_comes_back_on_a_full_node_and_it_is_not_traded_for_a_pod_tha
 
 #[test]
 fn a_pod_is_not_kept_down_by_a_node_that_is_full_only_of_snugs_increases() {
-    let mut scene = Scene::of(GUARANTEED, 1, "");
+    let mut scene = Scene::with_template(GUARANTEED, 1, "");
     scene.recommend(SMALL).wait("1m").kubelet = Kubelet::OutOfCpu;
     let sizes = |cpu| json!({"app": {"requests": {"cpu": cpu}}});
     let record = json!({"v": 1, "containers": sizes("1"), "applied": sizes("7700m")}).to_string();
@@ -325,7 +325,7 @@ fn no_gate_keeps_a_pod_down() {
 
 #[test]
 fn a_patched_template_goes_back_past_a_pause() {
-    let mut scene = Scene::of(GUARANTEED, 1, "apply.method: PatchImmediateRollout");
+    let mut scene = Scene::with_template(GUARANTEED, 1, "apply.method: PatchImmediateRollout");
     scene.recommend("app -/- 60Mi/-").wait("5s").admit("p1");
     let record = scene.pods["p1"]["metadata"]["annotations"].clone();
     let template =

@@ -25,7 +25,7 @@ impl Scene {
     }
 
     fn lane(&self) -> Lane {
-        Lane::of(&self.cluster.index.workload(&deployment_id("web")).unwrap())
+        Lane::for_workload(&self.cluster.index.workload(&deployment_id("web")).unwrap())
     }
 }
 
@@ -129,7 +129,7 @@ fn what_cannot_be_read_is_never_taken_to_be_absent() {
 
 #[test]
 fn only_relief_takes_the_lane_for_relief() {
-    let mut scene = Scene::of("app 600m/600m 400Mi/400Mi", 2, "guard.soak: 0s");
+    let mut scene = Scene::with_template("app 600m/600m 400Mi/400Mi", 2, "guard.soak: 0s");
     assert_eq!(scene.recommend("app -/- 60Mi/-").wait("500h").lane(), Lane::Routine);
     scene.kubelet = Kubelet::Pinned;
     assert_eq!(scene.befall("kill", "p0").lane(), Lane::Relief);

@@ -47,10 +47,10 @@ pub enum Kubelet {
 impl Scene {
     /// Pods `p0`, `p1`… have been ready for two hours. The guard's settings are the defaults.
     pub fn new(replicas: usize, settings: &str) -> Self {
-        Self::of(OLD, replicas, settings)
+        Self::with_template(OLD, replicas, settings)
     }
 
-    pub fn of(template: &str, replicas: usize, settings: &str) -> Self {
+    pub fn with_template(template: &str, replicas: usize, settings: &str) -> Self {
         let mut web = annotated(annotated(workload("Deployment", "web", template), "guard.soak: 5m"), settings);
         web["spec"]["replicas"] = replicas.into();
         web["metadata"]["creationTimestamp"] = json!(later("-2h"));

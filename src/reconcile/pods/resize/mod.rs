@@ -65,9 +65,9 @@ pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
             if let Some(failure) =
                 whole.failure.as_ref().filter(|failure| whole.to == to && context.now() < failure.retry_at) =>
         {
-            match other_part_of(context, pod, &to, failure).filter(|_| whole.part_of.is_none()) {
-                Some(part) => as_part_of(resize(current, part), whole.clone()),
-                None => PodPlan::new(pod, failed(failure)).with_deadline(failure.retry_at),
+            match other_part_of(context, pod, &to, failure) {
+                Some(part) if whole.part_of.is_none() => as_part_of(resize(current, part), whole.clone()),
+                _ => PodPlan::new(pod, failed(failure)).with_deadline(failure.retry_at),
             }
         }
         // A part that has failed too waits out the back-off of the whole.
