@@ -31,8 +31,8 @@ const BULK_MANAGER: &str = "snug-cli-all";
 /// How long a command without `--wait` waits for the applier. That is long enough for a running applier to refuse a
 /// request, and short enough to feel immediate.
 pub const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long the console waits for the applier to see a request.
-const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(6);
+/// How long the console waits for the applier to see a request, which outlasts a change of leader.
+const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long an apply waits for the Sizing of a new workload to be created.
 const SIZING_CREATION_TIMEOUT: Duration = Duration::from_secs(2);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(100);
