@@ -181,7 +181,8 @@ fn cgroup_repair(context: &Context<'_>, pod: &RunningPod, in_place: &InPlace<'_>
         let last_run = pod.status(&floor.container).and_then(|status| status.last_exit?.started);
         floor.resource == Resource::Memory && last_run.is_some_and(|began| began > floor.at.0)
     })?;
-    if pod.down().is_some() || !may_be_below_a_floor(context, pod) {
+    let is_in_doubt = originals::enforced(pod) != originals::steady(pod).sizes();
+    if pod.down().is_some() || !is_in_doubt || !may_be_below_a_floor(context, pod) {
         return None;
     }
     if let Some(attempt) = originals::record_on::<Attempt>(pod).ok()? {
