@@ -57,6 +57,7 @@ impl UserRequest {
         };
         let message = |kind| condition_note(status, kind).map(|note| note.to_string()).unwrap_or_default();
         let is_excluded = approval == ApprovalState::Excluded;
+        let is_by_hand = status.condition_among(READY, &[Code::ResizedByHand]).is_some();
         match self {
             Self::Pause if is_excluded || state.is_paused() => RequestProgress::Done("paused".into()),
             Self::Resume if !state.is_paused() => RequestProgress::Done("resumed".into()),
@@ -79,13 +80,15 @@ impl UserRequest {
             Self::Off { .. } if status.delivery.as_ref().is_none_or(|one| !one.target.is_empty()) => {
                 RequestProgress::Unseen
             }
-            Self::Off { restore } => restoring(readiness, message(READY), *restore == Some(Restore::Replace)),
+            Self::Off { restore } => {
+                restoring(readiness, message(READY), *restore == Some(Restore::Replace) || is_by_hand)
+            }
             Self::Restore { replace } => {
                 let stored_replace = status.settings.get(RESTORE).map(|setting| setting.value == "replace");
                 if stored_replace != Some(*replace) || (approval != ApprovalState::Restoring && !is_excluded) {
                     return RequestProgress::Unseen;
                 }
-                restoring(readiness, message(READY), *replace)
+                restoring(readiness, message(READY), *replace || is_by_hand)
             }
         }
     }
@@ -95,11 +98,11 @@ impl UserRequest {
     }
 }
 
-fn restoring(readiness: Readiness, message: String, replaces: bool) -> RequestProgress {
+fn restoring(readiness: Readiness, message: String, is_past_replacing: bool) -> RequestProgress {
     match readiness {
         Readiness::Restored => RequestProgress::Done(message),
         Readiness::UnderWay => RequestProgress::UnderWay(message),
-        _ if replaces => RequestProgress::Stuck(message),
+        _ if is_past_replacing => RequestProgress::Stuck(message),
         _ => RequestProgress::Stuck(format!("{message}; --replace replaces the Pods that cannot be resized")),
     }
 }
