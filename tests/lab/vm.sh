@@ -37,6 +37,7 @@ make_disk() {
   for program in containerd containerd-shim-runc-v2 ctr runc kubelet; do add_program "$(command -v $program)" bin; done
   for program in bridge host-local loopback; do add_program /usr/lib/cni/$program cni; done
   add_busybox "$LAB/busybox"
+  # shellcheck disable=SC2154 # node.sh sets idle
   LAB_IMAGE_ARCHIVE=$root/pause.tar lab-image lab/pause:1 "$LAB/busybox" "${idle[@]}"
   LAB_IMAGE_ARCHIVE=$root/busybox.tar lab-image lab/busybox:1 "$LAB/busybox" "${idle[@]}"
 
