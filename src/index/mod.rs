@@ -288,11 +288,13 @@ impl Index {
 
     /// Lists the workloads in labelled namespaces.
     pub fn workloads(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
-        self.enabled_namespaces().flat_map(|namespace| {
-            let all =
-                namespace.owners.workloads.values().map(|entry| IndexedWorkload::new(&self.cluster, namespace, entry));
-            all.filter(IndexedWorkload::is_named)
-        })
+        self.enabled_namespaces().flat_map(|namespace| self.workloads_in(namespace))
+    }
+
+    pub fn workloads_in<'a>(&'a self, namespace: &'a NamespaceIndex) -> impl Iterator<Item = IndexedWorkload<'a>> {
+        let all =
+            namespace.owners.workloads.values().map(|entry| IndexedWorkload::new(&self.cluster, namespace, entry));
+        all.filter(IndexedWorkload::is_named)
     }
 
     /// Lists the workloads whose usage is collected, which is none while `enableWorkloadAutoscaler` is false. A Job

@@ -39,7 +39,8 @@ pub fn strays(index: &Index) -> Vec<(WorkloadId, String)> {
             format!("{leftover}; it has no Sizing, so delete it"),
         ))
     });
-    let workloads = index.workloads().filter(|workload| workload.status().is_none()).filter_map(|workload| {
+    let workloads = index.namespaces().flat_map(|namespace| index.workloads_in(namespace));
+    let workloads = workloads.filter(|workload| workload.status().is_none()).filter_map(|workload| {
         let leftover = of_template_or_scalers(&workload)?;
         Some((workload.id(), format!("{leftover}; it has no Sizing, so label its namespace and restore again")))
     });

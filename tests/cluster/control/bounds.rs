@@ -68,17 +68,21 @@ fn a_persons_resize_is_kept_until_apply_and_a_controllers_undoing_is_named() {
 
 #[test]
 fn a_restore_does_not_wait_behind_routine_resizes() {
+    Scope::create("rationed-snug", false);
+    // Watches of different kinds keep no order, so the rate is set before snug starts. A new leader has no token.
+    set_cluster_settings(
+        &Scope("rationed".into()),
+        "{resizeLimiterQuotaPerWindow: 1, resizeLimiterWindowSeconds: 3600}",
+    );
     let (scope, _snug) = set_up("rationed");
-    scope.apply(workload("Deployment", "web"));
-    scope.apply(merged(workload("Deployment", "busy"), "spec: {replicas: 3}"));
+    scope.apply(merged(workload("Deployment", "web"), "spec: {replicas: 0}"));
+    scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+    scope.apply(workload("Deployment", "busy"));
+    await_eq(|| scope.reason("Sizing", "deployment-web", "TargetApproved"), "Approved");
+    scope.patch("Deployment", "web", json!({"spec": {"replicas": 1}}));
     with_kubelet(&scope, || {
-        scope.await_ready_pods(4);
-        scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
-        scope.await_event("Resized");
-        set_cluster_settings(
-            &scope,
-            "{resizeLimiterQuotaPerWindow: 1, resizeLimiterWindowSeconds: 3600, resizeLimiterBurst: 1}",
-        );
+        scope.await_ready_pods(2);
+        assert_eq!(cpu(&scope.await_pod("web")), "250m");
         scope.apply(recommendation("Deployment", "busy", "cpu: 250m"));
         scope.await_state("deployment-busy", "RateLimited");
         scope.assert_snug("restore deployment/web --wait --timeout 60s", 0, "Restored");

@@ -61,12 +61,13 @@ fn off_restores_every_pod_and_hpa_and_on_brings_back_the_state_before() {
         );
         scope.assert_snug("status", 0, ", by admin");
         assert!(home.snug("doctor").1.contains("snug is off since"));
-        assert!(Console::start(&[]).fetch("/", &[]).1.contains("snug is off since"));
+        let (_, overview) = Console::start(&[]).fetch("/", &[]);
+        assert!(overview.contains("Snug is off since"), "{overview}");
         scope.assert_snug("off", 2, "the switch is for the whole cluster");
 
         let said: Value = serde_json::from_str(&home.snug("off --restore --wait --timeout 30s -o json").1).unwrap();
         let ours = said["workloads"].as_array().unwrap().iter().filter(|outcome| outcome["namespace"] == "off");
-        assert_eq!(ours.map(|outcome| &outcome["done"]).collect::<Vec<_>>(), [true; 4], "{said}");
+        assert_eq!(ours.map(|outcome| &outcome["result"]).collect::<Vec<_>>(), ["done"; 4], "{said}");
         assert!(scope.list("Pod").iter().all(|pod| cpu(pod) == "100m"));
         assert_eq!((hpa_target(), annotations(&scope)), (80.into(), before.clone()));
 
@@ -112,9 +113,13 @@ fn a_restore_lists_a_patched_template_with_no_sizing_and_waits_for_no_orphan() {
     let idle = |name| merged(workload("Deployment", name), "spec: {replicas: 0}");
     scope.apply(annotated(idle("patched"), "apply.method: PatchImmediateRollout"));
     scope.apply(recommendation("Deployment", "patched", "cpu: 125m"));
-    scope.apply(idle("orphaned"));
+    ["orphaned", "deleted"].into_iter().for_each(|name| _ = scope.apply(idle(name)));
     scope.await_event("TemplatePatched");
     scope.await_state("deployment-orphaned", "NoRecommendation");
+    // The garbage collector orphans only the kinds that it knows, and learns of a new one every 30 seconds.
+    scope.await_state("deployment-deleted", "NoRecommendation");
+    scope.delete("Deployment", "deleted");
+    await_eq(|| scope.get("Sizing", "deployment-deleted"), Value::Null);
     run("kubectl", &["delete", "deployment", "orphaned", "--cascade=orphan", "--namespace", &scope.0]);
     disable_other_namespaces();
     scope.await_state("deployment-patched", "NamespaceNotEnabled");
