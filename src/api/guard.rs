@@ -142,6 +142,8 @@ pub enum ContainerFailure {
     Evicted,
     CannotStart,
     Throttled,
+    /// A lower limit has been reverted again and again.
+    Reverted,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

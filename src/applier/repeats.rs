@@ -10,9 +10,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::tries::Tries;
 use crate::model::time::later_by;
-use crate::reconcile::backoff::{self, Backoff, NextTry, REPEAT};
+use crate::reconcile::backoff::{self, Backoff, COUNT_RETENTION, NextTry, REPEAT};
 
-/// How long a write is remembered, which outlasts an undoing by a daily job.
+/// How long a write that was sent once is remembered, which outlasts an undoing by a daily job.
 const RETENTION: SignedDuration = SignedDuration::from_hours(48);
 const SWEEP_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
@@ -85,7 +85,10 @@ impl Repeats {
         if self.next_sweep <= now {
             self.next_sweep = later_by(now, SWEEP_INTERVAL);
             // What is given up stays so. There are too few of those to matter.
-            self.tries.retain(|_, tries| tries.count >= REPEAT.most || now < later_by(tries.at.0, RETENTION));
+            self.tries.retain(|_, tries| {
+                let retention = if tries.count > 1 { COUNT_RETENTION } else { RETENTION };
+                tries.count >= REPEAT.most || now < later_by(tries.at.0, retention)
+            });
             self.statuses.retain(|_, (_, at)| now < later_by(*at, RETENTION));
         }
     }

@@ -23,8 +23,9 @@ pub fn saved_on(pod: &RunningPod) -> Originals {
 /// the Pod came from, and what is left of a resize that was never confirmed.
 pub fn so_far(pod: &RunningPod, workload: &Workload) -> Result<Originals, UnreadableRecord> {
     let mut record = record_on::<Originals>(pod)?.unwrap_or_default();
-    if workload.record.as_deref().is_some_and(|text| pod.annotations.get(Originals::KEY).is_some_and(|own| own == text))
-    {
+    let is_templates = workload.record.is_some() && pod.annotations.get(Originals::KEY) == workload.record.as_ref();
+    // A resize saves the owner's edits first, so whatever differs after one is snug's own doing.
+    if is_templates && !pod.annotations.contains_key(Attempt::KEY) {
         record.containers = of_arriving(&as_templated(&steady(pod), &workload.template, &record), &record).sizes();
     }
     with_attempt(record, pod)
@@ -34,11 +35,15 @@ fn with_attempt(mut record: Originals, pod: &RunningPod) -> Result<Originals, Un
     let Some(Attempt { from, to, .. }) = record_on(pod)? else { return Ok(record) };
     let has_come = |(name, count): &(String, u32)| pod.is_confirmed() || pod.restarts_of(name) >= *count;
     record.restarted.extend(restarts_under_way(pod).into_iter().filter(has_come));
-    for Container { name, resources, .. } in &steady(pod).containers {
+    for (Container { name, resources, .. }, in_spec) in steady(pod).containers.iter().zip(&pod.spec.containers) {
         let (Some(from), Some(to)) = (from.get(name), to.get(name)) else { continue };
         let original = *record.containers.entry(name.clone()).or_insert(*from);
         let applied = record.applied.entry(name.clone()).or_insert(original);
-        for field in Field::ALL.into_iter().filter(|&field| [from[field], to[field]].contains(&resources[field])) {
+        // A resize of a boosted Pod names the boosted amounts.
+        let is_named = |&field: &Field| {
+            [resources, &in_spec.resources].iter().any(|has| [from[field], to[field]].contains(&has[field]))
+        };
+        for field in Field::ALL.into_iter().filter(is_named) {
             applied[field] = resources[field];
         }
     }

@@ -225,6 +225,7 @@ impl Explained<'_> {
             ContainerFailure::Evicted => "was evicted for its node's memory",
             ContainerFailure::CannotStart => "could not start",
             ContainerFailure::Throttled => "was heavily throttled",
+            ContainerFailure::Reverted => "kept failing",
         };
         format!("Pod {} {what} under a {field} of {}", pod.name, field.show(self.had[*field]))
     }

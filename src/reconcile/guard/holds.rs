@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::analysis::Analysis;
-use crate::api::guard::{BackOff, Decrease, Raise};
+use crate::api::guard::{BackOff, ContainerFailure, Decrease, Floor, Guard, Raise};
 use crate::api::target::Target;
 use crate::model::history::RETENTION;
 use crate::model::reason::{Code, Reason};
@@ -14,6 +14,7 @@ const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(6);
 pub const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// How long after its end a back-off still makes the next one longer.
 pub const STRIKE_RETENTION: SignedDuration = SignedDuration::from_hours(30 * 24);
+const MAX_STRIKES_OF_A_LIMIT: u32 = 6;
 
 pub enum DecreaseHold {
     BackingOff(String),
@@ -116,6 +117,30 @@ pub fn back_off(analysis: &mut Analysis<'_>, container: &str, resource: Resource
     }
     let until = stored(later_by(now, doubling(FIRST_BACK_OFF, strikes).min(LONGEST_BACK_OFF)));
     back_offs.push(BackOff { container: container.into(), resource, size, cause: cause.into(), at, until, strikes });
+}
+
+/// Makes a floor of a limit whose decrease keeps being reverted. A request stays with back-offs, since it kills nothing.
+pub fn give_up_on_limit(analysis: &mut Analysis<'_>, decrease: &Decrease, cause: &str) {
+    let Decrease { container, resource, .. } = decrease;
+    let Guard { back_offs, floors, .. } = &mut analysis.record;
+    let is_last = |back_off: &BackOff| {
+        decrease.is_of(&back_off.container, back_off.resource) && back_off.strikes >= MAX_STRIKES_OF_A_LIMIT
+    };
+    let limit = resource.limit();
+    if !back_offs.iter().any(is_last) || !decrease.lowered().any(|field| field == limit) {
+        return;
+    }
+    let earlier = floors.extract_if(.., |floor| floor.is_of(container, *resource)).next();
+    let mut failed = earlier.map(|earlier| earlier.failed).unwrap_or_default();
+    failed[limit] = failed[limit].max(decrease.to[limit]);
+    floors.push(Floor {
+        container: container.clone(),
+        resource: *resource,
+        failed,
+        failure: ContainerFailure::Reverted,
+        cause: cause.into(),
+        at: stored(analysis.now),
+    });
 }
 
 /// Forgets old back-offs. `snug apply` ends every back-off, and leaves its strikes.

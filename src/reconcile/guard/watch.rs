@@ -63,6 +63,7 @@ pub fn revert(analysis: &mut Analysis<'_>, decreases: &[Decrease], cause: &str) 
     for decrease in decreases {
         let harmful = analysis.observed.largest_with(decrease);
         holds::back_off(analysis, &decrease.container, decrease.resource, harmful, cause);
+        holds::give_up_on_limit(analysis, decrease, cause);
     }
     analysis.record.soak = None;
     analysis.begin_recovery();

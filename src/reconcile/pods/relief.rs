@@ -148,7 +148,7 @@ pub fn next_step(context: &Context<'_>, pod: &RunningPod, in_place: &InPlace<'_>
     }
     // A Pod that has failed takes what a quota has left, and the others wait until there is enough.
     let part = (pod.restarts() > 0 || !pod.ready).then(|| within_quota(context, &pod.spec, &to));
-    part.and_then(|part| first_step(&in_place, &from, &part)).or_else(|| first_step(&in_place, &from, &to))
+    part.and_then(|part| first_step(&in_place, pod, &from, &part)).or_else(|| first_step(&in_place, pod, &from, &to))
 }
 
 /// Trims the raises from `current` to `wanted` to what the namespace's quotas have left.
@@ -235,11 +235,12 @@ fn without_lifted_limits(context: &Context<'_>, pod: &RunningPod, original: &Pod
 
 /// Takes the first part of the way from `from` to `to` that a resize can make. Limits come first, since they take no
 /// room on the node, and then one resource at a time, so that memory does not wait for CPU.
-pub fn first_step(in_place: &InPlace<'_>, from: &Pod, to: &Pod) -> Option<Pod> {
+pub fn first_step(in_place: &InPlace<'_>, pod: &RunningPod, from: &Pod, to: &Pod) -> Option<Pod> {
     let [cpu_request, memory_request, cpu_limit, memory_limit] = Field::ALL;
     let held_back: [&[Field]; 3] =
         [&[cpu_request, memory_request], &[cpu_request, cpu_limit], &[memory_request, memory_limit]];
     let mut steps =
         held_back.into_iter().map(|fields| from.with_sizes(&in_place.toward(from, &keeping(to, fields, from))));
-    steps.find(|step| step != from)
+    // `from` leaves out a raise that is not confirmed, and so may be of another class than the Pod is.
+    steps.find(|step| step != from && step.qos() == pod.spec.qos())
 }

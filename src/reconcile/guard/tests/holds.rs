@@ -34,6 +34,18 @@ fn a_back_off_bars_that_size_and_less_and_doubles_each_time() {
 }
 
 #[test]
+fn a_lower_limit_that_is_reverted_six_times_is_given_up() {
+    let mut scene = Scene::new(1, "");
+    scene.recommend("app 50m/100m -/-");
+    for _ in 0..6 {
+        assert_eq!(scene.amounts("/limits/cpu"), "100m 200m");
+        scene.wait("1m").befall("restart", "p0").wait("1m").wait("168h");
+    }
+    assert_eq!(scene.wait("999h").amounts("/limits/cpu"), "200m 200m");
+    assert_eq!(scene.ask().amounts("/limits/cpu"), "100m 200m");
+}
+
+#[test]
 fn snug_apply_ends_a_back_off_and_without_auto_deploy_nothing_else_does() {
     let mut scene = Scene::new(1, "auto-deploy: 'false'");
     assert_eq!(scene.recommend(HALF).ask().wait("1m").befall("kill", "p0").wait("1m").ask().cpu(), "50m 100m");

@@ -161,7 +161,7 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
     }
     let reachable = if context.guard.reverting {
         let lifted = relief::with_limits_lifted(context, pod, wanted.clone());
-        relief::first_step(&rules, &relief::assured(pod), &lifted)
+        relief::first_step(&rules, pod, &relief::assured(pod), &lifted)
             .map_or_else(|| rules.toward(current, &lifted), |step| step.sizes())
     } else {
         rules.toward(current, wanted)
