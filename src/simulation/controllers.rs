@@ -14,7 +14,7 @@ pub fn owned_by(kind: &str, owner: &Value) -> Value {
 
 impl World {
     pub fn control(&mut self, name: &str) {
-        let deployment = self.server.get("Deployment", name).unwrap().clone();
+        let deployment = self.server.shared("Deployment", name);
         let (template, replicas) =
             (&deployment["spec"]["template"], deployment["spec"]["replicas"].as_u64().unwrap() as usize);
         let hash = format!("{:08x}", crc32fast::hash(template.to_string().as_bytes()));
@@ -29,7 +29,9 @@ impl World {
             self.server.pods_of(name).into_iter().map(named).partition(|(pod, _)| pod.starts_with(&set));
         let (total, ready) = (new.len() + old.len(), new.iter().chain(&old).filter(|(_, is_ready)| *is_ready).count());
         let status = json!({"observedGeneration": deployment["metadata"]["generation"], "replicas": total, "updatedReplicas": new.len()});
-        self.merge("Deployment", name, json!({"metadata": {"annotations": {REVISION: hash}}, "status": status}));
+        if deployment["status"] != status || deployment["metadata"]["annotations"][REVISION] != hash {
+            self.merge("Deployment", name, json!({"metadata": {"annotations": {REVISION: hash}}, "status": status}));
+        }
 
         self.note_recoveries();
         let unready = old.iter().find(|(_, is_ready)| !is_ready);

@@ -21,7 +21,11 @@ pub struct Needs {
 
 impl World {
     pub fn run_pod(&mut self, name: &str) {
-        let Some(before) = self.server.get("Pod", name).cloned() else { return };
+        let Some(before) = self.server.get("Pod", name) else { return };
+        if self.is_settled(name, before) {
+            return self.note_recoveries();
+        }
+        let before = before.clone();
         let mut pod = before.clone();
         let container = &before["status"]["containerStatuses"][0];
         if before["spec"]["nodeName"].is_null() {
@@ -36,6 +40,16 @@ impl World {
         }
         self.put("Pod", name, Some(pod));
         self.note_recoveries();
+    }
+
+    /// Whether a step would change nothing. Most would not, and copying the Pod for them takes a fifth of a run's time.
+    fn is_settled(&self, name: &str, pod: &Value) -> bool {
+        let container = &pod["status"]["containerStatuses"][0];
+        let peak = self.needs_of(name).memory_at_peak;
+        container["ready"] == true
+            && container["resources"] == pod["spec"]["containers"][0]["resources"]
+            && pod["status"]["conditions"][1].is_null()
+            && (peak == Quantity::ZERO || !lacks(pod, Resource::Memory, peak))
     }
 
     fn schedule(&self, pod: &mut Value) {
@@ -168,8 +182,7 @@ fn admit_resize(status: &mut Value, spec: &Resources, has_room: bool) {
 /// Whether the container's limit, or its Pod's, is below what it needs.
 pub fn lacks(pod: &Value, resource: Resource, needed: Quantity) -> bool {
     [&pod["status"]["containerStatuses"][0]["resources"], &pod["status"]["podCgroup"]].into_iter().any(|size| {
-        let size: Resources = serde_json::from_value(size.clone()).unwrap_or_default();
-        size.limits[resource].is_some_and(|limit| limit < needed)
+        size["limits"][resource.name()].as_str().is_some_and(|limit| limit.parse::<Quantity>().unwrap() < needed)
     })
 }
 

@@ -1,8 +1,10 @@
 //! The API server. Its rules are written here afresh, so that a mistake in snug's cannot hide itself.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::World;
@@ -10,18 +12,18 @@ use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Field, Resource, Resources};
 
 /// A change: when it happened, the object's name, and the object unless it is gone.
-pub type Change = (Timestamp, String, Option<Value>);
+pub type Change = (Timestamp, String, Option<Rc<Value>>);
 
 #[derive(Default)]
 pub struct Server {
-    objects: BTreeMap<(&'static str, String), Value>,
+    objects: BTreeMap<(&'static str, String), Rc<Value>>,
     pub version: u64,
     /// The changes that each watch has yet to deliver.
     pub watches: BTreeMap<&'static str, VecDeque<Change>>,
 }
 
 pub fn resources(pod: &Value) -> Resources {
-    serde_json::from_value(pod["spec"]["containers"][0]["resources"].clone()).unwrap()
+    Resources::deserialize(&pod["spec"]["containers"][0]["resources"]).unwrap()
 }
 
 pub fn is_ready(pod: &Value) -> bool {
@@ -34,7 +36,11 @@ fn amounts(value: &Value) -> Amounts {
 
 impl Server {
     pub fn get(&self, kind: &'static str, name: &str) -> Option<&Value> {
-        self.objects.get(&(kind, name.into()))
+        self.objects.get(&(kind, name.into())).map(Rc::as_ref)
+    }
+
+    pub fn shared(&self, kind: &'static str, name: &str) -> Rc<Value> {
+        self.objects[&(kind, name.into())].clone()
     }
 
     pub fn version_of(&self, kind: &'static str, name: &str) -> Option<String> {
@@ -42,7 +48,7 @@ impl Server {
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&'static str, &String, &Value)> {
-        self.objects.iter().map(|((kind, name), object)| (*kind, name, object))
+        self.objects.iter().map(|((kind, name), object)| (*kind, name, object.as_ref()))
     }
 
     pub fn dump(&self) -> Value {
@@ -54,7 +60,7 @@ impl Server {
     }
 
     pub fn has(&self, kind: &str) -> bool {
-        !self.names(kind).is_empty()
+        self.all().any(|(of, ..)| of == kind)
     }
 
     pub fn pods_of(&self, workload: &str) -> Vec<&Value> {
@@ -122,7 +128,7 @@ impl World {
     /// Stores an object, or with none deletes it.
     pub fn put(&mut self, kind: &'static str, name: &str, mut object: Option<Value>) {
         let (server, key) = (&mut self.server, (kind, name.to_owned()));
-        let before = server.objects.get(&key);
+        let before = server.objects.get(&key).map(Rc::as_ref);
         if before != object.as_ref() {
             server.version += 1;
             if let Some(object) = &mut object {
@@ -137,6 +143,7 @@ impl World {
                 });
                 json_patch::merge(&mut object["metadata"], &metadata);
             }
+            let object = object.map(Rc::new);
             server.watches.entry(kind).or_default().push_back((self.now, name.into(), object.clone()));
             match object {
                 Some(object) => server.objects.insert(key, object),

@@ -63,7 +63,7 @@ impl Snug {
 
     fn record(&mut self, kind: &str, name: &str, object: Option<&Value>) {
         let kind = kind_named(kind);
-        let json = object.map(Value::to_string);
+        let json = object.map(|object| serde_json::to_string(object).unwrap());
         for requeue in self.index.record(&key(name), read(&kind, json.as_deref())) {
             self.requeue(&requeue);
         }
@@ -120,7 +120,7 @@ impl World {
             let overdue = events.iter().filter(|(at, ..)| self.now.duration_since(*at).as_secs() >= 30).count();
             let count = if self.has_faults { self.random.usize(0..=most) } else { most };
             for (_, name, object) in events.drain(..count.max(overdue).min(events.len())) {
-                self.snug.record(kind, &name, object.as_ref());
+                self.snug.record(kind, &name, object.as_deref());
             }
         }
     }
