@@ -141,15 +141,15 @@ fn every_other_sample_is_read() {
 }
 
 #[test]
-fn adaptive_has_less_slack_than_vpas_rule_and_no_more_overruns() {
+fn adaptive_costs_less_than_vpas_rule_and_overruns_less() {
     let trace = samples("../traces", "google-2011").remove(0);
-    let [adaptive, vpa] = std::thread::scope(|threads| {
-        let replay = |name| snug(&["backtest", "-f", &trace, "--warm-up", "72h", "--strategy", name, "-o", "json"]).0;
-        ["adaptive", "vpa"]
-            .map(|name| threads.spawn(move || replay(name)["strategies"][0].take()))
-            .map(|run| run.join().unwrap())
-    });
-    for figure in ["cpuSlack", "cpuSamplesOver", "memorySlack", "memoryDaysOver"] {
-        assert!(adaptive[figure].as_f64().unwrap() < vpa[figure].as_f64().unwrap(), "{figure}: {adaptive} {vpa}");
+    let scores = snug(&["backtest", "-f", &trace, "--warm-up", "72h", "--strategy", "adaptive,vpa", "-o", "json"]).0;
+    let [adaptive, vpa] = [0, 1].map(|place| &scores["strategies"][place]);
+    for figure in ["cpuSamplesOver", "cpuUseOver", "memoryDaysOver"] {
+        assert!(adaptive[figure].as_f64().unwrap() < vpa[figure].as_f64().unwrap(), "{figure}: {scores}");
+    }
+    for (figure, most) in [("/againstVpa/coreHours", 0.93), ("/againstVpa/gibHours", 0.97), ("/cpuChangesPerDay", 10.0)]
+    {
+        assert!(adaptive.pointer(figure).unwrap().as_f64().unwrap() <= most, "{figure}: {adaptive}");
     }
 }

@@ -142,6 +142,7 @@ pub enum ContainerFailure {
     Evicted,
     CannotStart,
     Throttled,
+    NearLimit,
     /// A lower limit has been reverted again and again.
     Reverted,
 }

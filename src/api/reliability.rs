@@ -55,4 +55,7 @@ pub struct BumpUp {
     pub until: Time,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub at_ceiling: bool,
+    /// True if it answers memory that came near its limit, and no kill.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub before_kill: bool,
 }

@@ -194,6 +194,9 @@ pub struct RecommenderStatus {
     /// The containers that report a JVM's metrics.
     #[serde(default)]
     pub jvms: Vec<String>,
+    /// What decides an amount other than usage, and what the user could change.
+    #[serde(default)]
+    pub notes: Vec<Note>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

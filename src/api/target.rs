@@ -62,6 +62,26 @@ pub struct Target {
     /// The most that an increase may bring a new Pod's requests to, for the nodes that it can go to.
     #[serde(default, skip_serializing_if = "Amounts::is_empty")]
     pub room: Amounts,
+    /// True if CPU requests rise with the load, past the schedule and the thresholds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub raises_at_once: bool,
+    /// Present under `hpa.shrink-at-min-replicas`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shrink: Option<Shrink>,
+}
+
+/// Whether CPU may be below the template's, going by what the HPA has done.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Shrink {
+    /// True while the HPA runs more than its fewest replicas.
+    pub scaled_out: bool,
+    /// Pods keep their template's CPU until this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumes_at: Option<Time>,
+    /// How often the HPA has lately scaled out while CPU was below the template's.
+    #[schemars(with = "i64")]
+    pub strikes: u32,
 }
 
 /// The part of a target that is about heaps, by container.

@@ -95,13 +95,12 @@ pub fn restore(containers: &[StoredContainer]) -> Result<History, String> {
 /// lose their oldest days, starting with those that only charts read.
 fn encode_within_limit(mut tracks: BTreeMap<Track, Series>) -> String {
     let mut encoded = encode(&tracks);
-    let truncations =
-        [Track::CpuRequest, Track::CpuPeak].into_iter().flat_map(|from| (0..15).rev().map(move |days| (from, days)));
-    for (from, days) in truncations {
+    let groups = [Track::CpuRequest..=Track::MemoryRecommended, Track::CpuPeak..=Track::InactiveFile];
+    for (group, days) in groups.iter().flat_map(|group| (0..15).rev().map(move |days| (group, days))) {
         if encoded.len() <= MAX_SERIES_BYTES {
             break;
         }
-        for (track, series) in tracks.range_mut(from..) {
+        for (track, series) in tracks.range_mut(group.clone()) {
             series.keep(series.last() + 1 - days * 86_400 / track.seconds()..=series.last());
         }
         encoded = encode(&tracks);
@@ -166,8 +165,7 @@ mod tests {
     fn noise(spread: ValueCode, seed: u64) -> History {
         let mut random = fastrand::Rng::with_seed(seed);
         let tracks = Track::VARIANTS.iter().map(|&track| {
-            let codes: Vec<_> =
-                (0..track.slots_in(RETENTION)).map(|_| random.u16(HIGHEST - spread..=HIGHEST)).collect();
+            let codes: Vec<_> = (0..track.most_slots()).map(|_| random.u16(HIGHEST - spread..=HIGHEST)).collect();
             (track, Series { first: 1_800_000_000 / track.seconds(), codes: codes.into() })
         });
         [("app".into(), ContainerHistory { span: None, tracks: tracks.collect() })].into()

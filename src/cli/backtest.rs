@@ -24,6 +24,8 @@ use crate::tools::backtest::usage_series::UsageSeries;
 use crate::tools::views::backtest::{Comparison, StrategyScore, requests_csv};
 use crate::tools::views::findings::Severity;
 
+const VPA: &str = "vpa";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Usage as CSV, UsageHistories or Kruize's JSON, with any policies and profiles
@@ -35,7 +37,7 @@ pub struct Args {
     /// Print the requests in force at each row as CSV, for one strategy
     #[arg(long, conflicts_with_all = ["warm_up", "cpu_price", "memory_price"])]
     series: bool,
-    /// When requests may change, such as @daily [default: on the hour]
+    /// When requests may be cut, such as @daily [default: on the hour]
     #[arg(long)]
     schedule: Option<String>,
     /// Give each workload a setting, such as apply.max-percent-decrease=20. May be repeated
@@ -75,9 +77,11 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let mut backtest = Backtest::new(usage.index, settings);
     strategies.iter().try_for_each(|name| backtest.prepare(name)).map_err(misuse)?;
 
-    let prices = args.prices.hourly();
-    let mut comparison = Comparison { workloads: all_series.len(), strategies: Vec::new() };
-    for name in &strategies {
+    // Every strategy is compared with VPA's rule, whether or not that is shown.
+    let reference = (!strategies.iter().any(|name| name == VPA)).then(|| VPA.to_owned());
+    backtest.prepare(VPA).map_err(misuse)?;
+    let mut scores = BTreeMap::new();
+    for name in strategies.iter().chain(&reference) {
         let mut replays = Vec::new();
         let mut score = Score::default();
         let mut unselected = 0;
@@ -88,7 +92,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
             score.add(series, &requests, args.warm_up);
             replays.push((series, requests));
         }
-        if unselected > 0 && comparison.strategies.is_empty() {
+        if unselected > 0 && scores.is_empty() {
             complain(
                 Severity::Warning,
                 &format!("no AutoscalingPolicy selects {unselected} of the workloads, which have no labels here"),
@@ -99,8 +103,11 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
                 replays.iter().flat_map(|(_, requests)| requests).any(|requests| *requests != Amounts::default());
             return print(&requests_csv(&replays)?).map(|()| conclude(has_any));
         }
-        comparison.strategies.push(StrategyScore::new(name, score, prices));
+        scores.insert(name.as_str(), score);
     }
+    let score = |name: &str| scores.get(name).copied().unwrap_or_default();
+    let each = strategies.iter().map(|name| StrategyScore::new(name, score(name), &score(VPA), args.prices.hourly()));
+    let comparison = Comparison { workloads: all_series.len(), strategies: each.collect() };
     print_view(output, &comparison)?;
     Ok(conclude(comparison.strategies.iter().any(|outcome| outcome.cpu_slack.or(outcome.memory_slack).is_some())))
 }
@@ -124,7 +131,7 @@ fn strategies(args: &Args, index: &Index) -> Vec<String> {
     let defaults = set
         .chain(named)
         .chain(index.cluster.recommendation_policies.keys().map(String::as_str))
-        .chain([ADAPTIVE, BALANCED, "vpa", "krr"]);
+        .chain([ADAPTIVE, BALANCED, VPA, "krr"]);
     let wanted: Vec<&str> =
         if args.strategy.is_empty() { defaults.collect() } else { args.strategy.iter().map(String::as_str).collect() };
     let mut names = Vec::new();

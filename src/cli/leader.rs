@@ -21,6 +21,7 @@ use crate::telemetry::panics::contain_async;
 use crate::usage::cpu_pinning;
 use crate::usage::guard_signals::SignalWatch;
 use crate::usage::kubelets::Kubelets;
+use crate::usage::memory_growth::MemoryWatch;
 use crate::usage::pressure::PressureWatch;
 use crate::usage::prometheus::Prometheus;
 use crate::usage::throttling::ThrottleWatch;
@@ -107,8 +108,9 @@ async fn next_tenure(tenure: &Tenure) -> Option<CancellationToken> {
     tenure.subscribe().wait_for(is_open).await.ok()?.clone()
 }
 
-/// Reads what only the applier needs to know of CPU limits: which ones throttle, and which nodes pin cores.
+/// Reads what only the applier needs to know of limits: which ones throttle or are about to kill, and which nodes pin cores.
 async fn watch_limits(store: Arc<Store>, kubelets: Arc<Kubelets>, prometheus: Option<Arc<Prometheus>>) {
     let throttling = ThrottleWatch { store: &store, kubelets: &kubelets, prometheus: prometheus.as_deref() };
-    tokio::join!(throttling.run(), cpu_pinning::watch(&store, &kubelets));
+    let memory = MemoryWatch { store: &store, kubelets: &kubelets, prometheus: prometheus.as_deref() };
+    tokio::join!(throttling.run(), memory.run(), cpu_pinning::watch(&store, &kubelets));
 }

@@ -1,5 +1,6 @@
 //! `snug recommend`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,7 +15,7 @@ use super::usage::{UsageInput, scan};
 use crate::api::recommendation_policy::KruizeMode;
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::kruize::{Term, Tuning};
-use crate::settings::recommendation_policy::{BALANCED, RecommendationMethod, RecommendationPolicy};
+use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
 use crate::tools::import::Imports;
 use crate::tools::views::kruize;
 use crate::tools::views::savings::Savings;
@@ -24,7 +25,7 @@ pub struct Args {
     /// Usage as CSV, UsageHistories or Kruize's JSON, with any RecommendationPolicies, profiles and experiments
     #[arg(short, long = "filename", value_name = "FILE|DIR|-", required_unless_present = "prometheus_url", num_args = 1..)]
     files: Vec<PathBuf>,
-    /// A preset, or a RecommendationPolicy among the files [default: the only one there, else balanced]
+    /// A preset, or a RecommendationPolicy among the files [default: the only one there, else what an installed snug would use]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["model", "term"])]
     policy: Option<String>,
     /// Use this model of Kruize's: cost, performance or a custom one. With -o kruize, any number
@@ -45,7 +46,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let mut progress = Progress::start();
     let mut usage = UsageInput::read(&args.files, &mut progress)?;
     let is_report = output == Some(Output::Kruize);
-    let named_policy = named_policy(args, &usage, is_report)?;
+    let named_policy = named_policy(args, &usage)?;
     let mut analyses = usage.take_analyses(args.accelerator.as_ref(), &mut progress);
     if let Some(prometheus) = prometheus {
         let profile = usage.profile(named_policy.as_ref())?;
@@ -55,10 +56,15 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
 
     let mut experiments = Vec::new();
     let mut savings = Vec::new();
-    let mut name = String::new();
+    let mut names = BTreeSet::new();
     for analysis in &analyses {
         let policy = match &named_policy {
             Some(policy) => policy.clone(),
+            None if !is_report && args.model.is_empty() && args.term.is_empty() => usage
+                .index
+                .cluster
+                .recommendation_policy(analysis.default_policy())
+                .map_err(|why| misuse(why.message))?,
             None => policy_from_flags(args, &usage, analysis, is_report)?,
         };
         match &policy.method {
@@ -74,12 +80,12 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
                 savings.push((analysis, analysis.results(method).ok_or_else(follows)?));
             }
         }
-        name = policy.name;
+        names.insert(policy.name);
     }
     let has_results = is_report || savings.iter().any(|(_, results)| !results.sizes.is_empty());
     match output {
         Some(Output::Kruize) => print(&(serde_json::to_string_pretty(&experiments)? + "\n"))?,
-        None => print(&fitted(&Savings { policy: &name, analyses: savings }))?,
+        None => print(&fitted(&Savings { policies: names, analyses: savings }))?,
         Some(_) => {
             let mut objects = Imports::default();
             for (analysis, results) in savings {
@@ -95,14 +101,13 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     Ok(if has_results { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Returns `None` where the flags ask for Kruize's models, since each experiment may then tune its own.
-fn named_policy(args: &Args, usage: &UsageInput, is_report: bool) -> anyhow::Result<Option<RecommendationPolicy>> {
+/// Returns `None` where each workload may have its own: by default, and where the flags ask for Kruize's models.
+fn named_policy(args: &Args, usage: &UsageInput) -> anyhow::Result<Option<RecommendationPolicy>> {
     let in_files: Vec<&String> = usage.index.cluster.recommendation_policies.keys().collect();
     let name = match (&args.policy, &in_files[..]) {
         (Some(name), _) => name,
         _ if !args.model.is_empty() || !args.term.is_empty() => return Ok(None),
-        (None, []) if is_report => return Ok(None),
-        (None, []) => BALANCED,
+        (None, []) => return Ok(None),
         (None, [only]) => only,
         (None, _) => return Err(misuse("the input has several RecommendationPolicies; pick one with --policy")),
     };

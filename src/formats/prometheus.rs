@@ -1,6 +1,6 @@
 //! Answers of Prometheus and of servers like it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -8,9 +8,9 @@ use serde::Deserialize;
 use strum::VariantArray;
 
 use super::kubernetes::Text;
-use super::promql::Variable;
+use super::promql::{CLUSTER_LABELS, Variable};
 use crate::model::history::{JvmSample, Sample};
-use crate::model::usage::STARTUP;
+use crate::model::usage::{MemoryParts, STARTUP};
 
 /// The phrases in which servers say that a query asks for too much at once.
 const TOO_MUCH: [&str; 8] = [
@@ -109,6 +109,20 @@ pub fn read_reply(status: u16, body: &[u8]) -> Result<Vec<Series>, QueryError> {
     Ok(each.collect())
 }
 
+/// Refuses an answer that mixes clusters, in which staging would be taken for production.
+pub fn require_one_cluster(answer: &[Series]) -> Result<(), QueryError> {
+    CLUSTER_LABELS.iter().try_for_each(|&label| {
+        let names: BTreeSet<&String> = answer.iter().filter_map(|series| series.labels.get(label)).collect();
+        match Vec::from_iter(names)[..] {
+            [one, other, ..] => Err(QueryError::Failed(format!(
+                "it holds this namespace of several clusters, such as {one:.100} and {other:.100}; pick this one with \
+                 --prometheus-cluster-label {label}=NAME, or the chart's prometheus.clusterLabel"
+            ))),
+            _ => Ok(()),
+        }
+    })
+}
+
 /// Joins each variable's answer by Pod, container and time. The samples come in order of time.
 pub fn samples(answers: Vec<(Variable, Vec<Series>)>, step: SignedDuration) -> Result<Vec<Sample>, QueryError> {
     type Values = [Option<f64>; Variable::VARIANTS.len()];
@@ -151,6 +165,7 @@ pub fn samples(answers: Vec<(Variable, Vec<Series>)>, step: SignedDuration) -> R
                 throttle: value(Variable::Throttle),
                 memory: value(Variable::Memory),
                 memory_low: value(Variable::MemoryLow).into_iter().chain(by_rss()).reduce(f64::min),
+                parts: MemoryParts { rss: value(Variable::RssPeak), inactive_file: value(Variable::InactiveFile) },
                 jvm: JvmSample {
                     heap_used: value(Variable::HeapUsed),
                     heap_live: value(Variable::HeapLive),

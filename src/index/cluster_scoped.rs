@@ -11,9 +11,9 @@ use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::formats::knative;
 use crate::formats::promql::{BUILT_IN, Profile};
 use crate::model::guard_signals::GuardSignals;
+use crate::model::limited_container::ByWorkload;
 use crate::model::reason::{Code, Reason};
 use crate::model::resize_support::ResizeSupport;
-use crate::model::throttling::Throttled;
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::cluster::ClusterConfig;
 use crate::settings::policy::Policy;
@@ -35,7 +35,8 @@ pub struct ClusterScoped {
     pub profiles: BTreeMap<String, Result<StoredProfile, String>>,
     pub nodes: Nodes,
     pub signals: BTreeMap<WorkloadId, GuardSignals>,
-    pub throttled: Throttled,
+    pub throttled: ByWorkload,
+    pub near_limit: ByWorkload,
     pub support: ResizeSupport,
 }
 
@@ -53,7 +54,8 @@ impl ClusterScoped {
             profiles: BTreeMap::new(),
             nodes: Nodes::default(),
             signals: BTreeMap::new(),
-            throttled: Throttled::default(),
+            throttled: ByWorkload::default(),
+            near_limit: ByWorkload::default(),
             support: ResizeSupport::ASSUMED,
         }
     }

@@ -6,7 +6,6 @@
 mod allowed_operations;
 pub mod choice;
 mod cluster_scoped;
-mod cpu_limits;
 mod grouped;
 mod guard_signals;
 mod key;
@@ -24,9 +23,12 @@ mod resolve;
 mod role;
 pub mod runtime;
 mod scalers;
+mod watched_limits;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
 
 pub use self::cluster_scoped::ClusterScoped;
 use self::grouped::put;
@@ -42,8 +44,9 @@ pub use self::workload::{IndexedWorkload, OwnPod};
 use crate::api::keys::{CLUSTER_DEFAULTS, SWITCH, SYSTEM_NAMESPACES};
 use crate::api::sizing::{SizingStatus, sizing_name};
 use crate::formats::knative;
+use crate::model::limited_container::LimitedContainer;
+use crate::model::resources::Resource;
 use crate::model::running::RunningPod;
-use crate::model::throttling::LimitedContainer;
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::policy::Policy;
 
@@ -65,6 +68,7 @@ impl Index {
         let cluster = &mut self.cluster;
         let requeue_if = |changed: bool, requeue: Requeue| if changed { vec![requeue] } else { vec![] };
         let everything = |changed: bool| requeue_if(changed, Requeue::Cluster);
+        let each_of = |ids: BTreeSet<WorkloadId>| ids.into_iter().map(Requeue::Workload).collect();
         let mut requeues = Vec::new();
         let home = match &mut cached {
             CachedObject::Node(node) => return everything(cluster.nodes.put(name, node.take())),
@@ -75,12 +79,10 @@ impl Index {
                 return requeue_if(cluster.nodes.put_pinning(name, *pins), Requeue::Node(name.clone()));
             }
             CachedObject::Throttled(containers) => {
-                return cluster
-                    .throttled
-                    .replace(std::mem::take(containers))
-                    .into_iter()
-                    .map(Requeue::Workload)
-                    .collect();
+                return each_of(cluster.throttled.replace(std::mem::take(containers)));
+            }
+            CachedObject::NearLimit(containers) => {
+                return each_of(cluster.near_limit.replace(std::mem::take(containers)));
             }
             CachedObject::GuardSignals(id, signals) => {
                 let changed = put(&mut cluster.signals, id.clone(), signals.clone()) != *signals;
@@ -248,9 +250,9 @@ impl Index {
         self.cluster.nodes.kubelets(nodes.into_iter().map(String::as_str))
     }
 
-    /// Lists the running containers whose CPU limit snug has lowered, namespace by namespace.
-    pub fn limited_containers(&self) -> Vec<LimitedContainer> {
-        self.workloads().flat_map(|workload| cpu_limits::limited_containers(&workload)).collect()
+    /// Lists the running containers whose limit of this resource snug watches, namespace by namespace.
+    pub fn watched_limits(&self, resource: Resource, now: Timestamp) -> Vec<LimitedContainer> {
+        self.workloads().flat_map(|workload| watched_limits::list(&workload, resource, now)).collect()
     }
 
     /// Lists the node of each Pod, in a labelled namespace, that could have cores pinned to it.

@@ -103,6 +103,7 @@ impl NamespaceIndex {
             | CachedObject::Pressure(_)
             | CachedObject::PinsCores(_)
             | CachedObject::Throttled(_)
+            | CachedObject::NearLimit(_)
             | CachedObject::GuardSignals(..)
             | CachedObject::Support(_)
             | CachedObject::KnativeConfig(_)

@@ -23,13 +23,13 @@ use crate::formats::promql::Profile;
 use crate::model::guard_signals::GuardSignals;
 use crate::model::heap::Heaps;
 use crate::model::limit_range::LimitRange;
+use crate::model::limited_container::LimitedContainer;
 use crate::model::placement::Node;
 use crate::model::quota::Quota;
 use crate::model::resize_support::ResizeSupport;
 use crate::model::resources::Sizes;
 use crate::model::running::RunningPod;
 use crate::model::scaler::{Scaler, ScalerKind, Vpa};
-use crate::model::throttling::LimitedContainer;
 use crate::model::usage::Pressure;
 use crate::model::workload::{IntermediateOwner, Workload, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::Layer;
@@ -57,6 +57,8 @@ pub enum CachedObject {
     PinsCores(bool),
     /// Every container that is throttled under a CPU limit that snug has lowered.
     Throttled(BTreeSet<LimitedContainer>),
+    /// Every container whose memory is about to reach a limit that snug could raise.
+    NearLimit(BTreeSet<LimitedContainer>),
     /// What Prometheus says of a workload with a guarded decrease.
     GuardSignals(WorkloadId, Option<GuardSignals>),
     /// What API discovery says this cluster can resize.

@@ -9,6 +9,7 @@ use super::workload::IndexedWorkload;
 use crate::model::resources::Resource;
 use crate::settings::policy::{Policy, is_unattended};
 use crate::settings::recommendation_policy::ADAPTIVE;
+use crate::settings::schedule::Schedule;
 use crate::settings::{Layer, Layers, Method, Resolved, Settings, Source};
 
 impl<'a> IndexedWorkload<'a> {
@@ -77,14 +78,26 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Whether the schedule defaults to hourly, which it does where changes are automatic and cost no restart.
     fn follows_load(&self, settings: &Settings, policy: Option<&Policy>) -> bool {
-        let name = settings.recommendation_policy.as_deref().unwrap_or(ADAPTIVE);
-        is_unattended(settings, policy)
-            && self.recommendations().iter().all(|recommendation| recommendation.is_own)
-            && self.recommendation_policy(name).is_ok_and(|policy| policy.method.is_adaptive())
+        is_unattended(settings, policy) && self.is_adaptive(settings) && self.resizes_without_restart(settings)
+    }
+
+    /// Whether CPU requests rise as soon as the load does, at this moment.
+    pub fn raises_at_once(&self, resolved @ Resolved { settings, .. }: &Resolved<'_>) -> bool {
+        resolved.manual().is_none()
+            && !matches!(settings.schedule, Schedule::Never)
+            && self.is_adaptive(settings)
             && self.resizes_without_restart(settings)
     }
 
-    /// Whether a change of size restarts nothing. A workload under an HPA does not count: it follows the load already.
+    /// Whether the workload follows the adaptive strategy, or will once it has learned.
+    pub fn is_adaptive(&self, settings: &Settings) -> bool {
+        let name = settings.recommendation_policy.as_deref().unwrap_or(ADAPTIVE);
+        self.recommendations().iter().all(|recommendation| recommendation.is_own)
+            && self.recommendation_policy(name).is_ok_and(|policy| policy.method.is_adaptive())
+    }
+
+    /// Whether a change of size restarts nothing. A workload under an HPA follows the load already, and counts only if it
+    /// may shrink.
     pub fn resizes_without_restart(&self, settings: &Settings) -> bool {
         let method = self.method(settings.method);
         let support = self.resize_support();
@@ -99,7 +112,7 @@ impl<'a> IndexedWorkload<'a> {
             && !self.kind().is_batch()
             && containers.all(|container| {
                 container.restarts_on.iter().all(|&resource| method == Method::Hybrid && resource == Resource::Memory)
-                    && self.scaled_by(settings, &container.name, Resource::Cpu).is_none()
+                    && (self.scaled_by(settings, &container.name, Resource::Cpu).is_none() || self.may_shrink(settings))
             })
     }
 }

@@ -5,7 +5,7 @@ use crate::formats::knative::{self, Scaling};
 use crate::model::resources::Resource;
 use crate::model::scaler::{Scaler, UtilizationMetric};
 use crate::model::workload::{Workload, WorkloadKind};
-use crate::settings::Settings;
+use crate::settings::{Preserve, Settings};
 
 impl<'a> IndexedWorkload<'a> {
     /// Lists the HPAs and ScaledObjects that name the workload itself.
@@ -33,6 +33,18 @@ impl<'a> IndexedWorkload<'a> {
         }
         let scalers = self.scalers().into_iter();
         scalers.flat_map(|scaler| scaler.metrics.iter().map(move |metric| (scaler, metric))).collect()
+    }
+
+    /// Whether `hpa.shrink-at-min-replicas` is on, for scalers that set this workload's replicas and no other's.
+    pub fn may_shrink(&self, settings: &Settings) -> bool {
+        let hpa = settings.hpa;
+        (hpa.shrinks && hpa.preserve == Preserve::No && !hpa.leave_alone)
+            && *self.kind() != WorkloadKind::Service
+            && self.scalers().iter().all(|scaler| scaler.workload == *self.reference())
+    }
+
+    pub fn is_above_min_replicas(&self) -> bool {
+        self.own_scalers().iter().any(|scaler| self.replicas() > scaler.min_replicas)
     }
 
     pub fn knative_scaling(&self, settings: &Settings) -> Scaling {

@@ -19,13 +19,13 @@ use crate::api::target::{Budget, Target};
 use crate::formats::promql::Profile;
 use crate::model::constraints::Constraints;
 use crate::model::limit_range::{LimitRange, with_defaults};
+use crate::model::limited_container::LimitedContainer;
 use crate::model::placement::Placement;
 use crate::model::pod::{Pod, Role};
 use crate::model::reason::{Code, Reason};
 use crate::model::resize_support::ResizeSupport;
 use crate::model::running::RunningPod;
 use crate::model::scaler::Vpa;
-use crate::model::throttling::LimitedContainer;
 use crate::model::workload::{OwnerRef, Workload, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::cluster::ClusterSettings;
 use crate::settings::recommendation_policy::RecommendationPolicy;
@@ -335,6 +335,11 @@ impl<'a> IndexedWorkload<'a> {
     /// Lists the workload's containers that are throttled under a CPU limit that snug has lowered.
     pub fn throttled(&self) -> &'a [LimitedContainer] {
         self.cluster.throttled.in_workload(&self.id())
+    }
+
+    /// Lists the workload's containers whose memory is about to reach its limit.
+    pub fn near_limit(&self) -> &'a [LimitedContainer] {
+        self.cluster.near_limit.in_workload(&self.id())
     }
 
     /// Lists the workload's Pods, terminating ones included, in a stable order.

@@ -15,6 +15,8 @@ mod kind;
 pub mod launch;
 pub mod limit_policy;
 pub mod limit_range;
+pub mod limited_container;
+pub mod memory_growth;
 pub mod placement;
 pub mod pod;
 pub mod pod_names;

@@ -47,7 +47,7 @@ fn is_ending(kind: &WorkloadKind, rest: &str) -> bool {
     match (kind, &rest.split('-').collect::<Vec<_>>()[..]) {
         (StatefulSet, [ordinal]) => is_number(ordinal),
         (_, [.., random]) if random.len() != 5 => false,
-        (DaemonSet | ReplicaSet | Job, [_]) => true,
+        (DaemonSet | ReplicaSet | Job, [random]) => !random.contains(NEVER_GENERATED),
         (Job, [index, _]) => is_number(index) && index.len() < 6,
         (Deployment | Rollout, [hash, _]) => is_hash(hash),
         (Service, [revision, "deployment", hash, _]) => is_number(revision) && is_hash(hash),
@@ -99,6 +99,7 @@ mod tests {
             ("web-a1b2c3d-q7w2z", ""),
             ("web-agent-x2x4z", ""),
             ("db-backup-0", ""),
+            ("load-tests", ""),
             ("web", ""),
         ];
         for (pod, expected) in cases {

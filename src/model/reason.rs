@@ -37,6 +37,8 @@ pub enum Code {
     PolicyNotFound,
     NameTaken,
     HistoryCorrupt,
+    PolicyMinimum,
+    IdleReplicas,
     // Approval
     Approved,
     NamespaceNotEnabled,
@@ -71,6 +73,8 @@ pub enum Code {
     HPATargetPending,
     HPATargetRestored,
     HPATargetReverted,
+    AtMinReplicas,
+    ScaledOut,
     KnativeMemoryTarget,
     InvalidKnativeAnnotation,
     // Runtimes
@@ -163,6 +167,7 @@ pub enum Code {
     NoStartupValue,
     // Bump-ups
     OOMKilled,
+    MemoryNearLimit,
     CPUPressure,
     BumpedUp,
     BumpUpEnded,

@@ -18,6 +18,8 @@ pub struct Scaler {
     pub workload: WorkloadRef,
     /// The metrics that it scales on by utilization, which is usage divided by the request.
     pub metrics: Vec<UtilizationMetric>,
+    /// The fewest replicas that it runs, other than none.
+    pub min_replicas: u32,
     /// The kind of its controller, which would undo any edit.
     pub owner: Option<String>,
     /// snug's record in its annotations, unparsed.

@@ -4,26 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::quantity::Quantity;
+use super::limited_container::LimitedContainer;
 use super::time::later_by;
 use super::usage::Summary;
-use super::workload::WorkloadId;
 
 /// How long every reading has to show a container held back.
 pub const SUSTAINED: SignedDuration = SignedDuration::from_mins(2);
 const AT_LIMIT_PERCENT: u128 = 90;
 const STALLED_PERCENT: f64 = 50.0;
-
-/// A running container whose CPU limit snug has lowered.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LimitedContainer {
-    pub workload: WorkloadId,
-    pub pod: String,
-    pub pod_uid: String,
-    pub node: String,
-    pub name: String,
-    pub limit: Quantity,
-}
 
 impl LimitedContainer {
     /// Whether it uses nearly all of its limit, or mostly waits for a CPU on a node that has some to spare.
@@ -48,23 +36,6 @@ impl Streaks {
             (container, since)
         }));
         self.0.iter().filter(|(_, since)| later_by(**since, SUSTAINED) <= now).map(|(one, _)| one.clone()).collect()
-    }
-}
-
-/// The throttled containers of each workload.
-#[derive(Default)]
-pub struct Throttled(BTreeMap<WorkloadId, Vec<LimitedContainer>>);
-
-impl Throttled {
-    /// Replaces them all, and returns the workloads whose own have changed.
-    pub fn replace(&mut self, containers: BTreeSet<LimitedContainer>) -> BTreeSet<WorkloadId> {
-        let before = std::mem::take(&mut self.0);
-        containers.into_iter().for_each(|one| self.0.entry(one.workload.clone()).or_default().push(one));
-        before.keys().chain(self.0.keys()).filter(|&id| before.get(id) != self.0.get(id)).cloned().collect()
-    }
-
-    pub fn in_workload(&self, id: &WorkloadId) -> &[LimitedContainer] {
-        self.0.get(id).map_or(&[], Vec::as_slice)
     }
 }
 

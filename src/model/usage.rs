@@ -30,6 +30,15 @@ pub struct Reading {
     pub started: Option<Timestamp>,
     pub cpu: Option<CpuReading>,
     pub memory: Option<f64>,
+    pub parts: MemoryParts,
+}
+
+/// What tells a container's own memory from page cache, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct MemoryParts {
+    pub rss: Option<f64>,
+    /// The page cache that is outside the working set.
+    pub inactive_file: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
+use super::assignment::default_policy;
 use super::kruize::Record;
 use super::limits::LimitRatios;
 use super::results::Results;
-use crate::model::history::{History, RETENTION, Recorder, Sample, Track};
+use crate::model::history::{self, History, RETENTION, Recorder, Sample, Track};
 use crate::model::intervals::{Interval, Measured, Metric, Subject};
 use crate::model::limit_policy::LimitRules;
 use crate::model::resources::{Resource, Sizes};
 use crate::model::time::earlier_by;
+use crate::model::workload::WorkloadKind;
+use crate::settings::Settings;
 use crate::settings::recommendation_policy::RecommendationMethod;
 
 pub struct OfflineAnalysis {
@@ -71,11 +74,20 @@ impl OfflineAnalysis {
         }
     }
 
+    /// Names the preset that an installed snug would use by default.
+    pub fn default_policy(&self) -> &'static str {
+        let kind = self.subject.workload().map_or(WorkloadKind::Deployment, |workload| workload.kind);
+        let span = history::span(&self.history, &kind, self.current.keys());
+        default_policy(span.is_none_or(|span| span.length() < Settings::default().learning_period))
+    }
+
     /// Computes the results, or returns `None` for a method that follows another recommender.
     pub fn results(&self, method: &RecommendationMethod) -> Option<Results> {
         let mut results = match method {
             RecommendationMethod::Rules(rules) => Results::by_rules(rules, Track::steady, &self.history, &self.current),
-            RecommendationMethod::Kruize(tuning) => Results::by_kruize(tuning, self.records.iter()),
+            RecommendationMethod::Kruize(tuning) => {
+                Results::by_kruize(tuning, self.records.iter()).without_page_cache(&self.history, &self.current)
+            }
             RecommendationMethod::KruizeServer(_) | RecommendationMethod::Vpa => return None,
         };
         LimitRatios::new(&self.current, |_| LimitRules::default()).cover_peaks(

@@ -23,16 +23,22 @@ impl Assignment {
         settings: &Settings,
         is_preliminary: bool,
         horizon: SignedDuration,
+        raises_at_once: bool,
     ) -> Self {
-        let name =
-            settings.recommendation_policy.as_deref().unwrap_or(if is_preliminary { BALANCED } else { ADAPTIVE });
+        let name = settings.recommendation_policy.as_deref().unwrap_or(default_policy(is_preliminary));
         let startup = if settings.boost.enabled { settings.boost.policy.as_ref() } else { None };
         Self {
             name: name.into(),
-            steady: workload.recommendation_policy(name).map(|policy| policy.with_goals(settings.goals, horizon)),
+            steady: workload
+                .recommendation_policy(name)
+                .map(|policy| policy.with_goals(settings.goals, horizon, raises_at_once)),
             startup: startup.map(|name| workload.recommendation_policy(name).and_then(require_percentile)),
         }
     }
+}
+
+pub fn default_policy(is_preliminary: bool) -> &'static str {
+    if is_preliminary { BALANCED } else { ADAPTIVE }
 }
 
 fn require_percentile(policy: RecommendationPolicy) -> Result<RecommendationPolicy, Reason> {

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::assignment::Assignment;
-use super::cadence;
 use super::heap::Jvm;
+use super::hysteresis::InForce;
 use super::kruize::Record;
 use super::limits::LimitRatios;
 use super::results::Results;
+use super::{cadence, min_replicas};
 use crate::api::recommendation::{RecommendationSpec, computed_name};
 use crate::api::sizing::RecommenderStatus;
 use crate::formats::kruize::recommendations::KruizeRecommendation;
@@ -44,11 +45,24 @@ pub struct Evidence<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inputs {
     pub assignment: Assignment,
+    /// Whether a rise of the load is evaluated as soon as it is seen.
+    pub raises_at_once: bool,
     baseline: Sizes,
     limit_ratios: LimitRatios,
     jvms: BTreeMap<String, Jvm>,
     error: Option<Reason>,
     learning_period: SignedDuration,
+}
+
+/// Why a workload is evaluated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    /// Its period has passed.
+    Due,
+    /// Its inputs have changed, so that even a small difference counts.
+    NewInputs,
+    /// Its load has risen, which can only raise CPU.
+    Surge,
 }
 
 /// The result of evaluating a workload. The default value means that its source has not been read yet.
@@ -59,6 +73,8 @@ pub struct Evaluation {
     pub status: Option<RecommenderStatus>,
     /// When to evaluate again. `None` means that there was no result, so any new input is worth another try.
     pub due: Option<Timestamp>,
+    /// Whether each amount that has moved too little is left as it was, so that any difference is worth a write.
+    pub is_settled: bool,
 }
 
 /// Results, with the span of usage behind them.
@@ -112,8 +128,11 @@ impl Inputs {
         // A limit does not follow the hour.
         let horizon =
             if is_current && !limit_ratios.pins_cpu() { cadence::horizon(workload, resolved, now) } else { WEEKLY };
-        let assignment = Assignment::new(workload, &resolved.settings, is_preliminary, horizon);
+        let raises_at_once = workload.raises_at_once(resolved);
+        let assignment = Assignment::new(workload, &resolved.settings, is_preliminary, horizon, raises_at_once);
         Self {
+            raises_at_once: raises_at_once
+                && assignment.steady.as_ref().is_ok_and(|policy| policy.method.is_adaptive()),
             assignment,
             limit_ratios,
             jvms: jvms(workload, &resolved.settings, history),
@@ -123,7 +142,13 @@ impl Inputs {
         }
     }
 
-    pub fn evaluate(&self, workload: &IndexedWorkload<'_>, evidence: &Evidence<'_>, now: Timestamp) -> Evaluation {
+    pub fn evaluate(
+        &self,
+        workload: &IndexedWorkload<'_>,
+        evidence: &Evidence<'_>,
+        trigger: Trigger,
+        now: Timestamp,
+    ) -> Evaluation {
         let policy = match &self.error {
             Some(error) => Err(error.clone()),
             None => self.assignment.steady.as_ref().map_err(Reason::clone),
@@ -135,23 +160,29 @@ impl Inputs {
             Err(_) => Some(""),
         };
         let Some(source) = source else { return Evaluation::default() };
-        let status = |reason: &Reason, workings, reports| {
+        let status = |reason: &Reason, workings, reports, notes: &[Reason]| {
             Some(RecommenderStatus {
                 policy: self.assignment.name.clone(),
                 source: source.into(),
                 note: reason.into(),
                 workings,
                 reports,
+                notes: notes.iter().map(Into::into).collect(),
                 jvms: self.baseline.keys().filter(|name| reports_heap(evidence.history, name)).cloned().collect(),
             })
         };
-        let (policy, (results, span)) =
-            match policy.and_then(|policy| Ok((policy, self.compute(policy, workload, evidence, now)?))) {
-                Ok(computed) => computed,
-                Err(reason) => {
-                    return Evaluation { spec: None, status: status(&reason, Vec::new(), Vec::new()), due: None };
-                }
-            };
+        let (policy, (mut results, span)) = match policy
+            .and_then(|policy| Ok((policy, self.compute(policy, workload, evidence, now)?)))
+        {
+            Ok(computed) => computed,
+            Err(reason) => {
+                return Evaluation { status: status(&reason, Vec::new(), Vec::new(), &[]), ..Evaluation::default() };
+            }
+        };
+        let is_settled = policy.method.is_adaptive();
+        if is_settled && trigger != Trigger::NewInputs {
+            self.settle(&mut results, workload, trigger);
+        }
         let startup = self.startup_results(workload, evidence.history);
 
         let name = computed_name(workload.reference());
@@ -169,6 +200,9 @@ impl Inputs {
         } else {
             ResultState::Current
         };
+        if matches!(state, ResultState::Current) && !workload.scalers().is_empty() {
+            results.notes.extend(min_replicas::advise(workload, &workload.resolve(now).settings, evidence.history));
+        }
         let reason = state.reason(&name, &self.assignment.name, source);
         let spec = RecommendationSpec::new(workload.reference(), &results.sizes, &startup.sizes, span)
             .with_heaps(&results.heaps);
@@ -177,8 +211,25 @@ impl Inputs {
                 ResultState::ReportOnly | ResultState::NameTaken => None,
                 _ => Some(spec),
             },
-            status: status(&reason, [results.workings, startup.workings, results.caveats].concat(), results.reports),
+            status: status(
+                &reason,
+                [results.workings, startup.workings, results.caveats].concat(),
+                results.reports,
+                &results.notes,
+            ),
             due: Some(later_by(now, policy.every)),
+            is_settled,
+        }
+    }
+
+    fn settle(&self, results: &mut Results, workload: &IndexedWorkload<'_>, trigger: Trigger) {
+        let Some(Recommendation { sizes: Ok(recommended), origin, .. }) = own(workload) else { return };
+        let followed = workload.last_approved().filter(|target| target.recommendation.name == origin.name);
+        let approved = followed.map_or(recommended, |target| &target.recommended);
+        let in_force = InForce { recommended, approved, raises_at_once: self.raises_at_once };
+        in_force.settle(results);
+        if trigger == Trigger::Surge {
+            in_force.keep_all_but_cpu_raises(results);
         }
     }
 
@@ -221,7 +272,9 @@ impl Inputs {
                 let each = baseline
                     .iter()
                     .filter_map(|(name, &current)| Some((name, Record::from_history(history.get(name)?, current))));
-                Ok(Results::by_kruize(tuning, each.collect::<Vec<_>>().iter().map(|(name, record)| (*name, record))))
+                let records: Vec<_> = each.collect();
+                let results = Results::by_kruize(tuning, records.iter().map(|(name, record)| (*name, record)));
+                Ok(results.without_page_cache(history, baseline))
             }),
             RecommendationMethod::KruizeServer(tuning) => {
                 let kruize = evidence.kruize.unwrap_or(Ok(&[])).map_err(Reason::clone)?;

@@ -1,8 +1,8 @@
 //! Sizes limits as limits. A request may follow the load, but where a limit is derived from it, it has to hold the worst
 //! that the container has ever been seen to do.
 
+use super::page_cache;
 use super::results::Results;
-use crate::model::history::scale::value_of;
 use crate::model::history::{ContainerHistory, History, Track};
 use crate::model::limit_policy::{LimitKind, LimitRules, Ratio};
 use crate::model::resources::{ByResource, Resource, Resources, Sizes};
@@ -59,11 +59,12 @@ fn least_limit(history: &ContainerHistory, resource: Resource, original: Option<
     let headroom = HEADROOM_PERCENT[resource];
     match resource {
         Resource::Memory => {
-            Some(with_headroom(peak(history, &[Track::Memory, Track::StartupMemory])?, headroom, resource))
+            let least = with_headroom(peak(history, &[Track::Memory, Track::StartupMemory])?, headroom, resource);
+            Some(page_cache::without_raise(least, original, history))
         }
         // Many programs take all the CPU that they are allowed while they start, so a peak never raises that limit.
         Resource::Cpu => {
-            let peak = peak(history, &[Track::Cpu, Track::CpuPeak, Track::StartupCpu])?;
+            let peak = peak(history, &[Track::Cpu, Track::SustainedCpu, Track::CpuPeak, Track::StartupCpu])?;
             Some(with_headroom(peak, headroom, resource).min(original.unwrap_or(f64::MAX)))
         }
     }
@@ -74,8 +75,7 @@ fn with_headroom(peak: f64, percent: f64, resource: Resource) -> f64 {
 }
 
 fn peak(history: &ContainerHistory, tracks: &[Track]) -> Option<f64> {
-    let highest = tracks.iter().filter_map(|track| history.tracks.get(track)?.codes.all().iter().copied().max());
-    value_of(highest.max()?)
+    tracks.iter().filter_map(|&track| history.peak(track)).reduce(f64::max)
 }
 
 fn ratio(rules: LimitRules, baseline: &Resources, resource: Resource) -> Option<f64> {

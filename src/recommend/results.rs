@@ -6,11 +6,13 @@ use jiff::SignedDuration;
 
 use super::heap::{Jvm, size_jvm};
 use super::kruize::{self, Notice, Record, Tuning};
+use super::page_cache;
 use super::rule::{self, SizedRequest};
 use crate::api::sizing::Report;
 use crate::formats::kruize::recommendations::{KruizeAnswer, KruizeRecommendation};
 use crate::model::heap::Heaps;
 use crate::model::history::{History, Span, Track};
+use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{ByResource, Resource, Resources, Sizes};
 use crate::model::time::earlier_by;
@@ -25,6 +27,10 @@ pub struct Results {
     pub workings: Vec<String>,
     /// What was left out, and why.
     pub caveats: Vec<String>,
+    /// What decides an amount other than usage, and what the user could change.
+    pub notes: Vec<Reason>,
+    /// How much usage each container's amounts rest on, where snug has computed them.
+    pub windows: BTreeMap<String, ByResource<Option<SignedDuration>>>,
 }
 
 impl Results {
@@ -93,7 +99,14 @@ impl Results {
     }
 
     fn take(&mut self, phase: &str, resource: Resource, requests: Vec<SizedRequest<'_>>) {
-        for SizedRequest { container, amount, steps } in requests {
+        for SizedRequest { container, amount, steps, window, is_at_minimum } in requests {
+            self.windows.entry(container.clone()).or_default()[resource] = Some(window);
+            self.notes.extend(is_at_minimum.then(|| {
+                Code::PolicyMinimum.because(format!(
+                    "{container}: the policy's least request decides the {phase}{resource} of {}, and usage alone calls for less",
+                    resource.show(amount)
+                ))
+            }));
             self.sizes.entry(container.clone()).or_default().requests[resource] = Some(amount);
             self.workings.push(format!("{container}: {phase}{resource}: {}", steps.join("; ")));
         }
@@ -104,6 +117,9 @@ impl Results {
         let mut results = Self::default();
         for (container, record) in records {
             for term in kruize::assess(record, tuning).into_iter().flat_map(|assessment| assessment.terms) {
+                results
+                    .windows
+                    .insert(container.clone(), ByResource::from_fn(|_| Some(kruize::durations(term.term).0)));
                 let notices = term.notices.iter().chain(term.engines.iter().flat_map(|engine| &engine.notices));
                 let described =
                     |notice: &Notice| format!("{container}: {} term: {notice} ({})", term.term, notice.code());
@@ -122,6 +138,19 @@ impl Results {
             }
         }
         results
+    }
+
+    /// Keeps page cache from raising the memory of a model that knows only the working set.
+    pub fn without_page_cache(mut self, history: &History, baseline: &Sizes) -> Self {
+        for (name, resources) in &mut self.sizes {
+            let Some((history, template)) = history.get(name).zip(baseline.get(name)) else { continue };
+            for field in [Resource::Memory.request(), Resource::Memory.limit()] {
+                let template = template[field].map(Quantity::as_f64);
+                let own = |amount: Quantity| page_cache::without_raise(amount.as_f64(), template, history);
+                resources[field] = resources[field].map(|amount| amount.min(Resource::Memory.rounded(own(amount))));
+            }
+        }
+        self
     }
 
     /// Takes the results from a Kruize server, and the span of usage that it had. The newest of several experiments on

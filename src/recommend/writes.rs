@@ -13,7 +13,7 @@ use crate::settings::Settings;
 
 /// The least change that is written, in thousandths. It is more than one step of stored history, which a steady
 /// workload crosses back and forth.
-const WRITE_THRESHOLD: u128 = 15;
+pub(super) const WRITE_THRESHOLD: u128 = 15;
 
 /// The parts of an evaluation that differ from what the cluster holds.
 #[derive(Debug, Default, PartialEq)]
@@ -26,10 +26,11 @@ impl Evaluation {
     /// Picks what to write. Unless `is_exact`, a Recommendation that is near enough stays, so that a steady workload
     /// causes no writes.
     pub fn writes(&self, workload: &IndexedWorkload<'_>, settings: &Settings, is_exact: bool) -> Writes {
-        let spec = self
-            .spec
-            .as_ref()
-            .filter(|spec| own(workload).is_none_or(|own| is_outdated(own, spec, workload, settings, is_exact)));
+        let spec = self.spec.as_ref().filter(|spec| {
+            own(workload).is_none_or(|own| {
+                is_outdated(own, spec, workload, settings, is_exact) || (self.is_settled && own.sizes != spec.sizes())
+            })
+        });
         let status = self.status.as_ref().zip(workload.status()).filter(|(status, sizing)| {
             sizing
                 .recommender

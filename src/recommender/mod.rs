@@ -11,6 +11,7 @@ mod backfill;
 mod checkpoints;
 mod collect;
 mod kruize;
+mod load;
 mod publish;
 mod session;
 #[cfg(test)]
@@ -55,7 +56,9 @@ impl Recommender {
             session.sync_states();
             let read_usage = async {
                 match &self.prometheus {
-                    Some(prometheus) => backfill::run(&session, prometheus).await,
+                    Some(prometheus) => {
+                        _ = tokio::join!(backfill::run(&session, prometheus), load::run(&session, prometheus))
+                    }
                     None => collect::poll_usage(&session, &self.kubelets).await,
                 }
             };

@@ -17,7 +17,7 @@ use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
 use crate::index::{IndexedWorkload, Kind};
 use crate::model::workload::{OwnerRef, WorkloadId};
-use crate::recommend::evaluation::{Evaluation, Evidence, Inputs};
+use crate::recommend::evaluation::{Evaluation, Evidence, Inputs, Trigger};
 use crate::recommend::writes::Writes;
 use crate::reconcile::backoff::{self, NextTry, PUBLICATION};
 
@@ -58,9 +58,20 @@ fn decide(
     let last = state.last_evaluation.as_ref();
     let inputs_changed = last.is_some_and(|last| last.inputs != inputs);
     let is_due = last.and_then(|last| last.evaluation.due).is_none_or(|due| due <= now);
-    if inputs_changed || is_due {
+    let last_due = last.and_then(|last| last.evaluation.due);
+    let has_surged = state.recorder.take_surge() && inputs.raises_at_once;
+    let trigger = match (inputs_changed, is_due) {
+        (true, _) => Some(Trigger::NewInputs),
+        (_, true) => Some(Trigger::Due),
+        _ => has_surged.then_some(Trigger::Surge),
+    };
+    if let Some(trigger) = trigger {
         state.recorder.trim(now);
-        let evaluation = evaluate(session, id, workload, state, &inputs, now);
+        let mut evaluation = evaluate(session, id, workload, state, &inputs, trigger, now);
+        // A load that keeps rising must not put off the evaluation of memory.
+        if trigger == Trigger::Surge {
+            evaluation.due = evaluation.due.min(last_due);
+        }
         state.last_evaluation = Some(LastEvaluation { inputs, evaluation, is_exact: inputs_changed });
     }
     let last = state.last_evaluation.as_ref()?;
@@ -82,6 +93,7 @@ fn evaluate(
     workload: &IndexedWorkload<'_>,
     state: &UsageState,
     inputs: &Inputs,
+    trigger: Trigger,
     now: Timestamp,
 ) -> Evaluation {
     let kruize_results = session.kruize_results.lock();
@@ -92,7 +104,7 @@ fn evaluate(
         listening_since: state.tracked_since,
         kruize: kruize_results.as_ref().map(|all| Ok(all.as_ref()?.get(id).map_or(&[][..], Vec::as_slice))),
     };
-    let evaluation = inputs.evaluate(workload, &evidence, now);
+    let evaluation = inputs.evaluate(workload, &evidence, trigger, now);
     // Only an evaluation that has a result sets a time for the next.
     if evaluation.due.is_some() {
         session.metrics.evaluations.inc();

@@ -53,6 +53,8 @@ impl DesiredState {
         let is_sized = new_pods_are_sized(workload, resolved, &approval);
         let mut notes: Vec<Note> = resolved.layers.warnings().iter().map(Into::into).collect();
         notes.extend(workload.limit_on(resolved.settings.method).iter().map(Into::into));
+        let recommender = workload.status().and_then(|status| status.recommender.as_deref());
+        notes.extend(recommender.into_iter().flat_map(|recommender| recommender.notes.iter().cloned()));
         notes.extend(guarded.reasons.iter().map(Into::into));
         let pod = steady_pod(workload, if is_sized.is_ok() { guarded.target.as_ref() } else { None }, &mut notes);
         let bump_ups = &incidents.record.bump_ups;

@@ -15,11 +15,20 @@ impl Lane {
     pub fn for_workload(workload: &IndexedWorkload<'_>) -> Self {
         let is_relief = workload.guard().is_some_and(|guard| guard.reverting)
             || !workload.throttled().is_empty()
+            || !workload.near_limit().is_empty()
+            || is_shrunk_but_scaled_out(workload)
             || workload.pods_with_unsaved_kills().next().is_some()
             || workload.pods().iter().any(|own| is_failing(own.pod) || is_owed_relief(workload, own.pod))
             || permission::restore(workload, &workload.layers(&[]).settings()).is_some();
         if is_relief { Self::Relief } else { Self::Routine }
     }
+}
+
+/// An HPA goes on adding replicas until the Pods have their template's request back.
+fn is_shrunk_but_scaled_out(workload: &IndexedWorkload<'_>) -> bool {
+    let is_on_its_way = || workload.tally().is_some_and(|pods| pods.at_target < pods.total);
+    let shrink = workload.last_target().and_then(|target| target.shrink.as_ref());
+    shrink.is_some_and(|shrink| workload.is_above_min_replicas() && (!shrink.scaled_out || is_on_its_way()))
 }
 
 fn is_failing(pod: &RunningPod) -> bool {

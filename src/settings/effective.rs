@@ -104,6 +104,8 @@ pub struct HpaSettings {
     /// Leaves a resource that an HPA scales on unsized. This outranks `preserve`.
     pub leave_alone: bool,
     pub preserve: Preserve,
+    /// Takes back idle CPU at the fewest replicas. `preserve` outranks this.
+    pub shrinks: bool,
     pub utilization: ByResource<Utilization>,
 }
 

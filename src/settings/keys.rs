@@ -58,6 +58,7 @@ pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
         key("hpa.ignore", "false", values::switch, |s, on| s.hpa.ignore = on),
         key("hpa.ignore-horizontally-scaled-resources", "false", values::switch, |s, on| s.hpa.leave_alone = on),
         key("hpa.preserve-horizontal-scale-point", "false", values::preserve, |s, how| s.hpa.preserve = how),
+        key("hpa.shrink-at-min-replicas", "false", values::switch, |s, on| s.hpa.shrinks = on),
         key("disable-runtime-optimization", "false", values::switch, |s, off| s.sizes_heaps = !off),
         key("cpu.whole-cores", "auto", auto_or_switch, |s, whole| s.whole_cores = whole),
         heap_key("min", |c, v| c.xmx.min = v),

@@ -10,6 +10,7 @@ const MEANINGS: &[(&str, &str)] = &[
     ("hpa.ignore", "Sizes as if there were no HPA"),
     ("hpa.ignore-horizontally-scaled-resources", "Leaves a resource that an HPA scales on alone, even where its scale point would be preserved"),
     ("hpa.preserve-horizontal-scale-point", "`true` or `UnlessUnderProvisioned`: sizes that resource, and [moves the HPA's target](../autoscalers.md)"),
+    ("hpa.shrink-at-min-replicas", "[Takes back the CPU](../autoscalers.md#shrinking-at-the-fewest-replicas) that an HPA's fewest replicas leave idle"),
     ("hpa.R.target-utilization.*", "How far an HPA's target may move, in percent"),
     ("disable-runtime-optimization", "Leaves [JVMs' heaps](../jvm.md) as their owners set them"),
     ("R.whole-cores", "Rounds CPU up to [whole cores](../sizing.md#whole-cores). `auto` does so where a node pins them; or `true` or `false`"),

@@ -80,6 +80,12 @@ impl Ticks<'_> {
         Some(self.after(first)?.duration_since(first))
     }
 
+    /// Lists the ticks that would each make a change, in the `span` after a change at `time`.
+    pub fn within(&self, time: Timestamp, span: SignedDuration) -> impl Iterator<Item = Timestamp> {
+        let all = std::iter::successors(Some(time), |&last| self.after(later_by(last, MIN_CHANGE_INTERVAL)));
+        all.skip(1).take_while(move |&tick| tick <= later_by(time, span))
+    }
+
     fn after(&self, time: Timestamp) -> Option<Timestamp> {
         match self.schedule {
             Schedule::Never => None,

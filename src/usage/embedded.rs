@@ -22,9 +22,13 @@ pub enum Sweep {
 
 impl Sweep {
     pub async fn read(client: &Client, kubelets: &Kubelets, addresses: BTreeMap<String, String>) -> Self {
-        if let Some(pods) = from_metrics_api(client, None).await {
-            return Self::MetricsApi(pods);
+        match from_metrics_api(client, None).await {
+            Some(pods) => Self::MetricsApi(pods),
+            None => Self::from_kubelets(kubelets, addresses).await,
         }
+    }
+
+    pub async fn from_kubelets(kubelets: &Kubelets, addresses: BTreeMap<String, String>) -> Self {
         let nodes = Mutex::new(HashMap::new());
         let keep = |node: &str, summary: Result<Summary, String>| {
             _ = nodes.lock().insert(node.into(), summary.map(|summary| summary.readings))

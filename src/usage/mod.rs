@@ -6,6 +6,7 @@ pub mod endpoint;
 pub mod guard_signals;
 pub mod kruize;
 pub mod kubelets;
+pub mod memory_growth;
 pub mod memory_in_use;
 pub mod pressure;
 pub mod prometheus;

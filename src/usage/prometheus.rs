@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::endpoint::{Endpoint, REQUEST_TIMEOUT};
-use crate::formats::prometheus::{QueryError, Series, read_reply, samples};
+use crate::formats::prometheus::{QueryError, Series, read_reply, require_one_cluster, samples};
 use crate::formats::promql::{Profile, Scope, Variable, about_workload};
 use crate::model::history::{RETENTION, Sample};
 use crate::model::workload::WorkloadId;
@@ -126,6 +126,15 @@ impl Prometheus {
         self.query("query", &[("query", &profile.query(variable, scope))]).await
     }
 
+    /// Reads each container's CPU in each of the last two minutes.
+    pub async fn last_minutes(&self, profile: &Profile, namespace: &str) -> Result<Vec<Series>, QueryError> {
+        let scope = Scope { namespace, workloads: &[], cluster: self.cluster.as_ref(), minutes: 1 };
+        let now = (self.clock)().as_second();
+        let [start, end, step] = [now - FINE_STEP, now, FINE_STEP].map(|number| number.to_string());
+        let query = profile.query(Variable::Cpu, scope);
+        self.query("query_range", &[("query", &query), ("start", &start), ("end", &end), ("step", &step)]).await
+    }
+
     /// Runs a query about one workload, at the given time or else now.
     pub async fn query_workload(
         &self,
@@ -205,6 +214,9 @@ impl Pages<'_> {
             let query = self.profile.query(variable, Scope { minutes: step / 60, ..self.scope });
             let form = [("query", query.as_str()), ("start", &start), ("end", &end), ("step", &seconds)];
             let mut answer = self.prometheus.query("query_range", &form).await?;
+            if self.scope.cluster.is_none() {
+                require_one_cluster(&answer)?;
+            }
             answer.iter_mut().for_each(|series| series.points.retain(|(at, _)| (self.cursor + 1..=until).contains(at)));
             answers.push((variable, answer));
             // The other variables are of no use for a page that has neither CPU nor memory.

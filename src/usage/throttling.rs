@@ -14,7 +14,9 @@ use crate::cluster::store::Store;
 use crate::formats::prometheus::Series;
 use crate::formats::promql::HEAVY_THROTTLING;
 use crate::index::{CachedObject, ObjectKey};
-use crate::model::throttling::{LimitedContainer, Streaks};
+use crate::model::limited_container::LimitedContainer;
+use crate::model::resources::Resource;
+use crate::model::throttling::Streaks;
 use crate::model::usage::Summary;
 
 pub struct ThrottleWatch<'a> {
@@ -32,7 +34,7 @@ impl ThrottleWatch<'_> {
     }
 
     async fn sweep(&self, streaks: &mut Streaks) {
-        let limited = self.store.index().limited_containers();
+        let limited = self.store.index().watched_limits(Resource::Cpu, Timestamp::now());
         let (held_back, flagged) = tokio::join!(self.held_back(&limited), self.flagged(&limited));
         let mut throttled = streaks.advance(held_back, Timestamp::now());
         throttled.extend(flagged);

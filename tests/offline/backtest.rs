@@ -14,11 +14,15 @@ fn usage(hours: i64) -> String {
 #[test]
 fn strategies_are_scored_side_by_side() {
     let table = snug(&["backtest", "-f", "-"], &usage(3)).out;
-    let names: Vec<_> = table.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert!(table.starts_with("STRATEGY   CORE-HOURS   ×TODAY   ×VPA   GIB-HOURS"), "{table}");
+    let names: Vec<_> = table.lines().take(5).filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(names, ["STRATEGY", "adaptive", "balanced", "vpa", "krr"]);
 
     let flags = "backtest -f - -o json --strategy vpa --warm-up 1h --cpu-price 2 --memory-price 1024";
     let mut outcome = snug(&flags.split(' ').collect::<Vec<_>>(), &usage(49)).json()["strategies"][0].take();
+    let ratios = ["againstToday", "againstVpa"]
+        .map(|other| outcome.as_object_mut().unwrap().remove(other).unwrap()["cost"].take());
+    assert_eq!(ratios, [json!(null), json!(1.0)]);
     outcome.as_object_mut().unwrap().values_mut().filter(|value| value.is_f64()).for_each(|value| {
         *value = json!((value.as_f64().unwrap() * 1000.0).round() / 1000.0);
     });
@@ -26,8 +30,19 @@ fn strategies_are_scored_side_by_side() {
     let expected = json!({
         "name": "vpa", "cpuSlack": 0.123, "cpuSamplesOver": 0.005, "memorySlack": 0.13, "memoryDaysOver": 0.5,
         "changes": 0, "coreHours": 27.504, "gibHours": 54.188, "cost": 55543.008,
+        "cpuUseOver": 0.004, "memoryUseOver": 0.004, "cpuChangesPerDay": 0.0,
     });
     assert_eq!(outcome, expected);
+}
+
+#[test]
+fn the_bill_is_compared_with_todays_requests_and_with_vpa_even_if_that_is_not_shown() {
+    let input = usage(12).replace("memory\n", "memory,cpu_request,memory_request\n").replace("Mi\n", "Mi,2,2000Mi\n");
+    let scores = snug(&["backtest", "-f", "-", "--strategy", "krr", "-o", "json"], &input).json();
+    let [krr] = &scores["strategies"].as_array().unwrap()[..] else { panic!("{scores}") };
+    let percent = |other: &str, hours: &str| (krr[other][hours].as_f64().unwrap() * 100.0).round();
+    assert_eq!([percent("againstToday", "coreHours"), percent("againstToday", "gibHours")], [25.0, 58.0]);
+    assert_eq!([percent("againstVpa", "coreHours"), percent("againstVpa", "gibHours")], [87.0, 100.0]);
 }
 
 #[test]
@@ -95,6 +110,15 @@ fn the_last_tick_of_the_day_sizes_for_the_night() {
         format!("{time},web,{},1Gi\n", if (20..23).contains(&(time / 3600 % 24)) { 2.0 } else { 0.25 })
     });
     let input = format!("time,workload,cpu,memory\n{}", rows.collect::<String>());
-    let flags = ["backtest", "-f", "-", "--strategy=adaptive", "--schedule=0 9-17 * * *", "--warm-up=72h", "-ojson"];
+    let flags = [
+        "backtest",
+        "-f",
+        "-",
+        "--strategy=adaptive",
+        "--schedule=0 9-17 * * *",
+        "--set=apply.method=recreate",
+        "--warm-up=72h",
+        "-ojson",
+    ];
     assert_eq!(snug(&flags, &input).json()["strategies"][0]["cpuSamplesOver"], 0.0);
 }

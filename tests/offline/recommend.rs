@@ -12,8 +12,20 @@ fn the_table_shows_what_each_container_would_save() {
     let ran = snug(&["recommend", "-f", "-"], &usage(&["0.1,100Mi"; 3]));
     let row: Vec<&str> =
         ran.out.lines().nth(1).unwrap().split("   ").map(str::trim).filter(|cell| !cell.is_empty()).collect();
-    assert_eq!(row, ["-", "deployment/web", "app", "1", "1 → 250m", "1Gi → 308Mi", "750m", "716Mi", "15m"]);
+    assert_eq!(row, ["-", "deployment/web", "app", "1", "1 → 250m", "1Gi → 308Mi", "750m", "716Mi", "15m", "15m"]);
+    assert!(ran.out.contains("the policy's least request decides the cpu of 250m"), "{}", ran.out);
     assert!(ran.out.contains("By balanced. Saved over all Pods: 750m of CPU and 716Mi of memory."));
+}
+
+#[test]
+fn with_a_week_of_usage_a_weekly_peak_counts_and_the_window_is_the_one_that_was_used() {
+    let rows: Vec<&str> =
+        (0..14 * 288).map(|row| if row % (7 * 288) == 5 * 288 { "0.1,6000Mi" } else { "0.1,2000Mi" }).collect();
+    let table = snug(&["recommend", "-f", "-"], &usage(&rows)).out;
+    let row: Vec<&str> = table.lines().nth(1).unwrap().split_whitespace().collect();
+    assert!(table.contains("1Gi → 62") && table.contains("By adaptive.") && row.ends_with(&["8d", "8d"]), "{table}");
+    let table = snug(&["recommend", "-f", "-", "--policy", "balanced"], &usage(&rows)).out;
+    assert!(table.lines().nth(1).unwrap().split_whitespace().rev().take(2).eq(["2d", "24h"]), "{table}");
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub fn read_pod_metrics(json: &str) -> Result<HashMap<(String, String), PodReadi
         let readings = containers.into_iter().map(|ContainerMetrics { name, usage }| {
             let amount = |resource| usage.get(resource)?.parse().ok().map(Quantity::as_f64);
             let cpu = amount("cpu").map(|cores| CpuReading::Rate(cores, window));
-            (name, Reading { at, started: None, cpu, memory: amount("memory") })
+            (name, Reading { at, cpu, memory: amount("memory"), ..Reading::default() })
         });
         Some((((&metadata.namespace).into(), (&metadata.name).into()), readings.collect()))
     });

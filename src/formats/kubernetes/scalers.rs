@@ -18,6 +18,8 @@ const DEFAULT_CPU_PERCENT: u32 = 80;
 struct Spec<'a> {
     #[serde(alias = "scaleTargetRef")]
     target_ref: TargetRef,
+    #[serde(alias = "minReplicaCount")]
+    min_replicas: Option<Count>,
     metrics: Vec<Metric>,
     /// The CPU target, as autoscaling/v1 writes it.
     #[serde(rename = "targetCPUUtilizationPercentage")]
@@ -144,6 +146,7 @@ pub fn read_scaler(kind: ScalerKind, json: &str, record: &str, manager: &str) ->
         } else {
             spec.utilization_metrics()
         },
+        min_replicas: spec.min_replicas.as_ref().map_or(1, |count| count.0.max(1)),
         owner: metadata.parent_cr().map(|owner| owner.reference.kind.to_string()),
         record: metadata.annotation(record).map(String::from),
         has_annotations: metadata.annotations.is_some(),

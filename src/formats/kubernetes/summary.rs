@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::parse;
 use crate::model::quantity::Quantity;
 use crate::model::resources::Amounts;
-use crate::model::usage::{CpuReading, Reading, Stall, Summary};
+use crate::model::usage::{CpuReading, MemoryParts, Reading, Stall, Summary};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -43,7 +43,9 @@ struct Measure {
     time: Option<Timestamp>,
     usage_core_nano_seconds: Option<u64>,
     usage_nano_cores: Option<u64>,
+    usage_bytes: Option<u64>,
     working_set_bytes: Option<u64>,
+    rss_bytes: Option<u64>,
     psi: Option<Psi>,
 }
 
@@ -67,11 +69,14 @@ impl ContainerStats {
     }
 
     fn reading(&self) -> Option<(String, Reading)> {
+        let Measure { usage_bytes, working_set_bytes, rss_bytes, .. } = self.memory;
+        let inactive_file = usage_bytes.zip(working_set_bytes).map(|(all, active)| all.saturating_sub(active) as f64);
         let reading = Reading {
             at: self.cpu.time.or(self.memory.time)?,
             started: self.start_time,
             cpu: self.cpu.usage_core_nano_seconds.map(|nano| CpuReading::Counter(nano as f64 / 1e9)),
-            memory: self.memory.working_set_bytes.map(|bytes| bytes as f64),
+            memory: working_set_bytes.map(|bytes| bytes as f64),
+            parts: MemoryParts { rss: rss_bytes.map(|bytes| bytes as f64), inactive_file },
         };
         Some((self.name.clone(), reading))
     }

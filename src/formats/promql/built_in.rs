@@ -6,6 +6,9 @@ use super::placeholders::{CLUSTER, MINUTES, NAMESPACE};
 use super::variable::Variable;
 use crate::model::usage::BUSY_PERCENT;
 
+/// The labels by which a store that several clusters share commonly tells them apart.
+pub const CLUSTER_LABELS: [&str; 3] = ["cluster", "cluster_name", "k8s_cluster_name"];
+
 /// Returns the queries for a standard scrape of kubelets. Where scrapes are further apart than a step, the latest
 /// samples stand in.
 pub fn queries() -> BTreeMap<Variable, String> {
@@ -13,11 +16,20 @@ pub fn queries() -> BTreeMap<Variable, String> {
         |metric: &str| format!(r#"container_{metric}{{namespace="{NAMESPACE}",container!="",container!="POD"}}"#);
     let cpu = selector("cpu_usage_seconds_total");
     let memory = selector("memory_working_set_bytes");
+    let highest = |series: &str| format!("max_over_time({series}[{MINUTES}m])");
+    // PromQL takes a counter that steps back for one that began again at zero, which gives a rate of hundreds of cores.
+    let steady = |function: &str, span: &str| format!("({function}({cpu}[{span}m]) unless resets({cpu}[{span}m]) > 0)");
+    // cAdvisor can give a series for each core, the total, or both. Any other label marks a copy.
+    let of_all_cores =
+        |rate: String| format!(r#"sum without (cpu) (label_replace({rate}, "cores", "all", "cpu", "total"))"#);
+    let mean = of_all_cores(format!("{} or ({} and {cpu})", steady("rate", MINUTES), steady("irate", "11")));
+    let mean = (Variable::Cpu, format!("max by (pod, container, {}) ({mean})", CLUSTER_LABELS.join(", ")));
     let per_pod = [
-        (Variable::Cpu, format!("rate({cpu}[{MINUTES}m]) or (irate({cpu}[11m]) and {cpu})")),
-        (Variable::CpuPeak, format!("max_over_time(irate({cpu}[3m])[{MINUTES}m:1m])")),
+        (Variable::CpuPeak, format!("max_over_time({}[{MINUTES}m:1m])", of_all_cores(steady("irate", "3")))),
         (Variable::Throttle, format!("rate({}[5m])", selector("cpu_cfs_throttled_seconds_total"))),
-        (Variable::Memory, format!("max_over_time({memory}[{MINUTES}m]) or {memory}")),
+        (Variable::Memory, format!("{} or {memory}", highest(&memory))),
+        (Variable::RssPeak, format!("{} or {}", highest(&selector("memory_rss")), selector("memory_rss"))),
+        (Variable::InactiveFile, format!("{} - {}", highest(&selector("memory_usage_bytes")), highest(&memory))),
         (Variable::MemoryLow, format!("min_over_time({memory}[{MINUTES}m])")),
     ];
     let stalls = |metric: &str, labels: &str| {
@@ -36,8 +48,11 @@ pub fn queries() -> BTreeMap<Variable, String> {
     // The oldest run in a step decides, so that the peak before a restart is not taken for the start after it.
     let started = selector("start_time_seconds");
     let started = format!("min by (pod, container) (min_over_time({started}[{MINUTES}m]) or {started})");
+    // Some scrapes drop the start time, and a container's first sample then stands in for it.
+    let first_seen = format!("time() + 0 * ({} unless {memory} offset {MINUTES}m60s)", highest(&memory));
+    let started = format!("{started} or min by (pod, container) ({first_seen})");
     let queries = per_pod.map(|(variable, query)| (variable, format!("max by (pod, container) ({query})")));
-    let other_queries = [(Variable::Started, started), (Variable::NodePressure, pressure)];
+    let other_queries = [mean, (Variable::Started, started), (Variable::NodePressure, pressure)];
     queries.into_iter().chain(other_queries).chain(jvm_queries()).collect()
 }
 
@@ -45,7 +60,11 @@ pub fn queries() -> BTreeMap<Variable, String> {
 /// may report through several.
 fn jvm_queries() -> [(Variable, String); 4] {
     let sum = |metric: &str, label: &str| {
-        format!(r#"sum by (pod, container, job, instance) (jvm_{metric}{{namespace="{NAMESPACE}",{label}}})"#)
+        // Each replica of Prometheus can have a copy of each pool's series.
+        let pools = "pod, container, job, instance, id, pool, jvm_memory_pool_name";
+        format!(
+            r#"sum by (pod, container, job, instance) (max by ({pools}) (jvm_{metric}{{namespace="{NAMESPACE}",{label}}}))"#
+        )
     };
     let any = |sums: [String; 3]| format!("max by (pod, container) ({})", sums.join(" or "));
     let of_area = |measure: &str, area: &str, kind: &str| {

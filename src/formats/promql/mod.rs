@@ -7,6 +7,7 @@ mod placeholders;
 mod profile;
 mod variable;
 
+pub use self::built_in::CLUSTER_LABELS;
 pub use self::guard::{HEAVY_THROTTLING, about_workload, check_placeholders};
 pub use self::profile::{BUILT_IN, Profile, Queries, Scope};
 pub use self::variable::Variable;

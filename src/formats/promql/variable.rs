@@ -18,6 +18,8 @@ pub enum Variable {
     RssPeak,
     #[strum(to_string = "memoryRSS.min")]
     RssLow,
+    #[strum(to_string = "memoryInactiveFile.max")]
+    InactiveFile,
     #[strum(to_string = "containerStartTime.min")]
     Started,
     #[strum(to_string = "jvmHeapUsed.max")]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::scale::ValueCode;
+use super::scale::{ValueCode, value_of};
 use super::series::Series;
-use super::track::{RETENTION, Track};
+use super::track::Track;
 use crate::model::resources::Resource;
 use crate::model::time::earlier_by;
 use crate::model::workload::WorkloadKind;
@@ -56,6 +56,17 @@ impl ContainerHistory {
         slots.map(move |(slot, value)| (slot * track.seconds(), value))
     }
 
+    /// Returns the highest sample of a track, from this Unix second on.
+    pub fn peak_since(&self, track: Track, second: i64) -> Option<f64> {
+        let series = self.tracks.get(&track)?;
+        let skipped = usize::try_from(second.div_euclid(track.seconds()).saturating_sub(series.first)).unwrap_or(0);
+        value_of(series.codes.all().iter().skip(skipped).copied().max()?)
+    }
+
+    pub fn peak(&self, track: Track) -> Option<f64> {
+        self.peak_since(track, i64::MIN)
+    }
+
     /// Returns the span, shortened where it holds too few samples. A Job's span is kept whole, because gaps are normal
     /// there.
     fn observed(&self, kind: &WorkloadKind) -> Option<Span> {
@@ -67,7 +78,7 @@ impl ContainerHistory {
     }
 
     pub(super) fn update(&mut self, track: Track, slot: i64, change: impl FnOnce(ValueCode) -> ValueCode) {
-        self.tracks.entry(track).or_default().update(slot, track.slots_in(RETENTION), change);
+        self.tracks.entry(track).or_default().update(slot, track.most_slots(), change);
     }
 
     pub(super) fn keep(&mut self, from: Timestamp, until: Timestamp) {

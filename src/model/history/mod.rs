@@ -5,10 +5,12 @@ mod container;
 mod recorder;
 pub mod scale;
 pub mod series;
+mod sustained;
 mod track;
 
 pub use self::container::{ContainerHistory, History, Span, span};
 pub use self::recorder::{JvmSample, Recorder, Sample};
+pub use self::sustained::SUSTAINED;
 pub use self::track::{RETENTION, Track};
 
 #[cfg(test)]

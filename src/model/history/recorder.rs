@@ -7,10 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::container::{ContainerHistory, History, Span};
 use super::scale::{MISSING, code_of};
+use super::sustained::Minutes;
 use super::track::{RETENTION, Track};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resource;
 use crate::model::time::earlier_by;
+use crate::model::usage::MemoryParts;
 
 /// What one container of one Pod used in the time up to `end`, in cores and bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +27,7 @@ pub struct Sample {
     pub throttle: Option<f64>,
     pub memory: Option<f64>,
     pub memory_low: Option<f64>,
+    pub parts: MemoryParts,
     pub jvm: JvmSample,
 }
 
@@ -42,6 +45,7 @@ pub struct Recorder {
     open: BTreeMap<Arc<str>, OpenSlot>,
     /// Set while a new source replays the past: the containers whose history it has already replaced.
     replaced: Option<BTreeSet<Arc<str>>>,
+    has_surged: bool,
 }
 
 /// The CPU slot that is still being filled. A mean can fall as well as rise, so its parts are kept until the slot ends.
@@ -50,6 +54,7 @@ struct OpenSlot {
     slot: i64,
     /// The core-seconds that each Pod has used, and the seconds over which they were measured.
     pods: HashMap<Arc<str>, (f64, f64)>,
+    minutes: HashMap<Arc<str>, Minutes>,
 }
 
 impl Recorder {
@@ -70,13 +75,16 @@ impl Recorder {
             if self.replaced.as_mut().is_some_and(|replaced| replaced.insert(sample.container.clone())) {
                 history.keep(Timestamp::MIN, earlier_by(sample.end, SignedDuration::from_secs(Track::Cpu.seconds())));
             }
+            history.add_parts(sample.end, sample.parts);
             if sample.is_startup {
                 history.raise(Track::StartupCpu, sample.end, sample.cpu_peak.or(sample.cpu));
                 history.raise(Track::StartupMemory, sample.end, sample.memory);
                 history.raise(Track::StartupHeap, sample.end, sample.jvm.heap_used);
             } else {
                 history.add(&sample);
-                self.open.entry(sample.container.clone()).or_default().add(sample, history);
+                let end = sample.end;
+                let load = self.open.entry(sample.container.clone()).or_default().add(sample, history);
+                self.has_surged |= load.is_some_and(|cores| history.add_load(end, cores));
             }
             is_changed = true;
         }
@@ -89,6 +97,21 @@ impl Recorder {
             }
         }
         true
+    }
+
+    /// Records a load that a container has kept up for two minutes, where that is known before its samples are.
+    pub fn record_load(&mut self, container: &str, at: Timestamp, cores: f64) {
+        self.has_surged |= self.history.get_mut(container).is_some_and(|history| history.add_load(at, cores));
+    }
+
+    /// Records what a container's memory is made of, where its samples do not say.
+    pub fn record_parts(&mut self, container: &str, at: Timestamp, parts: MemoryParts) {
+        self.history.get_mut(container).into_iter().for_each(|history| history.add_parts(at, parts));
+    }
+
+    /// Whether any load has risen above the last hour's since this was last asked.
+    pub fn take_surge(&mut self) -> bool {
+        std::mem::take(&mut self.has_surged)
     }
 
     pub fn record_pressure(&mut self, at: Timestamp, stall: f64) {
@@ -151,6 +174,23 @@ impl ContainerHistory {
         self.raise(Track::NonHeap, end, sample.jvm.non_heap);
     }
 
+    /// Returns whether the load is above the last hour's.
+    fn add_load(&mut self, end: Timestamp, cores: f64) -> bool {
+        let track = Track::SustainedCpu;
+        let since = (track.slot(end) + 1 - track.most_slots()) * track.seconds();
+        let before = self.peak_since(track, since);
+        self.raise(track, end, Some(cores));
+        self.peak_since(track, since) > before
+    }
+
+    fn add_parts(&mut self, end: Timestamp, MemoryParts { rss, inactive_file }: MemoryParts) {
+        // A runtime that does not measure RSS reports zero.
+        if let Some(rss) = rss.filter(|rss| (1.0..=Resource::Memory.most()).contains(rss)) {
+            self.raise(Track::Rss, end, Some(rss));
+            self.raise(Track::InactiveFile, end, inactive_file);
+        }
+    }
+
     fn lower(&mut self, track: Track, end: Timestamp, value: Option<f64>) {
         if let Some(low) = value.map(|low| code_of(low, f64::floor)) {
             self.update(track, track.slot(end), |code| if code == MISSING { low } else { low.min(code) });
@@ -168,17 +208,21 @@ impl ContainerHistory {
 }
 
 impl OpenSlot {
-    fn add(&mut self, sample: Sample, history: &mut ContainerHistory) {
-        let Some(cores) = sample.cpu else { return };
+    /// Returns any load that the sample shows its Pod to have kept up.
+    fn add(&mut self, sample: Sample, history: &mut ContainerHistory) -> Option<f64> {
+        let cores = sample.cpu?;
         let slot = Track::Cpu.slot(sample.end);
         let seconds = sample.length.as_secs_f64().max(1.0);
         if slot != self.slot {
             self.write(history);
-            *self = Self { slot, pods: HashMap::new() };
+            let pods = std::mem::take(&mut self.pods);
+            self.minutes.retain(|pod, _| slot == self.slot + 1 && pods.contains_key(pod));
+            self.slot = slot;
         }
-        let (used, elapsed) = self.pods.entry(sample.pod).or_default();
+        let (used, elapsed) = self.pods.entry(sample.pod.clone()).or_default();
         (*used, *elapsed) = (*used + cores * seconds, *elapsed + seconds);
         history.raise(Track::Pods, sample.end, Some(self.pods.len() as f64));
+        self.minutes.entry(sample.pod).or_default().add(cores, sample.length)
     }
 
     fn write(&self, history: &mut ContainerHistory) {

@@ -33,13 +33,19 @@ pub enum Track {
     /// All the memory of a JVM's container that is not heap.
     NonHeap = 13,
     StartupHeap = 14,
-    /// The last six tracks hold the sizes in force at the end of each slot. Only charts read them.
+    /// The next six tracks hold the sizes in force at the end of each slot. Only charts read them.
     CpuRequest = 15,
     MemoryRequest = 16,
     CpuLimit = 17,
     MemoryLimit = 18,
     CpuRecommended = 19,
     MemoryRecommended = 20,
+    /// The highest load that any Pod kept up for two minutes, in cores.
+    SustainedCpu = 21,
+    /// The highest anonymous memory of any Pod, which unlike its working set has no page cache.
+    Rss = 22,
+    /// The most page cache that any Pod had outside its working set.
+    InactiveFile = 23,
 }
 
 impl Track {
@@ -61,10 +67,16 @@ impl Track {
 
     pub fn seconds(self) -> i64 {
         match self {
-            Self::Cpu | Self::Memory => 300,
+            Self::Cpu | Self::Memory | Self::SustainedCpu => 300,
             Self::CpuPeak | Self::Throttle | Self::MemoryLow | Self::StartupCpu | Self::StartupMemory => 900,
+            Self::Rss | Self::InactiveFile => 6 * 3600,
             _ => 3600,
         }
+    }
+
+    /// How many slots are kept. Only the last hour of the sustained load is ever read.
+    pub fn most_slots(self) -> i64 {
+        self.slots_in(if self == Self::SustainedCpu { SignedDuration::from_hours(1) } else { RETENTION })
     }
 
     /// Returns the slot of a sample that ends at this time.

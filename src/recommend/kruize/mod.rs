@@ -129,7 +129,7 @@ impl Engine {
 }
 
 /// Returns how far back a term looks, and how much data it needs within that time.
-fn durations(term: Term) -> (SignedDuration, SignedDuration) {
+pub fn durations(term: Term) -> (SignedDuration, SignedDuration) {
     let days = |days: i64| SignedDuration::from_hours(24 * days);
     match term {
         Term::Short => (days(1), SignedDuration::from_mins(30)),

@@ -10,7 +10,7 @@ use crate::fixtures::{
 use crate::index::CachedObject;
 use crate::model::history::{History, Sample};
 use crate::model::reason::{Code, Reason};
-use crate::recommend::evaluation::{Evidence, Inputs};
+use crate::recommend::evaluation::{Evidence, Inputs, Trigger};
 
 const WEEK: i64 = 7 * 1440;
 
@@ -45,7 +45,8 @@ impl Scene {
             listening_since: NOW,
             kruize: None,
         };
-        let evaluation = Inputs::new(&workload, &resolved, &self.history, now).evaluate(&workload, &evidence, now);
+        let evaluation =
+            Inputs::new(&workload, &resolved, &self.history, now).evaluate(&workload, &evidence, Trigger::Due, now);
         let spec = evaluation.writes(&workload, &resolved.settings, false).spec;
         if let Some(spec) = &spec {
             let metadata = json!({"name": "snug-deployment-web", "ownerReferences": owned_by("Deployment", "web")});
@@ -74,7 +75,9 @@ fn a_steady_workload_is_written_when_it_appears_when_it_has_learned_and_when_it_
         (WEEK - 1, 505.0, "Preliminary", false, "LearningPeriod"),
         (WEEK, 500.0, "Computed", true, "Approved"),
         (WEEK + 60, 496.0, "Computed", false, "Approved"),
-        (WEEK + 61, 530.0, "Computed", true, "AwaitingSchedule"),
+        (WEEK + 61, 520.0, "Computed", false, "Approved"),
+        (WEEK + 62, 540.0, "Computed", true, "Approved"),
+        (WEEK + 63, 400.0, "Computed", true, "AwaitingSchedule"),
     ];
     for (length, cpu, reason, is_written, gate) in steps {
         assert_eq!(scene.using(length, cpu, 500.0).outcome(), (reason.into(), is_written), "{length}");
@@ -93,7 +96,7 @@ fn a_named_policy_outranks_goals_and_goals_wait_for_the_learning_period() {
     let goals = "cpu.optimization-goal: Savings, memory.optimization-goal: reliability";
     let cases = [
         (goals.to_owned(), 60, "balanced", ["1100m", "1200Mi"]),
-        (goals.to_owned(), WEEK, "adaptive", ["1000m", "1200Mi"]),
+        (goals.to_owned(), WEEK, "adaptive", ["1060m", "1200Mi"]),
         (format!("{goals}, recommendation-policy: peak"), 60, "peak", ["1000m", "1000Mi"]),
     ];
     for (settings, length, name, expected) in cases {
@@ -236,16 +239,16 @@ fn a_vpa_that_doubts_its_own_target_is_not_followed() {
 }
 
 #[test]
-fn the_adaptive_strategy_follows_the_hour_only_where_that_restarts_nothing() {
+fn the_adaptive_strategy_follows_the_load_only_where_that_restarts_nothing() {
     let restarting =
         |resource: &str| format!("resizePolicy: [{{resourceName: {resource}, restartPolicy: RestartContainer}}]");
     let cases = [
-        ("", String::new(), "hour", "@hourly"),
-        ("apply.method: inplace", String::new(), "hour", "@hourly"),
-        ("", restarting("memory"), "hour", "@hourly"),
+        ("", String::new(), "", "@hourly"),
+        ("apply.method: inplace", String::new(), "", "@hourly"),
+        ("", restarting("memory"), "", "@hourly"),
         ("apply.method: inplace", restarting("memory"), "24h", ""),
         ("", restarting("cpu"), "24h", ""),
-        ("schedule: PT6H", String::new(), "6h", "PT6H"),
+        ("schedule: PT6H", String::new(), "", "PT6H"),
         ("apply.method: recreate, schedule: '@hourly'", String::new(), "24h", "@hourly"),
         ("apply.method: WebhookDeferredRollout", String::new(), "168h", ""),
         ("auto-deploy: 'false'", String::new(), "168h", ""),
@@ -255,10 +258,8 @@ fn the_adaptive_strategy_follows_the_hour_only_where_that_restarts_nothing() {
         let mut scene = Scene::new("", []);
         scene.cluster.apply(crate::fixtures::launched(web, &container));
         let working = scene.using(WEEK, 500.0, 500.0).evaluate().1.workings.remove(0);
-        assert!(
-            working.starts_with(&format!("app: cpu: for the next {horizon},")),
-            "{settings} {container}: {working}"
-        );
+        let basis = if horizon.is_empty() { "following the load".into() } else { format!("for the next {horizon}") };
+        assert!(working.starts_with(&format!("app: cpu: {basis},")), "{settings} {container}: {working}");
         let in_effect = scene.cluster.status("web").settings.remove("schedule");
         assert_eq!(in_effect.map(|setting| setting.value).unwrap_or_default(), schedule, "{settings} {container}");
     }
@@ -270,4 +271,34 @@ fn a_memory_limit_that_follows_an_adaptive_request_has_room_above_the_peak() {
     assert_eq!(scene.using(WEEK, 500.0, 500.0).container()["requests"]["memory"], "519Mi");
     scene.cluster.apply(workload("Deployment", "web", "app 100m/100m 100Mi/100Mi"));
     assert_eq!(scene.container()["requests"]["memory"], "602Mi");
+}
+
+#[test]
+fn a_preset_says_when_its_floor_decides_and_the_default_has_none() {
+    let mut scene = Scene::new("", []);
+    let (spec, status) = scene.using(60, 10.0, 50.0).evaluate();
+    assert_eq!(spec.unwrap().containers[0].requests.unwrap().cpu, Some(quantity("25m")));
+    assert!(matches!(&status.notes[..], [note] if note.message.contains("decides the cpu of 25m")), "{status:?}");
+    let (spec, status) = scene.using(WEEK, 10.0, 50.0).evaluate();
+    assert_eq!((spec.unwrap().containers[0].requests.unwrap().cpu, status.notes), (Some(quantity("11m")), vec![]));
+}
+
+#[test]
+fn a_change_of_cpu_leaves_memory_alone() {
+    let mut scene = Scene::new("", []);
+    let memory = scene.using(WEEK, 500.0, 500.0).container()["requests"]["memory"].take();
+    assert_eq!(scene.using(WEEK + 5, 900.0, 496.0).container()["requests"]["memory"], memory);
+}
+
+#[test]
+fn a_minimum_of_replicas_that_keeps_pods_idle_is_pointed_out() {
+    for (min_replicas, cpu, expected) in [(10, 14.0, Some("3 would carry")), (10, 49.0, None), (2, 1.0, None)] {
+        let target = json!({"kind": "Deployment", "name": "web"});
+        let spec = json!({"scaleTargetRef": target, "minReplicas": min_replicas, "targetCPUUtilizationPercentage": 50});
+        let mut scene =
+            Scene::new("", [json!({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "h"}, "spec": spec})]);
+        let note = scene.using(WEEK, cpu, 50.0).evaluate().1.notes.pop();
+        assert_eq!(note.is_some(), expected.is_some(), "{note:?}");
+        assert!(note.zip(expected).is_none_or(|(note, part)| note.message.contains(part)));
+    }
 }

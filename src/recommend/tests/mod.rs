@@ -1,7 +1,9 @@
 mod evaluation;
 mod heap;
+mod page_cache;
 mod percentile;
 mod sampling;
+mod shrink;
 
 use serde_json::Value;
 

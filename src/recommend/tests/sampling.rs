@@ -16,7 +16,13 @@ fn sampled(ready_since: Option<&str>, before: Option<Reading>, reading: Reading)
 }
 
 fn counter(at: &str, seconds: f64) -> Reading {
-    Reading { at: later(at), started: Some(NOW), cpu: Some(CpuReading::Counter(seconds)), memory: Some(1e8) }
+    Reading {
+        at: later(at),
+        started: Some(NOW),
+        cpu: Some(CpuReading::Counter(seconds)),
+        memory: Some(1e8),
+        ..Reading::default()
+    }
 }
 
 #[test]
@@ -70,4 +76,25 @@ fn a_pod_that_exists_counts_for_its_owner_whatever_its_name_and_an_injected_cont
     });
     let sorted = Owners::new(&cluster.index, cluster.index.namespace("shop").unwrap()).sort(samples.to_vec());
     assert_eq!(sorted.into_values().collect::<Vec<_>>(), [[samples[0].clone(), samples[3].clone()]]);
+}
+
+#[test]
+fn usage_that_no_container_could_have_had_is_dropped() {
+    let node = fixtures::yaml("{kind: Node, metadata: {name: node}, status: {allocatable: {cpu: 8, memory: 8Gi}}}");
+    let on_node = format!("{{metadata: {{creationTimestamp: '{NOW}'}}, spec: {{nodeName: node}}}}");
+    let limited = fixtures::merged(running("db-0", owned_by("StatefulSet", "db"), "app -/1 -/-"), &on_node);
+    let cluster = Cluster::with([node, workload("StatefulSet", "db", "app -/1 -/-"), limited]);
+    let cases = [
+        ("db-0", "1m", 1.1, 8e9, [true, true]),
+        ("db-0", "1m", 3.0, 2e10, [false, false]),
+        ("db-0", "-1h", 3.0, 1e8, [true, true]),
+        ("db-1", "1m", 3.0, 1e8, [true, true]),
+        ("db-1", "1m", 718.0, 1e8, [false, true]),
+    ];
+    for (pod, end, cpu, memory, expected) in cases {
+        let sample = Sample { pod: pod.into(), ..fixtures::sample(end, cpu, memory) };
+        let mut sorted = Owners::new(&cluster.index, cluster.index.namespace("shop").unwrap()).sort(vec![sample]);
+        let kept = sorted.pop_first().unwrap().1.remove(0);
+        assert_eq!([kept.cpu.is_some(), kept.memory.is_some()], expected, "{pod} {end} {cpu}");
+    }
 }

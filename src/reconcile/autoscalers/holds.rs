@@ -1,6 +1,7 @@
 //! Leaves a request alone where an HPA divides by it and the HPA's target cannot follow.
 
 use super::original_targets::{MAX_MOVES, immovable, moves_so_far, original, preserves_scale_point};
+use super::shrink;
 use crate::index::IndexedWorkload;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Resource;
@@ -21,6 +22,9 @@ pub fn hold(
     resource: Resource,
 ) -> Option<HpaHold> {
     let name = workload.scaled_by(settings, container, resource)?;
+    if resource == Resource::Cpu && shrink::is_on(workload, settings) {
+        return None;
+    }
     let held = |rest: &str, goes_back: bool| {
         let message = format!("{resource} is left as it is, because {name} scales on its utilization{rest}");
         Some(HpaHold { reason: Code::ScaledByHPA.because(message), goes_back })
@@ -31,7 +35,14 @@ pub fn hold(
     // Knative's annotations come with a release, and are tuned for what that release asks.
     let is_knative = *workload.kind() == WorkloadKind::Service;
     if !preserves_scale_point(settings) || is_knative {
-        return held("", is_moved || is_knative);
+        let was_shrunk =
+            resource == Resource::Cpu && workload.last_approved().is_some_and(|last| last.shrink.is_some());
+        let rest = if settings.hpa.shrinks && resource == Resource::Cpu {
+            ", and it cannot shrink in place under that scaler"
+        } else {
+            ""
+        };
+        return held(rest, is_moved || is_knative || was_shrunk);
     }
     let asked = workload.representative_pod();
     let is_given_up = |scaler| moves_so_far(workload, scaler).is_some_and(|moves| moves.count > MAX_MOVES);

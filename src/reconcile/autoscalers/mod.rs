@@ -2,13 +2,15 @@
 //!
 //! An HPA adds replicas once usage passes request × target, which is its scale point. So snug either leaves that
 //! request alone (`holds`), or sizes it as far as the target can follow (`bounds`) and has the target follow the Pods
-//! (`moves`). The first two are part of approving a target. This stage plans the moves.
+//! (`moves`), or lowers it only while no replica could be removed (`shrink`). This stage plans the moves. The rest is part
+//! of approving a target.
 
 mod bounds;
 mod holds;
 mod keda;
 mod moves;
 mod original_targets;
+pub mod shrink;
 
 use std::collections::BTreeMap;
 

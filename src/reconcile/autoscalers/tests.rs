@@ -208,3 +208,51 @@ fn while_snug_is_off_a_moved_target_stays_with_its_pods_and_a_restore_takes_it_b
     start(&mut cluster, "web-0", "200m 200m");
     assert_eq!(target(&mut cluster), 40);
 }
+
+const SHRINK: &str = "hpa.shrink-at-min-replicas: 'true'";
+
+/// The next Pod's CPU requests.
+fn next_cpu(cluster: &mut Cluster) -> String {
+    let next = cluster.status("web").next_pod;
+    next.values().map(|size| json!(size)["requests"]["cpu"].as_str().unwrap().to_owned()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn at_the_fewest_replicas_requests_keep_just_under_the_target_and_the_hpa_is_not_edited() {
+    let keda = yaml(
+        "{kind: ScaledObject, metadata: {name: k}, spec: {scaleTargetRef: {kind: StatefulSet, name: web}, minReplicaCount: 0,
+          triggers: [{type: cpu, metricType: Utilization, metadata: {value: '50'}}]}}",
+    );
+    let cases = [
+        (hpa(50, None), "20m 10m", "", "42m 21m"),
+        (keda, "20m 10m", "", "42m 21m"),
+        (hpa(50, Some("app")), "20m 10m", "", "42m 10m"),
+        (hpa(50, None), "150m 10m", "", "200m 136m"),
+        (hpa(50, None), "300m 10m", "", "200m 200m"),
+        (hpa(50, None), "20m 10m", "containers.cpu.requests.min: 30m", "42m 30m"),
+        (hpa(50, None), "20m 10m", "apply.method: recreate", "200m 200m"),
+        (hpa(50, None), "20m 10m", "hpa.ignore-horizontally-scaled-resources: 'true'", "200m 200m"),
+    ];
+    for (scaler, needs, settings, expected) in cases {
+        let web = web(&format!("{SHRINK}, {settings}"));
+        let mut cluster = Cluster::with([web, recommendation("StatefulSet", "web", &requests(needs)), scaler]);
+        assert_eq!(next_cpu(&mut cluster), expected, "{needs} {settings}");
+        assert_eq!(cluster.reconcile("web").scalers, []);
+    }
+}
+
+#[test]
+fn the_template_comes_back_with_a_replica_or_without_the_setting_and_each_early_replica_doubles_the_wait() {
+    let mut cluster =
+        Cluster::with([web(SHRINK), recommendation("StatefulSet", "web", &requests("20m 10m")), hpa(50, None)]);
+    for wait in ["59m", "119m", "239m"] {
+        assert_eq!(next_cpu(cluster.wait("1m")), "42m 21m");
+        cluster.apply(merged(web(SHRINK), "spec: {replicas: 2}"));
+        assert_eq!(next_cpu(&mut cluster), "200m 200m");
+        cluster.wait("5m").apply(web(SHRINK));
+        assert_eq!([next_cpu(&mut cluster), next_cpu(cluster.wait(wait))], ["200m 200m"; 2]);
+    }
+    assert_eq!(next_cpu(cluster.wait("1m")), "42m 21m");
+    cluster.apply(web("auto-deploy: 'false'"));
+    assert_eq!([next_cpu(&mut cluster), next_cpu(&mut cluster)], ["200m 200m"; 2]);
+}

@@ -49,7 +49,7 @@ pub struct FailedStart<'a> {
 
 pub fn find<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Failures<'a> {
     let mut failures = Failures::default();
-    let throttled = workload.throttled();
+    let (throttled, near_limit) = (workload.throttled(), workload.near_limit());
     let outgoing: BTreeSet<&String> = [workload.pods(), workload.failed_pods()]
         .iter()
         .flatten()
@@ -58,12 +58,14 @@ pub fn find<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Failures<'a> 
     let is_one_of_many = workload.pods().len() > 2;
     for pod in workload.pods_past_and_present() {
         let is_throttled = |container: &Container| {
-            let limit = container.resources.limits.cpu;
-            throttled.iter().any(|one| one.pod_uid == pod.uid && one.name == container.name && Some(one.limit) == limit)
+            throttled.iter().any(|one| one.is(&pod.uid, &container.name, container.resources.limits.cpu))
+        };
+        let is_near_limit = |container: &Container| {
+            near_limit.iter().any(|one| one.is(&pod.uid, &container.name, container.resources.limits.memory))
         };
         let shows_trouble = pod.termination.is_some()
             || pod.statuses.iter().any(|status| status.last_exit.is_some() || !status.ready)
-            || pod.spec.containers.iter().any(is_throttled);
+            || pod.spec.containers.iter().any(|container| is_throttled(container) || is_near_limit(container));
         if !shows_trouble {
             continue;
         }
@@ -74,6 +76,10 @@ pub fn find<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Failures<'a> 
                 continue;
             };
             let examined = Examined { pod, container, original, had, is_one_of_many };
+            if is_near_limit(container) {
+                let limit = [Resource::Memory.limit()];
+                failures.explained.extend(examined.lowered(ContainerFailure::NearLimit, &limit, now));
+            }
             failures.examine(&examined, is_throttled(container), now);
         }
     }
@@ -225,6 +231,7 @@ impl Explained<'_> {
             ContainerFailure::Evicted => "was evicted for its node's memory",
             ContainerFailure::CannotStart => "could not start",
             ContainerFailure::Throttled => "was heavily throttled",
+            ContainerFailure::NearLimit => "was about to run out of memory",
             ContainerFailure::Reverted => "kept failing",
         };
         format!("Pod {} {what} under a {field} of {}", pod.name, field.show(self.had[*field]))

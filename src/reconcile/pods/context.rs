@@ -54,6 +54,13 @@ impl<'a> Context<'a> {
             }
     }
 
+    /// Whether a bump-up is there to keep a container from being killed.
+    pub fn is_ahead_of_a_kill(&self) -> bool {
+        let reliability = self.workload.status().and_then(|status| status.reliability.as_deref());
+        !self.workload.near_limit().is_empty()
+            || reliability.is_some_and(|record| record.bump_ups.iter().any(|bump_up| bump_up.before_kill))
+    }
+
     /// Whether a rollout starts each new Pod before it stops an old one.
     pub fn must_surge(&self) -> bool {
         matches!(self.workload.object.updates.strategy, Strategy::Rolling { max_unavailable: 0, .. })

@@ -7,11 +7,15 @@ use super::plan::{Action, PlannedDisruption, PodPlan, PodsPlan, Wait};
 use super::state::{Blocker, PodState};
 use super::{circuit_breaker, gates, proof};
 use crate::api::delivery::{DisruptionKind, PodRef};
+use crate::api::pod_records::Attempt;
+use crate::index::originals;
+use crate::model::resources::Resource;
 use crate::model::running::RunningPod;
 use crate::model::time::{later_by, stored};
 use crate::model::updates::{AllowedOperations, Strategy};
 use crate::reconcile::inputs::InputRequest;
 use crate::settings::Method;
+use crate::sizing::obstacle::ObstacleKind;
 
 /// The longest that a restart and another workload's disruption wait for each other.
 const RESTART_TURN_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
@@ -59,7 +63,17 @@ pub fn is_candidate(context: &Context<'_>, pod: &PodPlan<'_>) -> bool {
 }
 
 fn falls_back(context: &Context<'_>, pod: &PodPlan<'_>) -> bool {
-    pod.state.obstacle().is_some_and(|obstacle| context.falls_back(obstacle.kind))
+    pod.state.obstacle().is_some_and(|obstacle| {
+        context.falls_back(obstacle.kind)
+            && !(obstacle.kind == ObstacleKind::NoRoomOnNode && is_urgent_raise(context, pod.pod))
+    })
+}
+
+/// Whether the resize that has found no room is to spare a Pod that is under load, which stopping it would not.
+fn is_urgent_raise(context: &Context<'_>, pod: &RunningPod) -> bool {
+    let failure = originals::record_on::<Attempt>(pod).ok().flatten().and_then(|attempt| attempt.failure);
+    let is_for_memory = failure.is_some_and(|failure| failure.resource() == Some(Resource::Memory));
+    (context.target.raises_at_once && !is_for_memory) || context.is_ahead_of_a_kill()
 }
 
 /// Chooses how the Pod would be disrupted, going only by what does not change from moment to moment.

@@ -56,13 +56,16 @@ fn of_recommendation(last: Option<&Target>, target: &Target) -> Option<Reason> {
         return None;
     }
     let step_began = |target: &Target| target.step.as_ref().map(|step| step.at.0);
+    let is_raise_of = |last: &Target| step_began(last) == step_began(target) && last.recommended != target.recommended;
     let what = match last.filter(|last| last.recommendation == target.recommendation) {
         _ if target.request.is_some() && last.is_none_or(|last| last.request != target.request) => {
             "is applied on demand"
         }
+        _ if target.raises_at_once && last.is_some_and(is_raise_of) => "raises cpu with the load",
         None => "is approved",
         Some(last) if last.id == target.id => return None,
         Some(last) if step_began(last) != step_began(target) => "takes its next step",
+        Some(last) if target.shrink.is_some() && last.shrink.is_some() => "follows the HPA's replicas",
         Some(_) => "follows a change of settings",
     };
     let parts = [describe(&target.containers), runtime::describe(&target.jvm.heaps)];

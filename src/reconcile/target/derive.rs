@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::descent::Descent;
 use super::{goal, heaps, step};
 use crate::api::target::{JvmTarget, StepStart, Target};
 use crate::index::runtime::is_labelled_no_jvm;
@@ -24,15 +25,19 @@ impl Derivation<'_> {
     /// Makes a target from a new Recommendation. A change of template alone never leads here, because the
     /// Recommendation knows no more than it did.
     pub fn adopt(&self, recommendation: &Recommendation, sizes: &Sizes, new_step: bool) -> Target {
-        let basis = Target {
+        self.derive(self.basis(recommendation, sizes), &self.present(true), new_step)
+    }
+
+    /// The part of a target that says what it was made from.
+    pub fn basis(&self, recommendation: &Recommendation, sizes: &Sizes) -> Target {
+        Target {
             recommendation: recommendation.origin.clone(),
             computed: recommendation.is_own,
             recommended: sizes.clone(),
             approved_against: most_asked_for(self.workload),
             jvm: heaps::basis(self.workload, recommendation),
             ..Target::default()
-        };
-        self.derive(basis, &self.present(true), new_step)
+        }
     }
 
     /// Works the same Recommendation out again, under the settings as they are now.
@@ -82,7 +87,11 @@ impl Derivation<'_> {
         let unstepped = goal.containers.clone();
         let under_way = if new_step { None } else { self.last.and_then(|last| last.step.as_ref()) };
         let at = under_way.map_or(stored(self.now), |step| step.at.clone());
-        let step = step::limit(&mut goal, present, under_way.map(|step| &step.from), self.settings);
+        let Self { workload, settings, .. } = *self;
+        let descends = basis.computed && self.last.is_none_or(Target::has_more_steps) && workload.is_adaptive(settings);
+        let descent =
+            descends.then(|| Descent { workload, settings, baseline: workload.baseline().sizes(), step_began: at.0 });
+        let step = step::limit(&mut goal, present, under_way.map(|step| &step.from), settings, descent.as_ref());
         // A step that the guard holds with no end in sight is not a new one, or each tick would be a write for ever.
         let is_withheld = self
             .workload

@@ -72,9 +72,9 @@ fn enough_history_a_request_or_the_cluster_switch_ends_the_wait() {
 fn snugs_own_recommendation_waits_for_its_tick_and_yields_to_a_users() {
     let mut cluster = Cluster::with([web(""), own_recommendation("50m")]);
     assert_state(cluster.wait("200h"), "50m", "Approved");
-    cluster.apply(own_recommendation("60m"));
+    cluster.apply(own_recommendation("40m"));
     assert_state(&mut cluster, "50m", "AwaitingSchedule");
-    assert_state(next_tick(&mut cluster), "60m", "Approved");
+    assert_state(next_tick(&mut cluster), "40m", "Approved");
     cluster.apply(merged(recommended("70m"), "metadata: {creationTimestamp: '2020-01-01T00:00:00Z'}"));
     assert_state(&mut cluster, "70m", "Approved");
 }

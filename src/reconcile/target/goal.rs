@@ -3,6 +3,7 @@
 use crate::api::target::Target;
 use crate::index::IndexedWorkload;
 use crate::model::limit_policy::LimitRules;
+use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
@@ -23,7 +24,7 @@ pub fn find(
     last: Option<&Target>,
 ) -> TargetGoal {
     let mut goal = TargetGoal::default();
-    for (name, recommended) in recommended {
+    for (name, recommended) in &autoscalers::shrink::under_target(workload, settings, recommended) {
         let mut resources = Resources::default();
         let chosen = settings.container(name);
         let mut note = |code: Code, message: String| goal.reasons.push(code.because(format!("{name}: {message}")));
@@ -48,7 +49,8 @@ pub fn find(
                     let bound = if bounded > request { "min" } else { "max" };
                     note(Code::RequestBounds, format!("requests.{bound} moves the {resource} request {from} to {to}"));
                 }
-                resources.requests[resource] = bounded;
+                resources.requests[resource] =
+                    bounded.map(|request| request.within(None, leak_ceiling(workload, name, resource)));
             }
         }
         if !resources.is_empty() {
@@ -59,4 +61,12 @@ pub fn find(
     }
     goal.reasons.extend(autoscalers::keep_scalable(workload, settings, &mut goal.containers));
     goal
+}
+
+/// Keeps snug's own Recommendation from following a leak past the ceiling at which its bump-up has stopped.
+fn leak_ceiling(workload: &IndexedWorkload<'_>, container: &str, resource: Resource) -> Option<Quantity> {
+    let mut bump_ups = workload.status()?.reliability.as_deref()?.bump_ups.iter();
+    let bump_up = bump_ups.find(|one| one.at_ceiling && one.container == container && one.resource == resource)?;
+    let is_computed = workload.recommendations().iter().all(|recommendation| recommendation.is_own);
+    if is_computed && resource == Resource::Memory { bump_up.size.requests.memory } else { None }
 }

@@ -6,14 +6,16 @@
 //!                              OOM kills, CPU pressure ─► bump_ups
 //! ```
 //!
-//! A new condition on approving a Recommendation goes in `gates`.
+//! A new condition on approving a Recommendation goes in `gates`. Of one that is held there, `raise` lets more CPU through.
 
 pub mod bump_ups;
 mod derive;
+mod descent;
 mod floors;
 mod gates;
 mod goal;
 mod heaps;
+mod raise;
 mod step;
 mod whole_cores;
 
@@ -29,7 +31,6 @@ use crate::api::target::Target;
 use crate::index::permission::{freeze, lost_policy};
 use crate::index::{IndexedWorkload, choice};
 use crate::model::reason::{Code, Reason};
-use crate::model::time::earliest;
 use crate::model::workload::WorkloadKind;
 use crate::settings::{Method, Resolved};
 use crate::sizing::quota;
@@ -72,7 +73,7 @@ pub fn approve(
     let takes_a_step = steady.as_ref().is_some_and(|steady| last_steady.is_none_or(|last| !last.is_same_step(steady)));
     let floors = Floors { workload, resolved, last, is_renewed: is_requested || takes_a_step, now };
     let (target, next_bump_up) = floors.apply(steady, bump_ups);
-    let target = target.map(|target| complete(workload, resolved, target, last));
+    let target = target.map(|target| complete(workload, resolved, target, last, now));
 
     let next_step = match &target {
         Some(target) if is_automatic && target.has_more_steps() => derivation.next_tick(Some(target)),
@@ -80,7 +81,11 @@ pub fn approve(
     };
     let next_step = next_step.filter(|&time| time > now);
     let next_change = held.as_ref().map_or(next_step, |held| held.until);
-    let recheck = earliest(earliest(resolved.recheck, next_bump_up), next_change);
+    let next_shrink = target.as_ref().and_then(|target| Some(target.shrink.as_ref()?.resumes_at.as_ref()?.0));
+    let recheck = [resolved.recheck, next_bump_up, next_change, next_shrink.filter(|&time| time > now)]
+        .into_iter()
+        .flatten()
+        .min();
     // A request with no Recommendation behind it still applies the bump-ups.
     let applies_only_bump_ups = is_requested && target.as_ref().is_some_and(|target| !target.has_recommendation());
     let outcome = match held {
@@ -112,8 +117,14 @@ fn follow_recommendation(derivation: &Derivation<'_>, resolved: &Resolved<'_>) -
     if let Some(current) = current {
         return Ok(derivation.revise(current, is_due && derivation.step_has_been_tried()));
     }
-    gates::new_recommendation(derivation, recommendation, sizes)?;
-    Ok(derivation.adopt(recommendation, sizes, (is_due || !is_stepping) && derivation.step_has_been_tried()))
+    let raises_at_once = recommendation.is_own && workload.raises_at_once(resolved);
+    let raised = if raises_at_once { raise::cpu_alone(derivation, recommendation, sizes) } else { None };
+    match (gates::new_recommendation(derivation, recommendation, sizes), raised) {
+        (Err(held), raised) => raised.ok_or(held),
+        // A Recommendation that only raises CPU leaves the tick for one that needs it.
+        (Ok(()), Some(raised)) if last.is_some() && raised.recommendation == recommendation.origin => Ok(raised),
+        _ => Ok(derivation.adopt(recommendation, sizes, (is_due || !is_stepping) && derivation.step_has_been_tried())),
+    }
 }
 
 /// Adds what does not come from a Recommendation: whole cores, how the target is delivered, and its share of any
@@ -123,8 +134,10 @@ fn complete(
     resolved: &Resolved<'_>,
     mut target: Target,
     last: Option<&Target>,
+    now: Timestamp,
 ) -> Target {
     autoscalers::keep_safe(workload, &resolved.settings, &mut target.containers);
+    autoscalers::shrink::follow_replicas(workload, &resolved.settings, &mut target, last, now);
     whole_cores::mark(workload, &resolved.settings, &mut target, last);
     let may_switch_method = resolved.manual().is_none() || workload.open_request().is_some();
     let in_template = match last {
@@ -136,7 +149,8 @@ fn complete(
         in_template && workload.object.record.is_none() && last.is_some_and(|last| !last.in_template || last.bridging);
     let budget =
         quota::allot(workload, &workload.representative_pod(), &target, last.and_then(|last| last.budget.as_ref()));
-    Target { in_template, bridging, budget, ..target }.with_id()
+    let raises_at_once = target.computed && workload.raises_at_once(resolved);
+    Target { in_template, bridging, budget, raises_at_once, ..target }.with_id()
 }
 
 fn describe_in_force(target: Option<&Target>, next_step: Option<Timestamp>) -> Reason {

@@ -2,6 +2,7 @@
 //!
 //! A step is measured from where it began, so working it out again never takes a second one.
 
+use super::descent::Descent;
 use super::goal::TargetGoal;
 use crate::model::quantity::Quantity;
 use crate::model::reason::Code;
@@ -17,9 +18,16 @@ pub struct LimitedStep {
 }
 
 /// Holds the goal to one step. `began` is the requests that a step under way began at.
-pub fn limit(goal: &mut TargetGoal, present: &Sizes, began: Option<&Sizes>, settings: &Settings) -> LimitedStep {
+pub fn limit(
+    goal: &mut TargetGoal,
+    present: &Sizes,
+    began: Option<&Sizes>,
+    settings: &Settings,
+    descent: Option<&Descent<'_>>,
+) -> LimitedStep {
     let mut step = LimitedStep::default();
-    if settings.max_percent_increase.or(settings.max_percent_decrease).is_none() {
+    let is_limited = settings.max_percent_increase.or(settings.max_percent_decrease).is_some();
+    if !is_limited && descent.is_none() {
         return step;
     }
     for (name, resources) in &mut goal.containers {
@@ -32,16 +40,20 @@ pub fn limit(goal: &mut TargetGoal, present: &Sizes, began: Option<&Sizes>, sett
             let Some((now, wanted)) = request(present).zip(resources.requests[resource]) else { continue };
             let goes_on = |from: &Quantity| wanted == now || (wanted > now) == (now > *from);
             let from = began.and_then(request).filter(goes_on).unwrap_or(now);
-            step.from.entry(name.clone()).or_default().requests[resource] = Some(from);
-
-            let (key, percent) = if wanted > now {
-                ("apply.max-percent-increase", settings.max_percent_increase)
-            } else {
-                ("apply.max-percent-decrease", settings.max_percent_decrease)
+            let (rule, percent) = match settings.max_percent_decrease {
+                _ if wanted > now => ("apply.max-percent-increase", settings.max_percent_increase),
+                Some(percent) => ("apply.max-percent-decrease", Some(percent)),
+                None => ("a guarded step", descent.and_then(|descent| descent.percent(name, resource, wanted))),
             };
-            let Some(percent) = percent else { continue };
-            let reached = furthest(resource, from, wanted > now, percent).clamp(now.min(wanted), now.max(wanted));
-            if reached != wanted {
+            let reached = percent.map_or(wanted, |percent| {
+                furthest(resource, from, wanted > now, percent).clamp(now.min(wanted), now.max(wanted))
+            });
+            if is_limited || reached != wanted {
+                step.from.entry(name.clone()).or_default().requests[resource] = Some(from);
+            }
+            if let Some(percent) = percent
+                && reached != wanted
+            {
                 resources.requests[resource] = Some(reached);
                 // A recommended limit goes in step with its request.
                 let in_step =
@@ -50,8 +62,9 @@ pub fn limit(goal: &mut TargetGoal, present: &Sizes, began: Option<&Sizes>, sett
                 step.has_more |= percent > 0;
                 let code = if percent == 0 { Code::RequestBounds } else { Code::IncrementalStep };
                 let [reached, wanted] = [reached, wanted].map(|amount| resource.show(amount));
-                let message =
-                    format!("{name}: {key} of {percent} holds the {resource} request at {reached}, short of {wanted}");
+                let message = format!(
+                    "{name}: {rule} of {percent}% holds the {resource} request at {reached}, short of {wanted}"
+                );
                 goal.reasons.push(code.because(message));
             }
         }

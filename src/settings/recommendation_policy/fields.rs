@@ -52,7 +52,8 @@ pub fn rule(spec: &RecommendationPolicySpec, resource: Resource) -> Read<Request
 }
 
 pub fn adaptive_rule() -> RequestRule {
-    let estimator = Estimator::Adaptive(Adaptive { goal: OptimizationGoal::default(), horizon: WEEKLY });
+    let estimator =
+        Estimator::Adaptive(Adaptive { goal: OptimizationGoal::default(), horizon: WEEKLY, raises_at_once: false });
     RequestRule {
         estimator,
         percentile: 99,

@@ -55,8 +55,7 @@ impl RecommendationPolicy {
         let thirty = Resource::ALL.map(|resource| Some(Amount(resource.step().times(30))));
         let (percentiles, hours, buffers, mins, seconds) = match name {
             ADAPTIVE => {
-                let rules =
-                    ByResource::from_fn(|resource| RequestRule { min: mins[resource as usize], ..adaptive_rule() });
+                let rules = ByResource::from_fn(|_| adaptive_rule());
                 return Some(Self::new(name, RecommendationMethod::Rules(rules.into())));
             }
             BALANCED => ([95, 99], [24, 48], buffers, mins, 60),
@@ -98,12 +97,18 @@ impl RecommendationPolicy {
     }
 
     /// Gives the adaptive strategy the workload's goals and horizon. Other strategies ignore them.
-    pub fn with_goals(mut self, goals: ByResource<OptimizationGoal>, horizon: SignedDuration) -> Self {
+    pub fn with_goals(
+        mut self,
+        goals: ByResource<OptimizationGoal>,
+        horizon: SignedDuration,
+        raises_at_once: bool,
+    ) -> Self {
         for resource in Resource::ALL {
             if let RecommendationMethod::Rules(rules) = &mut self.method
                 && rules[resource].is_adaptive()
             {
-                rules[resource].estimator = Estimator::Adaptive(Adaptive { goal: goals[resource], horizon });
+                rules[resource].estimator =
+                    Estimator::Adaptive(Adaptive { goal: goals[resource], horizon, raises_at_once });
             }
         }
         self

@@ -34,6 +34,8 @@ pub struct Adaptive {
     pub goal: OptimizationGoal,
     /// How long the recommended size has to last.
     pub horizon: SignedDuration,
+    /// Whether CPU can be raised before then.
+    pub raises_at_once: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -15,17 +15,19 @@ use crate::api::keys::{PREFIX, SYSTEM_NAMESPACES};
 use crate::api::owned_by;
 use crate::api::recommendation::computed_name;
 use crate::index::{CachedObject, Index, Kind, ObjectKey};
-use crate::model::history::Recorder;
+use crate::model::history::{Recorder, SUSTAINED};
 use crate::model::resources::{Amounts, Resource, Sizes};
-use crate::model::time::earlier_by;
+use crate::model::time::{earlier_by, earliest, later_by};
 use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
 use crate::recommend::analysis;
-use crate::recommend::evaluation::{Evidence, Inputs};
+use crate::recommend::evaluation::{Evidence, Inputs, Trigger};
 use crate::reconcile::desired_state;
 use crate::settings::Layer;
 use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
 
 const HOUR: i64 = 3600;
+/// How long after a load begins its raise is in force, which is the longest that an installed snug takes.
+const RAISE_DELAY: SignedDuration = SignedDuration::from_mins(5);
 const DEFAULTS: [(&str, &str); 2] = [("snug.dev/auto-deploy", "true"), ("snug.dev/schedule", "0 * * * *")];
 
 pub struct Backtest {
@@ -95,16 +97,20 @@ impl<'a> Replay<'a> {
         let mut seen = Sizes::new();
         let mut requests = Vec::new();
         let mut due = None;
+        let mut surge_seen_at: Option<Timestamp> = None;
         for rows in series.rows.chunk_by(|a, b| a.interval.end == b.interval.end) {
             let Some(end) = rows.first().map(|row| row.interval.end) else { continue };
             // After a gap in the usage, only the last of the reconciles that were due matters.
             let last_hour = on_the_hour(earlier_by(end, SignedDuration::from_secs(1)), 0);
+            // A surge that is seen on the hour is part of that hour's reconcile.
+            if let Some(now) = surge_seen_at.take_if(|at| *at < end).filter(|&at| due.is_none_or(|due| at < due))
+                && self.recommend(Trigger::Surge, now)?
+            {
+                due = earliest(due, self.apply(now).filter(|&due| due > now));
+            }
             while let Some(now) = due.filter(|&due| due < end).map(|due| last_hour.max(due)) {
-                due = [Some(on_the_hour(now, 1)), self.reconcile(now)?]
-                    .into_iter()
-                    .flatten()
-                    .filter(|&due| due > now)
-                    .min();
+                self.recommend(Trigger::Due, now)?;
+                due = earliest(Some(on_the_hour(now, 1)), self.apply(now).filter(|&due| due > now));
             }
             due = due.or(Some(on_the_hour(end, 1)));
             for row in rows {
@@ -117,6 +123,10 @@ impl<'a> Replay<'a> {
                     self.deploy(&seen, annotations, end)?;
                 }
                 self.recorder.record(analysis::samples(&row.container, &row.interval));
+                if self.recorder.take_surge() {
+                    let began = earlier_by(end, row.interval.length.unwrap_or_default().max(SUSTAINED));
+                    surge_seen_at = earliest(surge_seen_at, Some(later_by(began, RAISE_DELAY).max(end)));
+                }
             }
         }
         Ok(requests)
@@ -135,10 +145,9 @@ impl<'a> Replay<'a> {
         problem.map_or(Ok(()), |problem| Err(problem.message))
     }
 
-    /// Does what the recommender and then the applier would do. Returns when the applier would reconcile again.
-    fn reconcile(&mut self, now: Timestamp) -> Result<Option<Timestamp>, String> {
-        self.recommend(now)?;
-        let Some(workload) = self.index.workload(&self.id) else { return Ok(None) };
+    /// Does what the applier would do, and returns when it would reconcile again.
+    fn apply(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let workload = self.index.workload(&self.id)?;
         let resolved = workload.resolve(now);
         let desired = desired_state(&workload, &resolved, now);
         let target = if desired.next_pod.is_sized.is_ok() { desired.guarded.target.as_ref() } else { None };
@@ -151,31 +160,39 @@ impl<'a> Replay<'a> {
                 Amounts::from_fn(
                     |resource| if is_sized(resource) { container.resources.requests[resource] } else { None },
                 );
-            if Resource::ALL.into_iter().any(|r| resolved.settings.drift[r].is_exceeded(has[r], wanted[r])) {
+            let follows_load = target.is_some_and(|target| target.raises_at_once) && wanted.cpu > has.cpu;
+            if follows_load
+                || Resource::ALL.into_iter().any(|r| resolved.settings.drift[r].is_exceeded(has[r], wanted[r]))
+            {
                 *has = wanted;
             }
         }
         let recheck = desired.recheck;
         self.index.assume(&self.id, desired.into_status());
-        Ok(recheck)
+        recheck
     }
 
-    fn recommend(&mut self, now: Timestamp) -> Result<(), String> {
-        self.recorder.trim(now);
-        let Some(workload) = self.index.workload(&self.id) else { return Ok(()) };
+    /// Does what the recommender would do, and returns whether that changes the Recommendation.
+    fn recommend(&mut self, trigger: Trigger, now: Timestamp) -> Result<bool, String> {
+        let Some(workload) = self.index.workload(&self.id) else { return Ok(false) };
         let resolved = workload.resolve(now);
+        // The first Recommendation waits for the hour.
+        if trigger == Trigger::Surge && !(self.generation > 0 && workload.raises_at_once(&resolved)) {
+            return Ok(false);
+        }
+        self.recorder.trim(now);
         let history = &self.recorder.history;
         let evidence =
             Evidence { history, source: Some("the input"), failure: None, listening_since: now, kruize: None };
-        let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, now);
-        let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(()) };
+        let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, trigger, now);
+        let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(false) };
         self.generation += 1;
         let name = computed_name(&self.id.workload);
         let owners = owned_by(&workload.object.identity);
         let object =
             json!({"metadata": {"name": name, "generation": self.generation, "ownerReferences": owners}, "spec": spec});
         self.record(&name, CachedObject::read(&Kind::Recommendation, &object.to_string())?);
-        Ok(())
+        Ok(true)
     }
 
     fn clear(&mut self) {

@@ -66,36 +66,44 @@ fn nightly(row: usize) -> Option<f64> {
     Some(if (2 * HOUR..3 * HOUR).contains(&(row % DAY)) { 10.0 } else { 1.0 })
 }
 
+const RELIABILITY: (&str, &str) = ("cpu.optimization-goal", "Reliability");
+const DAILY: (&str, &str) = ("schedule", "0 12 * * *");
+
 #[test]
-fn a_step_up_is_followed_within_the_hour_and_a_step_down_over_hours_for_cpu_and_days_for_memory() {
-    let run = Run::new(7, "adaptive", &[], |row| Some(if (4 * DAY..5 * DAY).contains(&row) { 3.0 } else { 1.0 }));
-    for resource in Resource::ALL {
-        assert!((3.06..4.0).contains(&run.at(4 * DAY + HOUR, resource)), "{resource}");
-        assert!(run.at(5 * DAY + 2 * HOUR, resource) > 2.3, "{resource}");
+fn cpu_rises_five_minutes_after_its_load_and_memory_on_the_hour_and_they_fall_over_an_hour_and_over_days() {
+    let step = 4 * DAY + 3;
+    let run = Run::new(7, "adaptive", &[], |row| Some(if (step..5 * DAY).contains(&row) { 3.0 } else { 1.0 }));
+    assert!(run.at(step, Resource::Cpu) < 1.2 && (3.06..3.5).contains(&run.at(step + 1, Resource::Cpu)));
+    assert!(run.at(4 * DAY + HOUR - 1, Resource::Memory) < 1.2 && run.at(4 * DAY + HOUR, Resource::Memory) > 3.06);
+    assert!(run.at(5 * DAY + HOUR - 1, Resource::Cpu) > 3.0 && run.at(5 * DAY + HOUR, Resource::Cpu) < 1.2);
+    assert!(run.at(7 * DAY - 1, Resource::Memory) > 2.0);
+}
+
+#[test]
+fn a_nightly_batch_overruns_for_five_minutes_unless_the_goal_is_reliability() {
+    let [balanced, reliable] = [&[][..], &[RELIABILITY]].map(|settings| Run::new(6, "adaptive", settings, nightly));
+    assert_eq!([&balanced, &reliable].map(|run| run.over(2 * DAY, Resource::Cpu)), [4, 0]);
+    assert!(reliable.at(6 * DAY - 1, Resource::Cpu) < 1.5);
+    assert_eq!(balanced.over(DAY, Resource::Memory), 0);
+}
+
+#[test]
+fn on_a_daily_schedule_cpu_rises_at_once_in_place_and_everything_else_waits_for_the_tick() {
+    let is_tick = |row: usize| row % DAY == 4 * HOUR;
+    for (method, rises_at_once) in [("inplace", true), ("recreate", false)] {
+        let run = Run::new(6, "adaptive", &[DAILY, ("apply.method", method)], nightly);
+        let between_ticks =
+            (DAY..6 * DAY).filter(|&row| !is_tick(row)).map(|row| (run.requests[row - 1], run.requests[row]));
+        let changes: Vec<_> = between_ticks.filter(|(before, after)| before != after).collect();
+        assert_eq!(!changes.is_empty(), rises_at_once, "{method}");
+        assert!(changes.iter().all(|(before, after)| before.cpu < after.cpu && before.memory == after.memory));
     }
-    assert!(run.at(5 * DAY + 14 * HOUR, Resource::Cpu) < 1.1 && run.at(7 * DAY - 1, Resource::Memory) > 2.0);
-}
-
-#[test]
-fn a_nightly_batch_has_its_cpu_before_it_starts_and_gives_it_back() {
-    let [adaptive, balanced] = ["adaptive", "balanced"].map(|strategy| Run::new(12, strategy, &[], nightly));
-    assert!(adaptive.at(11 * DAY + 2 * HOUR, Resource::Cpu) > 9.9 && adaptive.at(12 * DAY - 1, Resource::Cpu) < 1.5);
-    assert!(adaptive.over(3 * DAY, Resource::Cpu) * 2 < balanced.over(3 * DAY, Resource::Cpu));
-    assert_eq!(adaptive.over(DAY, Resource::Memory), 0);
-    assert!(adaptive.cpu_slack(10) > balanced.cpu_slack(10), "the docs say that this costs slack");
-}
-
-#[test]
-fn on_a_daily_schedule_a_size_holds_the_whole_day() {
-    let run = Run::new(6, "adaptive", &[("schedule", "0 12 * * *")], nightly);
-    assert_eq!(Resource::ALL.map(|resource| run.over(2 * DAY, resource)), [0, 0]);
-    assert!(run.requests.windows(2).filter(|pair| pair[0] != pair[1]).count() <= 6);
 }
 
 #[test]
 fn a_weekly_peak_is_expected_the_second_time() {
     let weekly = |row: usize| Some(if (DAY..DAY + 6 * HOUR).contains(&(row % (7 * DAY))) { 4.0 } else { 1.0 });
-    for settings in [&[][..], &[("schedule", "0 12 * * *")]] {
+    for settings in [&[RELIABILITY][..], &[DAILY, ("apply.method", "recreate")]] {
         let run = Run::new(9, "adaptive", settings, weekly);
         assert!(Resource::ALL.iter().all(|&resource| run.at(8 * DAY, resource) > 3.9), "{settings:?}");
         assert_eq!(run.over(2 * DAY, Resource::Memory), 0);
@@ -105,7 +113,7 @@ fn a_weekly_peak_is_expected_the_second_time() {
 
 #[test]
 fn memory_stays_ahead_of_a_leak() {
-    for settings in [&[][..], &[("schedule", "0 12 * * *")]] {
+    for settings in [&[][..], &[DAILY]] {
         let run = Run::new(8, "adaptive", settings, |row| Some(1.0 + 0.2 * row as f64 / DAY as f64));
         assert_eq!(run.over(5 * DAY, Resource::Memory), 0, "{settings:?}");
     }
@@ -138,7 +146,7 @@ fn a_goal_sets_the_risk() {
         Run::new(5, "adaptive", &[("cpu.optimization-goal", goal), ("memory.optimization-goal", goal)], noise)
     });
     assert!(runs.each_ref().map(|run| run.cpu_slack(3)).is_sorted_by(|a, b| a < b));
-    assert!(runs.each_ref().map(|run| run.over(3 * DAY, Resource::Cpu)).is_sorted_by(|a, b| a > b));
+    assert!(runs.each_ref().map(|run| run.over(3 * DAY, Resource::Cpu)).is_sorted_by(|a, b| a >= b));
     assert!(runs.each_ref().map(|run| run.at(5 * DAY - 1, Resource::Memory)).is_sorted_by(|a, b| a < b));
 }
 

@@ -20,46 +20,115 @@ pub struct Comparison {
 #[serde(rename_all = "camelCase")]
 pub struct StrategyScore {
     pub name: String,
-    pub cpu_slack: Option<f64>,
-    cpu_samples_over: Option<f64>,
-    pub memory_slack: Option<f64>,
-    memory_days_over: Option<f64>,
-    changes: u64,
     core_hours: f64,
     gib_hours: f64,
     cost: Option<f64>,
+    against_today: Ratios,
+    against_vpa: Ratios,
+    cpu_samples_over: Option<f64>,
+    cpu_use_over: Option<f64>,
+    memory_days_over: Option<f64>,
+    memory_use_over: Option<f64>,
+    changes: u64,
+    cpu_changes_per_day: Option<f64>,
+    pub cpu_slack: Option<f64>,
+    pub memory_slack: Option<f64>,
 }
 
+/// The bill, as a multiple of another.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Ratios {
+    core_hours: Option<f64>,
+    gib_hours: Option<f64>,
+    cost: Option<f64>,
+}
+
+/// For a core-hour and a GiB-hour.
+type Prices = ByResource<Option<f64>>;
+
 impl StrategyScore {
-    /// Prices are for a core-hour and a GiB-hour.
-    pub fn new(name: &str, Score { fit, changes }: Score, prices: ByResource<Option<f64>>) -> Self {
-        let hours = ByResource { cpu: fit.cpu.requested, memory: fit.memory.requested / GIB };
-        let costs = Resource::ALL.into_iter().filter_map(|resource| Some(prices[resource]? * hours[resource]));
+    pub fn new(name: &str, Score { fit, changes, container_days }: Score, vpa: &Score, prices: Prices) -> Self {
+        let requested = ByResource::from_fn(|resource| fit[resource].requested);
         Self {
             name: name.into(),
-            cpu_slack: fit.cpu.slack(),
+            core_hours: requested.cpu,
+            gib_hours: requested.memory / GIB,
+            cost: cost(requested, prices),
+            against_today: Ratios::new(|resource| fit[resource].against_today(), prices),
+            against_vpa: Ratios::new(|resource| (requested[resource], vpa.fit[resource].requested), prices),
             cpu_samples_over: fit.cpu.samples_over(),
-            memory_slack: fit.memory.slack(),
+            cpu_use_over: fit.cpu.use_over(),
             memory_days_over: fit.memory.days_over(),
+            memory_use_over: fit.memory.use_over(),
             changes,
-            core_hours: hours.cpu,
-            gib_hours: hours.memory,
-            cost: costs.reduce(|a, b| a + b),
+            cpu_changes_per_day: ratio(fit.cpu.changes as f64, container_days),
+            cpu_slack: fit.cpu.slack(),
+            memory_slack: fit.memory.slack(),
         }
     }
 }
 
+impl Ratios {
+    /// `pair` gives a resource's own hours, and those to compare with.
+    fn new(pair: impl Fn(Resource) -> (f64, f64), prices: Prices) -> Self {
+        let (own, other) = (ByResource::from_fn(|r| pair(r).0), ByResource::from_fn(|r| pair(r).1));
+        Self {
+            core_hours: ratio(own.cpu, other.cpu),
+            gib_hours: ratio(own.memory, other.memory),
+            cost: cost(own, prices).zip(cost(other, prices)).and_then(|(own, other)| ratio(own, other)),
+        }
+    }
+}
+
+fn ratio(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| part / whole)
+}
+
+fn cost(hours: ByResource<f64>, prices: Prices) -> Option<f64> {
+    let costs = [prices.cpu.map(|price| price * hours.cpu), prices.memory.map(|price| price * hours.memory / GIB)];
+    costs.into_iter().flatten().reduce(|a, b| a + b)
+}
+
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = self.strategies.iter().map(|outcome| {
-            let shares = [outcome.cpu_slack, outcome.cpu_samples_over, outcome.memory_slack, outcome.memory_days_over];
-            let shares = shares.map(|share| share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0)));
-            let rest = [outcome.changes.to_string(), outcome.cost.map_or("-".into(), |cost| format!("{cost:.2}"))];
-            [outcome.name.clone()].into_iter().chain(shares).chain(rest).collect()
-        });
+        let shown =
+            |value: Option<f64>, decimals: usize| value.map_or("-".into(), |value| format!("{value:.decimals$}"));
+        let percent = |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.2}%", share * 100.0));
+        let has_prices = self.strategies.iter().any(|score| score.cost.is_some());
+        let bills =
+            self.strategies.iter().map(|score @ StrategyScore { against_today: today, against_vpa: vpa, .. }| {
+                let figures = [
+                    [shown(Some(score.core_hours), 1), shown(today.core_hours, 2), shown(vpa.core_hours, 2)],
+                    [shown(Some(score.gib_hours), 1), shown(today.gib_hours, 2), shown(vpa.gib_hours, 2)],
+                    [shown(score.cost, 2), shown(today.cost, 2), shown(vpa.cost, 2)],
+                ];
+                [score.name.clone()]
+                    .into_iter()
+                    .chain(figures.into_iter().take(2 + usize::from(has_prices)).flatten())
+                    .collect()
+            });
         let header =
-            ["STRATEGY", "CPU SLACK", "CPU SAMPLES OVER", "MEMORY SLACK", "MEMORY DAYS OVER", "CHANGES", "COST"];
-        text::table(f, &header, rows)
+            ["STRATEGY", "CORE-HOURS", "×TODAY", "×VPA", "GIB-HOURS", "×TODAY", "×VPA", "COST", "×TODAY", "×VPA"];
+        text::table(f, &header[..if has_prices { 10 } else { 7 }], bills)?;
+        writeln!(f)?;
+        let risks = self.strategies.iter().map(|score| {
+            let shares = [score.cpu_samples_over, score.cpu_use_over, score.memory_days_over, score.memory_use_over];
+            [score.name.clone()]
+                .into_iter()
+                .chain(shares.map(percent))
+                .chain([shown(score.cpu_changes_per_day, 1)])
+                .collect()
+        });
+        let header = [
+            "STRATEGY",
+            "CPU SAMPLES OVER",
+            "CPU USE OVER",
+            "MEMORY DAYS OVER",
+            "MEMORY USE OVER",
+            "CPU CHANGES A DAY",
+        ];
+        text::table(f, &header, risks)
     }
 }
 

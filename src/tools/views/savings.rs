@@ -1,5 +1,6 @@
 //! What `snug recommend` finds, beside what is requested now.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::text;
@@ -9,7 +10,7 @@ use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::results::Results;
 
 pub struct Savings<'a> {
-    pub policy: &'a str,
+    pub policies: BTreeSet<String>,
     pub analyses: Vec<(&'a OfflineAnalysis, Results)>,
 }
 
@@ -35,7 +36,11 @@ impl fmt::Display for Savings<'_> {
                     text::transition(resource.request(), now, then.or(now))
                 }));
                 row.extend(Resource::ALL.map(|resource| signed(resource, saved[resource])));
-                row.push(span.map_or("-".into(), |span| roughly(span.length().as_mins())));
+                let windows = results.windows.get(name).copied().unwrap_or_default();
+                row.extend(Resource::ALL.map(|resource| {
+                    let used = windows[resource].map(|window| span.map_or(window, |span| window.min(span.length())));
+                    used.map_or("-".into(), |used| roughly(used.as_mins()))
+                }));
                 rows.push(row);
                 if subject.is_namespace() {
                     continue;
@@ -54,19 +59,21 @@ impl fmt::Display for Savings<'_> {
             "MEMORY REQUEST",
             "CPU SAVED",
             "MEMORY SAVED",
-            "USAGE OVER",
+            "CPU WINDOW",
+            "MEMORY WINDOW",
         ];
         text::table(f, &header, rows)?;
         let [cpu, memory] = Resource::ALL.map(|resource| signed(resource, total[resource]));
-        let policy = text::printable(self.policy);
+        let policy = text::printable(&Vec::from_iter(self.policies.clone()).join(" and "));
         if total == ByResource::default() {
             writeln!(f, "\nBy {policy}. There are no requests to compare with.")?;
         } else {
             writeln!(f, "\nBy {policy}. Saved over all Pods: {cpu} of CPU and {memory} of memory.")?;
         }
-        f.write_str(&text::notes(
-            self.analyses.iter().map(|(analysis, results)| (analysis.subject.to_string(), results.caveats.clone())),
-        ))
+        f.write_str(&text::notes(self.analyses.iter().map(|(analysis, results)| {
+            let notes = results.notes.iter().map(|note| note.message.clone());
+            (analysis.subject.to_string(), notes.chain(results.caveats.clone()).collect())
+        })))
     }
 }
 

@@ -1,10 +1,13 @@
 //! Tests snug beside the real HPA controller, with a CRD standing in for the metrics API.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{WITHOUT_RECOMMENDER, add_node, with_kubelet};
-use crate::support::api::{CLUSTER, Scope};
+use crate::support::api::{CLUSTER, Scope, request};
 use crate::support::during::during;
 use crate::support::manifests::{annotated, merged, minimal_crd, recommendation, workload, yaml};
 use crate::support::process::Snug;
@@ -69,6 +72,47 @@ fn halving_a_request_under_constant_load_leaves_the_replicas_as_they_are() {
         await_true(|| replicas().as_u64().is_some_and(|count| count > 3));
     });
     CLUSTER.delete("Namespace", "loaded");
+    CLUSTER.delete("CustomResourceDefinition", "pods.metrics.k8s.io");
+}
+
+#[test]
+fn a_shrunk_service_serves_a_tenfold_load_with_the_replicas_that_its_template_needs() {
+    CLUSTER.apply(minimal_crd("PodMetrics", "pods"));
+    add_node();
+    let (scope, _snug) = (Scope::create("shrunk", true), Snug::start("shrunk-snug", &[WITHOUT_RECOMMENDER]));
+    let web = annotated(workload("Deployment", "web"), "hpa.shrink-at-min-replicas: 'true'");
+    scope.apply(merged(web, "spec: {replicas: 2}"));
+    let behavior = "behavior: {scaleDown: {stabilizationWindowSeconds: 0}}";
+    let written = scope.apply(merged(hpa(), &format!("spec: {{minReplicas: 2, maxReplicas: 8, {behavior}}}")));
+    let millicores = AtomicUsize::new(20);
+    let share_the_load = || {
+        let pods = scope.ready_pods();
+        for pod in &pods {
+            let path = scope.path("Pod", &format!("{}/status", name(pod)));
+            let started = json!({"status": {"startTime": "2020-01-01T00:00:00Z"}});
+            // A Pod may be gone by now, and the metrics' CRD not served yet.
+            _ = request("PATCH", &path, "application/merge-patch+json", &started);
+            let usage =
+                json!([{"name": "app", "usage": {"cpu": format!("{}m", millicores.load(Relaxed) / pods.len())}}]);
+            let metadata = json!({"name": name(pod), "labels": {"app": "web"}});
+            _ = scope.try_apply(json!({"kind": "PodMetrics", "metadata": metadata, "timestamp": Timestamp::now(), "window": "15s", "containers": usage}));
+        }
+    };
+    let requests = || scope.ready_pods().iter().map(cpu).collect::<Vec<_>>();
+    let measured =
+        || scope.get(HPA, "web")["status"]["currentMetrics"][0]["resource"]["current"]["averageUtilization"].clone();
+    with_kubelet(&scope, || {
+        during(500, share_the_load, || {
+            scope.apply(recommendation("Deployment", "web", "cpu: 11m"));
+            await_eq(measured, 34);
+            assert_eq!(requests(), ["29m"; 2]);
+
+            millicores.store(200, Relaxed);
+            await_eq(|| (requests(), measured()), (vec![json!("100m"); 5], json!(40)));
+        })
+    });
+    assert_eq!(scope.get(HPA, "web")["spec"], written["spec"]);
+    CLUSTER.delete("Namespace", "shrunk");
     CLUSTER.delete("CustomResourceDefinition", "pods.metrics.k8s.io");
 }
 

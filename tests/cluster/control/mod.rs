@@ -21,6 +21,7 @@ mod off;
 mod policies;
 mod recommender;
 mod reliability;
+mod samples;
 mod server;
 mod sources;
 mod switches;

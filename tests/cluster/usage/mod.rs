@@ -1,6 +1,7 @@
-//! Tests Recommendations that are computed from a real kubelet's usage. Each module has a cluster to itself.
+//! Tests Recommendations that are computed from a real kubelet's usage. Each test installs a snug of its own.
 
 mod embedded;
+mod near_limit;
 mod prometheus;
 
 use std::time::Duration;

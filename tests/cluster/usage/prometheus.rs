@@ -8,14 +8,15 @@ use crate::prometheus::{DAY, Past, Prometheus, balanced, usage};
 use crate::support::api::Scope;
 use crate::support::manifests::{annotated, workload};
 use crate::support::{await_true, await_within, run};
-use crate::{is_near, uids};
+use crate::{is_near, name, uids};
 
 const HOST: &str = "10.96.0.1";
 /// The bcrypt hash of the password `sesame`.
 const HASH: &str = "$2b$04$RjQFeM1D/TMymEo3nEss0.blW9GJpXJ0R8YutmsicjlDZFbT38Xoa";
+const RAISE_TIMEOUT: Duration = Duration::from_mins(5);
 
 #[test]
-fn a_week_old_workload_is_resized_unasked_and_a_new_one_is_measured_from_a_scrape() {
+fn a_week_old_workload_is_resized_unasked_and_follows_its_load_and_a_new_one_is_measured_from_a_scrape() {
     let (tenant, lab) = (Tenant::create("scraped"), std::env::var("LAB").unwrap());
     let scope = &tenant.0;
     scope.apply(burner());
@@ -67,13 +68,24 @@ fn a_week_old_workload_is_resized_unasked_and_a_new_one_is_measured_from_a_scrap
     });
     assert_eq!(uids(&scope.ready_pods()), uids(&pods));
     scope.apply(workload("Deployment", "web"));
-    await_true(|| scope.snug("explain deployment/web").1.contains("app: cpu: for the next hour"));
+    await_true(|| scope.snug("explain deployment/web").1.contains("app: cpu: following the load"));
     // Usage has been falling, so the last hour's peak was at its start.
     assert!(
-        is_near(&scope.computed("web")["requests"], [usage(60)[0] * 1.08, 356.0], 0.08),
+        is_near(&scope.computed("web")["requests"], [usage(60)[0] * 1.1, 356.0], 0.08),
         "{}",
         scope.computed("web")
     );
+
+    // The hour's tick has been used, and a load is followed all the same.
+    let pod = scope.await_pod("web");
+    let in_pod = |script| run("kubectl", &["exec", name(&pod), "--namespace", &scope.0, "--", "sh", "-c", script]);
+    let has = || scope.await_pod("web")["status"]["containerStatuses"][0]["resources"]["requests"].take();
+    let before = has();
+    in_pod("(while [ ! -e /calm ]; do :; done) >/dev/null 2>&1 &");
+    await_within(RAISE_TIMEOUT, || has()["cpu"] != before["cpu"], true);
+    in_pod("touch /calm");
+    await_true(|| scope.events("Approved").iter().any(|message| message.contains("raises cpu with the load")));
+    assert_eq!((&has()["memory"], uids(&scope.ready_pods())), (&before["memory"], uids(&pods)));
 
     await_within(RECOMMENDATION_TIMEOUT + Duration::from_secs(60), || scope.computed("burner").is_null(), false);
     assert!(is_near(&scope.computed("burner")["requests"], BURNER_REQUESTS, 0.2), "{}", scope.computed("burner"));

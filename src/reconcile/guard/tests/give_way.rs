@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{Kubelet, Scene};
 use crate::fixtures::{cluster_settings, deployment_id, intermediate_owner, merged, owned_by, pod, quantity, yaml};
 use crate::index::CachedObject;
-use crate::model::throttling::LimitedContainer;
+use crate::model::limited_container::LimitedContainer;
 use crate::reconcile::inputs::PrecheckFailure;
 
 const GUARANTEED: &str = "app 600m/600m 400Mi/400Mi";

@@ -6,7 +6,7 @@ use crate::model::guard_signals::Alarms;
 
 impl Scene {
     /// Recommends a size as the recommender would, from usage up to now.
-    fn compute(&mut self, sizes: &str) -> &mut Self {
+    pub fn compute(&mut self, sizes: &str) -> &mut Self {
         self.generation += 1;
         let mut own = recommendation("Deployment", "web", sizes);
         own["metadata"] = json!({"name": "snug-deployment-web", "generation": self.generation, "ownerReferences": owned_by("Deployment", "web")});

@@ -4,6 +4,8 @@ mod give_way;
 mod harm;
 mod holds;
 mod increases;
+mod load;
+mod near_limit;
 mod neighbours;
 mod scene;
 mod soak;

@@ -40,6 +40,8 @@ pub enum Kubelet {
     Pinned,
     /// A resize that raises the CPU request is deferred.
     OutOfCpu,
+    /// The same for memory.
+    OutOfMemory,
     /// A resize that lowers the memory limit fails, as it does with much page cache.
     KeepingMemoryLimits,
 }
@@ -176,6 +178,9 @@ impl Scene {
             Kubelet::Refusing(reason, message) if to != has => Some(("PodResizePending", reason, message)),
             Kubelet::OutOfCpu if to.requests.cpu > has.requests.cpu => {
                 Some(("PodResizePending", "Deferred", "Node didn't have enough resource: cpu"))
+            }
+            Kubelet::OutOfMemory if to.requests.memory > has.requests.memory => {
+                Some(("PodResizePending", "Deferred", "Node didn't have enough resource: memory"))
             }
             Kubelet::KeepingMemoryLimits if to.limits.memory < has.limits.memory => {
                 Some(("PodResizeInProgress", "Error", "cannot decrease memory limits: below current usage"))

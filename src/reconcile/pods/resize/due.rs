@@ -8,7 +8,7 @@ use crate::model::heap::Heap;
 use crate::model::pod::{Container, Pod};
 use crate::model::quantity::Quantity;
 use crate::model::reason::Code;
-use crate::model::resources::{Field, Sizes, describe_changes};
+use crate::model::resources::{Field, Resource, Sizes, describe_changes};
 use crate::model::running::RunningPod;
 use crate::reconcile::pods::context::Context;
 use crate::reconcile::pods::relief;
@@ -131,7 +131,7 @@ fn has_no_named_container(target: &Target, pod: &RunningPod) -> bool {
     !target.containers.is_empty() && pod.spec.long_running().all(|c| !target.containers.contains_key(&c.name))
 }
 
-/// Whether a container is further from what it should be than the drift thresholds allow, or is under a bump-up.
+/// Whether a container is further from what it should be than the drift thresholds allow, or is under a bump-up or its load.
 fn has_drifted(context: &Context<'_>, now: &Container, then: &Container) -> bool {
     let drift = context.settings.drift;
     let is_far = |size: fn(Heap) -> Quantity| drift.memory.is_exceeded(now.heap().map(size), then.heap().map(size));
@@ -141,7 +141,10 @@ fn has_drifted(context: &Context<'_>, now: &Container, then: &Container) -> bool
     let floor = context.target.floors.get(&now.name).copied().unwrap_or_default();
     Field::ALL.into_iter().any(|field| {
         let is_under_floor = now.resources[field].zip(floor[field]).is_some_and(|(has, least)| has < least);
-        is_under_floor || drift[field.1].is_exceeded(now.resources[field], then.resources[field])
+        let follows_load = context.target.raises_at_once
+            && field == Resource::Cpu.request()
+            && then.resources[field] > now.resources[field];
+        is_under_floor || follows_load || drift[field.1].is_exceeded(now.resources[field], then.resources[field])
     })
 }
 
@@ -163,6 +166,10 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
         let lifted = relief::with_limits_lifted(context, pod, wanted.clone());
         relief::first_step(&rules, pod, &relief::assured(pod), &lifted)
             .map_or_else(|| rules.toward(current, &lifted), |step| step.sizes())
+    } else if context.is_ahead_of_a_kill() && lacks_a_bumped_limit(context.target, current) {
+        // The limit goes first, since the request may have to wait for room on the node.
+        let first = relief::first_step(&rules, pod, &relief::assured(pod), wanted);
+        first.map_or_else(|| rules.toward(current, wanted), |step| step.sizes())
     } else {
         rules.toward(current, wanted)
     };
@@ -181,6 +188,15 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
             Due::Stay(PodState::Obstructed(obstacle))
         }
     }
+}
+
+fn lacks_a_bumped_limit(target: &Target, pod: &Pod) -> bool {
+    pod.containers.iter().any(|Container { name, resources, .. }| {
+        target
+            .floors
+            .get(name)
+            .is_some_and(|floor| floor.limits.memory.is_some() && raises_memory_limit(resources, floor))
+    })
 }
 
 /// Takes only the raises of memory limits from a change, because a boosted Pod cannot wait for those.

@@ -1,4 +1,4 @@
-//! Finds the OOM kills and episodes of CPU pressure that have not been counted yet.
+//! Finds the OOM kills and episodes of CPU pressure that have not been counted yet, and the kills that are near.
 
 use jiff::Timestamp;
 
@@ -73,6 +73,16 @@ pub fn kills<'a>(workload: &IndexedWorkload<'a>, counted: &mut Vec<String>, now:
     counted.dedup();
     found.sort_by_key(|incident| incident.at);
     found
+}
+
+/// Finds the containers whose memory is about to reach the limit that they still have.
+pub fn near_limit<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Vec<NewIncident<'a>> {
+    let each = workload.near_limit().iter().filter_map(|near| {
+        let pod = workload.pods().into_iter().find(|own| own.pod.uid == near.pod_uid)?.pod;
+        let size = enforced(pod).remove(&near.name).filter(|size| size.limits.memory == Some(near.limit));
+        size.is_some().then_some(NewIncident { at: now, resource: Resource::Memory, pod, container: &near.name, size })
+    });
+    each.collect()
 }
 
 /// Opens and closes episodes of CPU pressure. A node that does not answer is unknown, so its episode stays open.

@@ -44,6 +44,7 @@ pub fn observe(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Tim
     } else if permission::exclusion(workload).is_none() {
         incidents.age(workload, resolved, now);
         found.iter().for_each(|incident| incidents.respond(incident, workload, resolved, now));
+        incidents::near_limit(workload, now).iter().for_each(|near| incidents.make_room(near, workload, resolved, now));
     }
     incidents
 }
@@ -92,6 +93,34 @@ impl Incidents {
         }
     }
 
+    /// Answers memory that nears its limit as a kill would be. It is seen at every reading, so only a step is recorded.
+    fn make_room(
+        &mut self,
+        near: &NewIncident<'_>,
+        workload: &IndexedWorkload<'_>,
+        resolved: &Resolved<'_>,
+        now: Timestamp,
+    ) {
+        let before = self.record.bump_ups.clone();
+        self.respond(near, workload, resolved, now);
+        let is_its = |bump_up: &BumpUp| bump_up.container == near.container && bump_up.resource == Resource::Memory;
+        let earlier = before.iter().find(|earlier| is_its(earlier) && now < earlier.until.0);
+        let has_stepped = |bump_up: &BumpUp| {
+            now < bump_up.until.0
+                && earlier
+                    .is_none_or(|earlier| (earlier.size, earlier.at_ceiling) != (bump_up.size, bump_up.at_ceiling))
+        };
+        let Some(bump_up) = self.record.bump_ups.iter_mut().find(|bump_up| is_its(bump_up) && has_stepped(bump_up))
+        else {
+            return self.record.bump_ups = before;
+        };
+        bump_up.before_kill = earlier.is_none_or(|earlier| earlier.before_kill);
+        let limit = Resource::Memory.limit().show(near.size.and_then(|size| size.limits.memory));
+        let message =
+            format!("Pod {}: container {} is about to reach its limit of {limit}", near.pod.name, near.container);
+        self.events.push(Event::warning(Code::MemoryNearLimit.because(message)));
+    }
+
     /// Begins a bump-up for an incident, or raises or extends the one that is active.
     fn respond(
         &mut self,
@@ -127,6 +156,7 @@ impl Incidents {
         let mut bump_up =
             active.clone().unwrap_or_else(|| raise::begin(container, resource, steady(), recommended, now));
         bump_up.until = bump_up.until.clone().max(until);
+        bump_up.before_kill = false;
         // Ten replicas that die at one size are one step.
         if active
             .as_ref()
@@ -165,7 +195,11 @@ pub fn describe(
         let (size, limited) = permitted(workload, &resolved.settings, bump_up);
         let floor = target.and_then(|target| target.floors.get(container)).copied().unwrap_or_default();
         let is_applied = [resource.request(), resource.limit()].iter().all(|&field| floor[field] == size[field]);
-        let cause = if *resource == Resource::Cpu { "CPU pressure" } else { "an OOM kill" };
+        let cause = match resource {
+            Resource::Cpu => "CPU pressure",
+            Resource::Memory if bump_up.before_kill => "it came near its limit",
+            Resource::Memory => "an OOM kill",
+        };
         let rest = match (is_applied, now < until.0) {
             (true, true) => "",
             (false, true) => "; it waits for the next scheduled change, or snug apply",

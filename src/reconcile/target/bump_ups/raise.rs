@@ -31,6 +31,7 @@ pub fn begin(
         raised_at: stored(now),
         until: stored(now),
         at_ceiling: false,
+        before_kill: false,
     }
 }
 
