@@ -74,7 +74,11 @@ fn requests_for<'p>(
     let needs = counted.map(|container| {
         let template = container.resources.or_zero(Resource::Cpu.request());
         let used = recommended.get(&container.name).and_then(|recommended| recommended.requests.cpu);
-        let need = used.map_or(template, |used| used.scaled(REQUEST_PERCENT, metric.percent.into()));
+        let need = used.map_or(template, |used| {
+            used.scaled(REQUEST_PERCENT, 1)
+                .round_up(Quantity::milli(metric.percent.into()))
+                .scaled(1, metric.percent.into())
+        });
         (
             &container.name,
             if settings.sizes(&container.name, Resource::Cpu) { need } else { need.max(template) },
