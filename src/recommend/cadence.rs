@@ -16,7 +16,9 @@ pub fn horizon(
     now: Timestamp,
 ) -> SignedDuration {
     let is_regular = is_unattended(settings, *policy) && workload.method(settings.method) != Method::Deferred;
-    if !is_regular {
+    // A limit on increases would keep a request that had followed the load down from following it up.
+    let is_slow_to_rise = settings.max_percent_increase.is_some() && workload.resizes_without_restart(settings);
+    if !is_regular || is_slow_to_rise {
         return WEEKLY;
     }
     // A cron's tick stays open for an hour, so a size made now may be taken up at the last one or at the next.

@@ -47,6 +47,8 @@ pub struct Inputs {
     pub assignment: Assignment,
     /// Whether a rise of the load is evaluated as soon as it is seen.
     pub raises_at_once: bool,
+    /// Whether there is usage of the last hour.
+    is_current: bool,
     baseline: Sizes,
     limit_ratios: LimitRatios,
     jvms: BTreeMap<String, Jvm>,
@@ -134,6 +136,7 @@ impl Inputs {
             raises_at_once: raises_at_once
                 && assignment.steady.as_ref().is_ok_and(|policy| policy.method.is_adaptive()),
             assignment,
+            is_current,
             limit_ratios,
             jvms: jvms(workload, &resolved.settings, history),
             baseline,
@@ -171,14 +174,14 @@ impl Inputs {
                 jvms: self.baseline.keys().filter(|name| reports_heap(evidence.history, name)).cloned().collect(),
             })
         };
-        let (policy, (mut results, span)) = match policy
-            .and_then(|policy| Ok((policy, self.compute(policy, workload, evidence, now)?)))
-        {
-            Ok(computed) => computed,
-            Err(reason) => {
-                return Evaluation { status: status(&reason, Vec::new(), Vec::new(), &[]), ..Evaluation::default() };
-            }
-        };
+        let (policy, (mut results, span)) =
+            match policy.and_then(|policy| Ok((policy, self.compute(policy, workload, evidence, now)?))) {
+                Ok(computed) => computed,
+                Err(reason) => {
+                    let status = status(&reason, Vec::new(), Vec::new(), &[]);
+                    return Evaluation { status, ..self.while_source_fails(workload, evidence, now) };
+                }
+            };
         let is_settled = policy.method.is_adaptive();
         if is_settled && trigger != Trigger::NewInputs {
             self.settle(&mut results, workload, trigger);
@@ -220,6 +223,19 @@ impl Inputs {
             due: Some(later_by(now, policy.every)),
             is_settled,
         }
+    }
+
+    /// Raises CPU to a size that lasts, once a load that it followed has been out of sight for an hour.
+    fn while_source_fails(
+        &self,
+        workload: &IndexedWorkload<'_>,
+        evidence: &Evidence<'_>,
+        now: Timestamp,
+    ) -> Evaluation {
+        if evidence.failure.is_none() || !self.raises_at_once || self.is_current || own(workload).is_none() {
+            return Evaluation::default();
+        }
+        self.evaluate(workload, &Evidence { failure: None, ..*evidence }, Trigger::Surge, now)
     }
 
     fn settle(&self, results: &mut Results, workload: &IndexedWorkload<'_>, trigger: Trigger) {

@@ -3,10 +3,12 @@
 
 use super::load::RAISE_PERCENT;
 use super::results::Results;
-use super::writes::WRITE_THRESHOLD;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Resource, Sizes};
 
+/// The least change that is written, in thousandths. It is more than one step of stored history, which a steady
+/// workload crosses back and forth.
+pub const WRITE_THRESHOLD: u128 = 15;
 /// CPU that follows the load is cut only by more than this share, and [`LEAST_CUT`] more.
 const CUT_PERCENT: u128 = 10;
 const LEAST_CUT: Quantity = Quantity::milli(10);

@@ -15,7 +15,9 @@ const LEAST_ADVISED: u32 = 2;
 /// means that it is at its minimum for most of the time.
 pub fn advise(workload: &IndexedWorkload<'_>, settings: &Settings, history: &History) -> Option<Reason> {
     let metrics = workload.utilization_metrics(settings);
-    let &(scaler, _) = metrics.first().filter(|(scaler, _)| scaler.min_replicas > LEAST_ADVISED)?;
+    // A target that snug has moved goes with other requests than the template's.
+    let &(scaler, _) =
+        metrics.first().filter(|(scaler, _)| scaler.min_replicas > LEAST_ADVISED && scaler.record.is_none())?;
     let baseline = workload.baseline();
     let needed = metrics.iter().map(|(_, metric)| {
         let counted = baseline.long_running().filter(|container| metric.counts(&container.name, Resource::Cpu));

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::evaluation::{Evaluation, learning_period, own};
+use super::hysteresis::WRITE_THRESHOLD;
 use crate::api::recommendation::RecommendationSpec;
 use crate::api::sizing::RecommenderStatus;
 use crate::index::{IndexedWorkload, Recommendation};
@@ -10,10 +11,6 @@ use crate::model::quantity::Quantity;
 use crate::model::reason::Code;
 use crate::model::resources::{Difference, Sizes, differences};
 use crate::settings::Settings;
-
-/// The least change that is written, in thousandths. It is more than one step of stored history, which a steady
-/// workload crosses back and forth.
-pub(super) const WRITE_THRESHOLD: u128 = 15;
 
 /// The parts of an evaluation that differ from what the cluster holds.
 #[derive(Debug, Default, PartialEq)]

@@ -88,7 +88,7 @@ impl Plan {
         health: &Health,
     ) -> Self {
         let waits_for_quota = desired.depends_on_quota(workload) || health.is_short_of_quota;
-        let plan = Self {
+        let mut plan = Self {
             passed_canary: desired.guarded.passed_canary.clone(),
             sizing,
             scalers: autoscalers.writes,
@@ -105,6 +105,7 @@ impl Plan {
             action: disruption.action,
         });
         let goal = backoff::goal(Some(&pods.delivery), Some(&desired.guarded.record));
+        plan.scalers.iter_mut().for_each(|write| write.goal.clone_from(&goal));
         let steps = pods.pods.into_iter().filter_map(|pod| {
             Some(PodWrite { goal: goal.clone(), ..PodWrite::new(pod.pod, Some(workload), pod.step?) })
         });

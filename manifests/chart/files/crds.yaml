@@ -1735,6 +1735,9 @@ spec:
                           type: object
                         description: The limit policies, by container.
                         type: object
+                      raisesAtOnce:
+                        description: True if CPU requests rise with the load, past the schedule and the thresholds.
+                        type: boolean
                       recommendation:
                         description: The Recommendation behind the target. It is empty for a target that only carries bump-ups.
                         properties:
@@ -1782,6 +1785,26 @@ spec:
                             type: string
                           memory:
                             type: string
+                        type: object
+                      shrink:
+                        description: Present under `hpa.shrink-at-min-replicas`.
+                        nullable: true
+                        properties:
+                          resumesAt:
+                            description: Pods keep their template's CPU until this time.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          scaledOut:
+                            description: True while the HPA runs more than its fewest replicas.
+                            type: boolean
+                          strikes:
+                            description: How often the HPA has lately scaled out while CPU was below the template's.
+                            format: int64
+                            type: integer
+                        required:
+                        - scaledOut
+                        - strikes
                         type: object
                       step:
                         description: When the current step was taken, and from what.
@@ -2109,6 +2132,8 @@ spec:
                           - Evicted
                           - CannotStart
                           - Throttled
+                          - NearLimit
+                          - Reverted
                           type: string
                         resource:
                           enum:
@@ -2813,6 +2838,21 @@ spec:
                     type: array
                   message:
                     type: string
+                  notes:
+                    default: []
+                    description: What decides an amount other than usage, and what the user could change.
+                    items:
+                      description: A reason as stored. Its code is a plain string, so that any version can read any other's.
+                      properties:
+                        message:
+                          type: string
+                        reason:
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    type: array
                   policy:
                     description: The RecommendationPolicy or preset.
                     type: string
@@ -2876,6 +2916,9 @@ spec:
                     items:
                       properties:
                         atCeiling:
+                          type: boolean
+                        beforeKill:
+                          description: True if it answers memory that came near its limit, and no kill.
                           type: boolean
                         container:
                           type: string
@@ -3346,6 +3389,9 @@ spec:
                       type: object
                     description: The limit policies, by container.
                     type: object
+                  raisesAtOnce:
+                    description: True if CPU requests rise with the load, past the schedule and the thresholds.
+                    type: boolean
                   recommendation:
                     description: The Recommendation behind the target. It is empty for a target that only carries bump-ups.
                     properties:
@@ -3393,6 +3439,26 @@ spec:
                         type: string
                       memory:
                         type: string
+                    type: object
+                  shrink:
+                    description: Present under `hpa.shrink-at-min-replicas`.
+                    nullable: true
+                    properties:
+                      resumesAt:
+                        description: Pods keep their template's CPU until this time.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      scaledOut:
+                        description: True while the HPA runs more than its fewest replicas.
+                        type: boolean
+                      strikes:
+                        description: How often the HPA has lately scaled out while CPU was below the template's.
+                        format: int64
+                        type: integer
+                    required:
+                    - scaledOut
+                    - strikes
                     type: object
                   step:
                     description: When the current step was taken, and from what.

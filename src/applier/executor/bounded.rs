@@ -50,24 +50,27 @@ impl<'a, B: Backend> BoundedWriter<'a, B> {
         write: impl Future<Output = Result<T, WriteError>>,
     ) -> Result<Option<T>, WriteError> {
         let intent = self.restarted(intent);
-        let next = self.repeats.lock().next_try(self.namespace, &intent, self.backend.now());
-        if next != NextTry::Now {
-            self.retry_at = earliest(self.retry_at, next.time());
+        if self.is_held_back(&intent) {
             return Ok(None);
         }
         let outcome = write.await;
         self.count(&intent, outcome)
     }
 
-    /// Sends a write that is known to be new, and so counts only if it is refused.
+    /// Sends a write that is known to be new, and so counts only if it is refused. It waits out the back-off of earlier
+    /// ones, or each that is undone would bring another.
     pub async fn send_new<T>(
         &mut self,
         intent: Intent,
         write: impl Future<Output = Result<T, WriteError>>,
     ) -> Result<Option<T>, WriteError> {
+        let intent = self.restarted(intent);
+        if self.is_held_back(&intent) {
+            return Ok(None);
+        }
         match write.await {
             Ok(written) => Ok(Some(written)),
-            failed => self.count(&self.restarted(intent), failed),
+            failed => self.count(&intent, failed),
         }
     }
 
@@ -101,6 +104,12 @@ impl<'a, B: Backend> BoundedWriter<'a, B> {
             None if event.warning => warn!(namespace = self.namespace, event.reason, detail = event.message, "event"),
             None => {}
         }
+    }
+
+    fn is_held_back(&mut self, intent: &Intent) -> bool {
+        let next = self.repeats.lock().next_try(self.namespace, intent, self.backend.now());
+        self.retry_at = earliest(self.retry_at, next.time());
+        next != NextTry::Now
     }
 
     fn restarted(&self, intent: Intent) -> Intent {

@@ -89,9 +89,13 @@ fn announce(backend: &impl Backend, namespace: &str, SizingWrite { workload, eve
 
 /// Returns whether the write was made.
 async fn move_targets(writer: &mut BoundedWriter<'_, impl Backend>, write: &ScalerWrite) -> Result<bool, WriteError> {
-    let ScalerWrite { scaler, event } = write;
+    let ScalerWrite { scaler, event, goal } = write;
     let targets: Vec<u32> = scaler.metrics.iter().map(|metric| metric.percent).collect();
-    let intent = Intent::new(format!("the target of {scaler}"), (targets, &scaler.record));
+    // Each move has a count of its own, so that a target which swings between two values is bounded too.
+    let intent = match &scaler.record {
+        Some(record) => Intent::new(format!("the target {targets:?} of {scaler}"), (goal, record)),
+        None => Intent::new(format!("the target of {scaler}"), (targets, goal)),
+    };
     let written =
         writer.send(intent, writer.backend.write(writer.namespace, ApiWrite::SetScalerTargets(scaler))).await?;
     if let Some((_, event)) = written.as_ref().zip(event.clone()) {

@@ -18,7 +18,9 @@ pub fn queries() -> BTreeMap<Variable, String> {
     let memory = selector("memory_working_set_bytes");
     let highest = |series: &str| format!("max_over_time({series}[{MINUTES}m])");
     // PromQL takes a counter that steps back for one that began again at zero, which gives a rate of hundreds of cores.
-    let steady = |function: &str, span: &str| format!("({function}({cpu}[{span}m]) unless resets({cpu}[{span}m]) > 0)");
+    // The rate just after is too high as well, as the counter catches up.
+    let steady =
+        |function: &str, span: &str| format!("({function}({cpu}[{span}m]) unless resets({cpu}[{span}m300s]) > 0)");
     // cAdvisor can give a series for each core, the total, or both. Any other label marks a copy.
     let of_all_cores =
         |rate: String| format!(r#"sum without (cpu) (label_replace({rate}, "cores", "all", "cpu", "total"))"#);

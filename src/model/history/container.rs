@@ -1,6 +1,7 @@
 //! The tracks of each container, and the span of time that they cover.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -56,15 +57,16 @@ impl ContainerHistory {
         slots.map(move |(slot, value)| (slot * track.seconds(), value))
     }
 
-    /// Returns the highest sample of a track, from this Unix second on.
-    pub fn peak_since(&self, track: Track, second: i64) -> Option<f64> {
+    /// Returns the highest sample of a track, in the slots that begin within these Unix seconds.
+    pub fn peak_in(&self, track: Track, seconds: Range<i64>) -> Option<f64> {
         let series = self.tracks.get(&track)?;
-        let skipped = usize::try_from(second.div_euclid(track.seconds()).saturating_sub(series.first)).unwrap_or(0);
-        value_of(series.codes.all().iter().skip(skipped).copied().max()?)
+        let codes = series.codes.all();
+        let within = codes.iter().zip(series.first..).filter(|(_, slot)| seconds.contains(&(slot * track.seconds())));
+        value_of(*within.map(|(code, _)| code).max()?)
     }
 
     pub fn peak(&self, track: Track) -> Option<f64> {
-        self.peak_since(track, i64::MIN)
+        value_of(*self.tracks.get(&track)?.codes.all().iter().max()?)
     }
 
     /// Returns the span, shortened where it holds too few samples. A Job's span is kept whole, because gaps are normal

@@ -178,9 +178,9 @@ impl ContainerHistory {
     fn add_load(&mut self, end: Timestamp, cores: f64) -> bool {
         let track = Track::SustainedCpu;
         let since = (track.slot(end) + 1 - track.most_slots()) * track.seconds();
-        let before = self.peak_since(track, since);
+        let before = self.peak_in(track, since..i64::MAX);
         self.raise(track, end, Some(cores));
-        self.peak_since(track, since) > before
+        self.peak_in(track, since..i64::MAX) > before
     }
 
     fn add_parts(&mut self, end: Timestamp, MemoryParts { rss, inactive_file }: MemoryParts) {

@@ -302,3 +302,27 @@ fn a_minimum_of_replicas_that_keeps_pods_idle_is_pointed_out() {
         assert!(note.zip(expected).is_none_or(|(note, part)| note.message.contains(part)));
     }
 }
+
+#[test]
+fn cpu_that_cannot_follow_its_load_up_is_sized_for_the_whole_day() {
+    let busy_by_day = |scene: &mut Scene| {
+        let at = |minute: i64| {
+            minutes(minute..=minute, if (600..1200).contains(&(minute % 1440)) { 800.0 } else { 20.0 }, 50.0)
+        };
+        (scene.history, scene.cluster.now) = (history((1..=WEEK + 120).step_by(5).flat_map(at)), later("170h"));
+    };
+    let cpu = |scene: &mut Scene| {
+        scene.evaluate().0.map(|spec| spec.containers[0].requests.unwrap().cpu.unwrap().as_milli() / 100)
+    };
+    let mut slow = Scene::new("apply.max-percent-increase: '20'", []);
+    busy_by_day(&mut slow);
+    assert_eq!(cpu(&mut slow), Some(8));
+
+    let mut blind = Scene::new("", []);
+    busy_by_day(&mut blind);
+    assert_eq!(cpu(&mut blind), Some(0));
+    blind.failure = Some(Code::SourceFailed.because(""));
+    assert_eq!(cpu(&mut blind), None);
+    blind.cluster.wait("61m");
+    assert_eq!((cpu(&mut blind), blind.outcome().0), (Some(8), "SourceFailed".into()));
+}

@@ -28,3 +28,12 @@ fn page_cache_raises_nothing_and_memory_that_cannot_be_reclaimed_does() {
         assert!(request.distance(expected) <= expected.scaled(2, 100), "{what}: {}", request.as_f64() / MI);
     }
 }
+
+#[test]
+fn a_peak_from_before_rss_was_measured_counts_whole() {
+    let mut scene = Scene::new("", []);
+    let parts = MemoryParts { rss: Some(30.0 * MI), inactive_file: Some(20.0 * MI) };
+    let measured = minutes(720..=730, 100.0, 60.0).into_iter().map(|sample| Sample { parts, ..sample });
+    scene.history = history(minutes(1..=9, 100.0, 600.0).into_iter().chain(measured));
+    assert!(scene.evaluate().0.unwrap().containers[0].requests.unwrap().memory > Some(quantity("700Mi")));
+}

@@ -54,6 +54,8 @@ pub struct ScalerWrite {
     pub scaler: Scaler,
     /// Unset if only snug's record on the scaler changes.
     pub event: Option<Reason>,
+    /// Identifies what the Pods are being brought to, for the counts of tries.
+    pub goal: String,
 }
 
 /// One Pod's size when it was created, and the sizes that it has now or is about to get.
@@ -218,7 +220,7 @@ fn write(before: &Scaler, from: &[u32], to: &[u32]) -> Option<ScalerWrite> {
     let code = if scaler.record.is_some() { Code::HPATargetMoved } else { Code::HPATargetRestored };
     let present: Vec<u32> = before.metrics.iter().map(|metric| metric.percent).collect();
     let event = describe(before, &present, to).map(|changes| code.because(changes));
-    (scaler != *before).then_some(ScalerWrite { scaler, event })
+    (scaler != *before).then_some(ScalerWrite { scaler, event, goal: String::new() })
 }
 
 fn describe(scaler: &Scaler, from: &[u32], to: &[u32]) -> Option<String> {

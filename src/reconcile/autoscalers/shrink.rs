@@ -122,9 +122,7 @@ pub fn follow_replicas(
     };
     let note = match wait {
         Some(wait) => {
-            let counted = target.containers.iter_mut().filter(|(name, _)| is_counted(name));
-            counted.for_each(|(_, resources)| resources.copy(Resource::Cpu, &Resources::default()));
-            target.containers.retain(|_, resources| !resources.is_empty());
+            return_cpu(target, &metrics);
             Some(Code::ScaledOut.because(format!("cpu is as in the template {wait}")))
         }
         None => is_shrunk(target).then(|| {
@@ -134,6 +132,28 @@ pub fn follow_replicas(
     };
     target.adjustments.extend(note.iter().map(Into::into));
     target.shrink = Some(shrink);
+}
+
+/// Keeps a target that nothing else may change, but for its CPU once the HPA scales out. New Pods would otherwise be
+/// shrunk too, and drive the HPA to its maximum.
+pub fn while_frozen(workload: &IndexedWorkload<'_>, last: &Target, now: Timestamp) -> Target {
+    let mut target = last.clone();
+    let Some(shrink) = last.shrink.clone().filter(|shrink| !shrink.scaled_out && workload.is_above_min_replicas())
+    else {
+        return target;
+    };
+    return_cpu(&mut target, &Vec::from_iter(workload.own_scalers().iter().flat_map(|scaler| &scaler.metrics)));
+    target.adjustments.retain(|note| !Code::is_among(&note.reason, &[Code::AtMinReplicas]));
+    Target { shrink: Some(next(shrink, true, false, now)), ..target }.with_id()
+}
+
+fn return_cpu(target: &mut Target, metrics: &[&UtilizationMetric]) {
+    for (name, resources) in &mut target.containers {
+        if metrics.iter().any(|metric| metric.counts(name, Resource::Cpu)) {
+            resources.copy(Resource::Cpu, &Resources::default());
+        }
+    }
+    target.containers.retain(|_, resources| !resources.is_empty());
 }
 
 fn next(before: Shrink, is_scaled_out: bool, was_shrunk: bool, now: Timestamp) -> Shrink {

@@ -256,3 +256,15 @@ fn the_template_comes_back_with_a_replica_or_without_the_setting_and_each_early_
     cluster.apply(web("auto-deploy: 'false'"));
     assert_eq!([next_cpu(&mut cluster), next_cpu(&mut cluster)], ["200m 200m"; 2]);
 }
+
+#[test]
+fn an_invalid_setting_does_not_keep_new_pods_shrunk_once_the_hpa_scales_out() {
+    let mut cluster =
+        Cluster::with([web(SHRINK), recommendation("StatefulSet", "web", &requests("20m 10m")), hpa(50, None)]);
+    cluster.reconcile("web");
+    let mistyped = web(&format!("{SHRINK}, schedule: often"));
+    cluster.apply(mistyped.clone());
+    assert_eq!(next_cpu(&mut cluster), "42m 21m");
+    cluster.apply(merged(mistyped, "spec: {replicas: 2}"));
+    assert_eq!(next_cpu(&mut cluster), "200m 200m");
+}

@@ -17,6 +17,8 @@ use crate::model::time::earliest;
 
 /// The limits from which a runtime is sure to create a container. runc itself takes up to 15 MiB of the Pod's memory.
 const RUNTIME_NEEDS: ByResource<Quantity> = ByResource { cpu: Quantity::milli(20), memory: mebibytes(32) };
+/// A CPU request under this share of its template's can explain a failed start.
+const STARVING_PERCENT: u128 = 25;
 
 /// A failure, and the lowered amount that explains it.
 #[derive(Clone, Copy)]
@@ -149,8 +151,8 @@ impl<'a> Failures<'a> {
                 None => return,
             },
         };
-        let fields: Vec<Field> =
-            [Resource::Cpu.limit(), memory_limit].into_iter().chain(examined.sets_the_heap()).collect();
+        let requests = examined.sets_the_heap().into_iter().chain(examined.starves_a_start());
+        let fields: Vec<Field> = [Resource::Cpu.limit(), memory_limit].into_iter().chain(requests).collect();
         let lowered = examined.lowered(ContainerFailure::CannotStart, &fields, at);
         if lowered.is_empty() {
             let began = status.last_exit.and_then(|exit| exit.started).or(status.running_since).or(pod.started);
@@ -211,6 +213,15 @@ impl<'a> Examined<'a> {
         status.creation == Some(Creation::UnderWay)
             && status.last_exit.is_none()
             && Resource::ALL.into_iter().all(is_ample)
+    }
+
+    /// On a busy node a container gets CPU in proportion to its request, so a small part of its template's is too little
+    /// to start with. A lowered limit is the likelier cause.
+    fn starves_a_start(&self) -> Option<Field> {
+        let Self { pod, original, had, .. } = self;
+        let [request, limit] = [Resource::Cpu.request(), Resource::Cpu.limit()];
+        let is_small = had.or_zero(request) < original.or_zero(request).scaled(STARVING_PERCENT, 100);
+        (is_small && !pod.failed && !limit.exceeds(original[limit], had[limit])).then_some(request)
     }
 
     /// A heap that snug has set follows the memory request.

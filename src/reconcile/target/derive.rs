@@ -87,10 +87,8 @@ impl Derivation<'_> {
         let unstepped = goal.containers.clone();
         let under_way = if new_step { None } else { self.last.and_then(|last| last.step.as_ref()) };
         let at = under_way.map_or(stored(self.now), |step| step.at.clone());
-        let Self { workload, settings, .. } = *self;
-        let descends = basis.computed && self.last.is_none_or(Target::has_more_steps) && workload.is_adaptive(settings);
-        let descent =
-            descends.then(|| Descent { workload, settings, baseline: workload.baseline().sizes(), step_began: at.0 });
+        let Self { workload, settings, last, .. } = *self;
+        let descent = basis.computed.then_some(Descent { workload, settings, last, under_way, step_began: at.0 });
         let step = step::limit(&mut goal, present, under_way.map(|step| &step.from), settings, descent.as_ref());
         // A step that the guard holds with no end in sight is not a new one, or each tick would be a write for ever.
         let is_withheld = self

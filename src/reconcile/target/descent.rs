@@ -3,6 +3,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::api::target::{StepStart, Target};
 use crate::index::IndexedWorkload;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Resource, Sizes};
@@ -20,21 +21,33 @@ const MAX_STEPS: usize = 24;
 pub struct Descent<'a> {
     pub workload: &'a IndexedWorkload<'a>,
     pub settings: &'a Settings,
-    pub baseline: Sizes,
+    /// The last approved target.
+    pub last: Option<&'a Target>,
+    /// The step of that target, unless a new one begins.
+    pub under_way: Option<&'a StepStart>,
     pub step_began: Timestamp,
 }
 
 impl Descent<'_> {
-    /// Returns the most that a step may take off the request, in percent, if it is far oversized.
-    pub fn percent(&self, container: &str, resource: Resource, wanted: Quantity) -> Option<u32> {
-        let share = wanted.as_f64() / self.baseline.get(container)?.requests[resource]?.as_f64();
-        // Under an HPA, too small a request adds replicas, which brings the template back.
-        if share >= FAR_OVERSIZED || self.workload.scaled_by(self.settings, container, resource).is_some() {
+    /// Returns the least that the request may be in this step, if it is on its way down from its template.
+    pub fn least(&self, container: &str, resource: Resource, from: Quantity, wanted: Quantity) -> Option<Quantity> {
+        let Self { workload, settings, last, .. } = *self;
+        let request = |sizes: &Sizes| sizes.get(container)?.requests[resource];
+        let reached = last.and_then(|last| request(&last.containers));
+        // A request that is down already follows its load in one cut. Under an HPA, too small a request adds replicas,
+        // which brings the template back.
+        if (reached.is_some() && !last.is_some_and(Target::has_more_steps))
+            || workload.scaled_by(settings, container, resource).is_some()
+            || !workload.is_adaptive(settings)
+        {
             return None;
         }
-        let ticks = self.workload.ticks(self.settings);
-        let steps = 1 + ticks.within(self.step_began, LONGEST_DESCENT).take(MAX_STEPS).count();
-        let kept = share.powf(1.0 / steps as f64).min(KEPT_BY_A_STEP);
-        Some(((1.0 - kept) * 100.0).ceil() as u32)
+        if reached.is_some() && self.under_way.is_some_and(|step| request(&step.from).is_some()) {
+            return reached;
+        }
+        let share = wanted.as_f64() / request(&workload.baseline().sizes())?.as_f64();
+        let steps = || 1 + workload.ticks(settings).within(self.step_began, LONGEST_DESCENT).take(MAX_STEPS).count();
+        let kept = (share < FAR_OVERSIZED).then(|| share.powf(1.0 / steps() as f64).min(KEPT_BY_A_STEP))?;
+        Some(from.scaled((kept * 1000.0) as u128, 1000).round_down(resource.step()))
     }
 }

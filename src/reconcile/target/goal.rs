@@ -41,7 +41,15 @@ pub fn find(
                 note(reason.code, reason.message);
             } else {
                 resources.copy(resource, recommended);
-                let request = recommended.requests[resource];
+                let ceiling =
+                    leak_ceiling(workload, name, resource).filter(|&most| Some(most) < recommended.requests[resource]);
+                if let Some(most) = ceiling.map(|most| resource.show(most)) {
+                    note(
+                        Code::BumpUpLimited,
+                        format!("the {resource} request stops at {most}, while its bump-up is at the ceiling"),
+                    );
+                }
+                let request = ceiling.or(recommended.requests[resource]);
                 let bounds = chosen[resource].requests;
                 let bounded = request.map(|request| request.within(bounds.min, bounds.max));
                 if bounded != request {
@@ -49,8 +57,7 @@ pub fn find(
                     let bound = if bounded > request { "min" } else { "max" };
                     note(Code::RequestBounds, format!("requests.{bound} moves the {resource} request {from} to {to}"));
                 }
-                resources.requests[resource] =
-                    bounded.map(|request| request.within(None, leak_ceiling(workload, name, resource)));
+                resources.requests[resource] = bounded;
             }
         }
         if !resources.is_empty() {
@@ -68,5 +75,7 @@ fn leak_ceiling(workload: &IndexedWorkload<'_>, container: &str, resource: Resou
     let mut bump_ups = workload.status()?.reliability.as_deref()?.bump_ups.iter();
     let bump_up = bump_ups.find(|one| one.at_ceiling && one.container == container && one.resource == resource)?;
     let is_computed = workload.recommendations().iter().all(|recommendation| recommendation.is_own);
-    if is_computed && resource == Resource::Memory { bump_up.size.requests.memory } else { None }
+    // A ceiling can be below what the container had to begin with.
+    let most = bump_up.size.requests.memory.max(bump_up.first.requests.memory);
+    if is_computed && resource == Resource::Memory { most } else { None }
 }

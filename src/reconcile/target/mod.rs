@@ -56,7 +56,8 @@ pub fn approve(
     let is_dropped = is_restoring || lost_policy(workload, resolved).is_some();
     let last = if is_dropped { None } else { workload.last_approved() };
     if let Some(reason) = freeze(workload, resolved) {
-        return Approval { target: last.cloned(), outcome: Err(reason), is_applied: false, recheck: None };
+        let target = last.map(|last| autoscalers::shrink::while_frozen(workload, last, now));
+        return Approval { target, outcome: Err(reason), is_applied: false, recheck: None };
     }
     let is_automatic = resolved.manual().is_none();
     let is_requested = workload.open_request().is_some();
@@ -112,17 +113,28 @@ fn follow_recommendation(derivation: &Derivation<'_>, resolved: &Resolved<'_>) -
     if !is_stepping && let Some(current) = current {
         return Ok(derivation.revise(current, false));
     }
-    gates::any_change(derivation, recommendation)?;
+    let raises_at_once = recommendation.is_own && workload.raises_at_once(resolved);
+    if let Err(held) = gates::any_change(derivation, recommendation) {
+        // A new container restarts the learning period, which must not keep the others at the size of a quiet hour.
+        let sized = last.filter(|last| raises_at_once && last.raises_at_once).map(|last| &last.recommended);
+        let mut known = sizes.clone();
+        known.retain(|name, _| sized.is_some_and(|sized| sized.contains_key(name)));
+        return raise::cpu_alone(derivation, recommendation, &known).ok_or(held);
+    }
     let is_due = derivation.next_tick(last).is_some_and(|tick| tick <= derivation.now);
     if let Some(current) = current {
         return Ok(derivation.revise(current, is_due && derivation.step_has_been_tried()));
     }
-    let raises_at_once = recommendation.is_own && workload.raises_at_once(resolved);
     let raised = if raises_at_once { raise::cpu_alone(derivation, recommendation, sizes) } else { None };
+    // A Recommendation that only raises CPU leaves the tick for one that needs it, unless a release has come since.
+    let is_whole = |raised: &Target| {
+        last.is_some()
+            && raised.recommendation == recommendation.origin
+            && raised.approved_against == derivation.basis(recommendation, sizes).approved_against
+    };
     match (gates::new_recommendation(derivation, recommendation, sizes), raised) {
         (Err(held), raised) => raised.ok_or(held),
-        // A Recommendation that only raises CPU leaves the tick for one that needs it.
-        (Ok(()), Some(raised)) if last.is_some() && raised.recommendation == recommendation.origin => Ok(raised),
+        (Ok(()), Some(raised)) if is_whole(&raised) => Ok(raised),
         _ => Ok(derivation.adopt(recommendation, sizes, (is_due || !is_stepping) && derivation.step_has_been_tried())),
     }
 }

@@ -5,7 +5,8 @@ use crate::api::target::Target;
 use crate::index::Recommendation;
 use crate::model::resources::Sizes;
 
-/// Returns `None` if the Recommendation raises no CPU request. The step under way goes on, so no tick is used up.
+/// Returns `None` if `sizes`, which are the Recommendation's or some of them, raise no CPU request.
+/// The step under way goes on, so no tick is used up.
 pub fn cpu_alone(derivation: &Derivation<'_>, recommendation: &Recommendation, sizes: &Sizes) -> Option<Target> {
     let approved = derivation.last.map(|last| last.recommended.clone()).unwrap_or_default();
     let present = derivation.present(false);
@@ -21,7 +22,7 @@ pub fn cpu_alone(derivation: &Derivation<'_>, recommendation: &Recommendation, s
     }
     let mut basis = derivation.last.cloned().unwrap_or_else(|| derivation.basis(recommendation, &raised));
     // The target names this version only once none of it is left waiting.
-    if raised == *sizes && recommendation.heaps.is_empty() {
+    if recommendation.sizes.as_ref() == Ok(&raised) && recommendation.heaps.is_empty() {
         basis.recommendation = recommendation.origin.clone();
     }
     Some(derivation.revise(&Target { recommended: raised, ..basis }, false))

@@ -40,31 +40,31 @@ pub fn limit(
             let Some((now, wanted)) = request(present).zip(resources.requests[resource]) else { continue };
             let goes_on = |from: &Quantity| wanted == now || (wanted > now) == (now > *from);
             let from = began.and_then(request).filter(goes_on).unwrap_or(now);
-            let (rule, percent) = match settings.max_percent_decrease {
-                _ if wanted > now => ("apply.max-percent-increase", settings.max_percent_increase),
-                Some(percent) => ("apply.max-percent-decrease", Some(percent)),
-                None => ("a guarded step", descent.and_then(|descent| descent.percent(name, resource, wanted))),
+            let (key, percent) = if wanted > now {
+                ("apply.max-percent-increase", settings.max_percent_increase)
+            } else {
+                ("apply.max-percent-decrease", settings.max_percent_decrease)
             };
-            let reached = percent.map_or(wanted, |percent| {
-                furthest(resource, from, wanted > now, percent).clamp(now.min(wanted), now.max(wanted))
-            });
+            let bound = match percent {
+                Some(percent) => Some(furthest(resource, from, wanted > now, percent)),
+                None if wanted < now => descent.and_then(|descent| descent.least(name, resource, from, wanted)),
+                None => None,
+            };
+            let reached = bound.map_or(wanted, |bound| bound.clamp(now.min(wanted), now.max(wanted)));
             if is_limited || reached != wanted {
                 step.from.entry(name.clone()).or_default().requests[resource] = Some(from);
             }
-            if let Some(percent) = percent
-                && reached != wanted
-            {
+            if reached != wanted {
                 resources.requests[resource] = Some(reached);
                 // A recommended limit goes in step with its request.
                 let in_step =
                     |limit: Quantity| limit.scaled(reached.as_milli(), wanted.as_milli()).round_up(resource.step());
                 resources.limits[resource] = resources.limits[resource].map(in_step);
-                step.has_more |= percent > 0;
-                let code = if percent == 0 { Code::RequestBounds } else { Code::IncrementalStep };
+                step.has_more |= percent != Some(0);
+                let code = if percent == Some(0) { Code::RequestBounds } else { Code::IncrementalStep };
+                let rule = percent.map_or("a guarded step".into(), |percent| format!("{key} of {percent}"));
                 let [reached, wanted] = [reached, wanted].map(|amount| resource.show(amount));
-                let message = format!(
-                    "{name}: {rule} of {percent}% holds the {resource} request at {reached}, short of {wanted}"
-                );
+                let message = format!("{name}: {rule} holds the {resource} request at {reached}, short of {wanted}");
                 goal.reasons.push(code.because(message));
             }
         }

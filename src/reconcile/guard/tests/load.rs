@@ -79,3 +79,31 @@ fn on_any_schedule_it_is_down_within_two_days_and_a_step_that_does_harm_ends_the
     scene.compute("app 10m/- -/-").wait("90m").wait("1m").befall("restart", "p0").wait("1m");
     assert_eq!(scene.wait("90m").wait("90m").cpu(), "800m 800m");
 }
+
+#[test]
+fn a_raise_neither_ends_a_descent_nor_takes_its_next_step() {
+    let mut scene = Scene::with_template(TEMPLATE, 1, "guard.soak: 0s");
+    assert_eq!(scene.compute("app 100m/- -/-").wait("1m").compute("app 500m/- -/-").cpu(), "800m 800m");
+
+    let mut scene = Scene::with_template(TEMPLATE, 1, "guard.soak: 0s, schedule: '0 12 * * *'");
+    assert_eq!(scene.compute("app 2/- 16Mi/-").cpu(), "2 2");
+    assert_eq!(scene.wait("4h").amounts("/requests/memory"), "160Mi 160Mi");
+}
+
+#[test]
+fn a_learning_period_that_starts_again_holds_no_raise_back() {
+    let mut scene = Scene::new(1, "guard.soak: 0s");
+    scene.compute("app 50m/- 80Mi/-").edit("metadata: {annotations: {snug.dev/learning-period: P30D}}");
+    assert_eq!([scene.compute("app 90m/- 95Mi/-").cpu(), scene.amounts("/requests/memory")], ["90m 90m", "80Mi 80Mi"]);
+    assert_eq!(scene.wait("2h").amounts("/requests/memory"), "80Mi 80Mi");
+}
+
+#[test]
+fn a_start_that_fails_under_a_small_part_of_its_cpu_request_gets_the_template_back() {
+    for (cpu, expected) in [("100m", "1600m"), ("800m", "800m")] {
+        let mut scene = Scene::with_template(TEMPLATE, 1, "guard.soak: 0s");
+        scene.recommend(&format!("app {cpu}/- -/-")).wait("500h");
+        scene.crash("p0", "Error", 143, "20s").restart("p0").crash("p0", "Error", 143, "20s");
+        assert!(scene.cpu().ends_with(expected), "{cpu}: {}", scene.cpu());
+    }
+}

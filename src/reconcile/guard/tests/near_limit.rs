@@ -74,3 +74,10 @@ fn only_the_limits_that_snug_could_raise_in_place_are_watched() {
         );
     }
 }
+
+#[test]
+fn a_ceiling_below_what_a_container_has_cuts_nothing() {
+    let mut scene = Scene::new(1, &format!("{BUMP_UPS}, reliability.oom.memory-bump-up.ceiling: 50Mi"));
+    assert_eq!(scene.compute("app -/- 150Mi/-").near_limit(), "400Mi");
+    assert_eq!(scene.wait("2h").amounts("/requests/memory"), "150Mi 150Mi");
+}

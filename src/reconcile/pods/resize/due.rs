@@ -122,7 +122,10 @@ fn wanted(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<
     match context.method() {
         Method::Deferred => Err(PodState::Deferred),
         Method::Recreate if boost.is_some() => Err(PodState::AwaitingBoostEnd),
-        _ if boost.is_some() => with_raised_memory(&pod.spec, &wanted).ok_or(PodState::AwaitingBoostEnd),
+        // The boost could never end if that made the Pod Guaranteed.
+        _ if boost.is_some() => with_raised_memory(&pod.spec, &wanted)
+            .filter(|raised| originals::unboosted(raised, boost).qos() == steady.qos())
+            .ok_or(PodState::AwaitingBoostEnd),
         _ => Ok(wanted),
     }
 }
