@@ -14,11 +14,14 @@ fn an_increase_gives_back_the_quota_that_a_later_neighbour_needs() {
     scope.apply(yaml("{kind: ResourceQuota, metadata: {name: q}, spec: {hard: {requests.cpu: 1}}}"));
     with_kubelet(&scope, || {
         let early = annotated(
-            merged(workload("Deployment", "early"), "spec: {replicas: 2}"),
+            merged(workload("Deployment", "early"), "spec: {replicas: 2, paused: true}"),
             "apply.method: WebhookDeferredRollout",
         );
         scope.apply(recommendation("Deployment", "early", "cpu: 300m"));
         scope.apply(early);
+        // Until its Sizing has a budget, the quota that the first Pod uses counts against the second.
+        await_eq(|| scope.reason("Sizing", "deployment-early", "TargetApproved"), "Approved");
+        scope.patch("Deployment", "early", json!({"spec": {"paused": false}}));
         await_eq(|| scope.ready_pods().iter().map(cpu).collect::<Vec<_>>(), ["300m"; 2]);
         scope.apply(merged(workload("Deployment", "late"), "spec: {replicas: 5}"));
         scope.await_ready_pods(7);
