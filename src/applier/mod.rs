@@ -41,7 +41,8 @@ use crate::usage::prometheus::Prometheus;
 
 /// The most Events that wait to be published. Further ones are only logged.
 const MAX_QUEUED_EVENTS: usize = 4096;
-const MAX_CONCURRENT_EVENTS: usize = 4;
+/// With fewer than there are workers, Events fall minutes behind on a slow API server.
+const MAX_CONCURRENT_EVENTS: usize = 24;
 
 pub struct Applier {
     pub client: Client,

@@ -23,14 +23,15 @@ pub fn await_eq<T: PartialEq<E> + Debug, E: Debug>(observe: impl FnMut() -> T, e
 
 #[track_caller]
 pub fn await_within<T: PartialEq<E> + Debug, E: Debug>(timeout: Duration, mut observe: impl FnMut() -> T, expected: E) {
-    let deadline = Instant::now() + timeout;
+    let began = Instant::now();
     loop {
         let seen = observe();
         if seen == expected {
             return;
         }
-        assert!(Instant::now() < deadline, "still {seen:?}, and never {expected:?}");
-        std::thread::sleep(Duration::from_millis(if timeout > AWAIT_TIMEOUT { 500 } else { 25 }));
+        assert!(began.elapsed() < timeout, "still {seen:?}, and never {expected:?}");
+        // Polling slows as a wait goes on, or many tests that wait would starve the cluster that they wait for.
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(25), Duration::from_millis(300)));
     }
 }
 
