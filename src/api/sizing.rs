@@ -195,7 +195,9 @@ pub struct RecommenderStatus {
     #[serde(default)]
     pub jvms: Vec<String>,
     /// What decides an amount other than usage, and what the user could change.
+    // A merge patch has to send the empty list. A default in the CRD would change every stored Sizing.
     #[serde(default)]
+    #[schemars(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
 }
 
