@@ -223,6 +223,11 @@ impl Guard {
         Self { dormant, ..self.lasting() }
     }
 
+    /// Finds the back-out of a resource's increase, if one is in force.
+    pub fn backed_out(&self, resource: Resource, now: Timestamp) -> Option<&NoRoom> {
+        self.no_room.iter().find(|record| record.resource == resource && now < record.until.0)
+    }
+
     /// Lists the decreases that are being watched, and those that are soaking.
     pub fn decreases(&self) -> impl Iterator<Item = &Decrease> {
         self.watched.iter().chain(self.soak.iter().flat_map(|soak| &soak.decreases))

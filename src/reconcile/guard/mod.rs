@@ -94,12 +94,13 @@ pub fn evaluate(
             Guarded { target: approved.and(last), ..Guarded::default() }
         }
     };
+    no_room::update(&mut analysis);
     if let (Some(target), Ok(constraints)) = (&mut decided.target, &constraints) {
         if Some(&*target) != approved || permission::freeze(workload, resolved).is_some() {
             let previous = workload.last_target().and_then(|last| last.budget.as_ref());
             target.budget = quota::allot(workload, &workload.representative_pod(), target, previous);
         }
-        target.room = room::for_new_pods(&mut analysis, target, constraints);
+        target.room = room::for_new_pods(&analysis, target, constraints);
     }
     let Analysis { mut record, passed_canary, reasons, events, changes, recheck, .. } = analysis;
     record.approved = approved.filter(|&approved| Some(approved) != decided.target.as_ref()).cloned();

@@ -23,7 +23,8 @@ const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
 /// How often an increase is backed out for one Pod that goes on waiting, which backing out evidently does not help.
 const MAX_STRIKES: u32 = 8;
 
-/// Brings the record of increases that are backed out up to date. `snug apply` ends them all.
+/// Brings the record of increases that are backed out up to date. `snug apply` ends them all. Pods keep an increase
+/// after its target has gone, so this does not depend on one.
 pub fn update(analysis: &mut Analysis<'_>) {
     let Analysis { workload, is_applied, now, .. } = *analysis;
     let expiry = |record: &NoRoom| Some(later_by(record.until.0, STRIKE_RETENTION)).filter(|&expiry| now < expiry);
@@ -45,25 +46,18 @@ pub fn update(analysis: &mut Analysis<'_>) {
             check_crowding(analysis, pod, resource);
         }
     }
-}
-
-/// Whether an increase of the resource is backed out, which is then noted.
-pub fn is_backed_out(analysis: &mut Analysis<'_>, resource: Resource) -> bool {
-    let Some(NoRoom { cause, until, .. }) = in_force(analysis, resource).cloned() else { return false };
-    let message = format!("{cause}, so new Pods request no more {resource} than their template until {}", until.0);
-    analysis.reasons.push(Code::IncreaseBackedOut.because(message));
-    analysis.recheck_at(until.0);
-    true
-}
-
-fn in_force<'r>(analysis: &'r Analysis<'_>, resource: Resource) -> Option<&'r NoRoom> {
-    analysis.record.no_room.iter().find(|record| record.resource == resource && analysis.now < record.until.0)
+    for resource in Resource::ALL {
+        let Some(NoRoom { cause, until, .. }) = analysis.record.backed_out(resource, now).cloned() else { continue };
+        let message = format!("{cause}, so new Pods request no more {resource} than their template until {}", until.0);
+        analysis.reasons.push(Code::IncreaseBackedOut.because(message));
+        analysis.recheck_at(until.0);
+    }
 }
 
 /// Looks at whether a raised Pod was rejected, or waits for room that it would not need at its template's size.
 fn check_own_place(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resource) {
     let Analysis { workload, now, .. } = *analysis;
-    if in_force(analysis, resource).is_some() {
+    if analysis.record.backed_out(resource, now).is_some() {
         return;
     }
     let is_rejected = pod.termination == Some(Termination::Rejection(resource))
@@ -97,7 +91,7 @@ fn check_crowding(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resou
     }
     let Some(node) = pod.node.as_ref().and_then(|name| nodes.all().get(name)) else { return };
     for waiting in nodes.occupancy.waiting() {
-        if in_force(analysis, resource).is_some_and(|record| record.nodes.contains(&node.name))
+        if analysis.record.backed_out(resource, analysis.now).is_some_and(|record| record.nodes.contains(&node.name))
             || analysis.record.no_room.iter().any(|record| {
                 record.resource == resource && record.until.0 <= analysis.now && has_given_up_on(record, waiting)
             })

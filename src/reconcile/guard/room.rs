@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 
 use super::analysis::Analysis;
-use super::no_room;
 use crate::api::target::Target;
 use crate::index::IndexedWorkload;
 use crate::model::constraints::Constraints;
@@ -15,15 +14,14 @@ use crate::model::resources::{Amounts, Resource};
 use crate::sizing::lasting_size;
 
 /// Finds the most that an increase may bring a new Pod's requests to. An amount is left unset where it does not bind.
-pub fn for_new_pods(analysis: &mut Analysis<'_>, target: &Target, constraints: &Constraints<'_>) -> Amounts {
+pub fn for_new_pods(analysis: &Analysis<'_>, target: &Target, constraints: &Constraints<'_>) -> Amounts {
     let workload = analysis.workload;
-    no_room::update(analysis);
     let pod = workload.representative_pod();
     let original = pod.footprint().requests;
     let unbounded = Target { room: Amounts::default(), ..target.clone() };
     let wanted = lasting_size(&pod, &unbounded, constraints).footprint().requests;
     Amounts::from_fn(|resource| {
-        if no_room::is_backed_out(analysis, resource) {
+        if analysis.record.backed_out(resource, analysis.now).is_some() {
             return Some(Quantity::ZERO);
         }
         // An unset request counts as less than any other.

@@ -58,7 +58,7 @@ pub fn choose<'a>(
     Some(RolloutGoal { target: Cow::Borrowed(target), settings, hold, delivery })
 }
 
-/// Goes on undoing a decrease that has failed, where snug does nothing else.
+/// Goes on undoing a decrease that has failed or an increase that has no room, where snug does nothing else.
 fn relief_only<'a>(
     workload: &IndexedWorkload<'_>,
     resolved: &'a Resolved<'_>,
@@ -66,7 +66,9 @@ fn relief_only<'a>(
     why: Reason,
     now: Timestamp,
 ) -> Option<RolloutGoal<'a>> {
-    guarded.record.floors.first()?;
+    if guarded.record.floors.is_empty() && guarded.record.no_room.is_empty() {
+        return None;
+    }
     let target = guarded.target.as_ref().map_or_else(Cow::default, Cow::Borrowed);
     let delivery = Delivery { removal: None, ..circuit_breaker::delivery_for(workload.delivery(), &target.id, now) };
     Some(RolloutGoal {

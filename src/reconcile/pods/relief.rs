@@ -9,6 +9,7 @@ use crate::api::target::Target;
 use crate::index::originals;
 use crate::model::limit_range::LimitRange;
 use crate::model::pod::{Pod, Qos};
+use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Field, Resource, Resources, Side};
 use crate::model::running::RunningPod;
 use crate::sizing::in_place::{InPlace, keeping};
@@ -38,10 +39,11 @@ pub fn within_room(context: &Context<'_>, original: &Pod, pod: &Pod, node: Optio
     let makes_way = |resource: Resource, node: &String| {
         guard.no_room.iter().any(|record| record.resource == resource && record.nodes.contains(node))
     };
+    let for_new_pods = room_for_new_pods(context);
     let room =
         Amounts::from_fn(
             |resource| {
-                if node.is_none_or(|node| makes_way(resource, node)) { target.room[resource] } else { None }
+                if node.is_none_or(|node| makes_way(resource, node)) { for_new_pods[resource] } else { None }
             },
         );
     let reclaimed = target.budget.as_ref().filter(|budget| budget.reclaims).map(|budget| budget.ceiling);
@@ -72,12 +74,18 @@ pub fn within_room(context: &Context<'_>, original: &Pod, pod: &Pod, node: Optio
     pod
 }
 
+/// A workload that has lost its target still has no room for an increase that is backed out.
+fn room_for_new_pods(context: &Context<'_>) -> Amounts {
+    let backed_out = |resource| context.guard.backed_out(resource, context.now()).map(|_| Quantity::ZERO);
+    Amounts::from_fn(backed_out).or(context.target.room)
+}
+
 /// Returns the Pod's spec with all the relief that it is owed, if it is owed any. That starts from what the Pod is sure
 /// to have, so that no relief waits behind a raise that its node has deferred.
 pub fn owed(context: &Context<'_>, pod: &RunningPod) -> Option<Relief> {
     let Context { guard, target, .. } = context;
     if guard.floors.is_empty()
-        && target.room.is_empty()
+        && room_for_new_pods(context).is_empty()
         && !target.budget.as_ref().is_some_and(|budget| budget.reclaims)
     {
         return None;

@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::Scene;
 use crate::fixtures::{cluster_settings, merged, running, workload, yaml};
+use crate::index::{CachedObject, Kind};
 
 const LARGE: &str = "app 2/- -/-";
 
@@ -68,6 +69,15 @@ fn running_pods_give_up_an_increase_that_crowds_out_a_pod_at_its_templates_size(
     let placeholder = merged(running("theirs", json!([]), "app 2/- -/-"), "spec: {priority: -10}");
     spare.cluster.apply(merged(placeholder, &pending));
     assert_eq!(spare.wait("1h").cpu(), "2 2");
+}
+
+#[test]
+fn an_increase_that_has_outlived_its_target_still_makes_way() {
+    let mut scene = Scene::new(1, "apply.method: WebhookDeferredRollout");
+    scene.recommend(LARGE).delete("p0").create("p0").edit("metadata: {annotations: {snug.dev/auto-deploy: 'false'}}");
+    scene.cluster.record("deployment-web", CachedObject::gone(&Kind::Sizing));
+    assert_eq!((scene.settle().cpu(), scene.cluster.status("web").target), ("2 100m".into(), None));
+    assert_eq!(scene.fill("6").create_unschedulable("p1").wait("20s").cpu(), "100m 100m 100m");
 }
 
 #[test]
