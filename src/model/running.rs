@@ -53,6 +53,12 @@ pub struct PodVersion {
     pub resource_version: String,
 }
 
+impl From<&RunningPod> for PodVersion {
+    fn from(pod: &RunningPod) -> Self {
+        Self { name: pod.name.clone(), resource_version: pod.resource_version.clone() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutsideResize {
     pub owner: Ownership,

@@ -22,8 +22,9 @@ use crate::model::workload::OwnerRef;
 /// Every write for one workload, in the order in which they are made.
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
-    /// A canary whose soak passes in this plan. Nothing is written unless the API server has this version of it.
-    pub passed_canary: Option<PodVersion>,
+    /// A canary whose soak passes, and a Pod that is evicted for being down. Nothing is written unless the API server
+    /// has these versions of them.
+    pub rests_on: Vec<PodVersion>,
     /// The Sizing goes first, so that no Pod moves toward a target that is not on record.
     pub sizing: Option<SizingWrite>,
     /// HPA targets go before Pods, so that no HPA sees a smaller request against its old target.
@@ -89,7 +90,7 @@ impl Plan {
     ) -> Self {
         let waits_for_quota = desired.depends_on_quota(workload) || health.is_short_of_quota;
         let mut plan = Self {
-            passed_canary: desired.guarded.passed_canary.clone(),
+            rests_on: desired.guarded.passed_canary.iter().cloned().collect(),
             sizing,
             scalers: autoscalers.writes,
             waits_for_quota,
@@ -98,6 +99,7 @@ impl Plan {
         };
         let PodsOutcome::Planned(pods) = pods.outcome else { return plan };
         let waits_for_quota = waits_for_quota || pods.pods.iter().any(|pod| pod.state.waits_for_quota());
+        plan.rests_on.extend(pods.evicted_for_being_down().map(PodVersion::from));
         let disruption = pods.disruption.map(|disruption| DisruptionWrite {
             workload: workload.object.identity.clone(),
             resource_version: workload.object.resource_version.clone(),

@@ -26,11 +26,11 @@ pub async fn carry_out(
     if let Some(warning) = &plan.warning {
         writer.publish_once(id.workload.to_string(), Event::warning(warning.clone()));
     }
-    // A watch can hang without failing, and a soak's end would then rest on a canary that is long gone.
-    if let Some(PodVersion { name, resource_version }) = &plan.passed_canary
-        && backend.pod_version(namespace, name).await?.as_ref() != Some(resource_version)
-    {
-        return Err(WriteError::Behind);
+    // A watch can lag or hang without failing, and then shows a canary that is long gone or a Pod that is up again.
+    for PodVersion { name, resource_version } in &plan.rests_on {
+        if backend.pod_version(namespace, name).await?.as_ref() != Some(resource_version) {
+            return Err(WriteError::Behind);
+        }
     }
     let mut saved = None;
     if let Some(write) = &plan.sizing {

@@ -271,7 +271,6 @@ fn follow_canary(
     }
     let message = format!("Pod {name} took no harm, so every Pod gets {}", describe(&soak.decreases));
     analysis.record_change(Event::normal(Code::CanaryPassed.because(message)));
-    analysis.passed_canary =
-        Some(PodVersion { name: name.clone(), resource_version: canary.pod.resource_version.clone() });
+    analysis.passed_canary = Some(PodVersion::from(canary.pod));
     SoakResult::Passed
 }

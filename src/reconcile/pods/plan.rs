@@ -133,6 +133,12 @@ impl<'a> PodsPlan<'a> {
         is_idle && self.off_target().next().is_none() && self.shortfall.is_none()
     }
 
+    /// The Pod that this plan evicts past the checks that protect a ready one.
+    pub fn evicted_for_being_down(&self) -> Option<&'a RunningPod> {
+        let name = self.disruption.as_ref().filter(|disruption| disruption.cause.is_down())?.pod.as_ref()?;
+        self.running_pods().find(|pod| pod.name == *name)
+    }
+
     pub(super) fn running_pods(&self) -> impl Iterator<Item = &'a RunningPod> {
         self.pods.iter().map(|plan| plan.pod)
     }

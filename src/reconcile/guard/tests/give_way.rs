@@ -303,6 +303,14 @@ fn a_pod_is_not_kept_down_by_a_node_that_is_full_only_of_snugs_increases() {
 }
 
 #[test]
+fn a_pod_is_read_afresh_before_it_is_evicted_for_being_down() {
+    let mut scene = Scene::long_after_a_decrease("");
+    scene.read_afresh.clear();
+    assert_eq!(scene.oom_loop("p0").wait("1m").disruptions, ["evict p0"]);
+    assert_eq!(scene.read_afresh, ["p0"]);
+}
+
+#[test]
 fn no_gate_keeps_a_pod_down() {
     type Gate = fn(&mut Scene);
     let cases: [(Gate, &str); 6] = [

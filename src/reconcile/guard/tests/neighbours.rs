@@ -95,7 +95,7 @@ fn a_stale_index_passes_no_soak_and_starts_nothing() {
     scene.cluster.wait("1h");
     assert_eq!(scene.cluster.reconcile("web"), Default::default());
     scene.cluster.record("", CachedObject::Stale(Kind::Pod, None));
-    assert_eq!(scene.cluster.reconcile("web").passed_canary.unwrap().name, "p0");
+    assert_eq!(scene.cluster.reconcile("web").rests_on[0].name, "p0");
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub struct Scene {
     pub sent: Vec<String>,
     /// What snug has done to replace Pods, such as `evict p0`.
     pub disruptions: Vec<String>,
+    /// The Pods that plans have asked to be checked against the API server.
+    pub read_afresh: Vec<String>,
 }
 
 /// What becomes of a resize.
@@ -67,6 +69,7 @@ impl Scene {
             kubelet: Kubelet::Obliging,
             sent: Vec::new(),
             disruptions: Vec::new(),
+            read_afresh: Vec::new(),
         };
         for name in (0..replicas).map(|index| format!("p{index}")) {
             let times = json!({"metadata": {"creationTimestamp": later("-2h")}, "spec": {"nodeName": "node"}});
@@ -129,6 +132,7 @@ impl Scene {
                 return self;
             }
             self.events.extend(plan.sizing.into_iter().flat_map(|write| write.events).map(|event| event.reason));
+            self.read_afresh.extend(plan.rests_on.into_iter().map(|pod| pod.name));
             plan.pods.into_iter().for_each(|pod| self.take_step(&pod.name, pod.step));
             plan.disruption.into_iter().for_each(|disruption| self.disrupt(disruption.action));
         }
