@@ -3178,7 +3178,6 @@ spec:
                   message:
                     type: string
                   notes:
-                    default: []
                     description: What decides an amount other than usage, and what
                       the user could change.
                     items:

@@ -2839,7 +2839,6 @@ spec:
                   message:
                     type: string
                   notes:
-                    default: []
                     description: What decides an amount other than usage, and what the user could change.
                     items:
                       description: A reason as stored. Its code is a plain string, so that any version can read any other's.
