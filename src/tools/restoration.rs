@@ -5,7 +5,7 @@ use crate::index::{Index, IndexedWorkload, ObjectKey, OwnPod, originals};
 use crate::model::pod::Pod;
 use crate::model::resources::describe_changes;
 use crate::model::running::RunningPod;
-use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::model::workload::{Workload, WorkloadId, WorkloadKind, WorkloadRef};
 
 /// Names the first thing of the workload that is not back at its owner's values.
 pub fn leftover(workload: &IndexedWorkload<'_>) -> Option<String> {
@@ -14,14 +14,21 @@ pub fn leftover(workload: &IndexedWorkload<'_>) -> Option<String> {
 }
 
 fn of_template_or_scalers(workload: &IndexedWorkload<'_>) -> Option<String> {
-    let object = workload.object;
-    let of_template = (object.record.is_some() || object.ownership.iter().any(|claim| claim.manager == MANAGER))
-        .then(|| "its template is still patched".into());
+    let of_template = is_patched(workload.object).then(|| "its template is still patched".into());
     let of_scalers = || {
         let moved = workload.own_scalers().into_iter().find(|scaler| scaler.record.is_some() || scaler.is_managed)?;
         Some(format!("the target of {moved} is still snug's"))
     };
     of_template.or_else(of_scalers)
+}
+
+/// A patch that its owner has written over leaves only its record, which stays because removing it would start a rollout.
+fn is_patched(workload: &Workload) -> bool {
+    match originals::record_in(workload) {
+        Ok(Some(_)) => *originals::of_template(workload) != workload.template,
+        Ok(None) => workload.ownership.iter().any(|claim| claim.manager == MANAGER),
+        Err(_) => true,
+    }
 }
 
 /// Lists what snug has changed and keeps no Sizing for, so that nothing brings it back.

@@ -193,6 +193,7 @@ fn continuous_reconciliation_patches_again_and_then_backs_off() {
     scope.apply(web);
     scope.await_state("deployment-web", "Overwritten");
     scope.assert_snug("explain deployment/web", 0, "test changed the template back; snug patches it again at");
+    scope.assert_snug("restore deployment/web --wait --timeout 60s", 0, "Restored");
 }
 
 #[test]
