@@ -5,19 +5,21 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::TargetRef;
 use crate::api::keys::SWITCH;
 use crate::api::sizing::{READY, SizingStatus, sizing_name};
 use crate::api::target::Target;
+use crate::api::{self, TargetRef};
+use crate::formats::kubernetes::pod::PodSpec;
+use crate::formats::kubernetes::{Object, parse};
 use crate::formats::manifests;
 use crate::index::{CachedObject, Index, Kind, ObjectKey, Role as ServerRole};
 use crate::model::history::Sample;
-use crate::model::launch::Launch;
 use crate::model::pod::{Container, Pod, Role};
 use crate::model::quantity::Quantity;
-use crate::model::resources::{Amounts, Resources};
+use crate::model::resources::{Amounts, Resources, describe};
 use crate::model::usage::Usage;
 use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::reconcile::admission::{Arrival, Verdict, admit};
 use crate::reconcile::inputs::{FailedPrecheck, PrecheckFailure};
 use crate::reconcile::reconcile_offline;
 use crate::reconcile::writes::Plan;
@@ -62,16 +64,7 @@ pub fn pod(text: &str) -> Pod {
         };
         match name {
             "pod" => pod.pod_level = resources,
-            _ => pod.containers.push(Container {
-                name: name.into(),
-                role,
-                resources,
-                restarts_on: vec![],
-                other: vec![],
-                launch: Launch::default(),
-                ceilings: vec![],
-                probes: Default::default(),
-            }),
+            _ => pod.containers.push(Container::new(name, role, resources)),
         }
     }
     pod
@@ -227,6 +220,38 @@ impl Cluster {
         }
     }
 
+    pub fn delete(&mut self, kind: Kind, name: &str) {
+        self.record(name, CachedObject::gone(&kind));
+    }
+
+    /// Sets the namespace's settings, which are written as for [`annotated`].
+    pub fn annotate_namespace(&mut self, settings: &str) {
+        self.apply(annotated(
+            yaml("{kind: Namespace, metadata: {name: shop, labels: {snug.dev/enabled: 'true'}}}"),
+            settings,
+        ));
+    }
+
+    /// Returns the Pod as admission would have it written.
+    pub fn admit(&self, mut object: Value) -> Value {
+        let text = object.to_string();
+        let Object { metadata, spec, .. } = parse::<Object<'_, PodSpec<'_>>>(&text).unwrap();
+        let arrival = Arrival { namespace: "shop", metadata: &metadata, pod: &spec.unwrap().to_pod() };
+        match admit(&self.index, &arrival, None, self.now) {
+            Verdict::Change { pod, records, .. } => {
+                let patch = crate::webhook::narrow(&parse(&text).unwrap(), arrival.pod, &pod, records);
+                json_patch::patch(&mut object, &patch).unwrap();
+            }
+            Verdict::OwnerUnknown(owner) => panic!("{} would take a call", owner.reference),
+            _ => {}
+        }
+        let statuses = object["spec"]["containers"].as_array().unwrap().iter();
+        let statuses =
+            statuses.map(|one| json!({"name": one["name"], "state": {"running": {}}, "resources": one["resources"]}));
+        object["status"]["containerStatuses"] = statuses.collect();
+        object
+    }
+
     pub fn record(&mut self, name: &str, cached: CachedObject) {
         self.index.record(&ObjectKey { namespace: "shop".into(), name: name.into() }, cached);
     }
@@ -266,7 +291,7 @@ impl Cluster {
         self.save(name, &status);
     }
 
-    fn id(&self, name: &str) -> WorkloadId {
+    pub fn id(&self, name: &str) -> WorkloadId {
         let mut all = self.index.workloads().map(|workload| workload.reference().clone());
         let found = all.find(|object| object.name == name);
         found.map_or(deployment_id(name), |workload| WorkloadId { namespace: "shop".into(), workload })
@@ -274,13 +299,35 @@ impl Cluster {
 
     pub fn save(&mut self, name: &str, status: &SizingStatus) {
         let id = self.id(name);
-        let mut owner = owned_by(id.workload.kind.name(), name);
-        owner[0]["uid"] = self.index.workload(&id).unwrap().object.identity.uid.as_str().into();
+        let owner = api::owned_by(&self.index.workload(&id).unwrap().object.identity);
         self.apply(json!({
             "kind": "Sizing",
-            "metadata": {"name": sizing_name(&id.workload), "generation": 1, "ownerReferences": owner},
+            "metadata": {"name": sizing_name(&id.workload), "uid": "sizing", "generation": 1, "ownerReferences": owner.unwrap_or_default()},
             "spec": {"targetRef": TargetRef::from(&id.workload), "applyRequest": self.apply_request},
             "status": status,
         }));
     }
+}
+
+/// The sizes in a Pod's spec, as [`describe`] words them.
+pub fn sizes_in(pod: &Value) -> String {
+    describe(&parse::<PodSpec<'_>>(&pod["spec"].to_string()).unwrap().to_pod().all_sizes())
+}
+
+/// A node with this value of the label `pool`.
+pub fn pooled_node(name: &str, pool: &str) -> Value {
+    json!({"kind": "Node", "metadata": {"name": name, "labels": {"pool": pool}}, "status": {"allocatable": {"cpu": "8", "memory": "32Gi"}}})
+}
+
+/// The running Pod of the DaemonSet `agent` on a node, which is named after that node.
+pub fn daemon_pod(node: &str, containers: &str) -> Value {
+    merged(
+        running(&format!("agent-{node}"), owned_by("DaemonSet", "agent"), containers),
+        &format!("spec: {{nodeName: {node}}}"),
+    )
+}
+
+/// A running Pod with no owner, and this value of the label `task`.
+pub fn run_of(task: &str, name: &str, containers: &str) -> Value {
+    merged(running(name, json!([]), containers), &format!("metadata: {{labels: {{task: {task}}}}}"))
 }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::tries::Tries;
-use crate::model::resources::{Resource, Sizes};
+use crate::model::resources::{Amounts, Resource, Sizes};
 
 const VERSION: u32 = 1;
 
@@ -47,6 +47,9 @@ pub struct Originals {
     /// The sizes that snug last set, which distinguish its own values from those that someone else wrote since.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub applied: Sizes,
+    /// The pod-level requests that the Pod arrived with, if snug has lowered them.
+    #[serde(default, rename = "podLevel", skip_serializing_if = "Option::is_none")]
+    pub pod_level: Option<PodLevelRequests>,
     /// The id of the target that the Pod was created under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
@@ -65,6 +68,12 @@ pub struct Originals {
     /// The resizes that were sent because an earlier one failed, had no effect or was undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tries: Option<Tries>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PodLevelRequests {
+    pub original: Amounts,
+    pub applied: Amounts,
 }
 
 impl PodRecord for Originals {

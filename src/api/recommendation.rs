@@ -9,13 +9,17 @@ use serde::{Deserialize, Serialize};
 
 use super::sizing::{shortened, sizing_name};
 use super::target_ref::TargetRef;
+use crate::model::group::lasting_names;
 use crate::model::heap::{Heap, Heaps, LEAST_HEAP};
 use crate::model::history::Span;
-use crate::model::is_dns_label;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::model::time::stored;
 use crate::model::workload::{WorkloadKind, WorkloadRef};
+use crate::model::{is_dns_label, is_label_value};
+
+/// The most node classes that one DaemonSet is split into.
+pub const MAX_NODE_CLASSES: usize = 20;
 
 /// The condition that says whether this is the Recommendation that its workload follows.
 pub const ACCEPTED: &str = "Accepted";
@@ -39,13 +43,29 @@ pub const ACCEPTED: &str = "Accepted";
 #[serde(rename_all = "camelCase")]
 pub struct RecommendationSpec {
     pub target_ref: TargetRef,
-    /// The regular containers and sidecars, injected ones included. A container that is not named keeps its resources.
+    /// Any of the Pod's containers, injected ones included. A container that is not named keeps its resources.
     #[schemars(length(min = 1, max = 100))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub containers: Vec<RecommendedContainer>,
+    /// A DaemonSet's sizes for each value of its `snug.dev/node-class-label`. `containers` serves every other node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["value"]))]
+    pub node_classes: Vec<NodeClass>,
     /// The span of usage that the Recommendation was computed from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed: Option<Observed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeClass {
+    /// The value of the node label.
+    #[schemars(length(max = 63))]
+    pub value: String,
+    /// A container that is not named here gets what `spec.containers` gives it.
+    #[schemars(length(min = 1, max = 100))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub containers: Vec<RecommendedContainer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +74,16 @@ pub struct Observed {
     pub from: Time,
     /// The validity period counts from here.
     pub until: Time,
+    /// How many of a group's runs were measured. A group learns by these, and not by days.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    pub runs: Option<u32>,
+}
+
+impl From<Span> for Observed {
+    fn from(span: Span) -> Self {
+        Self { from: stored(span.from), until: stored(span.until), runs: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -109,7 +139,7 @@ fn positive_amounts(_: &mut SchemaGenerator) -> Schema {
 
 /// Returns the name of the Recommendation that snug's own sources keep for a workload.
 pub fn computed_name(workload: &WorkloadRef) -> String {
-    shortened(format!("snug-{}", sizing_name(workload)))
+    shortened(format!("snug-{}", sizing_name(&workload.whole())))
 }
 
 impl RecommendationSpec {
@@ -122,8 +152,30 @@ impl RecommendationSpec {
             startup: startup.get(name).and_then(|startup| some(startup.requests)),
             heap: None,
         });
-        let observed = span.map(|span| Observed { from: stored(span.from), until: stored(span.until) });
-        Self { target_ref: workload.into(), containers: containers.collect(), observed }
+        let observed = span.map(Observed::from);
+        Self { target_ref: workload.into(), containers: containers.collect(), node_classes: Vec::new(), observed }
+    }
+
+    /// Returns the Recommendation as one of its node classes has it.
+    pub fn for_class(&self, class: &NodeClass) -> Self {
+        let is_left_out = |one: &&RecommendedContainer| class.containers.iter().all(|own| own.name != one.name);
+        let containers = class.containers.iter().chain(self.containers.iter().filter(is_left_out)).cloned().collect();
+        Self {
+            target_ref: self.target_ref.clone(),
+            containers,
+            node_classes: Vec::new(),
+            observed: self.observed.clone(),
+        }
+    }
+
+    /// Gives a group's containers the names that they go by from run to run.
+    pub fn with_lasting_names(mut self) -> Self {
+        if self.target_ref.kind() == WorkloadKind::Group {
+            let names: Vec<&str> = self.containers.iter().map(|container| container.name.as_str()).collect();
+            let lasting: Vec<String> = lasting_names(&names, &[]).into_iter().map(String::from).collect();
+            self.containers.iter_mut().zip(lasting).for_each(|(container, name)| container.name = name);
+        }
+        self
     }
 
     pub fn with_heaps(mut self, heaps: &Heaps) -> Self {
@@ -151,20 +203,52 @@ impl RecommendationSpec {
     pub fn sizes(&self) -> Result<Sizes, String> {
         WorkloadKind::checked(self.target_ref.api_version(), &self.target_ref.kind)
             .map_err(|problem| format!("spec.targetRef.{problem}"))?;
-        if self.containers.is_empty() {
-            return Err("spec.containers: the list is empty; name at least one container".into());
-        }
-        let mut names = BTreeSet::new();
-        let checked = self.containers.iter().enumerate().map(|(index, container)| {
-            let resources = if names.insert(&container.name) {
-                container.resources()
-            } else {
-                Err(format!(".name: {:?} is listed twice; merge the two entries", container.name))
-            };
-            Ok((container.name.clone(), resources.map_err(|problem| format!("spec.containers[{index}]{problem}"))?))
-        });
-        checked.collect()
+        self.check_names()?;
+        checked_sizes("spec.containers", &self.containers)
     }
+
+    fn check_names(&self) -> Result<(), String> {
+        let workload = WorkloadRef::from(&self.target_ref);
+        if workload.class().is_some() {
+            return Err("spec.targetRef.name: name the DaemonSet, and list its classes in spec.nodeClasses".into());
+        }
+        if workload.kind == WorkloadKind::Group && !is_label_value(&workload.name) {
+            return Err(format!("spec.targetRef.name: {:.100?} is no label's value; write the group's", workload.name));
+        }
+        if !self.node_classes.is_empty() && workload.kind != WorkloadKind::DaemonSet {
+            return Err("spec.nodeClasses: only a DaemonSet has node classes; remove them".into());
+        }
+        if self.node_classes.len() > MAX_NODE_CLASSES {
+            return Err(format!("spec.nodeClasses: the list is too long; name at most {MAX_NODE_CLASSES}"));
+        }
+        let mut values = BTreeSet::new();
+        for (index, NodeClass { value, containers }) in self.node_classes.iter().enumerate() {
+            let place = format!("spec.nodeClasses[{index}]");
+            if !(value.is_empty() || is_label_value(value)) || !values.insert(value) {
+                return Err(format!(
+                    "{place}.value: {value:.100?} is no label's value, or is listed twice; correct it"
+                ));
+            }
+            checked_sizes(&format!("{place}.containers"), containers)?;
+        }
+        Ok(())
+    }
+}
+
+fn checked_sizes(place: &str, containers: &[RecommendedContainer]) -> Result<Sizes, String> {
+    if containers.is_empty() {
+        return Err(format!("{place}: the list is empty; name at least one container"));
+    }
+    let mut names = BTreeSet::new();
+    let checked = containers.iter().enumerate().map(|(index, container)| {
+        let resources = if names.insert(&container.name) {
+            container.resources()
+        } else {
+            Err(format!(".name: {:?} is listed twice; merge the two entries", container.name))
+        };
+        Ok((container.name.clone(), resources.map_err(|problem| format!("{place}[{index}]{problem}"))?))
+    });
+    checked.collect()
 }
 
 impl RecommendedContainer {

@@ -14,11 +14,12 @@ use super::scale_point::ScalerMoves;
 use super::target::{Budget, Target};
 use super::target_ref::TargetRef;
 use crate::model::heap::Heaps;
+use crate::model::is_dns_label;
 use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
-use crate::model::workload::{WorkloadId, WorkloadRef};
+use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
 
 /// False while a setting has a value that snug cannot use.
 pub const SETTINGS_VALID: &str = "SettingsValid";
@@ -89,7 +90,16 @@ pub struct SizingStatus {
     /// The resources that the template's owner asks for, as Kubernetes defaults them, by container.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub baseline: Sizes,
-    /// How many Pods the workload's owner wants. Absent for a Job or a CronJob.
+    /// What the sidecars that a webhook injects ask for. Present under `injected-containers`.
+    #[serde(default, skip_serializing_if = "Sizes::is_empty")]
+    pub injected: Sizes,
+    /// What the scheduler counts for one Pod. Present where that is not the sum of the template's containers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effective_requests: Option<Box<EffectiveRequests>>,
+    /// Since when a group or a node class has had no Pod. Its Sizing is deleted after 15 days of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_since: Option<Time>,
+    /// How many Pods the workload's owner wants. Absent for a Job, a CronJob or a group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i64>")]
     pub replicas: Option<u32>,
@@ -144,6 +154,17 @@ pub struct SizingStatus {
     /// The last 20 changes of target, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+}
+
+/// One Pod's requests, with its injected sidecars, init containers, pod-level requests and overhead counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EffectiveRequests {
+    /// Without snug.
+    pub baseline: Amounts,
+    /// The mean of the Pods that exist, any startup boost aside.
+    pub requested: Amounts,
+    /// With the Recommendation. The requested amount stands in where nothing is recommended.
+    pub recommended: Amounts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -251,7 +272,8 @@ pub struct Change {
 impl Sizing {
     /// Whether the workload was deleted with `--cascade=orphan`, which leaves a Sizing that nothing updates.
     pub fn is_orphan(&self) -> bool {
-        self.metadata.owner_references.as_ref().is_none_or(Vec::is_empty)
+        self.spec.target_ref.kind() != WorkloadKind::Group
+            && self.metadata.owner_references.as_ref().is_none_or(Vec::is_empty)
     }
 
     pub fn id(&self) -> WorkloadId {
@@ -272,6 +294,27 @@ impl SizingStatus {
         self.condition(kind).filter(|condition| Code::is_among(&condition.reason, codes))
     }
 
+    /// Returns one Pod's requests as the scheduler counts them.
+    pub fn effective_requests(&self) -> EffectiveRequests {
+        self.effective_requests.as_deref().copied().unwrap_or_else(|| self.summed_requests())
+    }
+
+    /// Sums the requests of the template's containers.
+    pub fn summed_requests(&self) -> EffectiveRequests {
+        let sum = |of: &dyn Fn(&str, Amounts) -> Amounts| {
+            Amounts::from_fn(|resource| {
+                let each = self.baseline.iter().filter_map(|(name, baseline)| of(name, baseline.requests)[resource]);
+                each.reduce(|a, b| a + b)
+            })
+        };
+        let recommended = |name: &str| self.recommended.get(name).map(|sizes| sizes.requests).unwrap_or_default();
+        EffectiveRequests {
+            baseline: sum(&|_, baseline| baseline),
+            requested: sum(&|name, _| self.requests_of(name)),
+            recommended: sum(&|name, _| recommended(name).or(self.requests_of(name))),
+        }
+    }
+
     /// Returns a container's request, its limit and its recommended request.
     pub fn sizes_of(&self, container: &str, resource: Resource) -> [Option<Quantity>; 3] {
         let resources_in = |sizes: &Sizes| sizes.get(container).copied().unwrap_or_default();
@@ -289,9 +332,24 @@ impl SizingStatus {
     }
 }
 
-/// Returns `<kind>-<name>`, the name of both a workload's Sizing and its UsageHistory.
+/// Returns `<kind>-<name>`, the name of both a workload's Sizing and its UsageHistory. A label's value may have what an
+/// object's name may not, and then a hash keeps it apart from others.
 pub fn sizing_name(workload: &WorkloadRef) -> String {
-    shortened(format!("{}-{}", workload.kind.lowercase(), workload.name))
+    let name = format!("{}-{}", workload.kind.lowercase(), workload.name);
+    if !workload.is_derived() || is_dns_label(&workload.name) {
+        return shortened(name);
+    }
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-").to_ascii_lowercase();
+    shortened(format!("{plain}-{:08x}", crc32fast::hash(workload.name.as_bytes())))
+}
+
+/// Names what owns a workload's UsageHistory and computed Recommendation. For a group or a node class that is its
+/// Sizing, so that they go when it expires.
+pub fn owner_of_records(workload: &WorkloadRef) -> WorkloadRef {
+    if !workload.is_derived() {
+        return workload.clone();
+    }
+    WorkloadRef { kind: WorkloadKind::named("snug.dev/v1", "Sizing"), name: sizing_name(workload) }
 }
 
 /// Says what snug does about a Sizing that it cannot read, and what a person can do.
@@ -316,7 +374,6 @@ pub fn shortened(name: String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::workload::WorkloadKind;
 
     #[test]
     fn long_names_stay_legal_and_distinct() {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::note::Note;
 use crate::model::heap::Heaps;
 use crate::model::limit_policy::LimitRules;
+use crate::model::pod::Role;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::model::small_map::SmallMap;
@@ -65,6 +66,12 @@ pub struct Target {
     /// True if CPU requests rise with the load, past the schedule and the thresholds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub raises_at_once: bool,
+    /// True if a new Pod's pod-level requests come down with its containers'.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lowers_pod_level: bool,
+    /// True if a new Pod's Go and Node.js ceilings follow its size.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scales_ceilings: bool,
     /// Present under `hpa.shrink-at-min-replicas`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shrink: Option<Shrink>,
@@ -183,6 +190,12 @@ impl Target {
         [&self.containers, &self.floors].iter().any(|sizes| sizes.get(container).is_some_and(|set| set.has(resource)))
     }
 
+    /// Whether the target can size a container of this role. No usage is known of one that runs to completion, and a
+    /// patched template has no record for one.
+    pub fn reaches(&self, role: Role) -> bool {
+        role != Role::Init || !(self.computed || self.in_template)
+    }
+
     /// The highest memory limit that the user has stated for the container, in a Recommendation or in `limits.max`.
     pub fn stated_memory_limit(&self, container: &str) -> Option<Quantity> {
         let rules = self.limits.get(container).copied().unwrap_or_default();
@@ -219,6 +232,9 @@ impl Target {
             self.in_template,
         );
         // Maps with string keys always serialize.
-        Self { id: format!("{:08x}", crc32fast::hash(&serde_json::to_vec(&contents).unwrap_or_default())), ..self }
+        let mut bytes = serde_json::to_vec(&contents).unwrap_or_default();
+        // A target with neither switch keeps the id that earlier releases gave it.
+        bytes.extend(self.lowers_pod_level.then_some(b'p').into_iter().chain(self.scales_ceilings.then_some(b'c')));
+        Self { id: format!("{:08x}", crc32fast::hash(&bytes)), ..self }
     }
 }

@@ -46,14 +46,17 @@ impl From<&TargetRef> for WorkloadRef {
     }
 }
 
-/// Returns the owner reference that has an object garbage-collected with its workload.
+/// Returns the owner reference that has an object garbage-collected with its workload. A group has no object to name.
 pub fn owned_by(workload: &OwnerRef) -> Option<Vec<OwnerReference>> {
-    let OwnerRef { reference: WorkloadRef { kind, name }, uid } = workload;
+    let OwnerRef { reference: WorkloadRef { kind, name }, uid } = workload.whole();
+    if kind == WorkloadKind::Group {
+        return None;
+    }
     Some(vec![OwnerReference {
         api_version: kind.api_version().into(),
         kind: kind.to_string(),
-        name: name.clone(),
-        uid: uid.clone(),
+        name,
+        uid,
         controller: Some(true),
         block_owner_deletion: None,
     }])

@@ -21,7 +21,6 @@ use super::target_ref::TargetRef;
 use crate::model::history::scale::{HIGHEST, ValueCode};
 use crate::model::history::series::Series;
 use crate::model::history::{ContainerHistory, History, RETENTION, Span, Track};
-use crate::model::time::stored;
 
 pub const VERSION: i64 = 1;
 /// The longest encoded series, which leaves the rest of a container's entry space within 24 KiB.
@@ -76,7 +75,9 @@ pub fn store(history: &History) -> Vec<StoredContainer> {
     let each =
         history.iter().filter(|(_, history)| !history.tracks.is_empty()).map(|(name, history)| StoredContainer {
             name: name.clone(),
-            observed: history.span.map(|span| Observed { from: stored(span.from), until: stored(span.until) }),
+            observed: history
+                .span
+                .map(|span| Observed { runs: (history.runs > 0).then_some(history.runs), ..span.into() }),
             series: encode_within_limit(history.tracks.clone()),
         });
     each.collect()
@@ -86,7 +87,8 @@ pub fn restore(containers: &[StoredContainer]) -> Result<History, String> {
     let each = containers.iter().map(|StoredContainer { name, observed, series }| {
         let tracks = decode(series).ok_or_else(|| format!("the series of container {name} cannot be decoded"))?;
         let span = observed.as_ref().map(|observed| Span { from: observed.from.0, until: observed.until.0 });
-        Ok((name.clone(), ContainerHistory { span, tracks }))
+        let runs = observed.as_ref().and_then(|observed| observed.runs).unwrap_or(0);
+        Ok((name.clone(), ContainerHistory { span, tracks, runs }))
     });
     each.collect()
 }
@@ -168,7 +170,7 @@ mod tests {
             let codes: Vec<_> = (0..track.most_slots()).map(|_| random.u16(HIGHEST - spread..=HIGHEST)).collect();
             (track, Series { first: 1_800_000_000 / track.seconds(), codes: codes.into() })
         });
-        [("app".into(), ContainerHistory { span: None, tracks: tracks.collect() })].into()
+        [("app".into(), ContainerHistory { span: None, tracks: tracks.collect(), runs: 0 })].into()
     }
 
     #[test]

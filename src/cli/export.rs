@@ -64,7 +64,11 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
 
     let stage = if args.sizes == SizesFlag::Approved { ExportStage::Approved } else { ExportStage::Recommended };
     let mut ids = snapshot.index.affected(&Requeue::Cluster);
-    ids.retain(|id| args.target.as_ref().is_none_or(|target| target.to_string() == id.workload.to_string()));
+    ids.retain(|id| {
+        args.target.as_ref().is_none_or(|target| {
+            [id.workload.clone(), id.workload.whole()].iter().any(|one| one.to_string() == target.to_string())
+        })
+    });
     ids.sort_by_cached_key(|id| (id.namespace.clone(), id.workload.to_string()));
     let mut exports = Vec::new();
     let mut has_failures = false;
@@ -110,7 +114,12 @@ fn warn(id: &WorkloadId, message: &str) {
 fn with_holders(exports: &[Export]) -> impl Iterator<Item = (&Export, &WorkloadRef)> {
     exports.iter().filter_map(|export| {
         if export.holder.is_none() {
-            warn(&export.id, "it is left out: another controller has its template");
+            let why = if export.id.workload.is_derived() {
+                "it has no template; --format csv has its sizes"
+            } else {
+                "another controller has its template"
+            };
+            warn(&export.id, &format!("it is left out: {why}"));
         }
         Some((export, export.holder.as_ref()?))
     })

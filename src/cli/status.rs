@@ -11,8 +11,8 @@ use crate::cluster::call;
 use crate::cluster::raw::Raw;
 use crate::index::{CachedObject, Kind};
 use crate::model::workload::WorkloadRef;
-use crate::tools::inspect::Inspector;
 use crate::tools::inspect::sizings::{self, target};
+use crate::tools::inspect::{Inspector, snapshot};
 use crate::tools::views::status::{Status, UnusedRecommendation};
 
 #[derive(clap::Args)]
@@ -31,7 +31,13 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let workloads = listed.into_iter().map(Into::into).collect();
     let unused_recommendations =
         unused(client, namespace, |workload| target.is_none_or(|target| target == workload)).await?;
-    let status = Status { off, workloads, unused_recommendations };
+    // Someone who may read Sizings and little else still gets those.
+    let coverage = if target.is_none() && off.is_none() {
+        snapshot::coverage(inspector).await.unwrap_or_default()
+    } else {
+        Vec::new()
+    };
+    let status = Status { off, workloads, unused_recommendations, coverage };
     if let Some(target) = target
         && status.workloads.is_empty()
         && status.unused_recommendations.is_empty()

@@ -16,7 +16,8 @@ use tracing::{info, warn};
 use super::{CallError, call, post_params};
 use crate::api::keys::MANAGER;
 use crate::model::event::Event;
-use crate::model::workload::OwnerRef;
+use crate::model::is_dns_label;
+use crate::model::workload::{OwnerRef, WorkloadKind};
 
 /// The API server refuses a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -59,12 +60,16 @@ impl Events {
     /// Logs an Event, and attaches it to the workload. A failure is only logged, since a lost Event is no reason to
     /// stop.
     pub async fn publish(&self, namespace: &str, workload: &OwnerRef, Event { warning, reason, message }: &Event) {
-        let OwnerRef { reference, uid } = workload;
+        let reference = &workload.reference;
         if *warning {
             warn!(namespace, workload = reference.to_string(), reason, detail = message, "event");
         } else {
             info!(namespace, workload = reference.to_string(), reason, detail = message, "event");
         }
+        // A node class has no object, so its Events go on its DaemonSet.
+        let message =
+            &reference.class().map_or_else(|| message.clone(), |class| format!("node class {class}: {message}"));
+        let OwnerRef { reference, uid } = &workload.whole();
         let regarding = ObjectReference {
             api_version: Some(reference.kind.api_version().into()),
             kind: Some(reference.kind.to_string()),
@@ -80,7 +85,9 @@ impl Events {
             action: ACTION.into(),
             secondary: None,
         };
-        let published = if reference.name.len() <= MAX_RECORDED_NAME_BYTES {
+        // The recorder names an Event after its object, and a group's name is a label's value.
+        let is_name = reference.kind != WorkloadKind::Group || is_dns_label(&reference.name);
+        let published = if is_name && reference.name.len() <= MAX_RECORDED_NAME_BYTES {
             call("create an Event", self.record(uid, &event, &regarding)).await
         } else {
             self.create_with_generated_name(namespace, event, regarding).await
@@ -112,7 +119,7 @@ impl Events {
         Ok(())
     }
 
-    /// Creates an Event for a workload whose name is too long for [`Recorder`]. Repeats of such an Event are not
+    /// Creates an Event for a workload whose name does not suit [`Recorder`]. Repeats of such an Event are not
     /// folded.
     async fn create_with_generated_name(
         &self,

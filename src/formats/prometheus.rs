@@ -160,6 +160,7 @@ pub fn samples(answers: Vec<(Variable, Vec<Series>)>, step: SignedDuration) -> R
                 is_startup: value(Variable::Started).map_or(value(Variable::Cpu).is_none(), |started| {
                     at as f64 - started < (step + STARTUP).as_secs_f64()
                 }),
+                is_run: false,
                 cpu: value(Variable::Cpu),
                 cpu_peak: value(Variable::CpuPeak),
                 throttle: value(Variable::Throttle),

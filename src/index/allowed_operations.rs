@@ -36,6 +36,8 @@ impl IndexedWorkload<'_> {
             WorkloadKind::Custom(_) => {
                 (AllowedOperations::Resize, "snug does not know how its controller replaces Pods")
             }
+            WorkloadKind::Group => (AllowedOperations::Resize, "its Pods are runs, which have no template"),
+            _ if reference.class().is_some() => (AllowedOperations::Evict, "its node classes share one template"),
             WorkloadKind::Service => (AllowedOperations::EvictIfDown, "Knative decides when its Pods come and go"),
             _ if owner.is_some() => (AllowedOperations::Evict, "another controller writes its template"),
             WorkloadKind::Rollout => (AllowedOperations::Restart, "a new template would start a whole Argo update"),

@@ -54,6 +54,10 @@ impl<K: Ord + Clone, V: InGroup> Grouped<K, V> {
         self.groups.get(group).into_iter().flat_map(LiteMap::keys)
     }
 
+    pub fn count_in_group(&self, group: &V::Group) -> usize {
+        self.groups.get(group).map_or(0, LiteMap::len)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &K> {
         self.values.keys()
     }

@@ -40,7 +40,8 @@ impl Kind {
         ];
         let scalers = [Scaler(ScalerKind::HorizontalPodAutoscaler), Scaler(ScalerKind::ScaledObject), Vpa];
         let others = [LimitRange, Quota, Claim, Recommendation, Sizing, Pod];
-        of_cluster.into_iter().chain(scalers).chain(others).chain(WorkloadKind::KNOWN.map(Owner))
+        let owners = WorkloadKind::KNOWN.into_iter().filter(|kind| *kind != WorkloadKind::Group).map(Owner);
+        of_cluster.into_iter().chain(scalers).chain(others).chain(owners)
     }
 
     pub fn has_namespace(&self) -> bool {

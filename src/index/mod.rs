@@ -6,6 +6,8 @@
 mod allowed_operations;
 pub mod choice;
 mod cluster_scoped;
+mod derived;
+mod derived_state;
 mod grouped;
 mod guard_signals;
 mod key;
@@ -18,6 +20,7 @@ pub mod originals;
 pub mod outside_resizes;
 mod owners;
 pub mod permission;
+mod regroup;
 mod requeue;
 mod resolve;
 mod role;
@@ -31,6 +34,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 pub use self::cluster_scoped::ClusterScoped;
+pub use self::derived::MAX_GROUPS;
 use self::grouped::put;
 pub use self::key::ObjectKey;
 pub use self::kind::Kind;
@@ -71,7 +75,13 @@ impl Index {
         let each_of = |ids: BTreeSet<WorkloadId>| ids.into_iter().map(Requeue::Workload).collect();
         let mut requeues = Vec::new();
         let home = match &mut cached {
-            CachedObject::Node(node) => return everything(cluster.nodes.put(name, node.take())),
+            CachedObject::Node(node) => {
+                let has_changed = cluster.nodes.put(name, node.take());
+                for namespace in has_changed.then(|| self.namespaces.values_mut()).into_iter().flatten() {
+                    namespace.place_again(cluster, namespace.classed_pods_on(name));
+                }
+                return everything(has_changed);
+            }
             CachedObject::Pressure(pressure) => {
                 return requeue_if(cluster.nodes.put_pressure(name, pressure.take()), Requeue::Node(name.clone()));
             }
@@ -102,7 +112,11 @@ impl Index {
                 return Vec::new();
             }
             CachedObject::ClusterConfig(config) => {
-                return everything(std::mem::replace(&mut cluster.config, config.clone()) != *config);
+                let before = std::mem::replace(&mut cluster.config, config.clone());
+                if before.defaults != config.defaults {
+                    self.namespaces.values_mut().for_each(|namespace| _ = namespace.regroup(cluster));
+                }
+                return everything(before != *config);
             }
             CachedObject::Switch(off) => return everything(std::mem::replace(&mut cluster.off, off.clone()) != *off),
             CachedObject::Stale(kind, Some(since)) => {
@@ -138,18 +152,10 @@ impl Index {
                 requeues = everything(cluster.nodes.put_daemon_size(&key, requests));
                 namespace
             }
-            CachedObject::Pod(pod) => {
-                let before = self.namespaces.get(namespace).and_then(|namespace| namespace.pods.get(name));
-                let crowded = cluster.nodes.move_pod(before, pod.as_ref().filter(|pod| !pod.failed));
-                let has_boost = pod.as_ref().is_some_and(originals::may_need_a_boost_step);
-                requeues = requeue_if(has_boost, Requeue::Boost(key.clone()));
-                requeues.extend(crowded.map(Requeue::Node));
-                namespace
-            }
             _ => namespace,
         };
         let namespace = self.namespaces.entry(home.clone()).or_insert_with(|| NamespaceIndex::new(home));
-        requeues.extend(namespace.record(name, cached));
+        requeues.extend(namespace.take_in(cluster, name, cached));
         if namespace.is_empty() {
             self.namespaces.remove(home);
         }
@@ -262,11 +268,16 @@ impl Index {
     }
 
     /// Records a status as if the applier had saved it, for tools that work offline.
-    pub fn assume(&mut self, id: &WorkloadId, status: SizingStatus) {
+    pub fn assume(&mut self, id: &WorkloadId, mut status: SizingStatus) {
         let Some(workload) = self.workload(id) else { return };
+        if id.workload.kind == WorkloadKind::Group {
+            status.baseline = workload.baseline().sizes();
+        }
         let sizing = StoredSizing {
             workload: id.workload.clone(),
-            owner_uid: workload.object.identity.uid.clone(),
+            uid: String::new(),
+            layer: workload.sizing().and_then(|sizing| sizing.layer.clone()),
+            owner_uid: workload.whole().object.identity.uid.clone(),
             resource_version: String::new(),
             generation: 0,
             apply_request: None,
@@ -299,11 +310,14 @@ impl Index {
         all.filter(IndexedWorkload::is_named)
     }
 
-    /// Lists the workloads whose usage is collected, which is none while `enableWorkloadAutoscaler` is false. A Job
-    /// counts once it has a Sizing.
+    /// Lists the workloads whose usage is collected, which is none while `enableWorkloadAutoscaler` is false. A Job, a
+    /// group or a node class counts once it has a Sizing.
     pub fn measured(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
         let all = self.cluster.config.settings.enabled.then(|| self.workloads()).into_iter().flatten();
-        all.filter(|workload| *workload.kind() != WorkloadKind::Job || workload.status().is_some())
+        let lasts = |workload: &IndexedWorkload<'_>| {
+            *workload.kind() != WorkloadKind::Job && !workload.reference().is_derived()
+        };
+        all.filter(move |workload| lasts(workload) || workload.status().is_some())
     }
 
     pub fn workload(&self, id: &WorkloadId) -> Option<IndexedWorkload<'_>> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::derived_state::Derived;
 use super::grouped::{Grouped, InGroup, put};
 use super::kind::Kind;
 use super::object::{CachedObject, Recommendation, StoredSizing, UnreadableObject};
@@ -36,8 +37,9 @@ pub struct NamespaceIndex {
     scalers: Grouped<(ScalerKind, String), Scaler>,
     pub(super) vpas: Grouped<String, Vpa>,
     pub(super) shared_claims: BTreeSet<String>,
-    recommendations: Grouped<String, Recommendation>,
-    sizings: BTreeMap<String, Box<StoredSizing>>,
+    pub(super) derived: Derived,
+    pub(super) recommendations: Grouped<String, Recommendation>,
+    pub(super) sizings: BTreeMap<String, Box<StoredSizing>>,
     /// The Sizings, scalers and VPAs that cannot be read, by kind and name.
     pub(super) unreadable: BTreeMap<(&'static str, String), UnreadableObject>,
 }
@@ -79,7 +81,8 @@ impl NamespaceIndex {
         Self { name: name.into(), ..Self::default() }
     }
 
-    pub(super) fn record(&mut self, name: &str, cached: CachedObject) -> Vec<Requeue> {
+    /// Stores or removes an object, as it is. `regroup` is what first puts a Pod in its group.
+    pub(super) fn store(&mut self, name: &str, cached: CachedObject) -> Vec<Requeue> {
         let namespace = &self.name.clone();
         let whole = |changed: bool| if changed { vec![Requeue::Namespace(namespace.into())] } else { vec![] };
         let key = name.to_owned();
@@ -89,7 +92,7 @@ impl NamespaceIndex {
             CachedObject::Unreadable(object) => {
                 let place = (object.kind.label(), key);
                 let is_new = self.unreadable.get(&place) != Some(&object);
-                self.record(name, CachedObject::gone(&object.kind));
+                self.store(name, CachedObject::gone(&object.kind));
                 self.unreadable.insert(place, object);
                 return whole(is_new);
             }
@@ -222,7 +225,7 @@ impl NamespaceIndex {
             Kind::Quota => self.quotas.keys().collect(),
             Kind::Owner(kind) => {
                 let owners = self.owners.workloads.keys().chain(self.owners.intermediate_owners.keys());
-                owners.filter(|owner| owner.kind == *kind).map(|owner| &owner.name).collect()
+                owners.filter(|owner| owner.kind == *kind && !owner.is_derived()).map(|owner| &owner.name).collect()
             }
             Kind::Recommendation => self.recommendations.keys().collect(),
             Kind::Sizing => self.sizings.keys().collect(),
@@ -295,10 +298,6 @@ impl NamespaceIndex {
 
     pub fn recommendation(&self, name: &str) -> Option<&Recommendation> {
         self.recommendations.get(&name.into())
-    }
-
-    pub fn workload_names(&self) -> BTreeSet<WorkloadRef> {
-        self.owners.workloads.keys().cloned().collect()
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &RunningPod> {

@@ -14,6 +14,7 @@ use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Resource};
 use crate::model::running::RunningPod;
 use crate::model::usage::Pressure;
+use crate::model::workload::CLASS_SEPARATOR;
 
 #[derive(Default)]
 pub struct Nodes {
@@ -21,6 +22,8 @@ pub struct Nodes {
     daemons: HashMap<ObjectKey, Daemon>,
     /// What the next Pod of each DaemonSet requests, as its Sizing says.
     daemon_sizes: HashMap<ObjectKey, Amounts>,
+    /// The `node-class-label` of each DaemonSet that has one.
+    class_labels: HashMap<ObjectKey, String>,
     pub occupancy: Occupancy,
     pressure: HashMap<String, Pressure>,
     /// The nodes whose kubelets have said that they pin cores.
@@ -68,9 +71,33 @@ impl Nodes {
         if pins { self.pinning.insert(node.into()) } else { self.pinning.remove(node) }
     }
 
-    /// What a DaemonSet is counted at on each of its nodes.
+    /// What a DaemonSet, or one of its node classes, is counted at on each of its nodes.
     pub(super) fn daemon_requests(&self, key: &ObjectKey) -> Option<Amounts> {
-        Some(self.daemon_sizes.get(key).copied().unwrap_or_default().or(self.daemons.get(key)?.requests))
+        let otherwise = match key.name.split_once(CLASS_SEPARATOR) {
+            Some((name, _)) => self.daemon_requests(&ObjectKey { name: name.into(), ..key.clone() })?,
+            None => self.daemons.get(key)?.requests,
+        };
+        Some(self.daemon_sizes.get(key).copied().unwrap_or_default().or(otherwise))
+    }
+
+    fn daemon_requests_on(&self, key: &ObjectKey, node: &Node) -> Option<Amounts> {
+        match self.class_labels.get(key).and_then(|label| node.labels.get(label)) {
+            Some(value) => self
+                .daemon_requests(&ObjectKey { name: format!("{}{CLASS_SEPARATOR}{value}", key.name), ..key.clone() }),
+            None => self.daemon_requests(key),
+        }
+    }
+
+    /// Replaces the `node-class-label`s of one namespace's DaemonSets.
+    pub(super) fn put_class_labels(&mut self, namespace: &str, labels: impl Iterator<Item = (String, String)>) {
+        let before: HashMap<_, _> = self.class_labels.extract_if(|key, _| key.namespace == namespace).collect();
+        let after: HashMap<_, _> =
+            labels.map(|(name, label)| (ObjectKey { namespace: namespace.into(), name }, label)).collect();
+        let has_changed = before != after;
+        self.class_labels.extend(after);
+        if has_changed {
+            self.share_again();
+        }
     }
 
     pub fn pressure(&self, node: &str) -> Option<&Pressure> {
@@ -153,7 +180,8 @@ impl Nodes {
         let fits = |requests: &Amounts| {
             Resource::ALL.into_iter().all(|r| node.allocatable[r].is_none() || requests[r] <= node.allocatable[r])
         };
-        let requests: Vec<Amounts> = present.filter_map(|(key, _)| self.daemon_requests(key)).filter(fits).collect();
+        let requests: Vec<Amounts> =
+            present.filter_map(|(key, _)| self.daemon_requests_on(key, node)).filter(fits).collect();
         Amounts::from_fn(|resource| Some(requests.iter().filter_map(|requests| requests[resource]).sum()))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::Deserialize;
 
 use super::kind::Kind;
@@ -12,9 +12,9 @@ use crate::api::TargetRef;
 use crate::api::keys::{ENABLED_LABEL, MANAGER, PREFIX};
 use crate::api::metric_profile::MetricProfileSpec;
 use crate::api::pod_records::{Originals, PodRecord};
-use crate::api::recommendation::{RecommendationSpec, RecommendationStatus, computed_name};
+use crate::api::recommendation::{Observed, RecommendationSpec, RecommendationStatus, computed_name};
 use crate::api::scale_point::OriginalTargets;
-use crate::api::sizing::{SizingSpec, SizingStatus};
+use crate::api::sizing::{SizingSpec, SizingStatus, owner_of_records};
 use crate::api::target::{Origin, Target};
 use crate::formats::knative;
 use crate::formats::kubernetes::workload::{WorkloadObject, read_workload};
@@ -111,6 +111,8 @@ pub struct Recommendation {
     pub is_own: bool,
     /// When the usage behind it began, if it says.
     pub observed_from: Option<Timestamp>,
+    /// How many of a group's runs that usage is of, if it says.
+    pub runs: Option<u32>,
     /// When that usage ended, or else when it was last written.
     pub made: Option<Timestamp>,
     pub workload: WorkloadRef,
@@ -118,11 +120,16 @@ pub struct Recommendation {
     pub startup: Sizes,
     pub heaps: Heaps,
     pub conditions: Vec<Condition>,
+    /// The Recommendation as each of its node classes has it, by the value of the node label.
+    pub classes: Vec<(String, Self)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredSizing {
     pub workload: WorkloadRef,
+    pub uid: String,
+    /// A group's own settings, which have no other object to be on.
+    pub layer: Option<Box<Layer>>,
     /// The UID of the workload that it was written for.
     pub owner_uid: String,
     pub resource_version: String,
@@ -247,6 +254,7 @@ impl Owner {
                 workload.template_keys.retain(|key| Layer::is_setting(key));
                 workload.template_keys.shrink_to_fit();
                 layer.warnings.extend(Layer::misplaced(&workload.template_keys));
+                layer.refuse_group_by();
                 Self::Workload(Box::new(WorkloadEntry { workload: *workload, layer }))
             }
             (_, WorkloadObject::IntermediateOwner(intermediate_owner)) => Self::IntermediateOwner(intermediate_owner),
@@ -274,12 +282,14 @@ impl Recommendation {
         let Object { metadata, spec, .. } = parse::<Object<'_, Targeted>>(json)?;
         let target = spec.ok_or("spec is missing; add spec.targetRef and spec.containers")?.target_ref;
         let spec = parse::<Object<'_, RecommendationSpec>>(json).and_then(|object| object.spec.ok_or_else(String::new));
+        let spec = spec.map(RecommendationSpec::with_lasting_names);
         let status = parse::<Object<'_, Targeted, RecommendationStatus>>(json).ok().and_then(|object| object.status);
         let workload = WorkloadRef::from(&target);
         let observed = spec.as_ref().ok().and_then(|spec| spec.observed.as_ref());
-        Ok(Self {
-            is_own: metadata.name.0 == computed_name(&workload) && metadata.has_owner(&workload),
+        let whole = Self {
+            is_own: metadata.name.0 == computed_name(&workload) && metadata.has_owner(&owner_of_records(&workload)),
             observed_from: observed.map(|observed| observed.from.0),
+            runs: observed.and_then(|observed| observed.runs),
             made: observed.map(|observed| observed.until.0).or_else(|| managed_fields::last_written(json, "spec")),
             origin: Origin {
                 name: (&metadata.name).into(),
@@ -291,9 +301,30 @@ impl Recommendation {
             workload,
             startup: spec.as_ref().map(RecommendationSpec::startup).unwrap_or_default(),
             heaps: spec.as_ref().map(RecommendationSpec::heaps).unwrap_or_default(),
-            sizes: spec.and_then(|spec| spec.sizes()),
-            conditions: status.unwrap_or_default().conditions,
-        })
+            sizes: spec.as_ref().map_err(String::clone).and_then(RecommendationSpec::sizes),
+            conditions: Vec::new(),
+            classes: Vec::new(),
+        };
+        let classes = spec.iter().filter(|spec| spec.sizes().is_ok()).flat_map(|spec| {
+            spec.node_classes.iter().map(|class| {
+                let spec = spec.for_class(class);
+                (
+                    class.value.clone(),
+                    Self { sizes: spec.sizes(), startup: spec.startup(), heaps: spec.heaps(), ..whole.clone() },
+                )
+            })
+        });
+        Ok(Self { classes: classes.collect(), conditions: status.unwrap_or_default().conditions, ..whole })
+    }
+
+    pub fn observed(&self) -> Option<Observed> {
+        Some(Observed { from: Time(self.observed_from?), until: Time(self.made?), runs: self.runs })
+    }
+
+    /// Returns the Recommendation as this workload has it. A node class that it leaves out has the whole DaemonSet's.
+    pub fn for_workload(&self, workload: &WorkloadRef) -> &Self {
+        let own = workload.class().and_then(|class| self.classes.iter().find(|(value, _)| value == class));
+        own.map_or(self, |(_, own)| own)
     }
 }
 
@@ -315,6 +346,8 @@ impl StoredSizing {
         status.target.as_deref_mut().into_iter().chain(approved).for_each(Target::migrate);
         Ok(Self {
             workload: (&spec.target_ref).into(),
+            uid: (&metadata.uid).into(),
+            layer: (spec.target_ref.kind() == WorkloadKind::Group).then(|| Layer::from_object(&metadata).into()),
             apply_request: spec.apply_request,
             owner_uid: metadata.controller().map(|owner| owner.uid).unwrap_or_default(),
             resource_version: (&metadata.resource_version).into(),

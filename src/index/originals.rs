@@ -87,7 +87,8 @@ pub fn of_running(pod: &Pod, record: &Originals, target: &Target) -> Pod {
 
 /// What the Pod arrived with, whatever has been done to it since.
 pub fn as_created(pod: &RunningPod, workload: &Workload) -> Pod {
-    steady(pod).with_sizes(&so_far(pod, workload).unwrap_or_else(|_| saved_on(pod)).containers)
+    let record = so_far(pod, workload).unwrap_or_else(|_| saved_on(pod));
+    with_original_pod_level(steady(pod).with_sizes(&record.containers), &record)
 }
 
 /// The Pod with snug's own changes undone. A resize by hand stays.
@@ -224,6 +225,13 @@ fn rewind(pod: &Pod, record: &Originals, is_managed: impl Fn(&str, Field) -> boo
             let ours = current[field] == applied[field] || is_managed(&container.name, field);
             if ours { original[field] } else { current[field] }
         });
+    }
+    with_original_pod_level(pod, record)
+}
+
+fn with_original_pod_level(mut pod: Pod, record: &Originals) -> Pod {
+    if let Some(lowered) = record.pod_level.filter(|lowered| lowered.applied == pod.pod_level.requests) {
+        pod.pod_level.requests = lowered.original;
     }
     pod
 }

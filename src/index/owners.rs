@@ -94,6 +94,31 @@ impl Owners {
             .map(|(name, _)| name)
     }
 
+    /// Lists the workloads of one kind whose names start with `prefix`.
+    pub(super) fn starting_with(
+        &self,
+        kind: WorkloadKind,
+        prefix: String,
+    ) -> impl Iterator<Item = &WorkloadEntry> + use<'_> {
+        let first = WorkloadRef { kind, name: prefix };
+        let from_first = self.workloads.range(first.clone()..);
+        let all = from_first.take_while(move |(name, _)| name.kind == first.kind && name.name.starts_with(&first.name));
+        all.map(|(_, entry)| entry.as_ref())
+    }
+
+    pub(super) fn groups(&self) -> impl Iterator<Item = &WorkloadEntry> {
+        self.starting_with(WorkloadKind::Group, String::new())
+    }
+
+    /// Lists the node classes of a DaemonSet. Any other workload has none.
+    pub(super) fn classes_of(&self, workload: &WorkloadRef) -> impl Iterator<Item = &WorkloadEntry> + use<'_> {
+        let is_daemon_set = workload.kind == WorkloadKind::DaemonSet;
+        is_daemon_set
+            .then(|| self.starting_with(WorkloadKind::DaemonSet, workload.with_class("").name))
+            .into_iter()
+            .flatten()
+    }
+
     /// The Rollouts that use a workload's template.
     pub(super) fn rollouts_using<'a>(
         &'a self,
@@ -113,7 +138,8 @@ impl Owners {
                 workload.template_from.iter().chain(workload.owner.iter().map(|owner| &owner.reference))
             });
             let service = self.intermediate_owners.get(name).map(|intermediate| &intermediate.parent.reference);
-            above.chain(service).chain(self.rollouts_using(name)).chain(self.children_of(name))
+            let classes = self.classes_of(name).map(|class| &class.workload.identity.reference);
+            above.chain(service).chain(self.rollouts_using(name)).chain(self.children_of(name)).chain(classes)
         });
         relatives.chain(&workloads).cloned().collect()
     }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::runtime;
 use super::workload::IndexedWorkload;
 use crate::model::resources::Resource;
+use crate::model::workload::WorkloadKind;
 use crate::settings::policy::{Policy, is_unattended};
 use crate::settings::recommendation_policy::ADAPTIVE;
 use crate::settings::schedule::Schedule;
@@ -40,7 +41,10 @@ impl<'a> IndexedWorkload<'a> {
     /// Lists the layers from weakest to strongest, with a policy's in their place.
     pub fn layers(&self, policy: &[(Source<'a>, &'a Layer)]) -> Layers<'a> {
         let config = &self.cluster.config;
+        static OF_GROUPS: LazyLock<Layer> =
+            LazyLock::new(|| Layer::read([("snug.dev/reliability.oom.memory-bump-up.enabled", "true")]));
         let mut levels = Vec::with_capacity(6);
+        levels.extend((*self.kind() == WorkloadKind::Group).then(|| (Source::BuiltIn, &*OF_GROUPS)));
         levels.push((Source::ClusterDefaults, &config.defaults));
         levels.extend(config.layer_for_new(self.object.created).map(|layer| (Source::ClusterDefaults, layer)));
         levels.extend(policy);
@@ -55,7 +59,7 @@ impl<'a> IndexedWorkload<'a> {
     pub fn policy(&self) -> Option<&'a Policy> {
         let had = self.status().and_then(|status| status.policy.as_ref()).map(|policy| &policy.name);
         self.cluster.policies.iter().find(|policy| {
-            [*self].into_iter().chain(self.parent_cr()).any(|workload| workload.is_selected_by(policy))
+            [self.whole()].into_iter().chain(self.parent_cr()).any(|workload| workload.is_selected_by(policy))
                 || (!policy.problems.is_empty() && had == Some(&policy.name))
         })
     }
@@ -68,8 +72,11 @@ impl<'a> IndexedWorkload<'a> {
         *self.layer != Layer::EMPTY
     }
 
-    /// An object of a custom kind is a workload only once something names it.
+    /// An object of a custom kind is a workload only once something names it, and so is a Job that has a group.
     pub fn is_named(&self) -> bool {
+        if self.namespace.is_grouped_job(self.object) {
+            return false;
+        }
         !self.kind().is_custom()
             || self.status().is_some()
             || !self.recommendations().is_empty()

@@ -34,8 +34,18 @@ impl CachedObject {
                     SizingStatus { target: target @ Some(_), policy, answer, boost, pod_requests, .. } => {
                         SizingStatus { target, policy, answer, boost, pod_requests, recommender, ..Default::default() }
                     }
-                    SizingStatus { policy, answer, boost, pod_requests, baseline, guard, scaler_moves, .. } => {
-                        let kept = SizingStatus { baseline, guard, scaler_moves, ..Default::default() };
+                    SizingStatus {
+                        policy,
+                        answer,
+                        boost,
+                        pod_requests,
+                        baseline,
+                        injected,
+                        guard,
+                        scaler_moves,
+                        ..
+                    } => {
+                        let kept = SizingStatus { baseline, injected, guard, scaler_moves, ..Default::default() };
                         SizingStatus { policy, answer, boost, pod_requests, recommender, ..kept }
                     }
                 };

@@ -14,7 +14,7 @@ use super::object::{Recommendation, StoredSizing, WorkloadEntry};
 use super::originals;
 use crate::api::delivery::Delivery;
 use crate::api::guard::Guard;
-use crate::api::sizing::{PodTally, SizingStatus, sizing_name, unreadable_sizing};
+use crate::api::sizing::{PodTally, SizingStatus, owner_of_records, sizing_name, unreadable_sizing};
 use crate::api::target::{Budget, Target};
 use crate::formats::promql::Profile;
 use crate::model::constraints::Constraints;
@@ -56,13 +56,15 @@ impl<'a> IndexedWorkload<'a> {
     pub fn new(cluster: &'a ClusterScoped, namespace: &'a NamespaceIndex, entry: &'a WorkloadEntry) -> Self {
         let WorkloadEntry { workload, layer } = entry;
         // A manifest has no UID, and matches by name.
-        let OwnerRef { reference, uid } = &workload.identity;
-        let sizing = namespace.sizing(reference).filter(|sizing| sizing.owner_uid == *uid || uid.is_empty());
+        let (reference, uid) = (&workload.identity.reference, workload.identity.whole_uid());
+        let is_its_own =
+            |sizing: &&StoredSizing| sizing.owner_uid == uid || uid.is_empty() || reference.kind == WorkloadKind::Group;
+        let sizing = namespace.sizing(reference).filter(is_its_own);
         Self {
             object: workload,
             cluster,
             namespace,
-            layer,
+            layer: sizing.and_then(|sizing| sizing.layer.as_deref()).unwrap_or(layer),
             status: sizing.map(|sizing| &sizing.status),
             sees_pods: true,
         }
@@ -75,6 +77,56 @@ impl<'a> IndexedWorkload<'a> {
 
     pub fn sees_pods(&self) -> bool {
         self.sees_pods
+    }
+
+    /// The DaemonSet of a node class, and any other workload itself.
+    pub fn whole(&self) -> Self {
+        let daemon_set = self.reference().class().and_then(|_| self.namespace.owners.named(&self.reference().whole()));
+        daemon_set.map_or(*self, |entry| self.neighbour(entry))
+    }
+
+    /// Lists a DaemonSet's node classes.
+    pub fn classes(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let whole = *self;
+        self.namespace.owners.classes_of(self.reference()).map(move |entry| whole.neighbour(entry))
+    }
+
+    /// Whether the workload is a node class, or a DaemonSet that has some.
+    pub fn is_split_by_class(&self) -> bool {
+        self.whole().classes().next().is_some()
+    }
+
+    /// Whether Pods are left out of any group or node class like this one, because there are too many.
+    pub fn has_too_many_values(&self) -> bool {
+        self.namespace.is_full(self.reference())
+    }
+
+    /// Whether a user's Recommendation names this group or node class, which then never expires.
+    pub fn is_kept_by_a_user(&self) -> bool {
+        self.namespace.named_by_users().any(|named| named == *self.reference())
+    }
+
+    /// Whether this group is the first by name in its namespace, which speaks for them all.
+    pub fn is_first_group(&self) -> bool {
+        *self.kind() == WorkloadKind::Group
+            && self
+                .namespace
+                .owners
+                .groups()
+                .next()
+                .is_some_and(|first| first.workload.identity == self.object.identity)
+    }
+
+    /// What owns the workload's UsageHistory and computed Recommendation, once that exists.
+    pub fn owner_of_records(&self) -> Option<OwnerRef> {
+        if !self.reference().is_derived() {
+            return Some(self.object.identity.clone());
+        }
+        Some(OwnerRef { reference: owner_of_records(self.reference()), uid: self.sizing()?.uid.clone() })
+    }
+
+    fn neighbour(&self, entry: &'a WorkloadEntry) -> Self {
+        Self { sees_pods: self.sees_pods, ..Self::new(self.cluster, self.namespace, entry) }
     }
 
     /// The switch, while snug is off.
@@ -94,13 +146,14 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Lists the workload's Recommendations. If none is a user's, a user's for its parent CR count too.
     pub fn recommendations(&self) -> Vec<&'a Recommendation> {
-        let mut all = self.namespace.recommendations_for(&self.object.identity.reference);
+        let mut all = self.namespace.recommendations_for(self.whole().reference());
         if let Some(owner) = &self.object.owner
             && all.iter().all(|recommendation| recommendation.is_own)
         {
             let of_owner = self.namespace.recommendations_for(&owner.reference);
             all.extend(of_owner.into_iter().filter(|recommendation| !recommendation.is_own));
         }
+        all.iter_mut().for_each(|one| *one = one.for_workload(self.reference()));
         all
     }
 
@@ -109,8 +162,13 @@ impl<'a> IndexedWorkload<'a> {
         self.status
     }
 
+    /// A new node class goes on from where its DaemonSet is, so that no Pod goes back to the template for it.
+    fn status_so_far(&self) -> Option<&'a SizingStatus> {
+        self.status.filter(|status| status.target.is_some() || !status.baseline.is_empty()).or(self.whole().status)
+    }
+
     pub fn last_target(&self) -> Option<&'a Target> {
-        self.status()?.target.as_deref()
+        self.status_so_far()?.target.as_deref()
     }
 
     /// The last approved target, which includes any decrease that the guard withholds.
@@ -119,7 +177,7 @@ impl<'a> IndexedWorkload<'a> {
     }
 
     pub fn guard(&self) -> Option<&'a Guard> {
-        self.status()?.guard.as_deref()
+        self.status_so_far()?.guard.as_deref()
     }
 
     pub fn tally(&self) -> Option<&'a PodTally> {
@@ -148,7 +206,7 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Finds any Recommendation in the workload's namespace.
     pub fn recommendation_named(&self, name: &str) -> Option<&'a Recommendation> {
-        self.namespace.recommendation(name)
+        Some(self.namespace.recommendation(name)?.for_workload(self.reference()))
     }
 
     pub fn recommendation_policy(&self, name: &str) -> Result<RecommendationPolicy, Reason> {
@@ -205,12 +263,12 @@ impl<'a> IndexedWorkload<'a> {
     }
 
     pub fn active_vpa(&self) -> Option<&'a Vpa> {
-        let names = [&self.object.identity].into_iter().chain(&self.object.owner);
+        let names = [&self.whole().object.identity].into_iter().chain(&self.object.owner);
         names.flat_map(|named| self.namespace.vpas.in_group(&named.reference)).find(|vpa| vpa.is_active)
     }
 
     pub fn passive_vpa(&self) -> Option<&'a Vpa> {
-        self.namespace.vpas.in_group(&self.object.identity.reference).find(|vpa| !vpa.is_active)
+        self.namespace.vpas.in_group(self.whole().reference()).find(|vpa| !vpa.is_active)
     }
 
     /// Names a volume of the workload that a Pod on another node could not mount too.
@@ -261,6 +319,7 @@ impl<'a> IndexedWorkload<'a> {
                 .owners_under(&identity.uid)
                 .map(|intermediate| intermediate.replicas)
                 .fold(0, u32::saturating_add),
+            _ if identity.reference.is_derived() => self.pods().len() as u32,
             WorkloadKind::Custom(_) => self.pods().len() as u32,
             _ => *replicas,
         }
@@ -271,9 +330,14 @@ impl<'a> IndexedWorkload<'a> {
         self.replicas().max(self.object.replicas.saturating_add(self.object.surge))
     }
 
-    /// The template as it is written. Where a controller's object has none, its newest Pod's originals stand in.
+    /// The template as it is written. Where a controller's object has none, its newest Pod's originals stand in. A
+    /// group has its last run's, or the sizes that its Sizing has kept of that.
     pub fn template(&self) -> Cow<'a, Pod> {
         let written = &self.template_source().template;
+        if *self.kind() == WorkloadKind::Group && (written.containers.is_empty() || !self.sees_pods) {
+            let kept = self.status().map(|status| Pod::default().with_containers(&status.baseline));
+            return Cow::Owned(kept.unwrap_or_default());
+        }
         let newest = written.containers.is_empty().then(|| self.pods().into_iter().max_by_key(|own| own.pod.created));
         newest.flatten().map_or(Cow::Borrowed(written), |own| Cow::Owned(originals::as_created(own.pod, self.object)))
     }
@@ -289,6 +353,9 @@ impl<'a> IndexedWorkload<'a> {
     /// The baseline, with any sidecars that are injected into the workload's Pods.
     pub fn representative_pod(&self) -> Pod {
         let mut pod = self.baseline();
+        if *self.kind() == WorkloadKind::Group {
+            return pod;
+        }
         if let Some(example) = self.current_originals().next() {
             let mut injected = example.containers;
             injected.retain(|container| pod.container(&container.name).is_none());
@@ -299,13 +366,28 @@ impl<'a> IndexedWorkload<'a> {
             // A RuntimeClass or the namespace can add to a Pod's node selector and tolerations.
             let Placement { node_selector, tolerations, .. } = Placement::clone(&example.placement);
             pod.placement = Placement { node_selector, tolerations, ..Placement::clone(&pod.placement) }.into();
+        } else if let Some(status) = self.status() {
+            pod = pod.with_containers(&status.injected);
         }
         pod
     }
 
+    /// The Pod whose containers are measured and recommended for.
+    pub fn measured_pod(&self, settings: &Settings) -> Pod {
+        if settings.sizes_injected { self.representative_pod() } else { self.baseline() }
+    }
+
+    /// Whether a webhook adds this container to the workload's Pods.
+    pub fn is_injected(&self, container: &str) -> bool {
+        *self.kind() != WorkloadKind::Group && self.template().container(container).is_none()
+    }
+
     /// What each Pod of the current revision arrived with.
     pub fn current_originals(&self) -> impl Iterator<Item = Pod> {
-        self.pods().into_iter().filter(|own| !own.outgoing).map(|own| originals::as_created(own.pod, self.object))
+        self.measured_pods()
+            .into_iter()
+            .filter(|own| !own.outgoing)
+            .map(|own| originals::as_created(own.pod, self.object))
     }
 
     pub fn defaulted(&self, template: &Pod) -> Pod {
@@ -315,7 +397,9 @@ impl<'a> IndexedWorkload<'a> {
 
     pub fn constraints(&self) -> Result<Constraints<'a>, Reason> {
         let mut unreadable = self.namespace.unreadable.iter().filter(|(_, object)| object.kind != Kind::Sizing);
-        let may_be_its_own = |named: &Option<WorkloadRef>| named.as_ref().is_none_or(|named| named == self.reference());
+        let may_be_its_own = |named: &Option<WorkloadRef>| {
+            named.as_ref().is_none_or(|named| named == self.whole().reference() || named == self.reference())
+        };
         if let Some(((kind, name), object)) = unreadable.find(|(_, object)| may_be_its_own(&object.workload)) {
             return Err(cannot_be_read(kind, name, &object.problem));
         }
@@ -345,6 +429,11 @@ impl<'a> IndexedWorkload<'a> {
     /// Lists the workload's Pods, terminating ones included, in a stable order.
     pub fn pods(&self) -> Vec<OwnPod<'a>> {
         self.own(&self.namespace.pods)
+    }
+
+    /// Lists the Pods whose usage is the workload's. A DaemonSet's includes that of its node classes.
+    pub fn measured_pods(&self) -> Vec<OwnPod<'a>> {
+        [*self].into_iter().chain(self.classes()).flat_map(|part| part.pods()).collect()
     }
 
     /// Lists every Pod that may show a failure, as it last was, even if it has ended or is gone.
@@ -389,7 +478,7 @@ impl<'a> IndexedWorkload<'a> {
     pub fn neighbours(&self) -> impl Iterator<Item = Self> {
         let others =
             self.namespace.owners.workloads.values().filter(|other| other.workload.identity != self.object.identity);
-        others.map(|entry| Self { sees_pods: self.sees_pods, ..Self::new(self.cluster, self.namespace, entry) })
+        others.filter(|other| !self.namespace.is_grouped_job(&other.workload)).map(|entry| self.neighbour(entry))
     }
 
     /// The Pods in its namespace that belong to no workload.

@@ -35,6 +35,11 @@ impl Subject {
         let kind = WorkloadKind::KNOWN.into_iter().find(|kind| kind.lowercase() == self.kind)?;
         Some(WorkloadRef { kind, name: self.name.clone() })
     }
+
+    /// The kind that its usage is sized as. One that snug does not know is taken for a Deployment.
+    pub fn workload_kind(&self) -> WorkloadKind {
+        self.workload().map_or(WorkloadKind::Deployment, |workload| workload.kind)
+    }
 }
 
 impl fmt::Display for Subject {

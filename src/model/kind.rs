@@ -19,6 +19,8 @@ pub enum WorkloadKind {
     Rollout,
     /// A Knative Service.
     Service,
+    /// The Pods that share a value of a `group-by` label. No object stands for it.
+    Group,
     /// Any other controller's kind. Metrics label every one of them `Other`.
     #[strum(serialize = "Other")]
     Custom(Arc<CustomKind>),
@@ -32,9 +34,9 @@ pub struct CustomKind {
 }
 
 impl WorkloadKind {
-    pub const KNOWN: [Self; 8] = {
+    pub const KNOWN: [Self; 9] = {
         use WorkloadKind::*;
-        [Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob, Rollout, Service]
+        [Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob, Rollout, Service, Group]
     };
 
     /// Finds the kind by name and group. Other projects reuse Kubernetes' names in their own groups, which always have
@@ -79,6 +81,7 @@ impl WorkloadKind {
             Self::Job | Self::CronJob => "batch/v1",
             Self::Rollout => "argoproj.io/v1alpha1",
             Self::Service => "serving.knative.dev/v1",
+            Self::Group => "snug.dev/v1",
             Self::Custom(custom) => &custom.api_version,
             _ => "apps/v1",
         }
@@ -106,7 +109,7 @@ impl WorkloadKind {
 
     /// Whether stopping one of its Pods loses work.
     pub fn is_batch(&self) -> bool {
-        matches!(self, Self::Job | Self::CronJob)
+        matches!(self, Self::Job | Self::CronJob | Self::Group)
     }
 }
 

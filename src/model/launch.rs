@@ -1,7 +1,9 @@
 //! What a container's command, environment and image say of the program in it.
 
+use super::ceiling::CeilingSource;
 use super::heap::{Heap, HeapFlags};
 use super::quantity::Quantity;
+use super::tunable::Tunable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -25,6 +27,7 @@ pub struct Launch {
     pub barrier: Option<Barrier>,
     /// The highest memory limit that a running JVM may have started under, if its limit is lower now.
     pub former_limit: Option<Quantity>,
+    pub tunables: Vec<Tunable>,
 }
 
 /// Why snug cannot set a heap.
@@ -54,6 +57,11 @@ impl Launch {
     /// limit.
     pub fn is_proportional(&self) -> bool {
         self.given.is_none() && self.flags.as_ref().is_some_and(|flags| flags.is_proportional())
+    }
+
+    /// Whether snug can rewrite the value behind this ceiling.
+    pub fn is_tunable(&self, source: CeilingSource) -> bool {
+        self.tunables.iter().any(|tunable| tunable.kind.source() == Some(source))
     }
 
     /// Returns the largest heap that the running JVM may have.

@@ -7,6 +7,7 @@ pub mod constraints;
 pub mod container_status;
 pub mod event;
 pub mod figures;
+pub mod group;
 pub mod guard_signals;
 pub mod heap;
 pub mod history;
@@ -33,6 +34,7 @@ pub mod small_map;
 pub mod start;
 pub mod throttling;
 pub mod time;
+pub mod tunable;
 pub mod updates;
 pub mod usage;
 pub mod workload;
@@ -46,4 +48,9 @@ pub fn is_dns_label(text: &str) -> bool {
 pub fn is_object_name(text: &str) -> bool {
     text.starts_with(char::is_alphanumeric)
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+}
+
+/// Whether Kubernetes would take the text as a label's value, or as the name in its key. It is not empty.
+pub fn is_label_value(text: &str) -> bool {
+    text.len() <= 63 && text.ends_with(char::is_alphanumeric) && is_object_name(&text.replace('_', "-"))
 }

@@ -92,6 +92,12 @@ impl Placement {
         self.topology_keys.iter().all(|key| home.labels.get(key) == node.labels.get(key))
     }
 
+    /// Returns the node that a DaemonSet has made the Pod for.
+    pub fn pinned_node(&self) -> Option<&String> {
+        let by_affinity = || self.affinity.first()?.match_fields.0.first()?.values.first();
+        self.node_name.as_ref().or_else(by_affinity)
+    }
+
     /// Whether the Pod names its node, as a DaemonSet's do, so that a new node cannot help it.
     pub fn is_pinned(&self) -> bool {
         self.node_name.is_some() || self.affinity.iter().any(|term| !term.match_fields.0.is_empty())

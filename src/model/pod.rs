@@ -16,7 +16,7 @@ pub const CORE: Quantity = Quantity::units(1);
 pub struct Pod {
     /// The init containers and then the regular ones, each in spec order.
     pub containers: Vec<Container>,
-    /// `spec.resources`, which snug respects and never edits.
+    /// `spec.resources`. Only its requests are ever changed, at admission and under `pod-level-requests`.
     pub pod_level: Resources,
     pub overhead: Amounts,
     pub placement: Arc<Placement>,
@@ -27,6 +27,8 @@ pub struct Pod {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Container {
     pub name: String,
+    /// The name in the spec, where the container goes by another in its group.
+    pub generated_name: Option<String>,
     pub role: Role,
     pub resources: Resources,
     /// Resources whose `resizePolicy` is `RestartContainer`.
@@ -39,6 +41,25 @@ pub struct Container {
 }
 
 impl Container {
+    pub fn new(name: &str, role: Role, resources: Resources) -> Self {
+        Self {
+            name: name.into(),
+            generated_name: None,
+            role,
+            resources,
+            restarts_on: Vec::new(),
+            other: Vec::new(),
+            launch: Launch::default(),
+            ceilings: Vec::new(),
+            probes: Probes::default(),
+        }
+    }
+
+    /// The name by which Kubernetes knows the container.
+    pub fn name_in_spec(&self) -> &String {
+        self.generated_name.as_ref().unwrap_or(&self.name)
+    }
+
     /// Returns the heap that the container's JVM would start with, as far as its spec shows.
     pub fn heap(&self) -> Option<Heap> {
         self.launch.heap(self.resources.limits.memory)
@@ -62,8 +83,32 @@ pub enum Role {
     Regular,
     /// An init container with `restartPolicy: Always`.
     Sidecar,
-    /// An init container that runs to completion. It counts in sums, and is never sized.
+    /// An init container that runs to completion. It counts in sums, and is sized only at admission.
     Init,
+}
+
+/// What makes a Pod request more than its running containers do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pin<'a> {
+    PodLevel,
+    InitContainer(&'a str),
+}
+
+impl Pin<'_> {
+    pub fn describe(self) -> String {
+        match self {
+            Self::PodLevel => "its pod-level requests".into(),
+            Self::InitContainer(name) => format!("init container {name}"),
+        }
+    }
+
+    /// What would let the request fall.
+    pub fn remedy(self) -> String {
+        match self {
+            Self::PodLevel => "set snug.dev/pod-level-requests=true".into(),
+            Self::InitContainer(name) => format!("give {name} less in a Recommendation"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -85,6 +130,21 @@ impl Pod {
 
     pub fn sizes(&self) -> Sizes {
         self.long_running().map(|container| (container.name.clone(), container.resources)).collect()
+    }
+
+    /// The same, with the init containers that run to completion.
+    pub fn all_sizes(&self) -> Sizes {
+        self.containers.iter().map(|container| (container.name.clone(), container.resources)).collect()
+    }
+
+    /// Adds each container that the Pod lacks as a regular one, of which only the size is known.
+    pub fn with_containers(mut self, sizes: &Sizes) -> Self {
+        for (name, &resources) in sizes {
+            if self.container(name).is_none() {
+                self.containers.push(Container::new(name, Role::Regular, resources));
+            }
+        }
+        self
     }
 
     /// Returns the heaps that snug has set.
@@ -137,6 +197,23 @@ impl Pod {
             (None, overhead) if field.0 == Side::Request => overhead,
             (amount, _) => amount,
         })
+    }
+
+    /// Sums the requests of the containers that run for the Pod's whole life.
+    pub fn running_request(&self, resource: Resource) -> Quantity {
+        self.long_running().map(|container| container.resources.or_zero(resource.request())).sum()
+    }
+
+    /// Finds what keeps the Pod's request above that sum, overhead aside.
+    pub fn pin(&self, resource: Resource) -> Option<Pin<'_>> {
+        let request = resource.request();
+        let of_containers = self.container_sum(request).unwrap_or_default();
+        if self.pod_level.or_zero(request) > of_containers {
+            return Some(Pin::PodLevel);
+        }
+        let inits = self.containers.iter().filter(|container| container.role == Role::Init);
+        let largest = inits.max_by_key(|container| container.resources[request])?;
+        (of_containers > self.running_request(resource)).then_some(Pin::InitContainer(&largest.name))
     }
 
     /// Lists the containers that a static CPU manager would pin cores to.

@@ -85,7 +85,12 @@ pub enum Code {
     JVMHeapNotSet,
     JVMHeapFloor,
     RuntimeCeiling,
+    CeilingScaled,
     WholeCores,
+    // Groups and node classes
+    NodeClass,
+    TooManyValues,
+
     // The way back
     Restoring,
     Restored,
@@ -104,6 +109,7 @@ pub enum Code {
     ZeroLimit,
     ContainerNotFound,
     InitContainer,
+    RequestPinned,
     Unreadable,
     // Admission
     NotSynced,

@@ -6,16 +6,22 @@ use super::container_status::{ContainerStatus, Kill};
 use super::pod::{Container, Pod};
 use super::quantity::Quantity;
 use super::resources::{ByResource, Resource};
+use super::selector::Labels;
 use super::small_map::SmallMap;
 use super::updates::Ownership;
-use super::workload::OwnerRef;
+use super::workload::{OwnerRef, WorkloadKind};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunningPod {
     pub name: String,
     pub uid: String,
     pub resource_version: String,
+    /// The Pod's controller, or the group or node class that the index has put the Pod in.
     pub controller: Option<OwnerRef>,
+    /// Set while the Pod is in a group or a node class, to the controller that it really has.
+    pub real_controller: Option<Box<Option<OwnerRef>>>,
+    /// The Pod's labels, which are kept only if it may join a group.
+    pub labels: Labels,
     /// The Pod's revision label, which StatefulSets and DaemonSets set. A Deployment's revision is on the ReplicaSet.
     pub revision: Option<String>,
     pub terminating: bool,
@@ -107,6 +113,41 @@ pub enum Progress {
 }
 
 impl RunningPod {
+    /// Puts the Pod in a group or a node class.
+    pub fn join(&mut self, workload: OwnerRef) {
+        let is_group = workload.reference.kind == WorkloadKind::Group;
+        let real = self.controller.replace(workload);
+        if is_group {
+            self.spec.take_lasting_names(&[&self.name, real.as_ref().map_or("", |owner| &owner.reference.name)]);
+            self.rename_in_status(|container| (container.name_in_spec(), &container.name));
+        }
+        self.real_controller = Some(real.into());
+    }
+
+    /// Undoes [`Self::join`].
+    pub fn leave(&mut self) {
+        let Some(real) = self.real_controller.take() else { return };
+        self.controller = *real;
+        self.rename_in_status(|container| (&container.name, container.name_in_spec()));
+        for container in &mut self.spec.containers {
+            container.name = container.generated_name.take().unwrap_or_else(|| container.name.clone());
+        }
+    }
+
+    fn rename_in_status(&mut self, from_and_to: fn(&Container) -> (&String, &String)) {
+        let resized = self.outside_resizes.iter_mut().map(|resize| &mut resize.owner.container);
+        for name in self.statuses.iter_mut().map(|status| &mut status.name).chain(resized) {
+            if let Some((_, to)) = self.spec.containers.iter().map(from_and_to).find(|(from, _)| *from == name) {
+                name.clone_from(to);
+            }
+        }
+    }
+
+    /// The node that the Pod has, or that a DaemonSet has made it for.
+    pub fn home(&self) -> Option<&String> {
+        self.node.as_ref().or(self.spec.placement.pinned_node())
+    }
+
     /// Whether the status shows the resources that the spec asks for.
     pub fn is_confirmed(&self) -> bool {
         self.progress == Progress::Settled

@@ -1,8 +1,8 @@
 //! The adaptive strategy's estimate. `docs/adaptive.md` gives the same arithmetic in words.
 
 use super::estimate::Estimate;
-use super::load;
 use super::past::{DAY, Past, WEEK, ranked};
+use super::{load, runs};
 use crate::model::history::scale::ValueCode;
 use crate::model::history::{ContainerHistory, Track};
 use crate::model::resources::{ByResource, Resource};
@@ -40,6 +40,9 @@ impl Risk {
 
 /// Follows the load where CPU can be raised at once, and otherwise sizes for the whole horizon.
 pub fn estimate(adaptive: Adaptive, resource: Resource, history: &ContainerHistory) -> Option<Estimate> {
+    if adaptive.is_for_runs {
+        return runs::estimate(adaptive.goal, resource, history);
+    }
     let by_days = || {
         let codes = history.tracks.get(&Track::steady(resource))?.codes.all();
         by_days(adaptive, &Past { codes: &codes, resource })

@@ -8,12 +8,13 @@ use super::assignment::default_policy;
 use super::kruize::Record;
 use super::limits::LimitRatios;
 use super::results::Results;
+use super::sampling::for_kind;
 use crate::model::history::{self, History, RETENTION, Recorder, Sample, Track};
 use crate::model::intervals::{Interval, Measured, Metric, Subject};
 use crate::model::limit_policy::LimitRules;
-use crate::model::resources::{Resource, Sizes};
+use crate::model::pod::{Container, Pod};
+use crate::model::resources::{Amounts, ByResource, Resource, Resources, Sizes};
 use crate::model::time::earlier_by;
-use crate::model::workload::WorkloadKind;
 use crate::settings::Settings;
 use crate::settings::recommendation_policy::RecommendationMethod;
 
@@ -25,6 +26,8 @@ pub struct OfflineAnalysis {
     pub records: BTreeMap<String, Record>,
     pub images: BTreeMap<String, String>,
     pub pods: u32,
+    /// The whole Pod, where more than its containers' sizes is known.
+    pod: Option<Pod>,
     /// Notes on the parts of the input that were left out.
     caveats: Vec<String>,
 }
@@ -32,9 +35,12 @@ pub struct OfflineAnalysis {
 impl OfflineAnalysis {
     pub fn from_intervals(subject: Subject, mut containers: BTreeMap<String, Measured>) -> Self {
         let mut recorder = Recorder::default();
+        let kind = subject.workload_kind();
         for (name, measured) in &mut containers {
             measured.tidy();
-            recorder.record(measured.intervals.iter().flat_map(|interval| samples(name, interval)));
+            recorder.record(
+                measured.intervals.iter().flat_map(|interval| samples(name, interval)).map(|one| for_kind(&kind, one)),
+            );
         }
         let each = || containers.iter().map(|(name, measured)| (name.clone(), measured));
         let records: BTreeMap<_, _> =
@@ -54,6 +60,7 @@ impl OfflineAnalysis {
             caveats: each().filter_map(|(name, measured)| Some(format!("{name}: {}", long_gap(measured)?))).collect(),
             subject,
             records,
+            pod: None,
         }
     }
 
@@ -70,20 +77,25 @@ impl OfflineAnalysis {
             records,
             images: BTreeMap::new(),
             pods,
+            pod: None,
             caveats: Vec::new(),
         }
     }
 
+    pub fn with_pod(self, pod: Pod) -> Self {
+        Self { pod: Some(pod), ..self }
+    }
+
     /// Names the preset that an installed snug would use by default.
     pub fn default_policy(&self) -> &'static str {
-        let kind = self.subject.workload().map_or(WorkloadKind::Deployment, |workload| workload.kind);
+        let kind = self.subject.workload_kind();
         let span = history::span(&self.history, &kind, self.current.keys());
-        default_policy(span.is_none_or(|span| span.length() < Settings::default().learning_period))
+        default_policy(&kind, span.is_none_or(|span| span.length() < Settings::default().learning_period))
     }
 
     /// Computes the results, or returns `None` for a method that follows another recommender.
     pub fn results(&self, method: &RecommendationMethod) -> Option<Results> {
-        let mut results = match method {
+        let mut results = match &method.clone().for_kind(&self.subject.workload_kind()) {
             RecommendationMethod::Rules(rules) => Results::by_rules(rules, Track::steady, &self.history, &self.current),
             RecommendationMethod::Kruize(tuning) => {
                 Results::by_kruize(tuning, self.records.iter()).without_page_cache(&self.history, &self.current)
@@ -106,7 +118,42 @@ impl OfflineAnalysis {
             );
         }
         results.caveats.extend(self.caveats.clone());
+        let sized = self.sized(&results);
+        results.caveats.extend(Resource::ALL.into_iter().filter_map(|resource| {
+            let pin = sized.pin(resource)?;
+            let request = resource.request().show(sized.total().requests[resource]);
+            Some(format!(
+                "the Pod's {resource} request stays at {request}, because of {}; {}",
+                pin.describe(),
+                pin.remedy()
+            ))
+        }));
         Some(results)
+    }
+
+    /// What the scheduler would count less for one Pod, in cores or bytes. It is `None` with no request to compare.
+    pub fn saved(&self, results: &Results) -> ByResource<Option<f64>> {
+        let [before, after] =
+            [self.sized(&Results::default()), self.sized(results)].map(|pod| pod.footprint().requests);
+        ByResource::from_fn(|resource| {
+            let is_compared = |(name, current): (&String, &Resources)| {
+                current.requests[resource]
+                    .and(results.sizes.get(name).and_then(|sized| sized.requests[resource]))
+                    .is_some()
+            };
+            self.current.iter().any(is_compared).then_some(before[resource]?.as_f64() - after[resource]?.as_f64())
+        })
+    }
+
+    /// Returns the Pod with each request that it has replaced by the recommended one.
+    fn sized(&self, results: &Results) -> Pod {
+        let mut pod = self.pod.clone().unwrap_or_default().with_containers(&self.current);
+        for Container { name, resources, .. } in &mut pod.containers {
+            let recommended = results.sizes.get(name).map(|sized| sized.requests).unwrap_or_default();
+            resources.requests =
+                Amounts::from_fn(|r| resources.requests[r].map(|request| recommended[r].unwrap_or(request)));
+        }
+        pod
     }
 }
 

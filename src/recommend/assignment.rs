@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::index::{Index, IndexedWorkload};
 use crate::model::reason::{Code, Reason};
+use crate::model::workload::WorkloadKind;
 use crate::settings::Settings;
 use crate::settings::recommendation_policy::{ADAPTIVE, BALANCED, RecommendationMethod, RecommendationPolicy};
 
@@ -25,20 +26,22 @@ impl Assignment {
         horizon: SignedDuration,
         raises_at_once: bool,
     ) -> Self {
-        let name = settings.recommendation_policy.as_deref().unwrap_or(default_policy(is_preliminary));
+        let name = settings.recommendation_policy.as_deref().unwrap_or(default_policy(workload.kind(), is_preliminary));
         let startup = if settings.boost.enabled { settings.boost.policy.as_ref() } else { None };
         Self {
             name: name.into(),
             steady: workload
                 .recommendation_policy(name)
-                .map(|policy| policy.with_goals(settings.goals, horizon, raises_at_once)),
+                .map(|policy| policy.with_goals(settings.goals, horizon, raises_at_once))
+                .map(|policy| RecommendationPolicy { method: policy.method.for_kind(workload.kind()), ..policy }),
             startup: startup.map(|name| workload.recommendation_policy(name).and_then(require_percentile)),
         }
     }
 }
 
-pub fn default_policy(is_preliminary: bool) -> &'static str {
-    if is_preliminary { BALANCED } else { ADAPTIVE }
+/// A group's peaks need no days of usage to be found.
+pub fn default_policy(kind: &WorkloadKind, is_preliminary: bool) -> &'static str {
+    if is_preliminary && *kind != WorkloadKind::Group { BALANCED } else { ADAPTIVE }
 }
 
 fn require_percentile(policy: RecommendationPolicy) -> Result<RecommendationPolicy, Reason> {

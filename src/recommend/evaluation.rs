@@ -8,10 +8,11 @@ use super::assignment::Assignment;
 use super::heap::Jvm;
 use super::hysteresis::InForce;
 use super::kruize::Record;
+use super::learning::{self, LEARNING_RUNS, Learning};
 use super::limits::LimitRatios;
 use super::results::Results;
 use super::{cadence, min_replicas};
-use crate::api::recommendation::{RecommendationSpec, computed_name};
+use crate::api::recommendation::{Observed, RecommendationSpec, computed_name};
 use crate::api::sizing::RecommenderStatus;
 use crate::formats::kruize::recommendations::KruizeRecommendation;
 use crate::index::{IndexedWorkload, Recommendation, runtime};
@@ -21,14 +22,16 @@ use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Sizes};
 use crate::model::scaler::Vpa;
 use crate::model::time::later_by;
-use crate::settings::recommendation_policy::{HOURLY, WEEKLY};
-use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
+use crate::model::workload::WorkloadKind;
+use crate::settings::recommendation_policy::{HOURLY, RecommendationMethod, RecommendationPolicy, WEEKLY};
 use crate::settings::{Resolved, Settings};
 
 /// How long a ready Pod may go unmeasured before its usage counts as stale.
 const STALE_USAGE_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
 /// How old Kruize's newest recommendation may be. Its remote monitoring often reports only daily.
 const STALE_KRUIZE_TIMEOUT: SignedDuration = SignedDuration::from_hours(48);
+
+const WHEN_RUNS_COUNT: &str = "a run counts once it has ended, if it lasted through a scrape";
 
 pub struct Evidence<'a> {
     pub history: &'a History,
@@ -49,11 +52,14 @@ pub struct Inputs {
     pub raises_at_once: bool,
     /// Whether there is usage of the last hour.
     is_current: bool,
+    /// The containers that are recommended for.
     baseline: Sizes,
+    /// Those among them by whose usage the workload learns.
+    learners: Vec<String>,
     limit_ratios: LimitRatios,
     jvms: BTreeMap<String, Jvm>,
     error: Option<Reason>,
-    learning_period: SignedDuration,
+    learning: Learning,
 }
 
 /// Why a workload is evaluated.
@@ -94,6 +100,10 @@ enum ResultState<'a> {
     Stale(Timestamp),
     /// There is less usage than the learning period asks for.
     Preliminary,
+    /// A group has had this many runs measured, which is too few.
+    TooFewRuns(u32),
+    /// A node class has too little usage for a size of its own.
+    YoungClass,
     Current,
 }
 
@@ -113,6 +123,12 @@ impl ResultState<'_> {
             Self::Preliminary => Code::Preliminary.because(format!(
                 "Recommendation {recommendation} is computed {by}, with less usage than the learning period"
             )),
+            Self::TooFewRuns(runs) => Code::Preliminary.because(format!(
+                "Recommendation {recommendation} is computed {by}, from {runs} of {LEARNING_RUNS} runs; {WHEN_RUNS_COUNT}"
+            )),
+            Self::YoungClass => {
+                Code::Preliminary.because("this node class has less usage than the learning period, and no size of its own")
+            }
             Self::Current => Code::Computed.because(format!("Recommendation {recommendation} is computed {by}")),
         }
     }
@@ -120,13 +136,17 @@ impl ResultState<'_> {
 
 impl Inputs {
     pub fn new(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, history: &History, now: Timestamp) -> Self {
-        let baseline = workload.baseline().sizes();
-        let learning_period = learning_period(workload, &resolved.settings);
-        let span = history::span(history, workload.kind(), baseline.keys());
-        let is_preliminary = span.is_none_or(|span| span.length() < learning_period);
+        let (baseline, learners) = learning::containers(workload, &resolved.settings, history);
+        let learning = Learning::new(workload, &resolved.settings);
+        let span = history::span(history, workload.kind(), learners.iter());
+        let observed = learning::observed(history, workload.kind(), learners.iter());
+        let is_preliminary = observed.is_none_or(|observed| !learning.is_over(&observed));
         // After a pause, nobody knows at what hour the next Pod will start.
         let is_current = span.is_some_and(|span| now <= later_by(span.until, HOURLY));
-        let limit_ratios = LimitRatios::new(&baseline, |name| resolved.settings.limit_rules(name));
+        let mut limit_ratios = LimitRatios::new(&baseline, |name| resolved.settings.limit_rules(name));
+        if resolved.settings.scales_ceilings {
+            limit_ratios.note_ceilings(&workload.measured_pod(&resolved.settings));
+        }
         // A limit does not follow the hour.
         let horizon =
             if is_current && !limit_ratios.pins_cpu() { cadence::horizon(workload, resolved, now) } else { WEEKLY };
@@ -140,8 +160,9 @@ impl Inputs {
             limit_ratios,
             jvms: jvms(workload, &resolved.settings, history),
             baseline,
+            learners,
             error: resolved.errors.first().cloned(),
-            learning_period,
+            learning,
         }
     }
 
@@ -190,16 +211,24 @@ impl Inputs {
 
         let name = computed_name(workload.reference());
         let is_taken = workload.recommendation_named(&name).is_some_and(|recommendation| !recommendation.is_own);
+        let runs = learning::observed(evidence.history, workload.kind(), self.learners.iter()).and_then(|one| one.runs);
+        let observed = span.map(|span| Observed { runs, ..span.into() });
+        let of_whole = workload.reference().class().map(|_| own(workload).and_then(Recommendation::observed));
+        let is_young_class = of_whole.as_ref().is_some_and(|whole| {
+            !observed.as_ref().zip(whole.as_ref()).is_some_and(|(part, whole)| self.learning.admits(part, whole))
+        });
         let state = if results.sizes.is_empty() {
             ResultState::ReportOnly
         } else if is_taken {
             ResultState::NameTaken
+        } else if is_young_class {
+            ResultState::YoungClass
         } else if let Some(Err(why)) = &self.assignment.startup {
             ResultState::StartupKept(why)
         } else if let Some(newest) = stale_since(policy, workload, evidence, span, now) {
             ResultState::Stale(newest)
-        } else if span.is_some_and(|span| span.length() < self.learning_period) {
-            ResultState::Preliminary
+        } else if observed.as_ref().is_some_and(|observed| !self.learning.is_over(observed)) {
+            runs.map_or(ResultState::Preliminary, ResultState::TooFewRuns)
         } else {
             ResultState::Current
         };
@@ -207,11 +236,12 @@ impl Inputs {
             results.notes.extend(min_replicas::advise(workload, &workload.resolve(now).settings, evidence.history));
         }
         let reason = state.reason(&name, &self.assignment.name, source);
-        let spec = RecommendationSpec::new(workload.reference(), &results.sizes, &startup.sizes, span)
-            .with_heaps(&results.heaps);
+        let spec = RecommendationSpec::new(workload.reference(), &results.sizes, &startup.sizes, None);
+        // A node class is one part of its DaemonSet's Recommendation, whose span it shares.
+        let spec = RecommendationSpec { observed: of_whole.unwrap_or(observed), ..spec.with_heaps(&results.heaps) };
         Evaluation {
             spec: match state {
-                ResultState::ReportOnly | ResultState::NameTaken => None,
+                ResultState::ReportOnly | ResultState::NameTaken | ResultState::YoungClass => None,
                 _ => Some(spec),
             },
             status: status(
@@ -220,7 +250,8 @@ impl Inputs {
                 results.reports,
                 &results.notes,
             ),
-            due: Some(later_by(now, policy.every)),
+            // A class has no result until its DaemonSet has a Recommendation to put that in.
+            due: (!is_young_class || own(workload).is_some()).then(|| later_by(now, policy.every)),
             is_settled,
         }
     }
@@ -276,9 +307,12 @@ impl Inputs {
             if let Some(failure) = evidence.failure {
                 return Err(failure.clone());
             }
-            let lack =
-                format!("{} has no usage of its containers past their start", evidence.source.unwrap_or_default());
-            Ok((compute()?.or_else(lack)?, history::span(history, workload.kind(), baseline.keys())))
+            let source = evidence.source.unwrap_or_default();
+            let lack = match workload.kind() {
+                WorkloadKind::Group => format!("{source} has no usage of its runs; {WHEN_RUNS_COUNT}"),
+                _ => format!("{source} has no usage of its containers past their start"),
+            };
+            Ok((compute()?.or_else(lack)?, history::span(history, workload.kind(), self.learners.iter())))
         };
         let (mut results, span) = match &policy.method {
             RecommendationMethod::Rules(rules) => {
@@ -311,11 +345,12 @@ fn reports_heap(history: &History, container: &str) -> bool {
 /// its memory above its heap.
 fn jvms(workload: &IndexedWorkload<'_>, settings: &Settings, history: &History) -> BTreeMap<String, Jvm> {
     let has_any = history.keys().any(|name| reports_heap(history, name));
-    let containers = has_any.then(|| workload.baseline().containers).into_iter().flatten().filter(|container| {
-        reports_heap(history, &container.name)
-            && container.launch.barrier.is_none()
-            && runtime::keeps_heap(workload, settings, &container.name).is_none()
-    });
+    let containers =
+        has_any.then(|| workload.measured_pod(settings).containers).into_iter().flatten().filter(|container| {
+            reports_heap(history, &container.name)
+                && container.launch.barrier.is_none()
+                && runtime::keeps_heap(workload, settings, &container.name).is_none()
+        });
     let each = containers.map(|container| {
         let is_kept = settings.limit_rules(&container.name).policy(Resource::Memory).policy == LimitKind::RequestsOnly;
         let fixed_limit = if is_kept { container.resources.limits.memory } else { None };
@@ -349,10 +384,6 @@ fn following_vpa(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Compu
 
 pub(super) fn own<'a>(workload: &IndexedWorkload<'a>) -> Option<&'a Recommendation> {
     workload.recommendations().into_iter().find(|recommendation| recommendation.is_own)
-}
-
-pub(super) fn learning_period(workload: &IndexedWorkload<'_>, settings: &Settings) -> SignedDuration {
-    if workload.cluster_settings().waits_for_learning { settings.learning_period } else { SignedDuration::ZERO }
 }
 
 /// Returns the time of the newest usage, if the source answers but has had nothing recent on Pods that are ready.

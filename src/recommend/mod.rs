@@ -16,14 +16,18 @@ pub mod evaluation;
 mod heap;
 mod hysteresis;
 pub mod kruize;
+pub mod learning;
 mod limits;
 mod load;
 mod min_replicas;
+pub mod node_classes;
+pub mod owners;
 mod page_cache;
 mod past;
 mod percentile;
 pub mod results;
 pub mod rule;
+mod runs;
 pub mod sampling;
 pub mod writes;
 

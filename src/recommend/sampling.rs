@@ -1,21 +1,18 @@
-//! Makes samples of what sources report: whose they are, and whether they are of a start or of steady running.
+//! Makes samples of what sources report: whether they are of a start or of steady running.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::capacity;
 use crate::formats::prometheus::Series;
-use crate::index::{Index, IndexedWorkload, NamespaceIndex, OwnPod};
+use crate::index::IndexedWorkload;
 use crate::model::history::{SUSTAINED, Sample};
-use crate::model::pod_names;
-use crate::model::resources::{Amounts, Resource};
+use crate::model::resources::Resource;
 use crate::model::running::RunningPod;
-use crate::model::small_map::SmallMap;
 use crate::model::time::{earlier_by, later_by};
 use crate::model::usage::{Reading, STARTUP};
-use crate::model::workload::{WorkloadKind, WorkloadRef};
+use crate::model::workload::WorkloadKind;
 
 /// The longest that usage counts as startup. A container that is still not ready by then has shown how it runs.
 const STARTUP_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
@@ -55,7 +52,8 @@ pub fn sustained_loads<'a>(
     minutes: &'a [Series],
     now: Timestamp,
 ) -> Vec<(&'a str, f64)> {
-    let pods: HashMap<&String, &RunningPod> = workload.pods().iter().map(|own| (&own.pod.name, own.pod)).collect();
+    let pods: HashMap<&String, &RunningPod> =
+        workload.measured_pods().iter().map(|own| (&own.pod.name, own.pod)).collect();
     let each = minutes.iter().filter_map(|Series { labels, points }| {
         let (pod, container) = (pods.get(labels.get("pod")?)?, labels.get("container")?);
         let started = pod.status(container)?.running_since?;
@@ -71,68 +69,10 @@ pub fn sustained_loads<'a>(
 /// Counts a Job's startup usage as steady, because its start is its work. The peak CPU replaces the mean, which would
 /// cover more time than the Job has run.
 pub fn for_kind(kind: &WorkloadKind, sample: Sample) -> Sample {
+    let sample = Sample { is_run: *kind == WorkloadKind::Group, ..sample };
     if kind.is_batch() && sample.is_startup {
         Sample { is_startup: false, cpu: sample.cpu_peak.or(sample.cpu), ..sample }
     } else {
         sample
-    }
-}
-
-/// Who owns which Pods in a namespace, copied out so that sorting many samples holds no lock.
-pub struct Owners {
-    workloads: BTreeSet<WorkloadRef>,
-    /// The containers of each workload's template, and the most that they can have had. Injected containers are not
-    /// measured.
-    containers: BTreeMap<WorkloadRef, (Vec<String>, Amounts)>,
-    pods: HashMap<Arc<str>, Option<WorkloadRef>>,
-    /// For each Pod that exists, when it was made and the most that each of its containers can have had since.
-    capacities: HashMap<Arc<str>, (Timestamp, SmallMap<Amounts>)>,
-}
-
-impl Owners {
-    pub fn new(index: &Index, namespace: &NamespaceIndex) -> Self {
-        let workloads = namespace.workload_names();
-        let largest_node = capacity::of_cluster(index);
-        let containers = index.workloads_in(namespace).map(|workload| {
-            let names = workload.template().long_running().map(|container| container.name.clone()).collect();
-            (workload.reference().clone(), (names, capacity::of_template(&workload, largest_node)))
-        });
-        let capacities = index.workloads_in(namespace).flat_map(|workload| {
-            workload.pods().into_iter().filter_map(move |OwnPod { pod, .. }| {
-                let names = pod.spec.long_running().map(|container| &container.name);
-                let most = names.map(|name| (name.clone(), capacity::of_container(&workload, pod, name))).collect();
-                Some((pod.name.as_str().into(), (pod.created?, most)))
-            })
-        });
-        let pods = namespace.pods().filter_map(|pod| {
-            let owner =
-                pod.controller.as_ref().map_or(Some(None), |controller| namespace.owners.owner_of(controller))?;
-            Some((pod.name.as_str().into(), owner.map(|managed| managed.workload.identity.reference.clone())))
-        });
-        Self { containers: containers.collect(), pods: pods.collect(), capacities: capacities.collect(), workloads }
-    }
-
-    /// Groups samples by workload. A Pod that exists is matched by its owner, and any other by its name.
-    pub fn sort(&mut self, samples: Vec<Sample>) -> BTreeMap<WorkloadRef, Vec<Sample>> {
-        let mut sorted: BTreeMap<&WorkloadRef, Vec<Sample>> = BTreeMap::new();
-        for sample in samples {
-            let owner = self
-                .pods
-                .entry(sample.pod.clone())
-                .or_insert_with(|| pod_names::owner(&sample.pod, &self.workloads).cloned());
-            let Some((workload, (containers, most))) =
-                owner.as_ref().and_then(|owner| self.containers.get_key_value(owner))
-            else {
-                continue;
-            };
-            if containers.iter().any(|name| **name == *sample.container) {
-                // An earlier Pod of a StatefulSet had the same name.
-                let known = self.capacities.get(&sample.pod).filter(|(created, _)| *created < sample.end);
-                let of_pod = known.and_then(|(_, containers)| containers.get(&*sample.container));
-                let sample = capacity::within(sample, of_pod.copied().unwrap_or_default().or(*most));
-                sorted.entry(workload).or_default().push(for_kind(&workload.kind, sample));
-            }
-        }
-        sorted.into_iter().map(|(workload, samples)| (workload.clone(), samples)).collect()
     }
 }

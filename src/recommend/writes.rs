@@ -1,9 +1,8 @@
 //! Whether an evaluation is worth a write.
 
-use jiff::Timestamp;
-
-use super::evaluation::{Evaluation, learning_period, own};
+use super::evaluation::{Evaluation, own};
 use super::hysteresis::WRITE_THRESHOLD;
+use super::learning::Learning;
 use crate::api::recommendation::RecommendationSpec;
 use crate::api::sizing::RecommenderStatus;
 use crate::index::{IndexedWorkload, Recommendation};
@@ -75,14 +74,14 @@ fn is_outdated(
     let (Ok(stored), Ok(new), Some(observed)) = (&own.sizes, spec.sizes(), &spec.observed) else {
         return own.sizes != spec.sizes();
     };
-    let Some((from, until)) = own.observed_from.zip(own.made) else { return true };
-    let has_learned =
-        |from: Timestamp, until: Timestamp| until.duration_since(from) >= learning_period(workload, settings);
+    let Some(before) = own.observed() else { return true };
+    let (until, learning) = (before.until.0, Learning::new(workload, settings));
     let raises = workload.guard().into_iter().flat_map(|guard| &guard.raises);
     moves_heap
         || differs(stored, &new)
         || differs(&own.startup, &spec.startup())
-        || has_learned(from, until) != has_learned(observed.from.0, observed.until.0)
+        || learning.is_over(&before) != learning.is_over(observed)
+        || (!learning.is_over(observed) && before.runs != observed.runs)
         || raises
             .filter_map(|raise| raise.learned_at(settings.guard.release_hold))
             .any(|time| until < time && time <= observed.until.0)

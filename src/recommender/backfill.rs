@@ -17,8 +17,8 @@ use crate::index::Index;
 use crate::model::history::Sample;
 use crate::model::reason::Code;
 use crate::model::time::{earlier_by, stored};
-use crate::model::workload::{WorkloadId, WorkloadRef};
-use crate::recommend::sampling::Owners;
+use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::recommend::owners::Owners;
 use crate::usage::prometheus::{Pace, Prometheus};
 
 const SOURCE: &str = "Prometheus";
@@ -98,7 +98,10 @@ fn claim_batches(session: &LeaderSession<'_>, prometheus: &Prometheus, period: P
             Err(reason) => return state.finish_read(SOURCE, Err(reason)),
         };
         let fingerprint = fingerprints.entry(profile_name.clone()).or_insert_with(|| prometheus.fingerprint(profile));
-        let Some(due) = due_read(state, fingerprint, !workload.pods().is_empty(), now) else {
+        // Injected sidecars were left out of what has been read without them.
+        let has_injected = workload.status().is_some_and(|status| !status.injected.is_empty());
+        let fingerprint = &format!("{fingerprint}{}", if has_injected { "+injected" } else { "" });
+        let Some(due) = due_read(state, fingerprint, !workload.measured_pods().is_empty(), now) else {
             return state.finish_read(SOURCE, Ok(()));
         };
         if due.period != period {
@@ -106,14 +109,15 @@ fn claim_batches(session: &LeaderSession<'_>, prometheus: &Prometheus, period: P
         }
         state.reads.is_in_progress = true;
         let namespace = workload.namespace_name();
-        let batch = batches.entry((namespace.to_owned(), profile_name, due.pace)).or_insert_with(|| Batch {
-            namespace: namespace.to_owned(),
-            profile: profile.clone(),
-            fingerprint: fingerprint.clone(),
-            period,
-            pace: due.pace,
-            starts: BTreeMap::new(),
-        });
+        let batch =
+            batches.entry((namespace.to_owned(), profile_name, has_injected, due.pace)).or_insert_with(|| Batch {
+                namespace: namespace.to_owned(),
+                profile: profile.clone(),
+                fingerprint: fingerprint.clone(),
+                period,
+                pace: due.pace,
+                starts: BTreeMap::new(),
+            });
         batch.starts.insert(state.workload.reference.clone(), due.start);
     });
     batches.into_values().collect()
@@ -143,9 +147,12 @@ fn due_read(state: &UsageState, fingerprint: &str, has_pods: bool, now: Timestam
 
 async fn read(session: &LeaderSession<'_>, prometheus: &Prometheus, batch: Batch) -> Result<(), String> {
     let id = |workload: &WorkloadRef| WorkloadId { namespace: batch.namespace.clone(), workload: workload.clone() };
-    let owners_in = |index: &Index| Some(Owners::new(index, index.namespace(&batch.namespace)?));
+    let owners_in = |index: &Index| Some(Owners::new(index, index.namespace(&batch.namespace)?, session.now()));
     let Some(mut owners) = owners_in(&session.store.index()) else { return Ok(()) };
-    let names: Vec<String> = batch.starts.keys().map(|workload| workload.name.clone()).collect();
+    // A group's Pods can have any names.
+    let name = |workload: &WorkloadRef| (workload.kind != WorkloadKind::Group).then(|| workload.whole().name);
+    let names: Vec<String> = batch.starts.keys().map(name).collect::<Option<_>>().unwrap_or_default();
+    let labels = if batch.starts.keys().any(WorkloadRef::is_derived) { owners.wanted_labels() } else { Vec::new() };
     // `None` sorts first, so one workload that needs its whole past makes the batch read all of it.
     let earliest_start = batch.starts.values().min().copied().flatten();
     let mut pages = prometheus.pages(&batch.profile, &batch.namespace, &names, earliest_start, batch.pace);
@@ -155,12 +162,19 @@ async fn read(session: &LeaderSession<'_>, prometheus: &Prometheus, batch: Batch
             Ok(None) => break Ok(()),
             Err(error) => break Err(error),
         };
+        match pages.describe_pods(&labels).await {
+            Ok(described) => owners.learn(&described),
+            Err(error) => break Err(error),
+        }
         let mut by_workload = owners.sort(samples);
         for (workload, start) in &batch.starts {
             let is_wanted = |time: Timestamp| start.is_none_or(|start| start < time);
             if is_wanted(until) {
                 let samples = by_workload.remove(workload).into_iter().flatten().filter(|sample| is_wanted(sample.end));
-                session.with_state(&id(workload), |_, state| record_page(state, &batch, samples, until));
+                session.with_state(&id(workload), |_, state| {
+                    record_page(state, &batch, samples, until);
+                    state.end_runs(|pod, last_sample| owners.has_ended(pod, last_sample, until));
+                });
             }
         }
     };

@@ -97,8 +97,10 @@ fn identify(session: &LeaderSession<'_>, object: &Raw) -> Option<(WorkloadId, Ow
     let Object { metadata, spec, .. } = parse::<Object<'_, SpecHeader>>(object.json()).ok()?;
     let SpecHeader { target_ref, version } = spec?;
     let id = WorkloadId { namespace: object.key().namespace, workload: (&target_ref).into() };
-    let workload = session.store.index().workload(&id)?.object.identity.clone();
-    if metadata.name.0 != sizing_name(&id.workload) || metadata.controller().is_some_and(|owner| owner != workload) {
+    let index = session.store.index();
+    let indexed = index.workload(&id)?;
+    let (workload, expected) = (indexed.object.identity.clone(), indexed.owner_of_records()?);
+    if metadata.name.0 != sizing_name(&id.workload) || metadata.controller().is_some_and(|owner| owner != expected) {
         return None;
     }
     Some((id, workload, version))
@@ -155,10 +157,11 @@ async fn save_changed(session: &LeaderSession<'_>, is_wanted: impl Fn(&UsageStat
 async fn save(session: &LeaderSession<'_>, id: WorkloadId) {
     let now = session.now();
     // The history is copied out, so that no lock is held while it is compressed.
-    let copy = session.with_state(&id, |_, state| {
-        (state.workload.clone(), state.checkpoint.revision, state.reads.cursor.clone(), state.recorder.history.clone())
+    let copy = session.with_state(&id, |workload, state| {
+        let owner = workload.owner_of_records()?;
+        Some((owner, state.checkpoint.revision, state.reads.cursor.clone(), state.recorder.history.clone()))
     });
-    let Some((workload, revision, cursor, history)) = copy else { return };
+    let Some((owner, revision, cursor, history)) = copy.flatten() else { return };
     let name = sizing_name(&id.workload);
     let spec = UsageHistorySpec {
         target_ref: (&id.workload).into(),
@@ -168,7 +171,7 @@ async fn save(session: &LeaderSession<'_>, id: WorkloadId) {
         containers: store(&history),
     };
     let mut object = UsageHistory::new(&name, spec);
-    object.metadata.owner_references = owned_by(&workload);
+    object.metadata.owner_references = owned_by(&owner);
     let api = Raw::api_of::<UsageHistory>(session.client, Some(&id.namespace));
     let is_saved = session
         .write("write a UsageHistory", &id, api.patch(&name, &patch_params().force(), &Patch::Apply(object)))

@@ -1,5 +1,6 @@
 //! Polls for what is true now: containers' usage, nodes' pressure and the sizes in force.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,9 +10,12 @@ use tokio::time::sleep;
 
 use super::session::LeaderSession;
 use super::usage_state::UsageState;
-use crate::index::IndexedWorkload;
+use crate::index::{IndexedWorkload, OwnPod};
+use crate::model::pod::Container;
 use crate::model::reason::Code;
-use crate::model::usage::Pressure;
+use crate::model::running::RunningPod;
+use crate::model::usage::{Pressure, Reading};
+use crate::model::workload::WorkloadKind;
 use crate::recommend::capacity;
 use crate::recommend::sampling::{for_kind, sample};
 use crate::usage::embedded::Sweep;
@@ -37,10 +41,31 @@ async fn poll_readings(session: &LeaderSession<'_>, kubelets: &Kubelets, lacks_p
         let collect = async {
             let sweep = Sweep::read(session.client, kubelets, addresses).await;
             lacks_parts.store(matches!(sweep, Sweep::MetricsApi(_)), Relaxed);
-            session.for_each_state(|workload, state| record_sweep(workload, state, &sweep, session.now()));
+            let of_runs = sweep_runs(session, kubelets, &sweep).await;
+            session.for_each_state(|workload, state| {
+                let can_read_runs = |of_runs: &&Sweep| {
+                    *workload.kind() == WorkloadKind::Group
+                        && workload
+                            .pods()
+                            .iter()
+                            .all(|own| of_runs.readings(workload.namespace_name(), own.pod).is_ok())
+                };
+                record_sweep(workload, state, of_runs.as_ref().filter(can_read_runs).unwrap_or(&sweep), session.now())
+            });
         };
         tokio::join!(collect, sleep(SWEEP_INTERVAL));
     }
+}
+
+/// Reads groups' runs from their kubelets, since metrics.k8s.io shows a Pod only after two of its own scrapes.
+async fn sweep_runs(session: &LeaderSession<'_>, kubelets: &Kubelets, sweep: &Sweep) -> Option<Sweep> {
+    let Sweep::MetricsApi(_) = sweep else { return None };
+    let addresses = {
+        let index = session.store.index();
+        let groups = index.measured().filter(|workload| *workload.kind() == WorkloadKind::Group);
+        index.cluster.nodes.kubelets(groups.flat_map(|group| group.pods()).filter_map(|own| own.pod.node.as_deref()))
+    };
+    Some(Sweep::from_kubelets(kubelets, addresses).await)
 }
 
 /// Asks the kubelets how much of each working set is page cache, which metrics.k8s.io does not say.
@@ -53,11 +78,11 @@ async fn poll_memory_parts(session: &LeaderSession<'_>, kubelets: &Kubelets, lac
         let addresses = session.store.index().watched_kubelets();
         let sweep = Sweep::from_kubelets(kubelets, addresses).await;
         session.for_each_state(|workload, state| {
-            let pods = workload.pods().into_iter();
-            for (name, reading) in
-                pods.filter_map(|own| sweep.readings(workload.namespace_name(), own.pod).ok()?).flatten()
-            {
-                state.recorder.record_parts(name, session.now(), reading.parts);
+            for OwnPod { pod, .. } in workload.measured_pods() {
+                let readings = sweep.readings(workload.namespace_name(), pod).ok().flatten();
+                for (container, reading) in by_container(pod, readings.map_or(&[], Vec::as_slice)) {
+                    state.recorder.record_parts(&container.name, session.now(), reading.parts);
+                }
             }
         });
     }
@@ -86,9 +111,11 @@ pub async fn poll_pressure_and_sizes(session: &LeaderSession<'_>) {
 
 /// Adds one sweep's readings to a workload's history. The read counts as failed only if none of its Pods could be read.
 fn record_sweep(workload: &IndexedWorkload<'_>, state: &mut UsageState, sweep: &Sweep, now: Timestamp) {
-    let pods = workload.pods();
-    let template = workload.template();
-    state.reads.last_readings.retain(|uid, _| pods.iter().any(|own| own.pod.uid == *uid));
+    let pods = workload.measured_pods();
+    let measured = workload.measured_pod(&workload.resolve(now).settings);
+    let [uids, names]: [HashSet<&str>; 2] =
+        [pods.iter().map(|own| own.pod.uid.as_str()).collect(), pods.iter().map(|own| own.pod.name.as_str()).collect()];
+    state.reads.last_readings.retain(|uid, _| uids.contains(uid.as_str()));
     let mut samples = Vec::new();
     let mut last_error = None;
     let mut has_read_a_pod = false;
@@ -103,8 +130,8 @@ fn record_sweep(workload: &IndexedWorkload<'_>, state: &mut UsageState, sweep: &
         };
         has_read_a_pod = true;
         let last_readings = state.reads.last_readings.entry(pod.uid.clone()).or_default();
-        for (name, reading) in readings {
-            if template.long_running().any(|container| container.name == *name) {
+        for (Container { name, .. }, reading) in by_container(pod, readings) {
+            if *workload.kind() == WorkloadKind::Group || measured.container(name).is_some() {
                 let before = last_readings.insert(name.clone(), *reading);
                 let most = capacity::of_container(workload, pod, name);
                 let sample = sample(pod, name, reading, before.as_ref(), now).map(|one| capacity::within(one, most));
@@ -113,6 +140,7 @@ fn record_sweep(workload: &IndexedWorkload<'_>, state: &mut UsageState, sweep: &
         }
     }
     state.record(samples);
+    state.end_runs(|pod, _| !names.contains(pod));
     // The history now holds usage from another source, so Prometheus would have to be read from the start.
     state.reads.cursor = None;
     let result = match last_error {
@@ -120,4 +148,13 @@ fn record_sweep(workload: &IndexedWorkload<'_>, state: &mut UsageState, sweep: &
         _ => Ok(()),
     };
     state.finish_read(sweep.source(), result);
+}
+
+/// Pairs each reading with its container, unless that is one that runs to completion.
+fn by_container<'a>(
+    pod: &'a RunningPod,
+    readings: &'a [(String, Reading)],
+) -> impl Iterator<Item = (&'a Container, &'a Reading)> {
+    let named = |name: &String| pod.spec.long_running().find(|container| container.name_in_spec() == name);
+    readings.iter().filter_map(move |(name, reading)| Some((named(name)?, reading)))
 }

@@ -1,5 +1,6 @@
 //! Evaluates each workload when it is due, and writes what has changed.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -11,13 +12,14 @@ use tokio::time::sleep;
 use super::session::LeaderSession;
 use super::usage_state::{LastEvaluation, UsageState};
 use crate::api::owned_by;
-use crate::api::recommendation::{Recommendation, computed_name};
-use crate::api::sizing::sizing_name;
+use crate::api::recommendation::{Recommendation, RecommendationSpec, computed_name};
+use crate::api::sizing::{RecommenderStatus, sizing_name};
 use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
 use crate::index::{IndexedWorkload, Kind};
 use crate::model::workload::{OwnerRef, WorkloadId};
 use crate::recommend::evaluation::{Evaluation, Evidence, Inputs, Trigger};
+use crate::recommend::node_classes;
 use crate::recommend::writes::Writes;
 use crate::reconcile::backoff::{self, NextTry, PUBLICATION};
 
@@ -28,17 +30,32 @@ const MAX_CONCURRENT_WRITES: usize = 4;
 pub async fn run(session: &LeaderSession<'_>) {
     loop {
         session.sync_states();
-        let workloads = futures::stream::iter(session.measured());
+        let workloads =
+            futures::stream::iter(session.measured().into_iter().filter(|id| id.workload.class().is_none()));
         workloads.for_each_concurrent(MAX_CONCURRENT_WRITES, |id| publish(session, id)).await;
         sleep(ROUND_INTERVAL).await;
     }
 }
 
+/// Publishes a workload together with its node classes, which share its Recommendation.
 async fn publish(session: &LeaderSession<'_>, id: WorkloadId) {
-    let decided =
-        session.with_state(&id, |workload, state| (state.workload.clone(), decide(session, &id, workload, state)));
-    if let Some((owner, Some(writes))) = decided {
-        send(session, &id, &owner, writes).await;
+    let classes = session.with_state(&id, |workload, _| workload.classes().map(|class| class.id()).collect::<Vec<_>>());
+    let mut specs = BTreeMap::new();
+    let mut statuses = Vec::new();
+    for part in [id.clone()].into_iter().chain(classes.into_iter().flatten()) {
+        let decided = session.with_state(&part, |workload, state| decide(session, &part, workload, state));
+        let Writes { spec, status } = decided.flatten().unwrap_or_default();
+        specs.extend(spec.map(|spec| (part.workload.clone(), spec)));
+        statuses.extend(status.map(|status| (part, status)));
+    }
+    let merged =
+        session.with_state(&id, |workload, _| workload.owner_of_records().zip(node_classes::merged(workload, specs)));
+    let is_written = match merged.flatten() {
+        Some((owner, spec)) => send_recommendation(session, &id, &owner, spec).await,
+        None => true,
+    };
+    for (part, status) in is_written.then_some(statuses).into_iter().flatten() {
+        send_status(session, &part, status).await;
     }
     // A round with nothing to write would otherwise never yield.
     tokio::task::consume_budget().await;
@@ -112,21 +129,22 @@ fn evaluate(
     evaluation
 }
 
-/// Writes the Recommendation and then the Sizing's status.
-async fn send(session: &LeaderSession<'_>, id: &WorkloadId, owner: &OwnerRef, Writes { spec, status }: Writes) {
-    let api = |kind| Raw::api(session.client, &kind, Some(&id.namespace));
-    if let Some(spec) = spec {
-        let name = computed_name(&id.workload);
-        let mut recommendation = Recommendation::new(&name, spec);
-        recommendation.metadata.owner_references = owned_by(owner);
-        let params = patch_params().force();
-        let patch = Patch::Apply(recommendation);
-        if !session.write("write a Recommendation", id, api(Kind::Recommendation).patch(&name, &params, &patch)).await {
-            return;
-        }
-    }
-    let Some(status) = status else { return };
-    let name = sizing_name(&id.workload);
+async fn send_recommendation(
+    session: &LeaderSession<'_>,
+    id: &WorkloadId,
+    owner: &OwnerRef,
+    spec: RecommendationSpec,
+) -> bool {
+    let api = Raw::api(session.client, &Kind::Recommendation, Some(&id.namespace));
+    let name = computed_name(&id.workload);
+    let mut recommendation = Recommendation::new(&name, spec);
+    recommendation.metadata.owner_references = owned_by(owner);
+    let (params, patch) = (patch_params().force(), Patch::Apply(recommendation));
+    session.write("write a Recommendation", id, api.patch(&name, &params, &patch)).await
+}
+
+async fn send_status(session: &LeaderSession<'_>, id: &WorkloadId, status: RecommenderStatus) {
+    let api = Raw::api(session.client, &Kind::Sizing, Some(&id.namespace));
     let patch = Patch::Merge(json!({"status": {"recommender": status}}));
-    session.write("update a Sizing", id, api(Kind::Sizing).patch_status(&name, &patch_params(), &patch)).await;
+    session.write("update a Sizing", id, api.patch_status(&sizing_name(&id.workload), &patch_params(), &patch)).await;
 }

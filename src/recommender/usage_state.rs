@@ -82,6 +82,14 @@ impl UsageState {
         }
     }
 
+    /// Counts a group's runs that have ended, going by each one's name and last sample.
+    pub fn end_runs(&mut self, has_ended: impl Fn(&str, Timestamp) -> bool) {
+        if self.recorder.end_runs(has_ended) {
+            self.checkpoint.revision += 1;
+            self.request_evaluation();
+        }
+    }
+
     /// Notes how a read of `source` went, and asks for an evaluation if a reported failure begins or ends.
     pub fn finish_read(&mut self, source: &'static str, result: Result<(), Reason>) {
         let reads = &mut self.reads;

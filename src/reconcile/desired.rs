@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::boost::BoostRequest;
+use super::derived;
 use super::guard::Guarded;
 use super::target::bump_ups::{self, Incidents};
 use super::target::{self, Approval};
@@ -10,8 +11,9 @@ use crate::api::sizing::{Note, SizingStatus};
 use crate::api::target::{Budget, Target};
 use crate::index::{IndexedWorkload, permission};
 use crate::model::pod::Pod;
-use crate::model::reason::Reason;
+use crate::model::reason::{Code, Reason};
 use crate::model::resources::Field;
+use crate::model::workload::WorkloadKind;
 use crate::settings::Resolved;
 use crate::sizing::size;
 
@@ -55,8 +57,12 @@ impl DesiredState {
         notes.extend(workload.limit_on(resolved.settings.method).iter().map(Into::into));
         let recommender = workload.status().and_then(|status| status.recommender.as_deref());
         notes.extend(recommender.into_iter().flat_map(|recommender| recommender.notes.iter().cloned()));
+        notes.extend(derived::notes(workload, &resolved.settings).iter().map(Into::into));
         notes.extend(guarded.reasons.iter().map(Into::into));
         let pod = steady_pod(workload, if is_sized.is_ok() { guarded.target.as_ref() } else { None }, &mut notes);
+        if *workload.kind() == WorkloadKind::Group && derived::names_a_container(&pod, guarded.target.as_ref()) {
+            notes.retain(|note| !Code::ContainerNotFound.is(&note.reason));
+        }
         let bump_ups = &incidents.record.bump_ups;
         notes.extend(
             bump_ups::describe(workload, resolved, bump_ups, approval.target.as_ref(), now).iter().map(Into::into),
@@ -84,7 +90,7 @@ impl DesiredState {
     /// The part of a Sizing's status that later decisions read, for tools that have no applier to save one.
     pub fn into_status(self) -> SizingStatus {
         SizingStatus {
-            pod_requests: self.next_pod.pod.total().requests,
+            pod_requests: self.next_pod.pod.footprint().requests,
             target: self.guarded.target.map(Box::new),
             guard: Some(self.guarded.record.into()),
             ..SizingStatus::default()

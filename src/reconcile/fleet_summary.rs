@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::boost;
 use super::status::read_back::OBSTACLES;
 use crate::api::sizing::{
-    BREAKER_OPEN, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SCALE_POINT_PRESERVED, SETTINGS_VALID, SizingStatus,
-    TARGET_APPROVED,
+    BREAKER_OPEN, EffectiveRequests, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SCALE_POINT_PRESERVED,
+    SETTINGS_VALID, SizingStatus, TARGET_APPROVED,
 };
 use crate::index::{Index, Requeue, originals};
-use crate::model::quantity::Quantity;
 use crate::model::reason::Code;
-use crate::model::resources::{Amounts, ByResource, Resource};
+use crate::model::resources::{ByResource, Resource};
 use crate::model::time::later_by;
 
 /// How long an OOM kill asks for attention.
@@ -64,7 +63,7 @@ pub enum Problem {
     StaleUsage,
 }
 
-/// Requests in cores and bytes. Injected sidecars are left out, since the baseline has none.
+/// Requests in cores and bytes, as the scheduler counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Footprint {
     pub baseline: ByResource<f64>,
@@ -136,18 +135,10 @@ impl Phase {
 
 impl Footprint {
     pub fn per_pod(status: &SizingStatus) -> Self {
-        let sum = |of: &dyn Fn(&str, Amounts) -> Amounts| {
-            ByResource::from_fn(|resource| {
-                let each = status.baseline.iter().filter_map(|(name, baseline)| of(name, baseline.requests)[resource]);
-                each.sum::<Quantity>().as_f64()
-            })
-        };
-        let recommended = |name: &str| status.recommended.get(name).map(|sizes| sizes.requests).unwrap_or_default();
-        Self {
-            baseline: sum(&|_, baseline| baseline),
-            requested: sum(&|name, _| status.requests_of(name)),
-            recommended: sum(&|name, _| recommended(name).or(status.requests_of(name))),
-        }
+        let EffectiveRequests { baseline, requested, recommended } = status.effective_requests();
+        let [baseline, requested, recommended] = [baseline, requested, recommended]
+            .map(|amounts| ByResource::from_fn(|resource| amounts[resource].unwrap_or_default().as_f64()));
+        Self { baseline, requested, recommended }
     }
 
     /// Sums over all replicas. A Job has none, as it holds nothing between its runs.

@@ -12,6 +12,8 @@ pub mod backoff;
 pub mod boost;
 pub mod cluster_scoped;
 mod conditions;
+pub mod coverage;
+mod derived;
 mod desired;
 pub mod fleet_summary;
 pub mod guard;
@@ -30,6 +32,7 @@ pub use self::desired::DesiredState;
 use self::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
 use self::writes::{Plan, PodWrite};
 use crate::index::{Index, IndexedWorkload, Kind, ObjectKey};
+use crate::model::time::earliest;
 use crate::model::usage::Usage;
 use crate::model::workload::WorkloadId;
 use crate::settings::Resolved;
@@ -78,6 +81,12 @@ pub fn reconcile(index: &Index, id: &WorkloadId, inputs: &Inputs) -> Result<Plan
     if let Some(warning) = workload.and_then(|workload| workload.unreadable_sizing()) {
         return Ok(Plan { warning: Some(warning), ..Plan::default() });
     }
+    let expiry = workload.and_then(|workload| derived::expiry(&workload, inputs.now));
+    if let Some(workload) = workload
+        && expiry.is_some_and(|expiry| expiry <= inputs.now)
+    {
+        return Ok(Plan::to_expire(&workload));
+    }
     let scalers = namespace.scalers_of(&id.workload);
     let mut plan = match workload.and_then(|workload| Some((workload, status::sizing_due_at(&workload)?))) {
         Some((workload, due)) if due <= inputs.now => run_stages(&workload, inputs)?,
@@ -85,6 +94,7 @@ pub fn reconcile(index: &Index, id: &WorkloadId, inputs: &Inputs) -> Result<Plan
             Plan { scalers: autoscalers::restore(&scalers), recheck: later.map(|(_, due)| due), ..Plan::default() }
         }
     };
+    plan.recheck = earliest(plan.recheck, expiry);
     plan.release_idle_fields(workload.as_ref(), &scalers);
     if namespace.is_enabled() {
         plan.recommendations = status::acceptances(&index.cluster, namespace, &id.workload, inputs.now);
@@ -122,6 +132,8 @@ pub fn reconcile_boost(index: &Index, key: &ObjectKey, now: Timestamp) -> Option
     Some(PodWrite { goal: pod.restarts().to_string(), ..PodWrite::new(pod, workload.as_ref(), step) })
 }
 
+#[cfg(test)]
+mod estate_tests;
 #[cfg(test)]
 mod role_tests;
 #[cfg(test)]

@@ -33,6 +33,8 @@ pub struct Plan {
     pub pods: Vec<PodWrite>,
     pub recommendations: Vec<RecommendationWrite>,
     pub releases: Vec<FieldRelease>,
+    /// A group or a node class whose Sizing is deleted, with that Sizing's resourceVersion.
+    pub expired: Option<(OwnerRef, String)>,
     /// A warning that no status can hold.
     pub warning: Option<Reason>,
 
@@ -120,6 +122,12 @@ impl Plan {
             recheck: earliest(plan.recheck, pods.recheck),
             ..plan
         }
+    }
+
+    pub(super) fn to_expire(workload: &IndexedWorkload<'_>) -> Self {
+        let expired =
+            workload.sizing().map(|sizing| (workload.object.identity.clone(), sizing.resource_version.clone()));
+        Self { expired, ..Self::default() }
     }
 
     /// Plans to give up the fields that snug still owns in a template or a scaler that has nothing of snug's.

@@ -22,6 +22,12 @@ pub struct Settings {
     pub resources: ByResource<bool>,
     pub hpa: HpaSettings,
     pub sizes_heaps: bool,
+    pub scales_ceilings: bool,
+    pub sizes_injected: bool,
+    pub lowers_pod_level: bool,
+    /// The label keys by which Pods with no lasting owner are grouped.
+    pub group_by: Vec<String>,
+    pub node_class_label: Option<String>,
     /// Unset where it depends on whether the workload's nodes pin cores.
     pub whole_cores: Option<bool>,
     /// The settings of any container that no list names.
@@ -176,6 +182,11 @@ impl Default for Settings {
             resources: ByResource { cpu: true, memory: true },
             hpa: HpaSettings::default(),
             sizes_heaps: true,
+            scales_ceilings: false,
+            sizes_injected: false,
+            lowers_pod_level: false,
+            group_by: Vec::new(),
+            node_class_label: None,
             whole_cores: None,
             containers: ContainerSettings::default(),
             named: BTreeMap::new(),

@@ -11,6 +11,7 @@ use crate::model::resources::Resource;
 
 pub const PAUSE: &str = "disable-proactive-update";
 pub const RESTORE: &str = "restore";
+pub const GROUP_BY: &str = "group-by";
 
 /// The reasons for which a resize can be impossible in a way that a new Pod cures.
 pub const FALLBACK_REASONS: [Code; 12] = [
@@ -50,6 +51,8 @@ pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
     let validity = |text: &str| optional(text, |text| Ok(duration::iso(text)?));
     let timeout = |text: &str| values::positive(duration::go(text)?);
     let length = |text: &str| Ok(duration::go(text)?);
+    let label_keys =
+        |text: &str| optional(text, |text| text.split(',').map(values::label_key).collect::<Read<Vec<_>>>());
     let mut keys = vec![
         key("auto-deploy", "false", values::switch, |s, on| s.auto_deploy = on),
         key(PAUSE, "false", values::switch, |s, on| s.paused = on),
@@ -60,6 +63,11 @@ pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
         key("hpa.preserve-horizontal-scale-point", "false", values::preserve, |s, how| s.hpa.preserve = how),
         key("hpa.shrink-at-min-replicas", "false", values::switch, |s, on| s.hpa.shrinks = on),
         key("disable-runtime-optimization", "false", values::switch, |s, off| s.sizes_heaps = !off),
+        key("runtime-ceilings", "false", values::switch, |s, on| s.scales_ceilings = on),
+        key("injected-containers", "false", values::switch, |s, on| s.sizes_injected = on),
+        key("pod-level-requests", "false", values::switch, |s, on| s.lowers_pod_level = on),
+        key(GROUP_BY, "none", label_keys, |s, keys| s.group_by = keys.unwrap_or_default()),
+        key("node-class-label", "none", |text| optional(text, values::label_key), |s, key| s.node_class_label = key),
         key("cpu.whole-cores", "auto", auto_or_switch, |s, whole| s.whole_cores = whole),
         heap_key("min", |c, v| c.xmx.min = v),
         heap_key("max", |c, v| c.xmx.max = v),

@@ -5,7 +5,7 @@
 use std::fmt;
 
 use super::effective::Settings;
-use super::keys::{KEYS, Key, PAUSE, Setter, find, is_unsupported};
+use super::keys::{GROUP_BY, KEYS, Key, PAUSE, Setter, find, is_unsupported};
 use super::values::{Read, excerpt};
 use crate::api::keys::SETTING_PREFIXES;
 use crate::formats::kubernetes::Metadata;
@@ -82,6 +82,16 @@ impl Layer {
     pub fn misplaced(keys: &[String]) -> impl Iterator<Item = Reason> {
         let fix = "has no effect on the Pod template; move it to the workload's own metadata";
         keys.iter().take(MAX_WARNINGS).map(move |key| Code::UnsupportedSetting.because(format!("{key} {fix}")))
+    }
+
+    /// Turns `group-by` into a warning, in the layer of a workload.
+    pub fn refuse_group_by(&mut self) {
+        let misplaced =
+            self.entries.extract_if(.., |entry| entry.key == GROUP_BY).map(|Entry { written_key, .. }| {
+                Code::UnsupportedSetting
+                    .because(format!("{written_key} has no effect on a workload; move it to the namespace"))
+            });
+        self.warnings.extend(misplaced);
     }
 
     pub(super) fn set(&mut self, name: &str, written_key: &str, value: &str) {

@@ -7,10 +7,10 @@ use super::effective::{Method, Optimization, Preserve, Restore, Threshold};
 use super::responses::Ceiling;
 use crate::formats::duration;
 use crate::model::heap::LEAST_HEAP;
-use crate::model::is_object_name;
 use crate::model::limit_policy::{LimitKind, Ratio};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{ByResource, Resource};
+use crate::model::{is_label_value, is_object_name};
 
 pub type Read<T> = Result<T, String>;
 
@@ -158,5 +158,18 @@ pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),
+    }
+}
+
+pub fn label_key(text: &str) -> Read<String> {
+    let key = text.trim();
+    let is_valid = match key.split_once('/') {
+        Some((prefix, name)) => prefix.len() <= 253 && is_object_name(prefix) && is_label_value(name),
+        None => is_label_value(key),
+    };
+    if is_valid {
+        Ok(key.into())
+    } else {
+        Err("write a label's key with no value, such as app or example.com/pool".into())
     }
 }

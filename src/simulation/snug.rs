@@ -136,8 +136,8 @@ impl World {
         let now = self.clock();
         let verdict = admit(&self.snug.index, &arrival, None, now);
         assert_eq!(admit(self.snug.webhook_index(), &arrival, None, now), verdict, "a webhook apart decides otherwise");
-        if let Verdict::Change { sizes, records, .. } = verdict {
-            if let Some(size) = sizes.get("app") {
+        if let Verdict::Change { pod: sized, records, .. } = verdict {
+            if let Some(size) = sized.sizes().get("app") {
                 pod["spec"]["containers"][0]["resources"] = json!(size);
             }
             json_patch::merge(pod, &json!({"metadata": {"annotations": BTreeMap::from_iter(records)}}));

@@ -4,7 +4,7 @@ use super::desired::{DesiredResources, LimitRule};
 use crate::api::target::Target;
 use crate::model::constraints::Constraints;
 use crate::model::limit_range::within_ratio;
-use crate::model::pod::{CORE, Pod, Role};
+use crate::model::pod::{CORE, Pod};
 use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Resource, Resources};
@@ -57,7 +57,8 @@ pub fn desired_changes<'a>(
     reasons: &mut Vec<Reason>,
 ) -> Vec<DesiredChange<'a>> {
     let mut changes = Vec::new();
-    for (index, container) in pod.containers.iter().enumerate().filter(|(_, container)| container.role != Role::Init) {
+    for (index, container) in pod.containers.iter().enumerate().filter(|(_, container)| target.reaches(container.role))
+    {
         let mut note =
             |code: Code, message: String| reasons.push(code.because(format!("{}: {message}", container.name)));
         let Some(desired) = DesiredResources::new(pod, container, target, resource, constraints, &mut note) else {

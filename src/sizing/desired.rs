@@ -1,6 +1,6 @@
 //! The resources that a container should have by its target, before any constraint of the cluster's.
 
-use super::heap;
+use super::{ceilings, heap};
 use crate::api::target::Target;
 use crate::model::ceiling;
 use crate::model::constraints::Constraints;
@@ -164,7 +164,9 @@ impl DesiredResources {
     /// Keeps a memory limit from falling below what the container says it may use, unless the user states that limit.
     fn keep_above_ceilings(&mut self, container: &Container, target: &Target, note: &mut impl FnMut(Code, String)) {
         let (Resource::Memory, Some(limit)) = (self.resource, self.limit(self.request)) else { return };
-        let Some((needed, source)) = ceiling::least_limit(&container.ceilings, self.request) else { return };
+        let Some((needed, source)) = ceiling::least_limit(&ceilings::fixed(container, target), self.request) else {
+            return;
+        };
         let most = self.original_limit.into_iter().chain(target.stated_memory_limit(&container.name)).min();
         let least = needed.round_up(self.resource.step()).within(None, most);
         if limit >= least {

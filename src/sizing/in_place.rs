@@ -7,7 +7,7 @@ use crate::model::ceiling;
 use crate::model::constraints::Constraints;
 use crate::model::heap::memory_for;
 use crate::model::limit_range::with_defaults;
-use crate::model::pod::{Container, Pod};
+use crate::model::pod::{Container, Pod, Role};
 use crate::model::quantity::Quantity;
 use crate::model::resize_support::ResizeSupport;
 use crate::model::resources::{Field, Resource, Sizes};
@@ -36,7 +36,7 @@ impl<'a> InPlace<'a> {
     /// Finds the nearest sizes to `wanted` that a resize can reach. Where that is not the whole change, requests go
     /// before limits and CPU before memory.
     pub fn toward(&self, current: &Pod, wanted: &Pod) -> Sizes {
-        let mut unobstructed = wanted.clone();
+        let mut unobstructed = as_resized(current, wanted);
         for (then, now) in unobstructed.containers.iter_mut().zip(&current.containers) {
             for resource in Resource::ALL {
                 for field in [resource.limit(), resource.request()] {
@@ -59,6 +59,7 @@ impl<'a> InPlace<'a> {
     /// Finds the gravest obstacle: one that would kill a container, then one that the API server would refuse, then
     /// one that would restart a container.
     pub fn obstacle(&self, current: &Pod, wanted: &Pod) -> Option<Obstacle> {
+        let wanted = &as_resized(current, wanted);
         let pairs = || current.containers.iter().zip(&wanted.containers);
         let of_containers =
             pairs().flat_map(|(now, then)| Resource::ALL.map(|resource| self.container_obstacle(now, then, resource)));
@@ -83,6 +84,10 @@ impl<'a> InPlace<'a> {
         if !current.pod_level.is_empty() && !self.support.covers_pod_level_resources() {
             return not_resizable("a Pod with pod-level resources cannot be resized before Kubernetes 1.36");
         }
+        let is_outgrown = |field| current.pod_level[field].is_some_and(|most| wanted.container_sum(field) > Some(most));
+        if Resource::ALL.map(Resource::request).into_iter().any(is_outgrown) {
+            return not_resizable("only a new Pod can have higher pod-level requests");
+        }
         let (from, to) = (current.qos(), wanted.qos());
         if from != to {
             return Some(ObstacleKind::QosChange.because(format!("a running Pod cannot go from {from} to {to}")));
@@ -100,8 +105,20 @@ impl<'a> InPlace<'a> {
 
     /// Keeps a memory limit from falling under a process that has sized itself by that limit.
     fn under_running_ceiling(&self, now: &Container, then: &Container) -> Option<Obstacle> {
-        let is_stated = self.target?.stated_memory_limit(&now.name).is_some();
-        if is_stated || !tightens_memory(now, then) || now.restarts_on.contains(&Resource::Memory) {
+        let target = self.target?;
+        if !tightens_memory(now, then) {
+            return None;
+        }
+        // Even a restart keeps the variables that the Pod was created with.
+        let told =
+            now.ceilings.iter().filter(|ceiling| target.scales_ceilings && now.launch.is_tunable(ceiling.source));
+        if let Some((needed, source)) = ceiling::least_limit(&Vec::from_iter(told.copied()), Quantity::ZERO)
+            && then.resources.limits.memory < Some(needed)
+        {
+            let why = format!("its process was given {source} at its start, so only a new Pod can have a lower limit");
+            return Some(ObstacleKind::RuntimeCeiling.because(format!("{}: {why}", now.name)));
+        }
+        if target.stated_memory_limit(&now.name).is_some() || now.restarts_on.contains(&Resource::Memory) {
             return None;
         }
         let source = ceiling::taken_from_limit(&now.ceilings)?;
@@ -136,6 +153,15 @@ impl<'a> InPlace<'a> {
         };
         Some(kind.because(format!("{}: {problem} {resource}", now.name)))
     }
+}
+
+/// Takes out of `wanted` what only admission can change: init containers that run once, and pod-level requests.
+fn as_resized(current: &Pod, wanted: &Pod) -> Pod {
+    let mut pod = Pod { pod_level: current.pod_level, ..wanted.clone() };
+    for (then, now) in pod.containers.iter_mut().zip(&current.containers).filter(|(_, now)| now.role == Role::Init) {
+        then.resources = now.resources;
+    }
+    pod
 }
 
 fn heap_drift(now: &Container, then: &Container) -> Option<Obstacle> {

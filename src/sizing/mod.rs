@@ -5,15 +5,18 @@
 //! 3. `fit`: what fraction of the way from its original to its desired resources each container is granted.
 //! 4. Last, the result is judged as the API server would judge it, whatever the steps above believed.
 //!
-//! `heap` wraps these steps: a JVM gets the target's heap only if its memory comes out large enough.
+//! `heap` wraps these steps: a JVM gets the target's heap only if its memory comes out large enough. `ceilings`
+//! and `pod_level` then bring along what follows the containers' sizes.
 
 mod bounds;
+mod ceilings;
 mod change;
 mod desired;
 mod fit;
 mod heap;
 pub mod in_place;
 pub mod obstacle;
+mod pod_level;
 pub mod quota;
 
 use self::change::GrantedFractions;
@@ -41,11 +44,16 @@ pub fn size(original: &Pod, target: &Target, constraints: &Constraints<'_>, runn
     loop {
         let mut reasons = skipped_containers(original, target);
         let launched = heap::give(original, target, &cramped, &mut reasons);
-        let sized = size_resources(&launched, target, constraints, running, reasons);
-        match sized.pod.as_ref().and_then(|pod| heap::cramped(pod, target)) {
-            Some(name) => cramped.push(name.clone()),
-            None => return sized,
+        let mut sized = size_resources(&launched, target, constraints, running, reasons);
+        let Some(pod) = &mut sized.pod else { return sized };
+        if let Some(name) = heap::cramped(pod, target) {
+            cramped.push(name.clone());
+            continue;
         }
+        ceilings::give(original, pod, target, &mut sized.reasons);
+        pod_level::follow_containers(pod, target, |pod| is_admissible(pod, constraints));
+        sized.reasons.extend(pod_level::pins(original, pod, target));
+        return sized;
     }
 }
 
@@ -149,9 +157,9 @@ fn skipped_containers(pod: &Pod, target: &Target) -> Vec<Reason> {
         None => Some(
             Code::ContainerNotFound.because(format!("{name}: not in the Pod; it is sized if a webhook injects it")),
         ),
-        Some(container) if container.role == Role::Init => Some(
-            Code::InitContainer.because(format!("{name}: an init container that is no sidecar keeps its resources")),
-        ),
+        Some(container) if !target.reaches(container.role) => Some(Code::InitContainer.because(format!(
+            "{name}: an init container that is no sidecar is sized only by the webhook, from a user's Recommendation"
+        ))),
         Some(_) => None,
     });
     skipped.collect()

@@ -1,9 +1,9 @@
 //! Invariants of sizing, over generated Pods and the constraints that they only just meet.
 
-use crate::model::limit_range::LimitRange;
+use crate::model::limit_range::{Bounds, LimitRange, with_defaults};
 use crate::model::placement::Node;
 use crate::model::quota::Quota;
-use crate::model::resources::Amounts;
+use crate::model::resources::{Amounts, Field, Resources};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -18,9 +18,7 @@ use crate::fixtures::seeded;
 use crate::index::originals::of_arriving;
 use crate::model::constraints::Constraints;
 use crate::model::limit_policy::{LimitKind, LimitPolicy, LimitRules};
-use crate::model::limit_range::{Bounds, with_defaults};
 use crate::model::pod::Container;
-use crate::model::resources::{Field, Resources};
 
 struct Case {
     pod: Pod,
@@ -89,16 +87,7 @@ fn pods() -> impl Strategy<Value = Pod> {
         let containers = specs.into_iter().enumerate().map(|(index, (role, resources))| {
             let fixed = resources.requests.or(Amounts::from_fn(|resource| Some(resource.step())));
             let resources = if shape == 0 { Resources { requests: fixed, limits: fixed } } else { resources };
-            Container {
-                name: format!("c{index}"),
-                role,
-                resources,
-                restarts_on: vec![],
-                other: vec![],
-                launch: Default::default(),
-                ceilings: vec![],
-                probes: Default::default(),
-            }
+            Container::new(&format!("c{index}"), role, resources)
         });
         let mut pod = with_defaults(&Pod { containers: containers.collect(), ..Pod::default() }, &[]);
         if shape == 1 {
@@ -205,10 +194,7 @@ proptest! {
     #[test]
     fn a_resource_with_no_recommendation_is_never_changed(case in cases()) {
         for (before, after) in case.pod.containers.iter().zip(case.sized().containers) {
-            let wanted = match case.target.containers.get(&before.name) {
-                Some(wanted) if before.role != Role::Init => *wanted,
-                _ => Resources::default(),
-            };
+            let wanted = case.target.containers.get(&before.name).copied().unwrap_or_default();
             for field in Field::ALL.into_iter().filter(|field| wanted.requests.or(wanted.limits)[field.1].is_none()) {
                 prop_assert_eq!(after.resources[field], before.resources[field]);
             }
@@ -218,7 +204,7 @@ proptest! {
     #[test]
     fn sizing_twice_equals_sizing_once(case in cases()) {
         let once = case.sized();
-        let record = Originals { containers: case.pod.sizes(), applied: once.sizes(), ..Originals::default() };
+        let record = Originals { containers: case.pod.all_sizes(), applied: once.all_sizes(), ..Originals::default() };
         let again = size(&of_arriving(&once, &record), &case.target, &case.constraints(), None);
         prop_assert_eq!(again.pod, Some(once));
     }

@@ -14,6 +14,7 @@ use crate::model::pod::Pod;
 use crate::model::quantity::Quantity;
 use crate::model::quota::Quota;
 use crate::model::resources::{Field, Resources};
+use crate::model::workload::WorkloadKind;
 
 /// Returns the budget for taking Pods like `original` to the target, or `None` if no quota covers them.
 pub fn allot(
@@ -61,7 +62,8 @@ pub fn allot(
 
 /// Finds how much more of the field a quota would need, to admit a missing Pod of the workload at its template's size.
 pub fn shortage(workload: &IndexedWorkload<'_>, quota: &Quota, field: Field) -> Option<Quantity> {
-    let headroom = quota.headroom(field)?;
+    // Nothing says how many runs a group should have.
+    let headroom = if *workload.kind() == WorkloadKind::Group { None } else { quota.headroom(field) }?;
     let wanted = if workload.object.updates.under_way { workload.peak_pods() } else { workload.replicas() };
     if workload.pods().iter().filter(|own| !own.pod.terminating).count() >= wanted as usize {
         return None;

@@ -87,12 +87,12 @@ fn the_qos_class_is_kept_except_that_best_effort_gains_requests() {
 }
 
 #[test]
-fn sidecars_are_sized_and_plain_init_containers_are_not() {
+fn sidecars_and_init_containers_are_sized_where_they_are_named() {
     check(
         &[],
         &[
             ("sidecar:s 1/- -/-; a 1/- -/-", "s 50m/- -/-", "sidecar:s 50m/- -/-; a 1/- -/-", &[]),
-            ("init:i 1/- -/-; a 1/- -/-", "i 50m/- -/-", "init:i 1/- -/-; a 1/- -/-", &[InitContainer]),
+            ("init:i 1/- -/-; a 1/- -/-", "i 50m/- -/-", "init:i 50m/- -/-; a 1/- -/-", &[]),
             ("a 1/- -/-", "a 2/- -/-; typo 50m/- -/-", "a 2/- -/-", &[ContainerNotFound]),
         ],
     );

@@ -24,8 +24,8 @@ pub enum ExportStage {
 
 pub struct Export {
     pub id: WorkloadId,
-    /// The object that holds the workload's template. There is none if a controller writes the template, or if snug
-    /// does not know the object's shape.
+    /// The object that holds the workload's template. There is none for a group or a node class, or if a controller
+    /// writes the template, or if snug does not know the object's shape.
     pub holder: Option<WorkloadRef>,
     pub baseline: Pod,
     pub pod: Pod,
@@ -55,27 +55,29 @@ impl Export {
         let mut caveats = caveats(&workload, &settings, &target, stage);
         // The stored sizes are preferred, because the applier has seen what this user may not, such as the nodes.
         let is_in_force = stage == ExportStage::Approved && permission::suspension(&workload, &settings).is_none();
-        let in_force = if is_in_force && target.jvm.heaps.is_empty() { workload.status() } else { None };
-        // Only the webhook sets a heap. Without the webhook, memory must stay above the heap in the template.
+        let in_force = if is_in_force && target.jvm.heaps.is_empty() && !target.scales_ceilings {
+            workload.status()
+        } else {
+            None
+        };
+        // Only the webhook sets a heap or a ceiling. Without the webhook, memory must stay above those in the template.
         target.jvm.heaps.clear();
+        (target.scales_ceilings, target.lowers_pod_level) = (false, false);
         let baseline = workload.baseline();
         let constraints = workload.constraints().map_err(|unreadable| unreadable.to_string())?;
-        let pod = match in_force {
-            Some(status) => baseline.with_sizes(&status.next_pod),
-            None => lasting_size(&baseline, &target, &constraints),
-        };
+        let sized = lasting_size(&baseline, &target, &constraints);
+        let pod = in_force.map_or_else(|| sized.clone(), |status| sized.with_sizes(&status.next_pod));
         let moves = moves_needed(&workload, &settings, &pod.sizes());
         caveats.extend(moves.iter().map(|change| format!("commit this with it, or it scales differently: {change}")));
-        let is_authored = workload.object.owner.is_none() && !workload.kind().is_custom();
+        let is_authored = workload.object.owner.is_none() && !workload.kind().is_custom() && !id.workload.is_derived();
         let holder = is_authored.then(|| workload.object.template_from.clone().unwrap_or(id.workload.clone()));
         Ok(Some(Self { id: id.clone(), holder, baseline, pod, at, caveats, target }))
     }
 
     /// Lists the containers that the target covers, even those whose template already has the size.
     pub fn containers(&self) -> impl Iterator<Item = &Container> {
-        self.pod
-            .long_running()
-            .filter(|container| Resource::ALL.iter().any(|&r| self.target.covers(&container.name, r)))
+        let reached = self.pod.containers.iter().filter(|container| self.target.reaches(container.role));
+        reached.filter(|container| Resource::ALL.iter().any(|&r| self.target.covers(&container.name, r)))
     }
 }
 
@@ -102,6 +104,15 @@ fn caveats(workload: &IndexedWorkload<'_>, settings: &Settings, target: &Target,
         stage == ExportStage::Recommended && workload.guard().is_some_and(|guard| !guard.back_offs.is_empty());
     let all = [
         (!target.jvm.heaps.is_empty(), "its heap is left out, so memory is kept above the heap in its template"),
+        (
+            target.scales_ceilings,
+            "its Go and Node.js ceilings are left out, so memory is kept above those in its template",
+        ),
+        (target.lowers_pod_level, "its pod-level requests are left out; lower them by hand"),
+        (
+            workload.classes().next().is_some(),
+            "a template has one size, so this is the size for all of its node classes",
+        ),
         (!target.floors.is_empty(), "it includes a bump-up, which in a template never ends"),
         (is_soaking, "a decrease that is still soaking is left out"),
         (is_suspended, "this is its last target, which its Pods do not get; see snug explain before you commit it"),

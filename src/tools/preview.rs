@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use super::requests::UserRequest;
 use crate::api::keys::PREFIX;
 use crate::api::sizing::{SizingStatus, sizing_name};
-use crate::index::{CachedObject, Index, ObjectKey, Owner, Requeue, StoredSizing};
+use crate::index::{CachedObject, Index, NamespaceIndex, ObjectKey, Owner, Requeue, StoredSizing};
 use crate::model::usage::Usage;
-use crate::model::workload::WorkloadId;
+use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
 use crate::reconcile::reconcile_offline;
 use crate::settings::switch::SwitchedOff;
 use crate::settings::{Layer, PAUSE, RESTORE};
@@ -25,10 +25,9 @@ pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest)
     let namespace = index.namespace(&id.namespace)?;
     let workload = &id.workload;
     let annotated = |pause: &str, restore: &str| {
-        let mut managed = namespace.owners.named(workload)?.clone();
         let keys = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
-        managed.layer.entries.extend(Layer::read([(&*keys[0], pause), (&*keys[1], restore)]).entries);
-        Some((workload.name.clone(), CachedObject::Owner(workload.kind.clone(), Some(Owner::Workload(managed.into())))))
+        let added = Layer::read([(&*keys[0], pause), (&*keys[1], restore)]);
+        with_settings(namespace, workload, |layer| layer.entries.extend(added.entries))
     };
     let (name, cached) = match request {
         UserRequest::Apply(token) => {
@@ -51,25 +50,39 @@ pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest)
 pub fn inherit_from_sizings(index: &mut Index) {
     for id in index.affected(&Requeue::Cluster) {
         let Some(namespace) = index.namespace(&id.namespace) else { continue };
-        let Some((managed, sizing)) = namespace.owners.named(&id.workload).zip(namespace.sizing(&id.workload)) else {
-            continue;
-        };
-        let mut managed = managed.clone();
-        let mut sizing = sizing.clone();
+        let Some(mut sizing) = namespace.sizing(&id.workload).cloned() else { continue };
         let inherited =
             sizing.status.settings.iter().filter(|(_, set)| !["built-in", "workload"].contains(&&*set.source));
-        let inherited: Vec<_> = inherited.map(|(key, set)| (format!("{PREFIX}{key}"), set.value.as_str())).collect();
-        let layer = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), *value)));
-        managed.layer.entries.splice(..0, layer.entries.into_iter().filter(|entry| entry.items.is_ok()));
+        let inherited: Vec<_> = inherited.map(|(key, set)| (format!("{PREFIX}{key}"), set.value.clone())).collect();
+        let inherited = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), value.as_str())));
         // The policy is missing from the index, so a status that still named it would look as if it had been removed.
         sizing.status.policy = None;
         let at = |name| ObjectKey { namespace: id.namespace.clone(), name };
-        index.record(
-            &at(id.workload.name.clone()),
-            CachedObject::Owner(id.workload.kind.clone(), Some(Owner::Workload(managed.into()))),
-        );
         index.record(&at(sizing_name(&id.workload)), CachedObject::Sizing(Some(sizing)));
+        let inherit = |layer: &mut Layer| {
+            layer.entries.splice(..0, inherited.entries.into_iter().filter(|entry| entry.items.is_ok()));
+        };
+        let holder =
+            index.namespace(&id.namespace).and_then(|namespace| with_settings(namespace, &id.workload, inherit));
+        holder.into_iter().for_each(|(name, cached)| _ = index.record(&at(name), cached));
     }
+}
+
+/// Returns the object that has a workload's own settings, by its name and with those changed.
+fn with_settings(
+    namespace: &NamespaceIndex,
+    workload: &WorkloadRef,
+    change: impl FnOnce(&mut Layer),
+) -> Option<(String, CachedObject)> {
+    if workload.kind == WorkloadKind::Group {
+        let mut sizing = namespace.sizing(workload)?.clone();
+        change(sizing.layer.get_or_insert_default());
+        return Some((sizing_name(workload), CachedObject::Sizing(Some(sizing))));
+    }
+    let WorkloadRef { kind, name } = workload.whole();
+    let mut entry = namespace.as_recorded(&workload.whole())?;
+    change(&mut entry.layer);
+    Some((name, CachedObject::Owner(kind, Some(Owner::Workload(entry.into())))))
 }
 
 #[cfg(test)]
@@ -79,7 +92,6 @@ mod tests {
         Cluster, NOW, annotated, deployment_id, merged, owned_by, pod, policy, recommendation, running, workload,
     };
     use crate::model::resources::describe;
-    use crate::model::workload::{WorkloadKind, WorkloadRef};
 
     #[test]
     fn a_preview_gives_the_next_pod_and_what_becomes_of_those_that_run() {

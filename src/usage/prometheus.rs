@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::endpoint::{Endpoint, REQUEST_TIMEOUT};
 use crate::formats::prometheus::{QueryError, Series, read_reply, require_one_cluster, samples};
-use crate::formats::promql::{Profile, Scope, Variable, about_workload};
+use crate::formats::promql::{Profile, Scope, Variable, about_workload, describe_pods};
 use crate::model::history::{RETENTION, Sample};
 use crate::model::workload::WorkloadId;
 
@@ -36,6 +36,8 @@ pub struct Pages<'a> {
     scope: Scope<'a>,
     /// The Unix second up to which samples have been returned.
     cursor: i64,
+    /// The Unix second at which the last page began.
+    page_start: i64,
     end: i64,
     pace: Pace,
     points: i64,
@@ -108,6 +110,7 @@ impl Prometheus {
             profile,
             scope,
             cursor,
+            page_start: cursor,
             end: pace.horizon(now).as_second(),
             pace,
             points,
@@ -142,11 +145,15 @@ impl Prometheus {
         query: &str,
         at: Option<Timestamp>,
     ) -> Result<Vec<Series>, QueryError> {
-        let query = about_workload(query, &id.namespace, &id.workload.name, self.cluster.as_ref());
+        let query = about_workload(query, &id.namespace, &id.workload.whole().name, self.cluster.as_ref());
         let time = at.map(|at| at.as_second().to_string());
         let mut form = vec![("query", query.as_str())];
         form.extend(time.as_deref().map(|time| ("time", time)));
         self.query("query", &form).await
+    }
+
+    fn cannot_read(&self, error: &QueryError) -> String {
+        format!("cannot read Prometheus at {}: {error}", self.endpoint.address)
     }
 
     async fn query(&self, route: &str, form: &[(&str, &str)]) -> Result<Vec<Series>, QueryError> {
@@ -169,7 +176,7 @@ impl Pages<'_> {
                     if until - self.cursor == step * self.points {
                         self.set_page_size((self.points + self.points / 4).min(self.max_points));
                     }
-                    self.cursor = until;
+                    (self.page_start, self.cursor) = (self.cursor, until);
                     return Ok(Some((samples, Timestamp::from_second(until).unwrap_or_default())));
                 }
                 Err(QueryError::TooMuch(_)) if until - self.cursor > step => {
@@ -180,11 +187,22 @@ impl Pages<'_> {
                     if matches!(error, QueryError::Slow(_)) {
                         self.set_page_size((self.points / 2).max(MIN_POINTS));
                     }
-                    return Err(format!("cannot read Prometheus at {}: {error}", self.prometheus.endpoint.address));
+                    return Err(self.prometheus.cannot_read(&error));
                 }
             }
         }
         Ok(None)
+    }
+
+    /// Reads these labels of each Pod in the last page. There are none where kube-state-metrics is not scraped.
+    pub async fn describe_pods(&self, labels: &[String]) -> Result<Vec<Series>, String> {
+        if labels.is_empty() {
+            return Ok(Vec::new());
+        }
+        let seconds = self.cursor - self.page_start + COARSE_STEP;
+        let query = describe_pods(self.scope.namespace, self.scope.cluster, labels, seconds);
+        let answer = self.prometheus.query("query", &[("query", &query), ("time", &self.cursor.to_string())]).await;
+        answer.map_err(|error| self.prometheus.cannot_read(&error))
     }
 
     /// Sets the size of the next page, and remembers it for the namespace's next read. Pages shrink when the server is

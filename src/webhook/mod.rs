@@ -12,3 +12,6 @@ pub mod server;
 mod validation;
 
 pub use self::mutation::Webhook;
+
+#[cfg(test)]
+pub use self::patch::narrow;

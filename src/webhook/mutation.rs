@@ -68,8 +68,8 @@ impl Webhook {
             verdict => verdict,
         };
         match verdict {
-            Verdict::Change { sizes, heaps, records, reasons } => {
-                (Some(patch::narrow(view, &pod, &sizes, &heaps, records)), reasons)
+            Verdict::Change { pod: sized, records, reasons } => {
+                (Some(patch::narrow(view, &pod, &sized, records)), reasons)
             }
             Verdict::Unchanged(reasons) => (None, reasons),
             Verdict::Probe => {

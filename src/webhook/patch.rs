@@ -1,36 +1,41 @@
-//! A JSON Patch that touches only the amounts and heaps that change, and snug's annotations.
+//! A JSON Patch that touches only the amounts, heaps and ceilings that change, and snug's annotations.
 //!
 //! A patch that does not apply blocks the Pod even under `failurePolicy: Ignore`, so every missing
 //! parent is added first.
 
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
 use serde_json::{Value, json};
 
 use super::review::PodView;
 use crate::formats::jvm::{STRONGEST, with_heap};
-use crate::formats::kubernetes::pod::ContainerSpec;
-use crate::model::heap::{Heap, Heaps};
+use crate::formats::kubernetes::pod::{ContainerSpec, Requirements};
+use crate::formats::kubernetes::tunables::{MARKER, Place, marker};
+use crate::model::launch::Launch;
 use crate::model::pod::Pod;
-use crate::model::resources::{Field, Resource, Resources, Side, Sizes};
+use crate::model::resources::{Field, Resource, Resources, Side};
 use crate::reconcile::admission::Records;
 
-/// Builds the patch that gives a Pod these sizes, heaps and records. `pod` must be what `view` was converted to.
-pub fn narrow(view: &PodView<'_>, pod: &Pod, sizes: &Sizes, heaps: &Heaps, records: Records) -> Patch {
+/// Builds the patch that turns `pod` into `sized`, with these records. `pod` must be what `view` was converted to.
+pub fn narrow(view: &PodView<'_>, pod: &Pod, sized: &Pod, records: Records) -> Patch {
     let lists = [("initContainers", &view.spec.init_containers), ("containers", &view.spec.containers)];
     let places = lists
         .into_iter()
         .flat_map(|(list, specs)| specs.iter().enumerate().map(move |(index, spec)| (list, index, spec)));
     let mut operations = Vec::new();
-    for ((list, index, spec), container) in places.zip(&pod.containers) {
-        if let Some(wanted) = sizes.get(&container.name).filter(|&wanted| *wanted != container.resources) {
-            let path = PointerBuf::from_tokens(["spec", list, &index.to_string(), "resources"]);
-            set_resources(&path, spec, &container.resources, wanted, &mut operations);
+    for ((list, index, spec), (now, wanted)) in places.zip(pod.containers.iter().zip(&sized.containers)) {
+        let path = || PointerBuf::from_tokens(["spec", list, &index.to_string()]);
+        if wanted.resources != now.resources {
+            let path = path().with_trailing_token("resources");
+            set_resources(&path, spec.resources.as_ref(), &now.resources, &wanted.resources, &mut operations);
         }
-        let heap = heaps.get(&container.name).copied();
-        if heap != container.launch.given {
-            operations.push(set_heap(PointerBuf::from_tokens(["spec", list, &index.to_string(), "env"]), spec, heap));
+        if wanted.launch != now.launch {
+            set_launch(&path(), spec, &now.launch, &wanted.launch, &mut operations);
         }
+    }
+    if sized.pod_level.requests != pod.pod_level.requests {
+        let path = PointerBuf::from_tokens(["spec", "resources"]);
+        set_resources(&path, view.spec.resources.as_ref(), &pod.pod_level, &sized.pod_level, &mut operations);
     }
     operations.extend(annotate(view, records));
     Patch(operations)
@@ -54,12 +59,12 @@ pub fn annotate(view: &PodView<'_>, records: Records) -> Vec<PatchOperation> {
 
 fn set_resources(
     path: &PointerBuf,
-    spec: &ContainerSpec<'_>,
+    written: Option<&Requirements>,
     current: &Resources,
     wanted: &Resources,
     operations: &mut Vec<PatchOperation>,
 ) {
-    let Some(written) = &spec.resources else { return operations.push(add(path.clone(), json!(wanted))) };
+    let Some(written) = written else { return operations.push(add(path.clone(), json!(wanted))) };
     for side in Side::ALL.into_iter().filter(|&side| current.side(side) != wanted.side(side)) {
         let path = path.with_trailing_token(side.key());
         if written.side(side).is_none() {
@@ -81,14 +86,36 @@ fn set_resources(
     }
 }
 
-fn set_heap(env: PointerBuf, spec: &ContainerSpec<'_>, heap: Option<Heap>) -> PatchOperation {
-    let new = || json!({"name": STRONGEST, "value": with_heap("", heap)});
-    match (spec.variable(STRONGEST), &spec.env) {
-        (Some((index, variable)), _) => {
-            add(env.with_trailing_token(index).with_trailing_token("value"), with_heap(&variable.value.0, heap).into())
-        }
-        (None, Some(_)) => add(env.with_trailing_token("-"), new()),
-        (None, None) => add(env, json!([new()])),
+/// Sets a container's heap and ceilings, each with the marker that says that it is snug's.
+fn set_launch(
+    path: &PointerBuf,
+    spec: &ContainerSpec<'_>,
+    now: &Launch,
+    wanted: &Launch,
+    operations: &mut Vec<PatchOperation>,
+) {
+    let within = |list: &str, index: usize| path.with_trailing_token(list).with_trailing_token(index);
+    let value_of = |index: usize| within("env", index).with_trailing_token("value");
+    for (place, text) in wanted.tunables.iter().filter_map(|tunable| spec.rewritten(tunable)) {
+        let (path, value) = match place {
+            Place::Variable(index) => (value_of(index), text.into()),
+            Place::Command(index) => (within("command", index), text.into()),
+            Place::Argument(index) => (within("args", index), text.into()),
+        };
+        operations.push(PatchOperation::Replace(ReplaceOperation { path, value }));
+    }
+    let own_options = spec.variable(STRONGEST).map_or("", |(_, variable)| &variable.value.0);
+    let heap = (wanted.given != now.given).then(|| (STRONGEST, with_heap(own_options, wanted.given)));
+    let ceilings = (wanted.tunables != now.tunables).then(|| (MARKER, marker(&wanted.tunables)));
+    let mut has_env = spec.env.is_some();
+    for (name, value) in heap.into_iter().chain(ceilings) {
+        let env = path.with_trailing_token("env");
+        operations.push(match spec.variable(name) {
+            Some((index, _)) => add(value_of(index), value.into()),
+            None if has_env => add(env.with_trailing_token("-"), json!({"name": name, "value": value})),
+            None => add(env, json!([{"name": name, "value": value}])),
+        });
+        has_env = true;
     }
 }
 
@@ -104,17 +131,13 @@ mod tests {
     fn patched(mut object: Value, sizes: &str) -> Value {
         let text = object.to_string();
         let view: PodView<'_> = serde_json::from_str(&text).unwrap();
-        json_patch::patch(
-            &mut object,
-            &narrow(
-                &view,
-                &view.spec.to_pod(),
-                &pod(sizes).sizes(),
-                &yaml("{jvm: {xms: 64Mi, xmx: 128Mi}}"),
-                vec![("snug.dev/original-resources", Some("record".into()))],
-            ),
-        )
-        .unwrap();
+        let arrived = view.spec.to_pod();
+        let mut sized = arrived.with_sizes(&pod(sizes).sizes());
+        for container in &mut sized.containers {
+            container.launch.given = (container.name == "jvm").then(|| yaml("{xms: 64Mi, xmx: 128Mi}"));
+        }
+        let records = vec![("snug.dev/original-resources", Some("record".into()))];
+        json_patch::patch(&mut object, &narrow(&view, &arrived, &sized, records)).unwrap();
         object
     }
 
@@ -181,5 +204,29 @@ spec:
         };
         let object = patched(manifest("", "100m", ", memory: 1Gi"), "proxy 50m/- -/-; app 1/- -/-");
         assert_eq!(object, manifest(", snug.dev/original-resources: record", "50m", ""));
+    }
+
+    #[test]
+    fn ceilings_are_rewritten_where_they_stand_and_read_back_as_snugs() {
+        let mut object: Value = yaml(
+            "{metadata: {}, spec: {containers: [
+              {name: go, env: [{name: GOMEMLIMIT, value: 900MiB}, {name: GOMAXPROCS, value: '4'}]},
+              {name: options, env: [{name: NODE_OPTIONS, value: '--max-old-space-size=768 --enable-source-maps'}]},
+              {name: script, command: [sh, -c, 'exec node --max_old_space_size=768 app.js']}]}}",
+        );
+        let read = |object: &Value| serde_json::from_str::<PodView<'_>>(&object.to_string()).unwrap().spec.to_pod();
+        let (text, arrived) = (object.to_string(), read(&object));
+        let mut sized = arrived.clone();
+        let tunables = sized.containers.iter_mut().flat_map(|container| &mut container.launch.tunables);
+        tunables.for_each(|tunable| tunable.given = Some(tunable.own.scaled(1, 2)));
+        json_patch::patch(&mut object, &narrow(&serde_json::from_str(&text).unwrap(), &arrived, &sized, vec![]))
+            .unwrap();
+
+        let containers = &object["spec"]["containers"];
+        assert_eq!([&containers[0]["env"][0]["value"], &containers[0]["env"][1]["value"]], ["450MiB", "2"]);
+        assert_eq!(containers[1]["env"][0]["value"], "--max-old-space-size=384 --enable-source-maps");
+        assert_eq!(containers[2]["command"][2], "exec node --max_old_space_size=384 app.js");
+        let launches = |pod: &Pod| Vec::from_iter(pod.containers.iter().map(|container| container.launch.clone()));
+        assert_eq!(launches(&read(&object)), launches(&sized));
     }
 }

@@ -74,7 +74,7 @@ pub fn api_version(kind: &str) -> &'static str {
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ControllerRevision" => "apps/v1",
         "Job" | "CronJob" => "batch/v1",
         "AutoscalingPolicy" | "RecommendationPolicy" | "MetricProfile" => "snug.dev/v1",
-        "Recommendation" | "Sizing" | "UsageHistory" => "snug.dev/v1",
+        "Recommendation" | "Sizing" | "UsageHistory" | "Group" => "snug.dev/v1",
         "PodMetrics" => "metrics.k8s.io/v1beta1",
         "Rollout" => "argoproj.io/v1alpha1",
         "Service" | "Configuration" | "Revision" => "serving.knative.dev/v1",

@@ -534,7 +534,7 @@ spec:
           spec:
             properties:
               containers:
-                description: The regular containers and sidecars, injected ones included. A container that is not named keeps its resources.
+                description: Any of the Pod's containers, injected ones included. A container that is not named keeps its resources.
                 items:
                   properties:
                     heap:
@@ -640,6 +640,130 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              nodeClasses:
+                description: A DaemonSet's sizes for each value of its `snug.dev/node-class-label`. `containers` serves every other node.
+                items:
+                  properties:
+                    containers:
+                      description: A container that is not named here gets what `spec.containers` gives it.
+                      items:
+                        properties:
+                          heap:
+                            description: The heap of a JVM. It needs `requests.memory`, and reaches only new Pods.
+                            nullable: true
+                            properties:
+                              xms:
+                                type: string
+                              xmx:
+                                type: string
+                            required:
+                            - xms
+                            - xmx
+                            type: object
+                          limits:
+                            description: The recommended limits. A limit policy that was set for the workload outranks them.
+                            properties:
+                              cpu:
+                                description: Cores, such as 250m or 2.
+                                exclusiveMinimum: true
+                                maxLength: 64
+                                minimum: 0.0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                pattern: ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numk]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Bytes, such as 300Mi or 1.5G.
+                                exclusiveMinimum: true
+                                maxLength: 64
+                                minimum: 0.0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                pattern: ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[mkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          name:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          requests:
+                            description: A resource that is left out keeps its request.
+                            properties:
+                              cpu:
+                                description: Cores, such as 250m or 2.
+                                exclusiveMinimum: true
+                                maxLength: 64
+                                minimum: 0.0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                pattern: ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numk]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Bytes, such as 300Mi or 1.5G.
+                                exclusiveMinimum: true
+                                maxLength: 64
+                                minimum: 0.0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                pattern: ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[mkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          startup:
+                            description: Requests during a startup boost, where one is enabled.
+                            properties:
+                              cpu:
+                                description: Cores, such as 250m or 2.
+                                exclusiveMinimum: true
+                                maxLength: 64
+                                minimum: 0.0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                pattern: ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([numk]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Bytes, such as 300Mi or 1.5G.
+                                exclusiveMinimum: true
+                                maxLength: 64
+                                minimum: 0.0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                pattern: ^\+?(0*[1-9][0-9]*(\.[0-9]*)?|0*\.0*[1-9][0-9]*)([KMGTP]i|[mkMGTP]|[eE][-+]?[0-9]{1,2})?$
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      maxItems: 100
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                    value:
+                      description: The value of the node label.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - containers
+                  - value
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-map-keys:
+                - value
+                x-kubernetes-list-type: map
               observed:
                 description: The span of usage that the Recommendation was computed from.
                 nullable: true
@@ -648,6 +772,11 @@ spec:
                     description: The learning period of snug's own Recommendations counts from here.
                     format: date-time
                     type: string
+                  runs:
+                    description: How many of a group's runs were measured. A group learns by these, and not by days.
+                    format: int64
+                    nullable: true
+                    type: integer
                   until:
                     description: The validity period counts from here.
                     format: date-time
@@ -1449,6 +1578,39 @@ spec:
                 - since
                 - target
                 type: object
+              effectiveRequests:
+                description: What the scheduler counts for one Pod. Present where that is not the sum of the template's containers.
+                nullable: true
+                properties:
+                  baseline:
+                    description: Without snug.
+                    properties:
+                      cpu:
+                        type: string
+                      memory:
+                        type: string
+                    type: object
+                  recommended:
+                    description: With the Recommendation. The requested amount stands in where nothing is recommended.
+                    properties:
+                      cpu:
+                        type: string
+                      memory:
+                        type: string
+                    type: object
+                  requested:
+                    description: The mean of the Pods that exist, any startup boost aside.
+                    properties:
+                      cpu:
+                        type: string
+                      memory:
+                        type: string
+                    type: object
+                required:
+                - baseline
+                - recommended
+                - requested
+                type: object
               guard:
                 description: Decreases that are withheld, on trial, watched or reverted.
                 nullable: true
@@ -1735,6 +1897,9 @@ spec:
                           type: object
                         description: The limit policies, by container.
                         type: object
+                      lowersPodLevel:
+                        description: True if a new Pod's pod-level requests come down with its containers'.
+                        type: boolean
                       raisesAtOnce:
                         description: True if CPU requests rise with the load, past the schedule and the thresholds.
                         type: boolean
@@ -1786,6 +1951,9 @@ spec:
                           memory:
                             type: string
                         type: object
+                      scalesCeilings:
+                        description: True if a new Pod's Go and Node.js ceilings follow its size.
+                        type: boolean
                       shrink:
                         description: Present under `hpa.shrink-at-min-replicas`.
                         nullable: true
@@ -2668,6 +2836,32 @@ spec:
                       type: object
                     type: array
                 type: object
+              idleSince:
+                description: Since when a group or a node class has had no Pod. Its Sizing is deleted after 15 days of that.
+                format: date-time
+                nullable: true
+                type: string
+              injected:
+                additionalProperties:
+                  description: Requests and limits.
+                  properties:
+                    limits:
+                      properties:
+                        cpu:
+                          type: string
+                        memory:
+                          type: string
+                      type: object
+                    requests:
+                      properties:
+                        cpu:
+                          type: string
+                        memory:
+                          type: string
+                      type: object
+                  type: object
+                description: What the sidecars that a webhook injects ask for. Present under `injected-containers`.
+                type: object
               jvmHeapBaselines:
                 additionalProperties:
                   description: A heap's initial size (`xms`) and maximum size (`xmx`).
@@ -3033,7 +3227,7 @@ spec:
                 - oomKills
                 type: object
               replicas:
-                description: How many Pods the workload's owner wants. Absent for a Job or a CronJob.
+                description: How many Pods the workload's owner wants. Absent for a Job, a CronJob or a group.
                 format: int64
                 nullable: true
                 type: integer
@@ -3388,6 +3582,9 @@ spec:
                       type: object
                     description: The limit policies, by container.
                     type: object
+                  lowersPodLevel:
+                    description: True if a new Pod's pod-level requests come down with its containers'.
+                    type: boolean
                   raisesAtOnce:
                     description: True if CPU requests rise with the load, past the schedule and the thresholds.
                     type: boolean
@@ -3439,6 +3636,9 @@ spec:
                       memory:
                         type: string
                     type: object
+                  scalesCeilings:
+                    description: True if a new Pod's Go and Node.js ceilings follow its size.
+                    type: boolean
                   shrink:
                     description: Present under `hpa.shrink-at-min-replicas`.
                     nullable: true
@@ -3554,6 +3754,11 @@ spec:
                           description: The learning period of snug's own Recommendations counts from here.
                           format: date-time
                           type: string
+                        runs:
+                          description: How many of a group's runs were measured. A group learns by these, and not by days.
+                          format: int64
+                          nullable: true
+                          type: integer
                         until:
                           description: The validity period counts from here.
                           format: date-time

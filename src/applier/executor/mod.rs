@@ -32,6 +32,10 @@ pub async fn carry_out(
             return Err(WriteError::Behind);
         }
     }
+    if let Some((workload, resource_version)) = &plan.expired {
+        let intent = Intent::new(format!("the expired Sizing of {}", id.workload), resource_version);
+        writer.send(intent, backend.write(namespace, ApiWrite::DeleteSizing { workload, resource_version })).await?;
+    }
     let mut saved = None;
     if let Some(write) = &plan.sizing {
         let Some(version) = sizing::save(writer, id, write).await? else { return Ok(()) };

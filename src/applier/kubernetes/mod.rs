@@ -86,7 +86,7 @@ impl Backend for Kubernetes<'_> {
                 let only = Preconditions { resource_version: Some(resource_version.into()), uid: None };
                 let only = DeleteParams::default().preconditions(only);
                 let name = sizing_name(&workload.reference);
-                self.send("delete an earlier workload's Sizing", sizings().delete(&name, &only)).await?;
+                self.send("delete a Sizing", sizings().delete(&name, &only)).await?;
                 ObjectMeta::default()
             }
             ApiWrite::SetSizingStatus { workload, resource_version, status } => {

@@ -22,7 +22,7 @@ pub fn annotate(pod: PodPrecondition<'_>, records: &BTreeMap<&str, Option<String
 pub fn resize(pod: PodPrecondition<'_>, spec: &Pod, sizes: &Sizes) -> Value {
     let changed = spec.containers.iter().filter_map(|container| {
         let resources = sizes.get(&container.name).filter(|&resources| *resources != container.resources)?;
-        Some((container.role, &container.name, json!(resources)))
+        Some((container.role, container.name_in_spec(), json!(resources)))
     });
     json!({"metadata": preconditions(pod), "spec": pod_spec(changed)})
 }

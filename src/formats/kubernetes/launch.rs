@@ -52,6 +52,7 @@ impl ContainerSpec<'_> {
             flags: options.map(|read| read.flags.into()),
             given,
             former_limit: None,
+            tunables: Vec::new(),
         }
     }
 

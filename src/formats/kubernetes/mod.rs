@@ -18,6 +18,7 @@ pub mod resource_list;
 pub mod running;
 pub mod scalers;
 pub mod summary;
+pub mod tunables;
 pub mod workload;
 mod workload_parts;
 

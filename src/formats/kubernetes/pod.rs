@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::affinity::{Affinity, Spread};
-pub use super::container::ContainerSpec;
-use super::container::Requirements;
+pub use super::container::{ContainerSpec, Requirements};
 use super::resource_list::ResourceList;
 use super::{Text, TextMap};
+use crate::model::launch::Launch;
 use crate::model::placement::{Placement, Toleration};
 use crate::model::pod::{Container, OtherResource, Pod, Role, ScopeTraits};
 use crate::model::quantity::Quantity;
@@ -24,7 +24,7 @@ pub struct PodSpec<'a> {
     pub containers: Vec<ContainerSpec<'a>>,
     #[serde(default)]
     pub init_containers: Vec<ContainerSpec<'a>>,
-    resources: Option<Requirements>,
+    pub resources: Option<Requirements>,
     overhead: Option<ResourceList>,
     pub node_name: Option<Text<'a>>,
     #[serde(default)]
@@ -161,9 +161,10 @@ impl ContainerSpec<'_> {
             let entries = list.into_iter().flat_map(|list| list.other.iter().cloned());
             entries.map(move |(name, amount)| OtherResource { side, name, amount })
         });
-        let launch = self.launch();
+        let launch = Launch { tunables: self.tunables(), ..self.launch() };
         Container {
             name: (&self.name).into(),
+            generated_name: None,
             role,
             resources: self.resources.as_ref().map(Requirements::to_resources).unwrap_or_default(),
             restarts_on: Resource::ALL.into_iter().filter(restarts).collect(),

@@ -11,8 +11,10 @@ use super::pod::PodSpec;
 use super::resource_list::ResourceList;
 use super::{Object, parse};
 use crate::model::container_status::{ContainerStatus, Creation, Exit, ExitCause, Kill};
+use crate::model::group::may_be_a_run;
 use crate::model::resources::{ByResource, Resource};
 use crate::model::running::{Progress, RunningPod, Termination, Unschedulable};
+use crate::model::selector::Labels;
 use crate::model::workload::WorkloadKind;
 
 /// Annotations that ask for a Pod to be left running, each with the value that lifts it.
@@ -108,7 +110,9 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
         name: (&metadata.name).into(),
         uid: (&metadata.uid).into(),
         resource_version: (&metadata.resource_version).into(),
+        labels: if may_be_a_run(controller.as_ref()) { metadata.labels.to_labels() } else { Labels::new() },
         controller,
+        real_controller: None,
         revision: revision.map(String::from),
         terminating: metadata.deletion_timestamp.is_some(),
         failed,

@@ -7,7 +7,7 @@ use super::pod::{PodSpec, equalities};
 use super::{Metadata, Text, TextMap};
 use crate::model::pod::Pod;
 use crate::model::selector::{Labels, Selector};
-use crate::model::updates::{self, Updates};
+use crate::model::updates::{self};
 use crate::model::workload::{OwnerRef, Workload, WorkloadKind, WorkloadRef};
 
 pub(super) const ARGO_REVISION: &str = "rollout.argoproj.io/revision";
@@ -45,27 +45,16 @@ impl Template<'_> {
     /// Builds the fields that every kind has. The rest default to a single Pod that nothing replaces.
     pub fn workload(&self, kind: &WorkloadKind, metadata: &Metadata<'_>) -> Workload {
         let reference = WorkloadRef { kind: kind.clone(), name: (&metadata.name).into() };
+        let identity = OwnerRef { reference, uid: (&metadata.uid).into() };
         Workload {
-            identity: OwnerRef { reference, uid: (&metadata.uid).into() },
             resource_version: (&metadata.resource_version).into(),
             created: metadata.creation_timestamp,
             labels: metadata.labels.to_labels(),
             owner: metadata.parent_cr(),
-            template: self.spec.as_ref().map_or_else(Pod::default, PodSpec::to_pod),
-            template_from: None,
-            autoscaling: Labels::new(),
             template_keys: self.metadata.all_annotations().map(|(key, _)| key.into()).collect(),
-            record: None,
-            ownership: Vec::new(),
+            template_labels: if *kind == WorkloadKind::Job { self.metadata.labels.to_labels() } else { Labels::new() },
             claims: self.spec.iter().flat_map(PodSpec::claims).collect(),
-            has_claim_templates: false,
-            updates: Updates::default(),
-            selector: Selector::default(),
-            replicas: 1,
-            has_ready_pods: false,
-            is_without_pods: false,
-            surge: 0,
-            revision: None,
+            ..Workload::new(identity, self.spec.as_ref().map_or_else(Pod::default, PodSpec::to_pod))
         }
     }
 }

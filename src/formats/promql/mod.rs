@@ -11,3 +11,5 @@ pub use self::built_in::CLUSTER_LABELS;
 pub use self::guard::{HEAVY_THROTTLING, about_workload, check_placeholders};
 pub use self::profile::{BUILT_IN, Profile, Queries, Scope};
 pub use self::variable::Variable;
+
+pub use self::placeholders::{describe_pods, pod_label};

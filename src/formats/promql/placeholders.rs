@@ -26,3 +26,25 @@ pub fn start_of_pods(workload: &str) -> String {
 pub fn literal(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
+
+/// Spells a Pod's label as kube-state-metrics does in `kube_pod_labels`.
+pub fn pod_label(key: &str) -> String {
+    let mut name = String::from("label_");
+    for c in key.chars() {
+        if c.is_ascii_uppercase() && name.ends_with(|last: char| last.is_ascii_lowercase() || last.is_ascii_digit()) {
+            name.push('_');
+        }
+        name.push(if c.is_ascii_alphanumeric() { c } else { '_' });
+    }
+    name.to_ascii_lowercase()
+}
+
+/// Returns a query for these labels of every Pod that a namespace has had in a span, from kube-state-metrics.
+pub fn describe_pods(namespace: &str, cluster: Option<&(String, String)>, labels: &[String], seconds: i64) -> String {
+    let cluster = cluster.map(|(name, value)| format!(",{name}={}", literal(value))).unwrap_or_default();
+    let each = ["kube_pod_labels", "kube_pod_info"].map(|metric| {
+        let series = format!("{metric}{{namespace={}{cluster}}}", literal(namespace));
+        format!("max by (pod, {}) (max_over_time({series}[{seconds}s]))", labels.join(", "))
+    });
+    each.join(" or ")
+}

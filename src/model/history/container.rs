@@ -23,6 +23,8 @@ pub struct ContainerHistory {
     /// The time from the container's first steady sample, which may have aged out, to its last.
     pub span: Option<Span>,
     pub tracks: BTreeMap<Track, Series>,
+    /// How many of a group's runs have had the container measured, and have ended.
+    pub runs: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

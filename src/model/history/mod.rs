@@ -3,6 +3,7 @@
 mod codes;
 mod container;
 mod recorder;
+mod runs;
 pub mod scale;
 pub mod series;
 mod sustained;

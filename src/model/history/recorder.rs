@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::container::{ContainerHistory, History, Span};
+use super::runs::OpenRuns;
 use super::scale::{MISSING, code_of};
 use super::sustained::Minutes;
 use super::track::{RETENTION, Track};
@@ -13,6 +14,9 @@ use crate::model::quantity::Quantity;
 use crate::model::resources::Resource;
 use crate::model::time::earlier_by;
 use crate::model::usage::MemoryParts;
+
+/// Keeps a group whose every run names its containers anew from growing without end.
+const MAX_CONTAINERS_OF_A_GROUP: usize = 20;
 
 /// What one container of one Pod used in the time up to `end`, in cores and bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +26,8 @@ pub struct Sample {
     pub end: Timestamp,
     pub length: SignedDuration,
     pub is_startup: bool,
+    /// Whether the Pod is one run of a group.
+    pub is_run: bool,
     pub cpu: Option<f64>,
     pub cpu_peak: Option<f64>,
     pub throttle: Option<f64>,
@@ -46,6 +52,7 @@ pub struct Recorder {
     /// Set while a new source replays the past: the containers whose history it has already replaced.
     replaced: Option<BTreeSet<Arc<str>>>,
     has_surged: bool,
+    runs: OpenRuns,
 }
 
 /// The CPU slot that is still being filled. A mean can fall as well as rise, so its parts are kept until the slot ends.
@@ -64,16 +71,25 @@ impl Recorder {
 
     /// Makes each container's next sample replace all that was known from that sample's time on.
     pub fn start_over(&mut self) {
-        (self.open, self.replaced) = (BTreeMap::new(), Some(BTreeSet::new()));
+        (self.open, self.replaced, self.runs) = (BTreeMap::new(), Some(BTreeSet::new()), OpenRuns::default());
     }
 
     /// Records samples, which must come in order of time. Returns whether any was usable.
     pub fn record(&mut self, samples: impl IntoIterator<Item = Sample>) -> bool {
         let mut is_changed = false;
         for sample in samples.into_iter().filter_map(Sample::plausible) {
+            let is_new = !self.history.contains_key(sample.container.as_ref());
+            if sample.is_run && is_new && self.history.len() >= MAX_CONTAINERS_OF_A_GROUP {
+                continue;
+            }
+            // A CPU rate takes some seconds, so a run without one was seen at most in its first moment.
+            if sample.is_run && sample.cpu.and(sample.memory).is_some() {
+                self.runs.note(&sample.pod, &sample.container, sample.end);
+            }
             let history = self.history.entry(sample.container.as_ref().into()).or_default();
             if self.replaced.as_mut().is_some_and(|replaced| replaced.insert(sample.container.clone())) {
                 history.keep(Timestamp::MIN, earlier_by(sample.end, SignedDuration::from_secs(Track::Cpu.seconds())));
+                history.runs = 0;
             }
             history.add_parts(sample.end, sample.parts);
             if sample.is_startup {
@@ -97,6 +113,11 @@ impl Recorder {
             }
         }
         true
+    }
+
+    /// Counts the runs that have ended, going by each one's name and last sample. Returns whether there were any.
+    pub fn end_runs(&mut self, has_ended: impl Fn(&str, Timestamp) -> bool) -> bool {
+        self.runs.end(&mut self.history, has_ended)
     }
 
     /// Records a load that a container has kept up for two minutes, where that is known before its samples are.

@@ -1,3 +1,4 @@
+mod estate;
 mod evaluation;
 mod heap;
 mod page_cache;

@@ -3,7 +3,8 @@ use crate::index::ObjectKey;
 use crate::model::history::Sample;
 use crate::model::usage::{CpuReading, Reading};
 use crate::model::workload::WorkloadKind;
-use crate::recommend::sampling::{Owners, for_kind, sample};
+use crate::recommend::owners::Owners;
+use crate::recommend::sampling::{for_kind, sample};
 
 /// Samples a container that began running at `NOW`.
 fn sampled(ready_since: Option<&str>, before: Option<Reading>, reading: Reading) -> Option<Sample> {
@@ -74,7 +75,7 @@ fn a_pod_that_exists_counts_for_its_owner_whatever_its_name_and_an_injected_cont
     let samples = [("db-0", "app"), ("db-0", "proxy"), ("db-1", "app"), ("adopted", "app")].map(|(pod, container)| {
         Sample { pod: pod.into(), container: container.into(), ..fixtures::sample("1m", 1.0, 1e8) }
     });
-    let sorted = Owners::new(&cluster.index, cluster.index.namespace("shop").unwrap()).sort(samples.to_vec());
+    let sorted = Owners::new(&cluster.index, cluster.index.namespace("shop").unwrap(), NOW).sort(samples.to_vec());
     assert_eq!(sorted.into_values().collect::<Vec<_>>(), [[samples[0].clone(), samples[3].clone()]]);
 }
 
@@ -93,7 +94,7 @@ fn usage_that_no_container_could_have_had_is_dropped() {
     ];
     for (pod, end, cpu, memory, expected) in cases {
         let sample = Sample { pod: pod.into(), ..fixtures::sample(end, cpu, memory) };
-        let mut sorted = Owners::new(&cluster.index, cluster.index.namespace("shop").unwrap()).sort(vec![sample]);
+        let mut sorted = Owners::new(&cluster.index, cluster.index.namespace("shop").unwrap(), NOW).sort(vec![sample]);
         let kept = sorted.pop_first().unwrap().1.remove(0);
         assert_eq!([kept.cpu.is_some(), kept.memory.is_some()], expected, "{pod} {end} {cpu}");
     }

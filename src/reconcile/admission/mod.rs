@@ -7,17 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 use super::boost::BoostRequest;
 use super::{guard, target};
 use crate::api::keys::PROBE;
-use crate::api::pod_records::{Boost, Originals, PodRecord};
+use crate::api::pod_records::{Boost, Originals, PodLevelRequests, PodRecord};
 use crate::api::target::{Budget, Target};
 use crate::formats::knative;
 use crate::formats::kubernetes::Metadata;
 use crate::index::{Index, IndexedWorkload, NamespaceIndex, Owner, Role, WorkloadEntry, originals, permission};
 use crate::model::constraints::Constraints;
-use crate::model::heap::Heaps;
 use crate::model::limit_range::with_defaults;
-use crate::model::pod::Pod;
+use crate::model::pod::{Pod, Role as PodRole};
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::Sizes;
+use crate::model::resources::Amounts;
 use crate::model::time::later_by;
 use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
 use crate::sizing::{self, quota};
@@ -41,9 +40,8 @@ pub type Records = Vec<(&'static str, Option<String>)>;
 pub enum Verdict {
     Unchanged(Vec<Reason>),
     Change {
-        sizes: Sizes,
-        /// Every heap that snug sets on the Pod.
-        heaps: Heaps,
+        /// The Pod that arrived, with the resources, heaps and ceilings that it is to be written with.
+        pod: Box<Pod>,
         records: Records,
         reasons: Vec<Reason>,
     },
@@ -65,7 +63,11 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     if let Some((kind, _)) = stale.find(|(_, since)| later_by(**since, STALE_TIMEOUT) <= now) {
         return unchanged(Code::NotSynced, &format!("snug's watch of {}s keeps failing", kind.name()));
     }
-    let Some(controller) = arrival.metadata.controller() else {
+    let controller = arrival.metadata.controller();
+    if let Some(verdict) = admit_run(index, namespace, arrival, controller.as_ref(), now) {
+        return verdict;
+    }
+    let Some(controller) = controller else {
         return unchanged(Code::NoWorkload, "no workload controls the Pod");
     };
     let root = namespace.owners.root(if let Some(Owner::IntermediateOwner(intermediate)) = fetched {
@@ -83,11 +85,37 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     let may_come = fetched.is_none() && (!kind.is_custom() || matches!(index.cluster.access.get(kind), Some(Ok(()))));
     match owner.map(|entry| IndexedWorkload::new(&index.cluster, namespace, entry)) {
         Some(workload) if workload.is_named() => {
+            let node = arrival.pod.placement.pinned_node();
+            let class = node.and_then(|node| namespace.class_on(&index.cluster, workload.reference(), node));
+            let class = class.and_then(|class| namespace.owners.named(&class));
+            let workload = class.map_or(workload, |class| IndexedWorkload::new(&index.cluster, namespace, class));
             admit_for(&workload.for_admission(), arrival, now).unwrap_or_else(|reason| Verdict::Unchanged(vec![reason]))
         }
         None if may_come => Verdict::OwnerUnknown(if kind.is_built_in() { &controller } else { root }.clone()),
         _ => unchanged(Code::NoWorkload, "the Pod's controller belongs to no known workload"),
     }
+}
+
+/// Sizes a Pod that belongs to a group. Its labels say so, and its Job need not have reached the index.
+fn admit_run(
+    index: &Index,
+    namespace: &NamespaceIndex,
+    arrival: &Arrival<'_>,
+    controller: Option<&OwnerRef>,
+    now: Timestamp,
+) -> Option<Verdict> {
+    let group = namespace.group_of(controller, |key| arrival.metadata.labels.get(key))?;
+    if controller.is_some_and(|owner| parent_by_name(namespace, &owner.reference, arrival.metadata, now).is_some()) {
+        return None;
+    }
+    let Some(entry) = namespace.owners.named(&group) else {
+        return Some(Verdict::Unchanged(vec![Code::NoRecommendation.because(format!("{group} has had no run yet"))]));
+    };
+    let mut pod = arrival.pod.clone();
+    pod.take_lasting_names(&[&arrival.metadata.name.0, controller.map_or("", |owner| &owner.reference.name)]);
+    let workload = IndexedWorkload::new(&index.cluster, namespace, entry).for_admission();
+    let verdict = admit_for(&workload, &Arrival { pod: &pod, ..*arrival }, now);
+    Some(verdict.unwrap_or_else(|reason| Verdict::Unchanged(vec![reason])))
 }
 
 /// Tells a workload from the name of its ReplicaSet or Job, whose first Pods can outrun the watch. The Pod's labels
@@ -152,7 +180,8 @@ fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<
 
 /// Whether the workload now needs more Pods than its quota was shared out for.
 fn is_outgrown(workload: &IndexedWorkload<'_>, budget: Option<&Budget>) -> bool {
-    budget.is_some_and(|budget| budget.pods < workload.peak_pods())
+    // How many Pods each node class has, only the Pods can say.
+    budget.is_some_and(|budget| budget.pods < workload.peak_pods() && !workload.is_split_by_class())
 }
 
 /// Sizes and boosts a Pod whose workload is known.
@@ -182,7 +211,7 @@ fn admit_for(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timesta
     if boost != earlier_boost.as_ref() {
         records.push((Boost::KEY, boost.map(Boost::encode)));
     }
-    if records.is_empty() && pod.containers == arrived.containers {
+    if records.is_empty() && *pod == arrived {
         return Ok(Verdict::Unchanged(reasons));
     }
 
@@ -193,7 +222,11 @@ fn admit_for(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timesta
             Code::AnnotationsFull.because("the Pod's annotations leave no room to record its original resources")
         );
     }
-    Ok(Verdict::Change { sizes: sizing::to_write(arrival.pod, &arrived, pod), heaps: pod.heaps(), records, reasons })
+    let mut written = pod.with_sizes(&sizing::to_write(arrival.pod, &arrived, pod));
+    // A pod-level request that is not in the spec yet is the API server's to work out.
+    written.pod_level.requests =
+        Amounts::from_fn(|resource| arrival.pod.pod_level.requests[resource].and(pod.pod_level.requests[resource]));
+    Ok(Verdict::Change { pod: written.into(), records, reasons })
 }
 
 fn record_in<R: PodRecord>(arrival: &Arrival<'_>) -> Option<R> {
@@ -214,16 +247,22 @@ fn to_target(
         .map(|original| (original, size(original)))
         .filter(|(_, sized)| sized.pod.as_ref().is_none_or(|pod| sizing::is_no_worse(arrived, pod, constraints)));
     let (original, sizing::SizedPod { pod, reasons, .. }) = from_record.unwrap_or_else(|| (arrived, size(arrived)));
-    let record =
-        pod.as_ref().filter(|sized| earlier.is_some() || sized.containers != arrived.containers).map(|sized| {
-            Originals {
-                containers: original.sizes(),
-                applied: sized.sizes(),
-                target: Some(target.id.clone()),
-                ..Originals::default()
-            }
-        });
+    let record = pod.as_ref().filter(|&sized| earlier.is_some() || sized != arrived);
+    let record = record.map(|sized| record_of(original, sized, target));
     (pod, record.filter(|record| Some(record) != earlier.as_ref()), reasons)
+}
+
+fn record_of(original: &Pod, sized: &Pod, target: &Target) -> Originals {
+    let pairs = original.containers.iter().zip(&sized.containers);
+    let recorded = pairs.filter(|(before, after)| before.role != PodRole::Init || before.resources != after.resources);
+    let [before, after] = [original, sized].map(|pod| pod.pod_level.requests);
+    Originals {
+        containers: recorded.clone().map(|(before, _)| (before.name.clone(), before.resources)).collect(),
+        applied: recorded.map(|(_, after)| (after.name.clone(), after.resources)).collect(),
+        pod_level: (before != after).then_some(PodLevelRequests { original: before, applied: after }),
+        target: Some(target.id.clone()),
+        ..Originals::default()
+    }
 }
 
 fn to_boost(

@@ -5,6 +5,7 @@ use crate::fixtures::{
     Cluster, NOW, cluster_settings, intermediate_owner, merged, owned_by, pod, recommendation, workload, yaml,
 };
 use crate::index::CachedObject;
+use crate::model::resources::Sizes;
 
 const TEMPLATE: &str = "app 100m/200m -/-";
 const SIZED: &str = "app 250m/500m -/-";
@@ -33,8 +34,8 @@ fn verdict(cluster: &Cluster, metadata: &Value, containers: &str, fetched: Optio
 
 fn outcome(verdict: Verdict) -> String {
     match verdict {
-        Verdict::Change { sizes, .. } if sizes == pod(SIZED).sizes() => "sized".into(),
-        Verdict::Change { sizes, .. } => format!("{sizes:?}"),
+        Verdict::Change { pod: sized, .. } if sized.sizes() == pod(SIZED).sizes() => "sized".into(),
+        Verdict::Change { pod: sized, .. } => format!("{:?}", sized.sizes()),
         Verdict::Unchanged(reasons) => reasons.last().map_or("unchanged".into(), |reason| reason.code.to_string()),
         Verdict::OwnerUnknown(_) => "look up".into(),
         Verdict::Probe => "probe".into(),
@@ -172,8 +173,8 @@ fn reinvoked(cluster: &Cluster, meddled: &str) -> Option<(Sizes, Sizes)> {
     let Verdict::Change { records, .. } = verdict(cluster, &metadata, TEMPLATE, None) else { panic!("not sized") };
     metadata["annotations"] = json!({Originals::KEY: records[0].1});
     match verdict(cluster, &metadata, meddled, None) {
-        Verdict::Change { sizes, records, .. } => {
-            Some((sizes, Originals::decode(records[0].1.as_ref()?).unwrap().containers))
+        Verdict::Change { pod: sized, records, .. } => {
+            Some((sized.sizes(), Originals::decode(records[0].1.as_ref()?).unwrap().containers))
         }
         _ => None,
     }
@@ -202,7 +203,9 @@ fn reinvocation_gives_back_the_room_that_an_injected_container_needs() {
 fn a_sidecar_is_sized_as_if_it_had_its_default_limit_already() {
     let range = "{kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container, default: {cpu: 200m, memory: 1Gi}}]}}";
     let verdict = verdict(&cluster("Job", [yaml(range)]), &metadata("Job", "web"), "proxy -/- -/-", None);
-    assert!(matches!(verdict, Verdict::Change { sizes, .. } if sizes == pod("proxy 300m/300m -/-").sizes()));
+    assert!(
+        matches!(verdict, Verdict::Change { pod: sized, .. } if sized.sizes() == pod("proxy 300m/300m -/-").sizes())
+    );
 }
 
 #[test]
@@ -212,7 +215,7 @@ fn a_scale_up_is_budgeted_before_the_applier_has_seen_it() {
     cluster.reconcile("web");
     cluster.apply(merged(workload("ReplicaSet", "web", TEMPLATE), "spec: {replicas: 8}"));
     let verdict = verdict(&cluster, &metadata("ReplicaSet", "web"), TEMPLATE, None);
-    assert!(matches!(verdict, Verdict::Change { sizes, .. } if sizes == pod("app 125m/250m -/-").sizes()));
+    assert!(matches!(verdict, Verdict::Change { pod: sized, .. } if sized.sizes() == pod("app 125m/250m -/-").sizes()));
 }
 
 #[test]
@@ -254,9 +257,10 @@ fn a_pod_with_a_copied_record_stays_as_valid_as_it_arrived() {
             Originals { containers: pod(original).sizes(), applied: pod(arrived).sizes(), ..Originals::default() };
         let mut metadata = metadata("ReplicaSet", "web-abc");
         metadata["annotations"] = json!({Originals::KEY: record.encode()});
-        let Verdict::Change { sizes, .. } = verdict(&cluster("Deployment", [quota]), &metadata, arrived, None) else {
+        let Verdict::Change { pod: sized, .. } = verdict(&cluster("Deployment", [quota]), &metadata, arrived, None)
+        else {
             panic!()
         };
-        assert_eq!(sizes, pod(expected).sizes(), "{hard}");
+        assert_eq!(sized.sizes(), pod(expected).sizes(), "{hard}");
     }
 }

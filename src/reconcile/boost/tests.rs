@@ -33,12 +33,12 @@ fn with_startup(cpu: &str, startup: &str) -> Value {
 fn admitted(cluster: &Cluster, containers: &Pod, annotations: &Value) -> (Pod, Value) {
     let metadata = json!({"ownerReferences": owned_by("ReplicaSet", "web"), "annotations": annotations}).to_string();
     let arrival = Arrival { namespace: "shop", metadata: &serde_json::from_str(&metadata).unwrap(), pod: containers };
-    let Verdict::Change { sizes, records, .. } = admit(&cluster.index, &arrival, None, cluster.now) else {
+    let Verdict::Change { pod: sized, records, .. } = admit(&cluster.index, &arrival, None, cluster.now) else {
         return (containers.clone(), annotations.clone());
     };
     let mut annotations = annotations.clone();
     json_patch::merge(&mut annotations, &json!(std::collections::BTreeMap::from_iter(records)));
-    (containers.with_sizes(&sizes), annotations)
+    (containers.with_sizes(&sized.sizes()), annotations)
 }
 
 #[track_caller]

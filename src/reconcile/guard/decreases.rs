@@ -14,9 +14,13 @@ use crate::model::time::stored;
 use crate::sizing::lasting_size;
 
 /// Sizes a Pod under a target. Quota and room only ever hold back an increase, so they are left out.
-pub fn sizes_under(target: &Target, representative_pod: &Pod, constraints: &Constraints<'_>) -> Sizes {
+pub fn pod_under(target: &Target, representative_pod: &Pod, constraints: &Constraints<'_>) -> Pod {
     let without_budget = Target { budget: None, room: Amounts::default(), ..target.clone() };
-    lasting_size(representative_pod, &without_budget, constraints).sizes()
+    lasting_size(representative_pod, &without_budget, constraints)
+}
+
+pub fn sizes_under(target: &Target, representative_pod: &Pod, constraints: &Constraints<'_>) -> Sizes {
+    pod_under(target, representative_pod, constraints).sizes()
 }
 
 /// Lists the decreases from `from`, the sizes under the last `good` target, to `to`.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::api::guard::ContainerFailure;
 use crate::index::{IndexedWorkload, originals};
+use crate::model::ceiling::CeilingSource;
 use crate::model::container_status::{ContainerStatus, Creation, Exit, ExitCause};
 use crate::model::heap::mebibytes;
 use crate::model::pod::{Container, Role};
@@ -71,12 +72,11 @@ pub fn find<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Failures<'a> 
         if !shows_trouble {
             continue;
         }
-        let originals = originals::before_snug(pod, workload.object).sizes();
+        let originals = originals::before_snug(pod, workload.object).all_sizes();
         let sizes = if originals::boost_on(pod).is_some() { pod.spec.sizes() } else { originals::enforced(pod) };
-        for container in pod.spec.long_running() {
-            let Some((&original, &had)) = originals.get(&container.name).zip(sizes.get(&container.name)) else {
-                continue;
-            };
+        for container in &pod.spec.containers {
+            let Some(&original) = originals.get(&container.name) else { continue };
+            let had = sizes.get(&container.name).copied().unwrap_or(container.resources);
             let examined = Examined { pod, container, original, had, is_one_of_many };
             if is_near_limit(container) {
                 let limit = [Resource::Memory.limit()];
@@ -132,11 +132,12 @@ impl<'a> Failures<'a> {
         {
             // With no limit, only a node that is out of memory kills, and it picks by what each container requests.
             let killer = if had.limits.memory.is_none() && is_oom_kill { memory_request } else { memory_limit };
-            let for_heap = if exit.cause == ExitCause::JVM_OUT_OF_MEMORY { examined.sets_the_heap() } else { None };
+            let for_heap = if examined.has_full_heap(&exit) { examined.sets_the_heap() } else { None };
             let fields: Vec<Field> = [killer].into_iter().chain(for_heap).collect();
             self.add(examined.lowered(ContainerFailure::OOMKilled, &fields, exit.finished.unwrap_or(now)), evidence);
         }
-        if is_oom_kill {
+        // An init container is not ready until it has ended, however long that takes.
+        if is_oom_kill || container.role == Role::Init {
             return;
         }
         let (at, evidence) = match start::fails_at(pod, status, excused) {
@@ -200,6 +201,11 @@ impl<'a> Examined<'a> {
         Some(if is_doubtful && exits < 2 { Evidence::NeedsASecondPod } else { Evidence::Enough })
     }
 
+    fn has_full_heap(&self, exit: &Exit) -> bool {
+        exit.cause == ExitCause::JVM_OUT_OF_MEMORY
+            || (exit.cause == ExitCause::SIGABRT && self.container.launch.is_tunable(CeilingSource::Nodejs))
+    }
+
     /// Whether the end of its Pod accounts for the container's exit.
     fn was_stopped(&self) -> bool {
         let Self { pod, container, .. } = self;
@@ -224,9 +230,12 @@ impl<'a> Examined<'a> {
         (is_small && !pod.failed && !limit.exceeds(original[limit], had[limit])).then_some(request)
     }
 
-    /// A heap that snug has set follows the memory request.
+    /// A heap that snug has set follows the memory request, and so does a ceiling where there is no limit.
     fn sets_the_heap(&self) -> Option<Field> {
-        self.container.launch.given.map(|_| Resource::Memory.request())
+        let request = Resource::Memory.request();
+        let launch = &self.container.launch;
+        let has_ceiling = launch.tunables.iter().any(|one| one.given.is_some() && one.basis(&self.original) == request);
+        (launch.given.is_some() || has_ceiling).then_some(request)
     }
 }
 

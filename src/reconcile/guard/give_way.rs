@@ -42,11 +42,12 @@ pub fn last_safe(analysis: &mut Analysis<'_>) -> Option<Target> {
     target
 }
 
-/// Takes out of a target whatever is below a floor without being a decrease, because a bump-up hid it when it came in.
+/// Takes out of a target whatever is below a floor without being a decrease, because a bump-up hid it when it came in or
+/// because it is an init container's.
 pub fn above_floors(analysis: &Analysis<'_>, mut target: Target, constraints: &Constraints<'_>) -> Target {
     for floor in &analysis.record.floors {
         let pod = analysis.workload.representative_pod();
-        let sizes = decreases::sizes_under(&target, &pod, constraints);
+        let sizes = decreases::pod_under(&target, &pod, constraints).all_sizes();
         let both = pod.container(&floor.container).zip(sizes.get(&floor.container));
         if both.is_some_and(|(original, sized)| floor.bars(&original.resources, sized)) {
             target.release(&floor.container, floor.resource);

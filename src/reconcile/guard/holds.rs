@@ -9,6 +9,7 @@ use crate::model::history::RETENTION;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Field, Resource, Resources};
 use crate::model::time::{doubling, earliest, later_by, stored};
+use crate::model::workload::WorkloadKind;
 
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(6);
 pub const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -165,7 +166,17 @@ pub fn follow_raises(analysis: &mut Analysis<'_>) {
     for (name, asked) in &baseline {
         let Some(before) = workload.status().and_then(|status| status.baseline.get(name)) else { continue };
         let earlier = raises.extract_if(.., |raise| raise.container == *name).next();
-        let rises = |field: Field| asked[field].is_some() && field.exceeds(asked[field], before[field]);
+        // A group's runs may differ all the time, so only one that asks more than any before it is a raise.
+        let approved = if *workload.kind() == WorkloadKind::Group { Some(workload.last_approved()) } else { None };
+        let is_new_high = |field: Field| {
+            approved.is_none_or(|target| {
+                target
+                    .and_then(|one| one.approved_against.get(name))
+                    .is_some_and(|most| field.exceeds(asked[field], most[field]))
+            })
+        };
+        let rises =
+            |field: Field| asked[field].is_some() && field.exceeds(asked[field], before[field]) && is_new_high(field);
         let rose_earlier = |field: Field| earlier.as_ref().is_some_and(|earlier| earlier.to[field].is_some());
         let to = Resources::from_fn(|field| if rises(field) || rose_earlier(field) { asked[field] } else { None });
         let is_running = || workload.pods().iter().any(|own| !own.outgoing && own.pod.ready);

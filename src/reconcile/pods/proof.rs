@@ -6,7 +6,7 @@ use super::context::Context;
 use super::plan::PodsPlan;
 use super::state::Blocker;
 use crate::index::originals;
-use crate::model::pod::Pod;
+use crate::model::pod::{Pod, Role};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Field, Resources};
 use crate::model::running::RunningPod;
@@ -35,6 +35,15 @@ pub fn would_differ(context: &Context<'_>, pod: &RunningPod) -> Result<Pod, Bloc
     let replacement = replacement_for(context, pod);
     if !pod.spec.differs_from(&replacement) && pod.is_confirmed() {
         return Err(Blocker::WouldNotDiffer("a new Pod would get the same resources"));
+    }
+    let mut pairs =
+        pod.spec.containers.iter().zip(&replacement.containers).filter(|(now, then)| {
+            now.role != Role::Init && (now.resources != then.resources || now.changes_heap(then))
+        });
+    let is_only_injected =
+        pairs.clone().next().is_some() && pairs.all(|(now, _)| context.workload.is_injected(&now.name));
+    if context.settings.sizes_injected && is_only_injected {
+        return Err(Blocker::WouldNotDiffer("only an injected sidecar would differ, and no Pod is replaced for one"));
     }
     Ok(replacement)
 }

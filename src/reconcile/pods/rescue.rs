@@ -8,7 +8,7 @@ use super::{circuit_breaker, gates, proof, relief};
 use crate::api::delivery::{DisruptionKind, PodRef};
 use crate::index::originals;
 use crate::model::container_status::Creation;
-use crate::model::pod::Pod;
+use crate::model::pod::{Pod, Role};
 use crate::model::running::RunningPod;
 use crate::model::start;
 use crate::model::time::later_by;
@@ -72,9 +72,25 @@ fn why_down(context: &Context<'_>, plan: &PodPlan<'_>) -> Option<&'static str> {
             && ((status.is_down() && status.restarts > 0)
                 || (never_runs && !matches!(plan.state, PodState::Resizing(_))))
     });
-    let has_old_heap =
-        || !pod.spec.heaps().is_empty() && pod.spec.heaps() != proof::replacement_for(context, pod).heaps();
-    (is_stuck && (relief::may_be_below_a_floor(context, pod) || has_old_heap()))
+    let has_old_heap = || {
+        let replacement = proof::replacement_for(context, pod);
+        let has_old_ceiling = pod.spec.containers.iter().zip(&replacement.containers).any(|(now, then)| {
+            now.launch.tunables.iter().zip(&then.launch.tunables).any(|(now, then)| now.value() < then.value())
+        });
+        has_old_ceiling || (!pod.spec.heaps().is_empty() && pod.spec.heaps() != replacement.heaps())
+    };
+    let has_failed_init = || {
+        let original = originals::before_snug(pod, context.workload.object);
+        let mut inits = original.containers.iter().zip(&pod.spec.containers).filter(|(_, now)| now.role == Role::Init);
+        inits.any(|(before, now)| {
+            context
+                .guard
+                .floors
+                .iter()
+                .any(|floor| floor.container == now.name && floor.bars(&before.resources, &now.resources))
+        })
+    };
+    (is_stuck && (relief::may_be_below_a_floor(context, pod) || has_old_heap() || has_failed_init()))
         .then_some("it is down at a size that has failed, which only a new Pod leaves behind")
 }
 

@@ -11,6 +11,8 @@ use crate::sizing::obstacle::{Obstacle, ObstacleKind};
 pub enum PodState {
     AtTarget,
     WithinThreshold,
+    /// The Pod is a group's run, and has at least what the target gives.
+    RunKeepsItsSize,
     /// The Pod is at the target but for its startup boost.
     Boosted,
     /// The canary has as much of a decrease as a resize can give it. The text says how the soak is going.
@@ -130,7 +132,9 @@ pub enum PodProgress {
 impl PodState {
     pub fn progress(&self) -> PodProgress {
         match self {
-            Self::AtTarget | Self::WithinThreshold | Self::Boosted | Self::Soaking(_) => PodProgress::Arrived,
+            Self::AtTarget | Self::WithinThreshold | Self::RunKeepsItsSize | Self::Boosted | Self::Soaking(_) => {
+                PodProgress::Arrived
+            }
             Self::Blocked { blocker, .. } if blocker.severity() != Severity::PassesByItself => PodProgress::Stuck,
             Self::Resizing(_)
             | Self::Throttled

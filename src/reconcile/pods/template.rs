@@ -26,6 +26,9 @@ use crate::sizing::{lasting_size, to_write};
 /// The template as it should be written, if the target is delivered through it or an earlier patch has to be undone.
 pub fn wanted(context: &Context<'_>) -> Option<Pod> {
     let Context { workload, target, constraints, .. } = context;
+    if workload.reference().is_derived() {
+        return None;
+    }
     let original = originals::of_template(workload.object);
     if !target.in_template {
         return (target.is_baseline() && *original != workload.object.template).then(|| original.into_owned());

@@ -34,7 +34,9 @@ fn for_note(note: &Note, previous: &SizingStatus) -> Option<Event> {
     let warning = match note.reason.parse() {
         // The stages that make these notes have published Events of their own.
         Ok(BumpedUp | BumpUpAtCeiling | Soaking | Watching | BackingOff | IncreaseBackedOut) => return None,
-        Ok(UnknownSetting | UnsupportedSetting | Unreadable | BumpUpLimited | GuardConditionUnknown) => true,
+        Ok(
+            UnknownSetting | UnsupportedSetting | TooManyValues | Unreadable | BumpUpLimited | GuardConditionUnknown,
+        ) => true,
         _ => false,
     };
     Some(Event { warning, reason: note.reason.clone(), message: note.message.clone() })

@@ -13,6 +13,7 @@ pub mod health;
 mod pods;
 pub mod read_back;
 pub mod reasons;
+mod requests;
 mod results;
 mod sizing;
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::reasons;
+use super::requests::mean;
 use crate::api::sizing::{PodNote, PodTally};
 use crate::index::{OwnPod, originals};
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::{Amounts, Resource, describe_changes};
+use crate::model::resources::{Amounts, describe_changes};
 use crate::model::running::RunningPod;
 use crate::model::small_map::SmallMap;
 use crate::reconcile::boost;
@@ -33,11 +34,7 @@ fn mean_requests<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> SmallMap<Amo
     for (name, resources) in pods.flat_map(|pod| originals::steady(pod).sizes()) {
         all.entry(name).or_default().push(resources.requests);
     }
-    let mean = |each: &[Amounts], resource: Resource| {
-        let sum = each.iter().filter_map(|requests| requests[resource]).reduce(|a, b| a + b)?;
-        Some(sum.scaled(1, each.len() as u128).round_up(resource.unit()))
-    };
-    all.into_iter().map(|(name, each)| (name, Amounts::from_fn(|resource| mean(&each, resource)))).collect()
+    all.into_iter().map(|(name, each)| (name, mean(each))).collect()
 }
 
 /// Picks the Pod that the `Ready` condition speaks of: one that is down, then one that is stuck, then one on its way.

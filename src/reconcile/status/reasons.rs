@@ -10,6 +10,7 @@ pub fn for_pod(state: &PodState) -> Reason {
     match state {
         PodState::AtTarget => Code::AtTarget.because("its status shows the target"),
         PodState::WithinThreshold => Code::WithinThreshold.because("it is within the drift thresholds of the target"),
+        PodState::RunKeepsItsSize => Code::JobNotDisrupted.because("a run is never cut; the next one gets the target"),
         PodState::Boosted => Code::Boosted.because("it is at the target but for its startup boost"),
         PodState::Soaking(progress) => Code::Soaking.because(progress),
         PodState::Resizing(what) => Code::Resizing.because(what),
@@ -240,6 +241,7 @@ mod tests {
         let others = [
             PodState::AtTarget,
             PodState::WithinThreshold,
+            PodState::RunKeepsItsSize,
             PodState::Boosted,
             PodState::Soaking(String::new()),
             PodState::NeedsReplacement(String::new()),

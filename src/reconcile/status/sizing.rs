@@ -1,10 +1,11 @@
 //! Puts a Sizing's status together from the result of every stage.
 
 use super::results::StageResults;
-use super::{changes, conditions, pods};
+use super::{changes, conditions, pods, requests};
 use crate::api::policy::Fallback;
 use crate::api::sizing::{ApplyAnswer, BoostStatus, PolicyInEffect, SizingStatus};
 use crate::index::{choice, permission, runtime};
+use crate::reconcile::derived;
 use crate::reconcile::pods::{Blocker, Shortfall};
 use crate::settings::FALLBACK_REASONS;
 
@@ -22,11 +23,16 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
     let profile = runtime::profile(workload, &baseline);
     let (heap_baselines, heaps_are_known) = runtime::heap_baselines(workload, &baseline);
     let of_runtime = conditions::of_runtime(workload, &baseline, profile.as_ref(), heaps_are_known);
-    SizingStatus {
+    let mut injected = workload.measured_pod(&resolved.settings).sizes();
+    injected.retain(|name, _| baseline.container(name).is_none());
+    let status = SizingStatus {
         settings: resolved.layers.in_effect(&resolved.settings),
         policy: policy(results),
         answer: answer(results).or_else(|| previous.answer.clone()),
         baseline: baseline.sizes(),
+        injected,
+        effective_requests: None,
+        idle_since: derived::idle_since(workload, results.now),
         replicas: (!workload.kind().is_batch()).then(|| workload.replicas()),
         recommended: recommendation.as_ref().map(|&(_, sizes)| sizes.clone()).unwrap_or_default(),
         runtime_profile: profile.map(Box::new),
@@ -35,7 +41,7 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         guard: unless_empty(desired.guarded.record.clone()),
         next_pod: next_pod.sizes(),
         next_heaps: next_pod.heaps(),
-        pod_requests: next_pod.total().requests,
+        pod_requests: next_pod.footprint().requests,
         reasons: desired.next_pod.notes.clone(),
         pods: tally,
         delivery: delivery.cloned().map(Box::new),
@@ -45,7 +51,9 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         scaler_moves: results.autoscalers.counts.clone(),
         conditions: conditions::list(results, recommendation.map(|(recommendation, _)| recommendation), of_runtime),
         changes: changes::list(results),
-    }
+    };
+    let effective = requests::effective(workload, &resolved.settings, next_pod, &status.recommended);
+    SizingStatus { effective_requests: (effective != status.summed_requests()).then(|| effective.into()), ..status }
 }
 
 fn unless_empty<T: Default + PartialEq>(record: T) -> Option<Box<T>> {

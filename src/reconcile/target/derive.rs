@@ -8,8 +8,10 @@ use crate::api::target::{JvmTarget, StepStart, Target};
 use crate::index::runtime::is_labelled_no_jvm;
 use crate::index::{IndexedWorkload, Recommendation};
 use crate::model::limit_policy::LimitRules;
+use crate::model::pod::{Container, Pod, Role};
 use crate::model::resources::{Field, Resources, Sizes};
 use crate::model::time::stored;
+use crate::model::workload::WorkloadKind;
 use crate::settings::{Method, Settings};
 
 #[derive(Clone, Copy)]
@@ -34,7 +36,7 @@ impl Derivation<'_> {
             recommendation: recommendation.origin.clone(),
             computed: recommendation.is_own,
             recommended: sizes.clone(),
-            approved_against: most_asked_for(self.workload),
+            approved_against: most_asked_for(self.workload, sizes, self.last),
             jvm: heaps::basis(self.workload, recommendation),
             ..Target::default()
         }
@@ -67,7 +69,7 @@ impl Derivation<'_> {
 
     /// What new Pods get now, constraints aside. `with_release` counts what a new release has raised since approval.
     pub fn present(&self, with_release: bool) -> Sizes {
-        let mut present = self.workload.representative_pod().sizes();
+        let mut present = self.workload.representative_pod().all_sizes();
         let Some(last) = self.last.and(self.workload.last_target()) else { return present };
         for (name, set) in &last.containers {
             let asked = present.get(name).copied().unwrap_or_default();
@@ -107,10 +109,17 @@ impl Derivation<'_> {
 }
 
 /// Finds the most that the template or any current Pod asks for. Pods can ask for more than their template through
-/// another webhook or an earlier LimitRange, and that is no new release.
-fn most_asked_for(workload: &IndexedWorkload<'_>) -> Sizes {
-    let mut most = workload.baseline().sizes();
-    for (name, asked) in workload.current_originals().flat_map(|pod| pod.sizes()) {
+/// another webhook or an earlier LimitRange, and that is no new release. Nor is a run that asks what an earlier one did.
+fn most_asked_for(workload: &IndexedWorkload<'_>, recommended: &Sizes, last: Option<&Target>) -> Sizes {
+    let sizes_of = |pod: Pod| {
+        let counts = |one: &Container| one.role != Role::Init || recommended.contains_key(&one.name);
+        pod.containers.into_iter().filter(counts).map(|container| (container.name, container.resources))
+    };
+    let of_earlier_runs = if *workload.kind() == WorkloadKind::Group { last } else { None };
+    let of_earlier_runs = of_earlier_runs.into_iter().flat_map(|last| last.approved_against.clone());
+    let of_earlier_runs = of_earlier_runs.filter(|(name, _)| recommended.contains_key(name));
+    let mut most: Sizes = sizes_of(workload.baseline()).collect();
+    for (name, asked) in workload.current_originals().flat_map(sizes_of).chain(of_earlier_runs) {
         let known = most.entry(name).or_insert(asked);
         for field in Field::ALL {
             if field.exceeds(asked[field], known[field]) {

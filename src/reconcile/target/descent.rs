@@ -7,6 +7,7 @@ use crate::api::target::{StepStart, Target};
 use crate::index::IndexedWorkload;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Resource, Sizes};
+use crate::model::workload::WorkloadKind;
 use crate::settings::Settings;
 
 /// A request is far oversized if it needs less than this share of its template.
@@ -35,10 +36,11 @@ impl Descent<'_> {
         let request = |sizes: &Sizes| sizes.get(container)?.requests[resource];
         let reached = last.and_then(|last| request(&last.containers));
         // A request that is down already follows its load in one cut. Under an HPA, too small a request adds replicas,
-        // which brings the template back.
+        // which brings the template back. A group is sized for its peak, and has no canary to try a step.
         if (reached.is_some() && !last.is_some_and(Target::has_more_steps))
             || workload.scaled_by(settings, container, resource).is_some()
             || !workload.is_adaptive(settings)
+            || *workload.kind() == WorkloadKind::Group
         {
             return None;
         }

@@ -10,6 +10,8 @@ use crate::index::{IndexedWorkload, Recommendation};
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{ByResource, Field, Sizes};
 use crate::model::time::later_by;
+use crate::model::workload::WorkloadKind;
+use crate::recommend::learning::LEARNING_RUNS;
 use crate::settings::Settings;
 
 /// Why a Recommendation is not approved.
@@ -46,6 +48,13 @@ fn learning_period(derivation: &Derivation<'_>, recommendation: &Recommendation)
     if !recommendation.is_own || !workload.cluster_settings().waits_for_learning {
         return Ok(());
     }
+    let name = &recommendation.origin.name;
+    if *workload.kind() == WorkloadKind::Group {
+        let runs = recommendation.runs.unwrap_or(0);
+        let message =
+            format!("Recommendation {name} rests on {runs} of {LEARNING_RUNS} runs; snug apply applies it now");
+        return if runs >= LEARNING_RUNS { Ok(()) } else { Err(Code::LearningPeriod.because(message).into()) };
+    }
     let began = recommendation.observed_from.or(workload.object.created).unwrap_or(now);
     let ends = later_by(began, settings.learning_period);
     // Where a Recommendation states its span of usage, that has to cover the period, which only a newer one can do.
@@ -56,7 +65,6 @@ fn learning_period(derivation: &Derivation<'_>, recommendation: &Recommendation)
     if reached >= ends {
         return Ok(());
     }
-    let name = &recommendation.origin.name;
     let message = format!("Recommendation {name} is preliminary until {ends}; snug apply applies it now");
     Err(Held { reason: Code::LearningPeriod.because(message), until })
 }

@@ -151,14 +151,19 @@ fn complete(
     autoscalers::keep_safe(workload, &resolved.settings, &mut target.containers);
     autoscalers::shrink::follow_replicas(workload, &resolved.settings, &mut target, last, now);
     whole_cores::mark(workload, &resolved.settings, &mut target, last);
-    let may_switch_method = resolved.manual().is_none() || workload.open_request().is_some();
+    let follows_settings = resolved.manual().is_none() || workload.open_request().is_some();
     let in_template = match last {
-        Some(last) if !may_switch_method => last.in_template,
+        _ if workload.reference().is_derived() => false,
+        Some(last) if !follows_settings => last.in_template,
         // A Job's template cannot be changed.
         _ => workload.method(resolved.settings.method) == Method::Patch && *workload.kind() != WorkloadKind::Job,
     };
     let bridging =
         in_template && workload.object.record.is_none() && last.is_some_and(|last| !last.in_template || last.bridging);
+    (target.lowers_pod_level, target.scales_ceilings) = match last {
+        Some(last) if !follows_settings => (last.lowers_pod_level, last.scales_ceilings),
+        _ => (resolved.settings.lowers_pod_level, resolved.settings.scales_ceilings),
+    };
     let budget =
         quota::allot(workload, &workload.representative_pod(), &target, last.and_then(|last| last.budget.as_ref()));
     let raises_at_once = target.computed && workload.raises_at_once(resolved);

@@ -52,8 +52,12 @@ pub fn rule(spec: &RecommendationPolicySpec, resource: Resource) -> Read<Request
 }
 
 pub fn adaptive_rule() -> RequestRule {
-    let estimator =
-        Estimator::Adaptive(Adaptive { goal: OptimizationGoal::default(), horizon: WEEKLY, raises_at_once: false });
+    let estimator = Estimator::Adaptive(Adaptive {
+        goal: OptimizationGoal::default(),
+        horizon: WEEKLY,
+        raises_at_once: false,
+        is_for_runs: false,
+    });
     RequestRule {
         estimator,
         percentile: 99,

@@ -16,6 +16,7 @@ use crate::formats::duration;
 use crate::formats::kubernetes::{Object, parse};
 use crate::model::history::RETENTION;
 use crate::model::resources::{ByResource, Resource};
+use crate::model::workload::WorkloadKind;
 
 pub const BALANCED: &str = "balanced";
 pub const ADAPTIVE: &str = "adaptive";
@@ -43,6 +44,18 @@ pub enum RecommendationMethod {
 impl RecommendationMethod {
     pub fn is_adaptive(&self) -> bool {
         matches!(self, Self::Rules(rules) if rules.cpu.is_adaptive())
+    }
+
+    /// Has the adaptive strategy size a group for its peaks. Other strategies and kinds stay as they are.
+    pub fn for_kind(mut self, kind: &WorkloadKind) -> Self {
+        for resource in Resource::ALL {
+            if let Self::Rules(rules) = &mut self
+                && let Estimator::Adaptive(adaptive) = &mut rules[resource].estimator
+            {
+                adaptive.is_for_runs = *kind == WorkloadKind::Group;
+            }
+        }
+        self
     }
 }
 
@@ -107,8 +120,12 @@ impl RecommendationPolicy {
             if let RecommendationMethod::Rules(rules) = &mut self.method
                 && rules[resource].is_adaptive()
             {
-                rules[resource].estimator =
-                    Estimator::Adaptive(Adaptive { goal: goals[resource], horizon, raises_at_once });
+                rules[resource].estimator = Estimator::Adaptive(Adaptive {
+                    goal: goals[resource],
+                    horizon,
+                    raises_at_once,
+                    is_for_runs: false,
+                });
             }
         }
         self

@@ -36,6 +36,8 @@ pub struct Adaptive {
     pub horizon: SignedDuration,
     /// Whether CPU can be raised before then.
     pub raises_at_once: bool,
+    /// Whether the size is for a group's runs, each of which keeps it to its end.
+    pub is_for_runs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

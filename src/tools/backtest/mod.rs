@@ -12,15 +12,17 @@ use serde_json::json;
 
 use self::usage_series::UsageSeries;
 use crate::api::keys::{PREFIX, SYSTEM_NAMESPACES};
-use crate::api::owned_by;
 use crate::api::recommendation::computed_name;
+use crate::api::sizing::{SizingStatus, sizing_name};
+use crate::api::{TargetRef, owned_by};
 use crate::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::model::history::{Recorder, SUSTAINED};
 use crate::model::resources::{Amounts, Resource, Sizes};
 use crate::model::time::{earlier_by, earliest, later_by};
-use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::model::workload::{CLASS_SEPARATOR, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::recommend::analysis;
 use crate::recommend::evaluation::{Evidence, Inputs, Trigger};
+use crate::recommend::sampling::for_kind;
 use crate::reconcile::desired_state;
 use crate::settings::Layer;
 use crate::settings::recommendation_policy::{RecommendationMethod, RecommendationPolicy};
@@ -86,8 +88,13 @@ impl<'a> Replay<'a> {
     fn new(index: &'a mut Index, UsageSeries { subject, .. }: &UsageSeries) -> Self {
         let is_usable = !subject.namespace.is_empty() && !SYSTEM_NAMESPACES.contains(&subject.namespace.as_str());
         let namespace = if is_usable { &subject.namespace } else { "default" };
-        let kind = subject.workload().map(|workload| workload.kind).filter(WorkloadKind::is_built_in);
-        let workload = WorkloadRef { kind: kind.unwrap_or(WorkloadKind::Deployment), name: subject.name.clone() };
+        let kind = subject
+            .workload()
+            .map(|workload| workload.kind)
+            .filter(|kind| kind.is_built_in() || *kind == WorkloadKind::Group);
+        // A node class is replayed as a DaemonSet of its own.
+        let name = subject.name.replace(CLASS_SEPARATOR, ".");
+        let workload = WorkloadRef { kind: kind.unwrap_or(WorkloadKind::Deployment), name };
         index.record(&ObjectKey::of_cluster(namespace), CachedObject::Namespace(Some(Layer::EMPTY)));
         let id = WorkloadId { namespace: namespace.into(), workload };
         Self { index, id, recorder: Recorder::default(), generation: 0, requests: BTreeMap::new() }
@@ -113,6 +120,13 @@ impl<'a> Replay<'a> {
                 due = earliest(Some(on_the_hour(now, 1)), self.apply(now).filter(|&due| due > now));
             }
             due = due.or(Some(on_the_hour(end, 1)));
+            // A run has ended once its Pod has no row, or has had none for longer than a row lasts.
+            let goes_on = |pod: &str, last_sample: Timestamp| {
+                let mut its_rows =
+                    rows.iter().map(|row| &row.interval).filter(|row| row.pod.as_deref().unwrap_or_default() == pod);
+                its_rows.any(|row| earlier_by(end, row.length.unwrap_or_default()) <= last_sample)
+            };
+            self.recorder.end_runs(|pod, last_sample| !goes_on(pod, last_sample));
             for row in rows {
                 requests.push(self.requests.get(&row.container).copied().unwrap_or_default());
                 if !seen.contains_key(&row.container) {
@@ -122,7 +136,8 @@ impl<'a> Replay<'a> {
                     );
                     self.deploy(&seen, annotations, end)?;
                 }
-                self.recorder.record(analysis::samples(&row.container, &row.interval));
+                let kind = &self.id.workload.kind;
+                self.recorder.record(analysis::samples(&row.container, &row.interval).map(|one| for_kind(kind, one)));
                 if self.recorder.take_surge() {
                     let began = earlier_by(end, row.interval.length.unwrap_or_default().max(SUSTAINED));
                     surge_seen_at = earliest(surge_seen_at, Some(later_by(began, RAISE_DELAY).max(end)));
@@ -139,7 +154,15 @@ impl<'a> Replay<'a> {
         let spec = json!({"template": {"spec": {"containers": containers}}});
         let spec = if kind == WorkloadKind::CronJob { json!({"jobTemplate": {"spec": spec}}) } else { spec };
         let object = json!({"metadata": {"name": name, "uid": "replayed", "annotations": annotations}, "spec": spec});
-        self.record(&name, CachedObject::read(&Kind::Owner(kind), &object.to_string())?);
+        if kind == WorkloadKind::Group {
+            let earlier = self.index.workload(&self.id).and_then(|group| group.status().cloned()).unwrap_or_default();
+            let status = SizingStatus { baseline: baseline.clone(), ..earlier };
+            let spec = json!({"targetRef": TargetRef::from(&self.id.workload)});
+            let sizing = json!({"metadata": object["metadata"], "spec": spec, "status": status});
+            self.record(&sizing_name(&self.id.workload), CachedObject::read(&Kind::Sizing, &sizing.to_string())?);
+        } else {
+            self.record(&name, CachedObject::read(&Kind::Owner(kind), &object.to_string())?);
+        }
         let problem =
             self.index.workload(&self.id).and_then(|workload| workload.resolve(now).errors.into_iter().next());
         problem.map_or(Ok(()), |problem| Err(problem.message))
@@ -188,7 +211,7 @@ impl<'a> Replay<'a> {
         let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(false) };
         self.generation += 1;
         let name = computed_name(&self.id.workload);
-        let owners = owned_by(&workload.object.identity);
+        let owners = workload.owner_of_records().as_ref().and_then(owned_by);
         let object =
             json!({"metadata": {"name": name, "generation": self.generation, "ownerReferences": owners}, "spec": spec});
         self.record(&name, CachedObject::read(&Kind::Recommendation, &object.to_string())?);

@@ -47,6 +47,7 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         ("namespaces", namespaces),
         ("usage", Ok(check_sizings(workloads::usage))),
         ("autoscalers", Ok(autoscalers)),
+        ("coverage", Ok(workloads::coverage(inspector).await)),
     ];
     let checks =
         outcomes.into_iter().map(|(name, outcome)| Check { name, diagnosis: outcome.unwrap_or_else(unanswered) });

@@ -9,13 +9,19 @@ use super::check::{CheckResult, first_few};
 use crate::api::keys::{ENABLED_LABEL, SYSTEM_NAMESPACES};
 use crate::api::sizing::Sizing;
 use crate::cluster::call;
+use crate::model::resources::Resource;
+use crate::reconcile::coverage::Coverage;
 use crate::reconcile::fleet_summary::{Problem, problems};
-use crate::tools::inspect::Inspector;
+use crate::tools::inspect::{Inspector, snapshot};
 use crate::tools::views::checkup::Diagnosis;
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Skipped, Warning};
+use crate::tools::views::coverage;
 
 /// Right-sizers whose annotations snug reads too, so that both would act on the same workloads.
 const OTHER_RIGHT_SIZERS: [&str; 2] = ["stormforge", "cloudpilot"];
+
+/// The share of a namespace's requests below which the rest is worth a warning.
+const ENOUGH_COVERAGE: f64 = 0.9;
 
 pub async fn namespaces(Inspector { client, own_namespace, scope }: &Inspector) -> CheckResult {
     let api = Api::<Namespace>::all(client.clone());
@@ -56,6 +62,24 @@ pub fn usage(sizings: &[Sizing]) -> Diagnosis {
         (_, Some(source)) => Passed.because(format!("it comes from {source}")),
         _ if sizings.is_empty() => Skipped.because("there is no workload to measure"),
         _ => Warning.because("none has been read yet").fix("wait a minute, and check that a replica has the role recommender"),
+    }
+}
+
+/// Reports the namespace in which snug covers least. Leaving a part out is no fault, so this never fails.
+pub async fn coverage(inspector: &Inspector) -> Diagnosis {
+    let all = match snapshot::coverage(inspector).await {
+        Ok(all) => all,
+        Err(error) => return Skipped.because(format!("{error:#}")),
+    };
+    let share = |one: &Coverage| one.share(Resource::Cpu).min(one.share(Resource::Memory));
+    let Some(least) = all.iter().min_by(|a, b| share(a).total_cmp(&share(b))) else {
+        return Skipped.because("no labelled namespace has Pods");
+    };
+    match least.gaps.first() {
+        Some(gap) if share(least) < ENOUGH_COVERAGE => Warning
+            .because(format!("{}: {}", coverage::summary(least), coverage::what(gap)))
+            .fix(format!("{}; snug status lists the rest", gap.fix)),
+        _ => Passed.because(coverage::summary(least)),
     }
 }
 

@@ -18,7 +18,7 @@ use crate::cluster::{call, discovery};
 use crate::formats::kubernetes::managed_fields::owns_annotation;
 use crate::formats::kubernetes::{Object, parse};
 use crate::index::Kind;
-use crate::model::workload::WorkloadId;
+use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::{PAUSE, RESTORE};
 use crate::tools::requests::{RequestProgress, UserRequest};
 use crate::tools::views::outcomes::RequestOutcome;
@@ -78,7 +78,8 @@ async fn take_over_pause(client: &Client, id: &WorkloadId) -> anyhow::Result<()>
 async fn annotate(client: &Client, id: &WorkloadId, manager: &str, all: Map<String, Value>) -> anyhow::Result<()> {
     let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default() };
     let patch = Patch::Merge(json!({"metadata": {"annotations": all}}));
-    call("annotate the workload", api_for(client, id).await?.patch(&id.workload.name, &params, &patch)).await?;
+    let (api, name) = holder_of_settings(client, id).await?;
+    call("annotate the workload", api.patch(&name, &params, &patch)).await?;
     Ok(())
 }
 
@@ -119,13 +120,18 @@ pub async fn resume_many(client: &Client, ids: Vec<WorkloadId>) -> Vec<RequestOu
     outcomes
 }
 
-async fn api_for(client: &Client, id: &WorkloadId) -> anyhow::Result<Api<Raw>> {
+/// Finds the object that has a workload's settings. A group's are on its Sizing, and a node class's on its DaemonSet.
+async fn holder_of_settings(client: &Client, id: &WorkloadId) -> anyhow::Result<(Api<Raw>, String)> {
+    if id.workload.kind == WorkloadKind::Group {
+        return Ok((Raw::api(client, &Kind::Sizing, Some(&id.namespace)), sizing_name(&id.workload)));
+    }
     let resource = discovery::locate(client, &id.workload.kind).await.map_err(anyhow::Error::msg)?;
-    Ok(Raw::api_with(client, &resource, Some(&id.namespace)))
+    Ok((Raw::api_with(client, &resource, Some(&id.namespace)), id.workload.whole().name))
 }
 
 async fn read_workload(client: &Client, id: &WorkloadId) -> anyhow::Result<Raw> {
-    Ok(call("read the workload", api_for(client, id).await?.get(&id.workload.name)).await?)
+    let (api, name) = holder_of_settings(client, id).await?;
+    Ok(call("read the workload", api.get(&name)).await?)
 }
 
 /// Writes the request as a field manager, and of its annotations only those that are among `keys`.
@@ -137,7 +143,19 @@ async fn send_keys(
     keys: &[&str],
 ) -> anyhow::Result<()> {
     let values: Vec<(&str, Value)> = match request {
-        UserRequest::Apply(token) => return ask_to_apply(client, id, token).await,
+        UserRequest::Apply(token) => {
+            ask_to_apply(client, id, token).await?;
+            let has_classes = id.workload.kind == WorkloadKind::DaemonSet;
+            let parts = if has_classes {
+                sizings::list(client, Some(&id.namespace), Some(&id.workload)).await?
+            } else {
+                Vec::new()
+            };
+            for class in parts.iter().map(Sizing::id).filter(|part| part != id) {
+                ask_to_apply(client, &class, token).await?;
+            }
+            return Ok(());
+        }
         UserRequest::Off { .. } => Vec::new(),
         UserRequest::Pause => vec![(PAUSE, "true".into())],
         UserRequest::Restore { replace } => {

@@ -11,24 +11,31 @@ use crate::cluster::raw::Raw;
 use crate::index::Kind;
 use crate::model::is_object_name;
 use crate::model::reason::Reason;
-use crate::model::workload::{WorkloadKind, WorkloadRef};
+use crate::model::workload::{WorkloadKind, WorkloadRef, is_workload_name};
 
 pub const NOT_INSTALLED: &str = "snug is not installed in this cluster: it has no Sizing CRD";
 
-/// Lists the Sizings in a namespace, or for `None` in the whole cluster. A `target` narrows the list to that workload.
+/// Lists the Sizings in a namespace, or for `None` in the whole cluster. A `target` narrows the list to that workload,
+/// which comes last, and any node classes of its.
 pub async fn list(
     client: &Client,
     namespace: Option<&str>,
     target: Option<&WorkloadRef>,
 ) -> anyhow::Result<Vec<Sizing>> {
-    let named = target.map(|target| format!("metadata.name={}", sizing_name(target)));
+    let has_classes = target.is_some_and(|target| target.kind == WorkloadKind::DaemonSet && target.class().is_none());
+    let named = if has_classes { None } else { target.map(|target| format!("metadata.name={}", sizing_name(target))) };
     let params = ListParams { field_selector: named, ..ListParams::default().limit(500) };
     let mut all = Vec::new();
     let take = |object: Raw| all.extend(read(&object));
     match Raw::each(&Raw::api(client, &Kind::Sizing, namespace), "list Sizings", params, take).await {
         Err(error) if error.code == Some(404) => bail!(NOT_INSTALLED),
-        listed => Ok(listed.map(|()| all)?),
+        listed => listed?,
     }
+    if has_classes {
+        all.retain(|sizing: &Sizing| Some(&sizing.id().workload.whole()) == target);
+        all.sort_by_key(|sizing| sizing.id().workload.class().is_none());
+    }
+    Ok(all)
 }
 
 /// In place of a status that cannot be read, a `Ready` condition says so.
@@ -61,12 +68,12 @@ pub fn missing(target: &WorkloadRef) -> anyhow::Error {
 /// singular, which is all that it takes to find the Sizing.
 pub fn target(text: &str) -> Result<WorkloadRef, &'static str> {
     const FIX: &str =
-        "write it like deployment/web, with a kind of workload such as statefulset, cronjob, rollout or ksvc";
+        "write it like deployment/web, with a kind of workload such as statefulset, cronjob, rollout, ksvc or group";
     let (kind, name) =
-        text.split_once('/').filter(|(kind, name)| is_object_name(kind) && is_object_name(name)).ok_or(FIX)?;
+        text.split_once('/').filter(|(kind, name)| is_object_name(kind) && is_workload_name(name)).ok_or(FIX)?;
     let kind = kind.to_ascii_lowercase();
     let (written, group) = kind.split_once('.').unwrap_or((&kind, ""));
-    let shorts = ["deploy", "sts", "ds", "rs", "job", "cj", "ro", "ksvc"];
+    let shorts = ["deploy", "sts", "ds", "rs", "job", "cj", "ro", "ksvc", "group"];
     let known = WorkloadKind::KNOWN.into_iter().zip(shorts).find(|(known, short)| {
         [(*short).into(), known.lowercase(), known.lowercase() + "s"].iter().any(|spelling| spelling == written)
             && (group.is_empty() || group.ends_with(known.group()))

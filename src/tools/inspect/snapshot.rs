@@ -1,7 +1,8 @@
 //! The index that snug's watches would give, listed once.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use futures::future::join_all;
+use jiff::Timestamp;
 use kube::Api;
 use kube::api::ListParams;
 
@@ -11,6 +12,7 @@ use crate::cluster::raw::Raw;
 use crate::cluster::{CallError, call, discovery};
 use crate::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::model::workload::WorkloadKind;
+use crate::reconcile::coverage::Coverage;
 use crate::settings::Layer;
 use crate::tools::preview::inherit_from_sizings;
 
@@ -120,4 +122,12 @@ fn read(kind: &Kind, object: &Raw) -> (ObjectKey, CachedObject) {
 /// Whether the applier's decisions depend on this kind.
 pub fn is_read_by_applier(kind: &Kind) -> bool {
     *kind != Kind::MetricProfile
+}
+
+/// Works out how much of each labelled namespace snug covers. Fails for someone who may not list Pods.
+pub async fn coverage(inspector: &Inspector) -> anyhow::Result<Vec<Coverage>> {
+    let is_wanted = |kind: &Kind| is_read_by_applier(kind) && !matches!(kind, Kind::Claim | Kind::Quota | Kind::Node);
+    let snapshot = Snapshot::take(inspector, inspector.scope.as_deref(), is_wanted).await?;
+    ensure!(!snapshot.unread.contains(&Kind::Pod), "you may not list Pods");
+    Ok(Coverage::list(&snapshot.index, Timestamp::now()))
 }

@@ -95,7 +95,12 @@ impl MeanUsage {
 
     pub fn per_pod(&self, status: &SizingStatus) -> Option<ByResource<f64>> {
         let sum = |resource: Resource| {
-            status.baseline.keys().filter_map(|name| self.0.get(name)?[resource]).reduce(|a, b| a + b)
+            status
+                .baseline
+                .keys()
+                .chain(status.injected.keys())
+                .filter_map(|name| self.0.get(name)?[resource])
+                .reduce(|a, b| a + b)
         };
         Some(ByResource { cpu: sum(Resource::Cpu)?, memory: sum(Resource::Memory)? })
     }

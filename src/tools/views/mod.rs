@@ -3,6 +3,7 @@
 
 pub mod backtest;
 pub mod checkup;
+pub mod coverage;
 pub mod explanation;
 pub mod export;
 pub mod findings;

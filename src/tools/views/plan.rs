@@ -73,10 +73,17 @@ impl OfflinePlan {
 
 impl PlannedWorkload {
     fn new(id: &WorkloadId, workload: &IndexedWorkload<'_>, desired: &DesiredState, errors: &[Reason]) -> Self {
-        let mut containers: Vec<&Container> =
-            desired.next_pod.pod.containers.iter().filter(|container| container.role != Role::Init).collect();
+        let is_sized =
+            |name: &String| desired.guarded.target.as_ref().is_some_and(|target| target.containers.contains_key(name));
+        let mut containers: Vec<&Container> = desired
+            .next_pod
+            .pod
+            .containers
+            .iter()
+            .filter(|one| one.role != Role::Init || is_sized(&one.name))
+            .collect();
         containers.sort_by_key(|container| container.role);
-        let baseline = workload.baseline().sizes();
+        let baseline = workload.representative_pod().all_sizes();
 
         let startup =
             desired.next_pod.boost.iter().flatten().next().map(|startup| startup.pod.sizes()).unwrap_or_default();

@@ -42,12 +42,10 @@ impl fmt::Display for Savings<'_> {
                     used.map_or("-".into(), |used| roughly(used.as_mins()))
                 }));
                 rows.push(row);
-                if subject.is_namespace() {
-                    continue;
-                }
-                for resource in Resource::ALL {
-                    total[resource] = total[resource].into_iter().chain(saved[resource]).reduce(|a, b| a + b);
-                }
+            }
+            for resource in if subject.is_namespace() { &[][..] } else { &Resource::ALL } {
+                let saved = analysis.saved(results)[*resource].map(|saved| saved * f64::from(analysis.pods));
+                total[*resource] = total[*resource].into_iter().chain(saved).reduce(|a, b| a + b);
             }
         }
         let header = [

@@ -5,12 +5,13 @@ use std::fmt;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::text;
+use super::{coverage, text};
 use crate::api::recommendation::ACCEPTED;
 use crate::api::sizing::{Note, PodTally, READY, RECOMMENDER_READY, Sizing, SizingStatus, TARGET_APPROVED};
 use crate::index::Recommendation;
-use crate::model::resources::{Resource, Resources};
+use crate::model::resources::{Amounts, Resource, Resources};
 use crate::model::workload::WorkloadKind;
+use crate::reconcile::coverage::Coverage;
 use crate::tools::sizing_state::{ApprovalState, NoteKind, Readiness, SizingState, condition_note};
 
 const NOT_SEEN: &str =
@@ -24,6 +25,9 @@ pub struct Status {
     pub off: Option<String>,
     pub workloads: Vec<WorkloadStatus>,
     pub unused_recommendations: Vec<UnusedRecommendation>,
+    /// How much of each labelled namespace's requests snug sizes. It is left out for a single workload.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub coverage: Vec<Coverage>,
 }
 
 #[derive(Serialize)]
@@ -40,6 +44,9 @@ pub struct WorkloadStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pods: Option<PodTally>,
     reasons: Vec<String>,
+    /// What the scheduler counts for a Pod as its owner wrote it, and for the next Pod.
+    #[serde(skip)]
+    requests: [Amounts; 2],
     /// The lines that the text view prints under its table.
     #[serde(skip)]
     highlights: Vec<String>,
@@ -70,7 +77,7 @@ impl From<Sizing> for WorkloadStatus {
         let notes = notes(&status, &state);
         let containers = status.next_pod.iter().map(|(name, &resources)| ContainerStatus {
             name: name.clone(),
-            baseline: status.baseline.get(name).copied().unwrap_or_default(),
+            baseline: status.baseline.get(name).or(status.injected.get(name)).copied().unwrap_or_default(),
             resources,
         });
         Self {
@@ -82,6 +89,7 @@ impl From<Sizing> for WorkloadStatus {
             reason: ready.map(|ready| ready.reason.clone()).unwrap_or_default(),
             message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
             containers: containers.collect(),
+            requests: [status.effective_requests().baseline, status.pod_requests],
             highlights: highlights(&status, &state, &notes),
             reasons: notes.iter().map(Note::to_string).collect(),
             pods: status.pods,
@@ -136,16 +144,9 @@ impl WorkloadStatus {
     }
 
     fn row(&self) -> Vec<String> {
-        let requests = Resource::ALL.map(|resource| {
-            let sum = |stage: fn(&ContainerStatus) -> &Resources| {
-                self.containers.iter().filter_map(|container| stage(container).requests[resource]).reduce(|a, b| a + b)
-            };
-            text::transition(
-                resource.request(),
-                sum(|container| &container.baseline),
-                sum(|container| &container.resources),
-            )
-        });
+        let [before, after] = self.requests;
+        let requests =
+            Resource::ALL.map(|resource| text::transition(resource.request(), before[resource], after[resource]));
         let pods = self.pods.as_ref().map_or("-".into(), |pods| format!("{}/{}", pods.at_target, pods.total));
         let [cpu, memory] = requests;
         vec![self.namespace.clone(), self.title(), cpu, memory, pods, self.reason.clone(), self.method.clone()]
@@ -175,6 +176,10 @@ impl fmt::Display for Status {
                 vec![format!("{}: {}", unused.reason, unused.message)],
             )
         });
-        f.write_str(&text::notes(workloads.chain(unused)))
+        f.write_str(&text::notes(workloads.chain(unused)))?;
+        self.coverage.iter().try_for_each(|namespace| {
+            writeln!(f, "\n{}.", text::printable(&coverage::summary(namespace)))?;
+            namespace.gaps.iter().try_for_each(|gap| writeln!(f, "  {}.", text::printable(&coverage::describe(gap))))
+        })
     }
 }

@@ -8,6 +8,7 @@ mod commands;
 mod disruptions;
 mod docs;
 mod doctor;
+mod estate;
 mod export;
 mod guard;
 mod helpers;

@@ -1,6 +1,7 @@
 //! Tests Recommendations that are computed from a real kubelet's usage. Each test installs a snug of its own.
 
 mod embedded;
+mod estate;
 mod near_limit;
 mod prometheus;
 

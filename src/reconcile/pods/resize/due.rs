@@ -8,8 +8,9 @@ use crate::model::heap::Heap;
 use crate::model::pod::{Container, Pod};
 use crate::model::quantity::Quantity;
 use crate::model::reason::Code;
-use crate::model::resources::{Field, Resource, Sizes, describe_changes};
+use crate::model::resources::{Field, Resource, Resources, Sizes, describe_changes};
 use crate::model::running::RunningPod;
+use crate::model::workload::WorkloadKind;
 use crate::reconcile::pods::context::Context;
 use crate::reconcile::pods::relief;
 use crate::reconcile::pods::state::PodState;
@@ -111,6 +112,10 @@ fn wanted(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<
         }
         _ => return Err(state_at_right_spec(pod)),
     };
+    let wanted = if *context.workload.kind() == WorkloadKind::Group { only_raises(&steady, &wanted) } else { wanted };
+    if !steady.differs_from(&wanted) {
+        return Err(PodState::RunKeepsItsSize);
+    }
     let has_drifted =
         steady.containers.iter().zip(&wanted.containers).any(|(now, then)| has_drifted(context, now, then));
     if !has_drifted && context.target.request.is_none() {
@@ -128,6 +133,19 @@ fn wanted(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Option<
             .ok_or(PodState::AwaitingBoostEnd),
         _ => Ok(wanted),
     }
+}
+
+/// Takes only the raises from a change, because a run that is cut may never finish.
+fn only_raises(current: &Pod, wanted: &Pod) -> Pod {
+    let mut pod = current.clone();
+    for (now, then) in pod.containers.iter_mut().zip(&wanted.containers) {
+        let is_raise = |field: Field| {
+            then.resources[field].is_some() && field.exceeds(then.resources[field], now.resources[field])
+        };
+        now.resources =
+            Resources::from_fn(|field| if is_raise(field) { then.resources[field] } else { now.resources[field] });
+    }
+    pod
 }
 
 fn has_no_named_container(target: &Target, pod: &RunningPod) -> bool {

@@ -1,0 +1,48 @@
+//! What the scheduler counts for one of a workload's Pods.
+
+use crate::api::sizing::EffectiveRequests;
+use crate::index::{IndexedWorkload, originals};
+use crate::model::pod::{Pin, Pod};
+use crate::model::quantity::Quantity;
+use crate::model::resources::{Amounts, Resource, Sizes};
+use crate::settings::Settings;
+
+pub fn effective(
+    workload: &IndexedWorkload<'_>,
+    settings: &Settings,
+    next_pod: &Pod,
+    recommended: &Sizes,
+) -> EffectiveRequests {
+    // A Job's Pods come and go, and each would cost a write.
+    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
+    let running: Vec<Pod> =
+        pods.iter().filter(|own| !own.pod.terminating).map(|own| originals::steady(own.pod)).collect();
+    let pods = if running.is_empty() { std::slice::from_ref(next_pod) } else { &running };
+    EffectiveRequests {
+        baseline: workload.representative_pod().footprint().requests,
+        requested: mean(pods.iter().map(|pod| pod.footprint().requests).collect()),
+        recommended: mean(pods.iter().map(|pod| as_recommended(pod, recommended, settings)).collect()),
+    }
+}
+
+fn as_recommended(pod: &Pod, recommended: &Sizes, settings: &Settings) -> Amounts {
+    let mut pod = pod.clone();
+    for container in &mut pod.containers {
+        let requests = recommended.get(&container.name).map(|sizes| sizes.requests).unwrap_or_default();
+        container.resources.requests = requests.or(container.resources.requests);
+    }
+    for resource in Resource::ALL {
+        if settings.lowers_pod_level && !recommended.is_empty() && pod.pin(resource) == Some(Pin::PodLevel) {
+            pod.pod_level.requests[resource] = pod.container_sum(resource.request());
+        }
+    }
+    pod.footprint().requests
+}
+
+/// Returns the mean of each resource that any of them has.
+pub fn mean(all: Vec<Amounts>) -> Amounts {
+    Amounts::from_fn(|resource| {
+        let sum: Quantity = all.iter().filter_map(|requests| requests[resource]).reduce(|a, b| a + b)?;
+        Some(sum.scaled(1, all.len() as u128).round_up(resource.unit()))
+    })
+}
