@@ -4536,6 +4536,8 @@ spec:
             - --roles=webhook,applier,recommender
             - --namespace=snug-system
             - --knative-namespace=knative-serving
+            - --http-listen=:8080
+            - --listen=:8443
             - --cert-lifetime=365d
           env:
             - {name: RUST_LOG, value: "snug=info"}
@@ -4578,6 +4580,8 @@ metadata:
   labels:
     app.kubernetes.io/name: snug
     app.kubernetes.io/version: "0.1.0"
+  # AKS would otherwise rewrite the selectors, and the next upgrade would conflict with that.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
   - name: pods.snug.dev
     admissionReviewVersions: [v1]
@@ -4619,6 +4623,8 @@ metadata:
   labels:
     app.kubernetes.io/name: snug
     app.kubernetes.io/version: "0.1.0"
+  # AKS would otherwise rewrite the selectors, and the next upgrade would conflict with that.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
   - name: policies.snug.dev
     admissionReviewVersions: [v1]

@@ -10,6 +10,17 @@ imagePullSecrets: []
 # Use this with `helm template`; with `helm install`, pass --create-namespace instead.
 createNamespace: false
 
+# Renders nothing when false. A parent chart can name it in `condition: snug.enabled`.
+enabled: true
+
+webhook:
+  # The Pods' port for the API server. A private GKE cluster admits 10250.
+  port: 8443
+# The Pods' port for probes and metrics.
+healthPort: 8080
+# Runs the webhook on the nodes' network, for an API server that cannot reach Pods, as on EKS with an overlay.
+hostNetwork: false
+
 # The number of replicas of each Deployment.
 replicas: 2
 # Gives the webhook, the applier and the recommender each its own Deployment and ServiceAccount.
@@ -42,6 +53,10 @@ prometheus:
   caKey: ""
   passwordKey: ""
   username: ""
+  # Authenticates to a managed service: aws, azure, google or openshift. See docs/platforms.md.
+  provider: ""
+  # Changes to the sidecar that signs for aws, azure or google. env is a map.
+  sidecar: {}
 
 kruize:
   # The server that RecommendationPolicies may follow.
@@ -71,6 +86,14 @@ resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}
 podAnnotations: {}
+podLabels: {}
+serviceAccount:
+  # Such as the annotation that binds a cloud's identity.
+  annotations: {}
+# More flags for `snug serve`, variables such as HTTPS_PROXY, and containers beside snug's.
+extraArgs: []
+extraEnv: []
+extraContainers: []
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

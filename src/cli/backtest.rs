@@ -29,7 +29,7 @@ const VPA: &str = "vpa";
 #[derive(clap::Args)]
 pub struct Args {
     /// Usage as CSV, UsageHistories or Kruize's JSON, with any policies and profiles
-    #[arg(short, long = "filename", value_name = "FILE|DIR|-", required_unless_present = "prometheus_url", num_args = 1..)]
+    #[arg(short, long = "filename", value_name = "FILE|DIR|-", num_args = 1..)]
     files: Vec<PathBuf>,
     /// Presets, vpa, krr, or RecommendationPolicies among the files [default: those, adaptive, balanced, vpa and krr]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -56,7 +56,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     if args.series && (output.is_some() || args.strategy.len() > 1) {
         return Err(misuse("--series prints CSV for one strategy; name one at most, and leave out -o"));
     }
-    let prometheus = args.prometheus.connect()?;
+    let prometheus = args.prometheus.connect_or_find(!args.files.is_empty(), connection).await?;
     let mut progress = Progress::start();
     let mut usage = UsageInput::read(&args.files, &mut progress)?;
     let mut all_series = usage.take_series();

@@ -8,8 +8,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
 use super::output::complain;
-use crate::cluster::call;
 use crate::cluster::raw::Raw;
+use crate::cluster::{call, proxy};
 use crate::index::Kind;
 use crate::model::is_dns_label;
 use crate::tools::inspect::Inspector;
@@ -70,19 +70,35 @@ impl Connection {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let from_file = async {
             let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-            Config::from_custom_kubeconfig(file, &options).await
+            let (file, own_proxy) = take_proxy(file, self.context.as_deref());
+            let config = Config::from_custom_kubeconfig(file, &options).await?;
+            let proxy = match own_proxy {
+                Some(text) => proxy::parse("the kubeconfig's proxy-url", &text).map(Some),
+                None => proxy::from_environment(&config.cluster_url),
+            };
+            Ok((config, proxy))
         };
         let is_chosen = self.kubeconfig.is_some() || self.context.is_some();
         let config = match from_file.await {
-            Err(error) if !is_chosen => Config::incluster().or(Err(error)),
+            Err(error) if !is_chosen => Config::incluster().map(|config| (config, Ok(None))).or(Err(error)),
             config => config,
         };
-        let mut config =
+        let (mut config, proxy) =
             config.map_err(unusable).context("cannot find a cluster; check --kubeconfig, KUBECONFIG and --context")?;
+        config.proxy_url = proxy.map_err(|error| anyhow!(error))?;
         // Callers retry by themselves, from fresh state and under their own deadlines.
         config.default_retry = false;
         Ok(config)
     }
+}
+
+/// Takes the `proxy-url` of the context's cluster out of the file. As in kubectl, `NO_PROXY` does not apply to it.
+fn take_proxy(mut file: Kubeconfig, context: Option<&str>) -> (Kubeconfig, Option<String>) {
+    let name = context.or(file.current_context.as_deref());
+    let context = file.contexts.iter().find(|one| Some(one.name.as_str()) == name).and_then(|one| one.context.as_ref());
+    let cluster = context.and_then(|context| file.clusters.iter_mut().find(|one| one.name == context.cluster));
+    let proxy = cluster.and_then(|one| one.cluster.as_mut()?.proxy_url.take());
+    (file, proxy.filter(|text| !text.is_empty()))
 }
 
 async fn may_list_everywhere(client: &Client) -> bool {

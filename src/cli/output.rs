@@ -69,6 +69,11 @@ impl Progress {
     }
 }
 
+/// Tells the user of a choice that the command has made, apart from its output.
+pub fn note(message: &str) {
+    let _ = writeln!(io::stderr(), "note: {}", printable(message));
+}
+
 pub fn complain(severity: Severity, message: &str) {
     // A failed write is ignored, since there is nowhere left to report it.
     let _ = writeln!(io::stderr(), "{severity}: {}", printable(message));

@@ -23,7 +23,7 @@ use crate::tools::views::savings::Savings;
 #[derive(clap::Args)]
 pub struct Args {
     /// Usage as CSV, UsageHistories or Kruize's JSON, with any RecommendationPolicies, profiles and experiments
-    #[arg(short, long = "filename", value_name = "FILE|DIR|-", required_unless_present = "prometheus_url", num_args = 1..)]
+    #[arg(short, long = "filename", value_name = "FILE|DIR|-", num_args = 1..)]
     files: Vec<PathBuf>,
     /// A preset, or a RecommendationPolicy among the files [default: the only one there, else what an installed snug would use]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["model", "term"])]
@@ -42,7 +42,7 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
-    let prometheus = args.prometheus.connect()?;
+    let prometheus = args.prometheus.connect_or_find(!args.files.is_empty(), connection).await?;
     let mut progress = Progress::start();
     let mut usage = UsageInput::read(&args.files, &mut progress)?;
     let is_report = output == Some(Output::Kruize);

@@ -46,7 +46,7 @@ pub struct Args {
     /// What this process does
     #[arg(long, value_delimiter = ',', default_value = "webhook,applier,recommender")]
     roles: Vec<ServerRole>,
-    /// Where to serve /mutate and /validate over HTTPS
+    /// Where to serve /mutate and /validate over HTTPS. 0.0.0.0 means every IPv4 and IPv6 address
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443", value_parser = address)]
     listen: SocketAddr,
     /// Where to serve /healthz, /readyz and /metrics

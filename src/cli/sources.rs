@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use axum::http::{HeaderName, HeaderValue};
 
+use super::connection::Connection;
 use super::misuse::misuse;
+use super::output::note;
+use crate::usage::discovery;
 use crate::usage::endpoint::{Access, Credentials, Endpoint};
 use crate::usage::prometheus::Prometheus;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Prometheus")]
 pub struct PrometheusFlags {
-    /// Read usage from this Prometheus, Thanos, Mimir or VictoriaMetrics
+    /// Read usage from this Prometheus, Thanos, Mimir or VictoriaMetrics. Without it or any file, commands find the
+    /// cluster's own
     #[arg(long, value_name = "URL")]
     prometheus_url: Option<String>,
     /// Send the bearer token in this file
@@ -31,14 +35,37 @@ pub struct PrometheusFlags {
     #[arg(long, value_name = "NAME=VALUE", requires = "prometheus_url")]
     prometheus_header: Vec<String>,
     /// Read only the series that have this label
-    #[arg(long, value_name = "NAME=VALUE", requires = "prometheus_url", value_parser = label)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
     prometheus_cluster_label: Option<(String, String)>,
 }
 
 impl PrometheusFlags {
+    /// Connects for a command that reads usage. With neither files nor a URL, that is the cluster's own Prometheus.
+    pub async fn connect_or_find(
+        &self,
+        has_files: bool,
+        connection: &Connection,
+    ) -> anyhow::Result<Option<Prometheus>> {
+        if has_files || self.prometheus_url.is_some() {
+            return self.connect();
+        }
+        const FIX: &str = "name one with --prometheus-url, or give usage with -f";
+        let client = connection.client().await.map_err(|error| misuse(format!("{error:#}; or give usage with -f")))?;
+        let found = discovery::find(&client, self.prometheus_cluster_label.as_ref()).await;
+        let prometheus = found.map_err(|why| misuse(format!("cannot find the cluster's Prometheus ({why}); {FIX}")))?;
+        note(&format!("reading usage from {}; --prometheus-url names another", prometheus.address()));
+        Ok(Some(prometheus))
+    }
+
     /// Checks the URL and the headers here, because clap would print a wrong one along with any secret in it.
     pub fn connect(&self) -> anyhow::Result<Option<Prometheus>> {
-        let Some(url) = &self.prometheus_url else { return Ok(None) };
+        let Some(url) = &self.prometheus_url else {
+            ensure!(
+                self.prometheus_cluster_label.is_none(),
+                misuse("--prometheus-cluster-label needs --prometheus-url")
+            );
+            return Ok(None);
+        };
         let credentials = match (
             &self.prometheus_bearer_token_file,
             self.prometheus_username.as_ref().zip(self.prometheus_password_file.as_ref()),

@@ -7,6 +7,7 @@ pub mod events;
 pub mod fake_api;
 pub mod lease;
 pub mod probe;
+pub mod proxy;
 pub mod raw;
 pub mod store;
 pub mod watch;

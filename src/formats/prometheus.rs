@@ -12,17 +12,25 @@ use super::promql::{CLUSTER_LABELS, Variable};
 use crate::model::history::{JvmSample, Sample};
 use crate::model::usage::{MemoryParts, STARTUP};
 
-/// The phrases in which servers say that a query asks for too much at once.
-const TOO_MUCH: [&str; 8] = [
+/// The statuses of a query that is valid and that the server will not run, which is nearly always for its size.
+const REFUSED: [u16; 2] = [413, 422];
+/// The phrases in which servers say, under another status, that a query asks for too much at once.
+const TOO_MUCH: [&str; 12] = [
     "exceeded maximum resolution",
+    "exceeded the maximum",
     "too many samples",
     "too many points",
     "maximum number of",
     "exceeds the limit",
+    "larger than",
+    "too large",
+    "resourceexhausted",
     "maxsamplesperquery",
     "maxpointspertimeseries",
     "limit exceeded",
 ];
+
+const MAX_ERROR_LENGTH: usize = 300;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum QueryError {
@@ -76,10 +84,7 @@ pub fn read_reply(status: u16, body: &[u8]) -> Result<Vec<Series>, QueryError> {
         return Err(QueryError::Slow(format!("it answered {status}, because the query took too long")));
     }
     let Ok(reply) = serde_json::from_slice::<Reply<'_>>(body) else {
-        return Err(QueryError::Failed(match status {
-            401 | 403 => format!("it answered {status}; check the credentials"),
-            _ => format!("it answered {status} with no result of a query; check the URL"),
-        }));
+        return Err(unreadable(status, body));
     };
     // Warnings that start like this are the engine's remarks on the query, and do not mean that data is missing.
     let warning = reply.warnings.iter().find(|warning| !warning.starts_with("PromQL "));
@@ -91,15 +96,7 @@ pub fn read_reply(status: u16, body: &[u8]) -> Result<Vec<Series>, QueryError> {
                 warning.map_or("a part of it is down", String::as_str)
             )));
         }
-        _ => {
-            let error = format!("it answered {status}: {:.300}", reply.error.unwrap_or(reply.status));
-            let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.to_lowercase().contains(phrase));
-            return Err(match (says(&TOO_MUCH), says(&["timed out", "timeout", "deadline exceeded"])) {
-                (true, _) => QueryError::TooMuch(error),
-                (_, true) => QueryError::Slow(error),
-                _ => QueryError::Failed(error),
-            });
-        }
+        _ => return Err(reply.error.map_or_else(|| unreadable(status, body), |error| refusal(status, &error))),
     };
     let each = data.result.into_iter().map(|Entry { metric, values, value }| {
         let points =
@@ -107,6 +104,31 @@ pub fn read_reply(status: u16, body: &[u8]) -> Result<Vec<Series>, QueryError> {
         Series { labels: metric, points: points.filter(|(_, value): &(i64, f64)| value.is_finite()).collect() }
     });
     Ok(each.collect())
+}
+
+/// Explains a reply that is not in Prometheus's form, such as a gateway's page or a cloud's own error.
+fn unreadable(status: u16, body: &[u8]) -> QueryError {
+    let text = String::from_utf8_lossy(&body[..body.len().min(4 * MAX_ERROR_LENGTH)]);
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match status {
+        // A refusal of credentials may repeat them.
+        401 => QueryError::Failed("it answered 401; check the credentials".into()),
+        403 => {
+            QueryError::Failed(format!("it answered 403; check the credentials. It said: {text:.MAX_ERROR_LENGTH$}"))
+        }
+        ..=399 | 404 => QueryError::Failed(format!("it answered {status} with no result of a query; check the URL")),
+        _ => refusal(status, &text),
+    }
+}
+
+fn refusal(status: u16, reason: &str) -> QueryError {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.to_lowercase().contains(phrase));
+    let error = format!("it answered {status}: {reason:.MAX_ERROR_LENGTH$}");
+    match (says(&TOO_MUCH), says(&["timed out", "timeout", "deadline exceeded"])) {
+        (false, true) => QueryError::Slow(error),
+        (false, false) if !REFUSED.contains(&status) => QueryError::Failed(error),
+        _ => QueryError::TooMuch(error),
+    }
 }
 
 /// Refuses an answer that mixes clusters, in which staging would be taken for production.
@@ -197,6 +219,37 @@ fn name_container<'a>(series: &mut Series, known: impl Iterator<Item = &'a (Arc<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_refusal_for_size_asks_for_a_shorter_span() {
+        let error = |text: &str| format!(r#"{{"status": "error", "error": "{text}"}}"#);
+        for (status, body) in [
+            (422, error("not enough memory for processing 9 data points")),
+            (422, error("the number of matching timeseries exceeds 300000")),
+            (422, error("limit 1000 violated (got 1001)")),
+            (422, error("the query exceeded the aggregated chunks size limit")),
+            (500, error("rpc error: code = ResourceExhausted desc = exceeded series limit")),
+            (413, "<html>Request Entity Too Large</html>".into()),
+            (500, "received message larger than max".into()),
+        ] {
+            assert!(matches!(read_reply(status, body.as_bytes()), Err(QueryError::TooMuch(_))), "{body}");
+        }
+    }
+
+    #[test]
+    fn an_error_in_another_form_is_shown_unless_it_may_repeat_credentials() {
+        let shown = |status, body: &str| read_reply(status, body.as_bytes()).unwrap_err().to_string();
+        let of_google = "{\n  \"error\": {\n    \"code\": 400,\n    \"message\": \"Unknown name\"\n  }\n}";
+        assert_eq!(
+            shown(400, of_google),
+            r#"it answered 400: { "error": { "code": 400, "message": "Unknown name" } }"#
+        );
+        assert!(
+            shown(403, r#"{"status": "Failure", "message": "cannot get services/proxy"}"#).contains("services/proxy")
+        );
+        assert!(!shown(401, "bad token sesame").contains("sesame"));
+        assert!(shown(502, &"x".repeat(1 << 20)).len() < 2 * MAX_ERROR_LENGTH);
+    }
 
     fn answer(values: &str) -> Vec<Series> {
         let body = format!(

@@ -163,6 +163,7 @@ impl NamespaceIndex {
                     template: originals::of_template(workload).into_owned(),
                     record: None,
                     ownership: Vec::new(),
+                    has_fields_to_release: false,
                     ..workload.clone()
                 };
                 WorkloadEntry { workload, layer: layer.clone() }

@@ -192,7 +192,8 @@ impl Index {
             named.collect::<BTreeSet<_>>().into_iter().take(MAX_KINDS_PER_NAMESPACE).map(|(_, kind)| kind)
         });
         let by_policies = self.cluster.policies.iter().flat_map(Policy::kinds);
-        by_objects.chain(by_policies).filter(|kind| kind.is_custom()).cloned().collect()
+        let named = by_objects.chain(by_policies).filter(|kind| kind.is_custom());
+        named.flat_map(|kind| kind.intermediate().into_iter().chain([kind.clone()])).collect()
     }
 
     /// Lists the workloads that a requeue covers. Only the applier knows which wait for headroom, and adds those

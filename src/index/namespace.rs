@@ -256,7 +256,7 @@ impl NamespaceIndex {
         let edited = self
             .scalers
             .values()
-            .filter(|scaler| scaler.record.is_some() || scaler.is_managed)
+            .filter(|scaler| scaler.record.is_some() || scaler.has_fields_to_release)
             .map(|scaler| &scaler.workload);
         let recommended = self.recommendations.values().map(|recommendation| &recommendation.workload);
         self.owners.workloads.keys().chain(recommended).chain(edited).cloned().collect()

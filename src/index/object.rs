@@ -247,7 +247,7 @@ impl CachedObject {
 impl Owner {
     /// A workload that is being deleted counts as gone, or its Sizing would be made again as fast as it is collected.
     pub fn read(kind: &WorkloadKind, json: &str) -> Result<Option<Self>, String> {
-        Ok(Some(match read_workload(kind, json, Originals::KEY)? {
+        Ok(Some(match read_workload(kind, json, Originals::KEY, MANAGER)? {
             (metadata, WorkloadObject::Workload(_)) if metadata.deletion_timestamp.is_some() => return Ok(None),
             (metadata, WorkloadObject::Workload(mut workload)) => {
                 let mut layer = Layer::from_object(&metadata);

@@ -107,6 +107,12 @@ impl WorkloadKind {
         matches!(self, Self::Custom(_))
     }
 
+    /// Returns the other kind that stands between this one and its Pods, and that must be watched with it.
+    pub fn intermediate(&self) -> Option<Self> {
+        let is_deployment_config = (self.group(), self.name()) == ("apps.openshift.io", "DeploymentConfig");
+        is_deployment_config.then(|| Self::named("v1", "ReplicationController"))
+    }
+
     /// Whether stopping one of its Pods loses work.
     pub fn is_batch(&self) -> bool {
         matches!(self, Self::Job | Self::CronJob | Self::Group)

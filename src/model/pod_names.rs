@@ -20,6 +20,10 @@ pub fn owner<'a>(pod: &str, workloads: &'a BTreeSet<WorkloadRef>) -> Option<&'a 
         kinds
             .filter(|kind| is_ending(kind, rest))
             .find_map(|kind| workloads.get(&WorkloadRef { kind, name: name.into() }))
+            .or_else(|| {
+                let mut of_other_kinds = workloads.iter().rev().take_while(|workload| workload.kind.is_custom());
+                of_other_kinds.find(|workload| workload.name == name && is_ending(&workload.kind, rest))
+            })
     });
     whole.or_else(|| {
         if pod.len() != LONGEST_START + 5 {
@@ -45,6 +49,8 @@ fn is_ending(kind: &WorkloadKind, rest: &str) -> bool {
         (5..=10).contains(&part.len()) && is_no_word && !part.contains(NEVER_GENERATED) && !is_time(part)
     };
     match (kind, &rest.split('-').collect::<Vec<_>>()[..]) {
+        // Other controllers name Pods as one of these does. A DeploymentConfig's have a number, as an indexed Job's do.
+        (Custom(_), _) => [StatefulSet, Job, Deployment].iter().any(|kind| is_ending(kind, rest)),
         (StatefulSet, [ordinal]) => is_number(ordinal),
         (_, [.., random]) if random.len() != 5 => false,
         (DaemonSet | ReplicaSet | Job, [random]) => !random.contains(NEVER_GENERATED),
@@ -83,6 +89,8 @@ mod tests {
             (Rollout, "canary"),
             (Service, "hello"),
             (Deployment, &long),
+            (WorkloadKind::named("apps.kruise.io/v1alpha1", "CloneSet"), "clones"),
+            (WorkloadKind::named("apps.openshift.io/v1", "DeploymentConfig"), "config"),
         ];
         let workloads = named.map(|(kind, name)| WorkloadRef { kind, name: name.into() }).into();
         let cases = [
@@ -95,6 +103,9 @@ mod tests {
             ("hello-00002-deployment-6d4b75cb6d-x2x4z", "service/hello"),
             ("load-3-x2x4z", "job/load"),
             (&format!("{long}-6d4b7x2x4z"), &format!("deployment/{long}")),
+            ("clones-x2x4z", "cloneset/clones"),
+            ("config-12-x2x4z", "deploymentconfig/config"),
+            ("config-12-deploy", ""),
             ("web-gone-6d4b75cb6d-x2x4z", ""),
             ("web-a1b2c3d-q7w2z", ""),
             ("web-agent-x2x4z", ""),

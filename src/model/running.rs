@@ -42,6 +42,8 @@ pub struct RunningPod {
     pub since: Option<Timestamp>,
     /// The annotation that asks for the Pod not to be disrupted.
     pub protected_by: Option<&'static str>,
+    /// When that protection ends, if it does.
+    pub protected_until: Option<Timestamp>,
     pub spec: Pod,
     /// How much more the Pod requests than it arrived with, any startup boost aside.
     pub increase: ByResource<Quantity>,

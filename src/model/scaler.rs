@@ -25,8 +25,8 @@ pub struct Scaler {
     /// snug's record in its annotations, unparsed.
     pub record: Option<String>,
     pub has_annotations: bool,
-    /// Whether snug is among its field managers.
-    pub is_managed: bool,
+    /// Whether snug is the field manager of something that it should give up.
+    pub has_fields_to_release: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr)]

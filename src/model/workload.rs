@@ -111,6 +111,8 @@ pub struct Workload {
     /// snug's record in the template's annotations, unparsed.
     pub record: Option<String>,
     pub ownership: Vec<Ownership>,
+    /// Whether snug is the field manager of something that it should give up.
+    pub has_fields_to_release: bool,
     /// The PersistentVolumeClaims that the template mounts.
     pub claims: Vec<String>,
     /// Whether each Pod has PersistentVolumeClaims of its own.
@@ -144,6 +146,7 @@ impl Workload {
             template_labels: Labels::new(),
             record: None,
             ownership: Vec::new(),
+            has_fields_to_release: false,
             claims: Vec::new(),
             has_claim_templates: false,
             updates: Updates::default(),
@@ -157,7 +160,8 @@ impl Workload {
     }
 }
 
-/// A ReplicaSet, a Job or a Knative Revision's Deployment, which stands between Pods and their workload.
+/// What stands between Pods and their workload: a ReplicaSet, a Job, a Knative Revision's Deployment or a
+/// DeploymentConfig's ReplicationController.
 #[derive(Clone, Debug, PartialEq)]
 pub struct IntermediateOwner {
     pub uid: String,

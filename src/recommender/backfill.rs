@@ -178,6 +178,10 @@ async fn read(session: &LeaderSession<'_>, prometheus: &Prometheus, batch: Batch
             }
         }
     };
+    if result.is_ok() && earliest_start.is_none() {
+        let warnings = prometheus.missing_series(&batch.profile, &batch.namespace).await;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
     session.metrics.source_reads.count(["prometheus", if result.is_ok() { "read" } else { "failed" }]);
     for workload in batch.starts.keys() {
         session.with_state(&id(workload), |_, state| {

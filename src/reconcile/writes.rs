@@ -9,7 +9,6 @@ use super::desired::DesiredState;
 use super::pods::{Action, Pods, PodsOutcome, Step};
 use super::status::health::Health;
 use super::status::{RecommendationWrite, SizingWrite, reasons};
-use crate::api::keys::MANAGER;
 use crate::index::{IndexedWorkload, Kind};
 use crate::model::pod::Pod;
 use crate::model::reason::Reason;
@@ -130,20 +129,16 @@ impl Plan {
         Self { expired, ..Self::default() }
     }
 
-    /// Plans to give up the fields that snug still owns in a template or a scaler that has nothing of snug's.
+    /// Plans to give up snug's fields in a template or a scaler, unless it is about to write there again.
     pub(super) fn release_idle_fields(&mut self, workload: Option<&IndexedWorkload<'_>>, scalers: &[&Scaler]) {
-        let template = workload.map(|workload| workload.object).filter(|object| {
-            self.disruption.is_none()
-                && object.record.is_none()
-                && object.ownership.iter().any(|claim| claim.manager == MANAGER)
-        });
+        let template = workload.map(|workload| workload.object);
+        let template = template.filter(|object| self.disruption.is_none() && object.has_fields_to_release);
         let template = template.map(|object| FieldRelease {
             kind: Kind::Owner(object.identity.reference.kind.clone()),
             name: object.identity.reference.name.clone(),
             resource_version: object.resource_version.clone(),
         });
-        let idle =
-            scalers.iter().filter(|scaler| self.scalers.is_empty() && scaler.record.is_none() && scaler.is_managed);
+        let idle = scalers.iter().filter(|scaler| self.scalers.is_empty() && scaler.has_fields_to_release);
         let idle = idle.map(|scaler| FieldRelease {
             kind: Kind::Scaler(scaler.kind),
             name: scaler.name.clone(),

@@ -1,6 +1,5 @@
 //! Compares a workload's own objects with its baseline, so that a restore never rests on snug's word alone.
 
-use crate::api::keys::MANAGER;
 use crate::index::{Index, IndexedWorkload, ObjectKey, OwnPod, originals};
 use crate::model::pod::Pod;
 use crate::model::resources::describe_changes;
@@ -16,7 +15,10 @@ pub fn leftover(workload: &IndexedWorkload<'_>) -> Option<String> {
 fn of_template_or_scalers(workload: &IndexedWorkload<'_>) -> Option<String> {
     let of_template = is_patched(workload.object).then(|| "its template is still patched".into());
     let of_scalers = || {
-        let moved = workload.own_scalers().into_iter().find(|scaler| scaler.record.is_some() || scaler.is_managed)?;
+        let moved = workload
+            .own_scalers()
+            .into_iter()
+            .find(|scaler| scaler.record.is_some() || scaler.has_fields_to_release)?;
         Some(format!("the target of {moved} is still snug's"))
     };
     of_template.or_else(of_scalers)
@@ -26,7 +28,7 @@ fn of_template_or_scalers(workload: &IndexedWorkload<'_>) -> Option<String> {
 fn is_patched(workload: &Workload) -> bool {
     match originals::record_in(workload) {
         Ok(Some(_)) => *originals::of_template(workload) != workload.template,
-        Ok(None) => workload.ownership.iter().any(|claim| claim.manager == MANAGER),
+        Ok(None) => workload.has_fields_to_release,
         Err(_) => true,
     }
 }

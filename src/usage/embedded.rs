@@ -56,6 +56,9 @@ impl Sweep {
     }
 }
 
+/// Kubernetes 1.37 adds `v1`, which has the same fields. Every server so far still has the older one.
+const METRICS_VERSIONS: [&str; 2] = ["v1beta1", "v1"];
+
 /// Returns `None` if metrics.k8s.io fails or lists no Pods at all. An empty list means that the metrics server cannot
 /// read the kubelets, which snug may still be able to do.
 pub async fn from_metrics_api(
@@ -63,7 +66,12 @@ pub async fn from_metrics_api(
     namespace: Option<&str>,
 ) -> Option<HashMap<(String, String), PodReadings>> {
     let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    let request = Request::get(format!("/apis/metrics.k8s.io/v1beta1{scope}/pods")).body(Vec::new()).ok()?;
-    let json = call("list PodMetrics", client.request_text(request)).await.ok()?;
-    read_pod_metrics(&json).ok().filter(|pods| !pods.is_empty())
+    for version in METRICS_VERSIONS {
+        let request = Request::get(format!("/apis/metrics.k8s.io/{version}{scope}/pods")).body(Vec::new()).ok()?;
+        match call("list PodMetrics", client.request_text(request)).await {
+            Err(error) if error.code == Some(404) => {}
+            json => return read_pod_metrics(&json.ok()?).ok().filter(|pods| !pods.is_empty()),
+        }
+    }
+    None
 }

@@ -12,7 +12,8 @@ use kube::{Client, Config};
 use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 
-use crate::cluster::root_cause;
+use crate::cluster::{proxy, root_cause};
+use crate::formats::kubernetes::query_services::QueryService;
 use crate::formats::prometheus::QueryError;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,6 +43,8 @@ pub struct Endpoint {
     pub address: String,
     client: Client,
     credentials: Credentials,
+    /// The path under which the API server relays to a Service. It is empty for a server that is reached directly.
+    relay: String,
 }
 
 impl Endpoint {
@@ -68,26 +71,37 @@ impl Endpoint {
         config.root_cert = authorities.or((scheme == "http").then(Vec::new));
         config.headers = headers;
         config.default_retry = false;
-        Ok(Self { address, client: Client::try_from(config).map_err(|error| root_cause(&error))?, credentials })
+        config.proxy_url = proxy::from_environment(&config.cluster_url)?;
+        let client = Client::try_from(config).map_err(|error| root_cause(&error))?;
+        Ok(Self { address, client, credentials, relay: String::new() })
+    }
+
+    /// Reaches a Service through the API server, with the user's own credentials.
+    pub fn through_api_server(client: Client, service: &QueryService) -> Self {
+        Self { address: service.to_string(), client, credentials: Credentials::None, relay: service.relay_path() }
     }
 
     #[cfg(test)]
     pub fn with_client(address: &str, client: Client) -> Self {
-        Self { address: address.into(), client, credentials: Credentials::None }
+        Self { address: address.into(), client, credentials: Credentials::None, relay: String::new() }
     }
 
-    /// Sends a GET, or a POST if there is a form, and returns the status and the body. No HTTP status counts as an
+    /// Sends a request with any form, and returns the status and the body. No HTTP status counts as an
     /// error.
     pub async fn request(&self, path: &str, form: Option<&[(&str, &str)]>) -> Result<(u16, Bytes), QueryError> {
         let failed = |error: &(dyn std::error::Error + 'static)| QueryError::Failed(root_cause(error));
-        let mut request = match form {
-            Some(_) => Request::post(path).header(CONTENT_TYPE, "application/x-www-form-urlencoded"),
-            None => Request::get(path),
+        let form = form.map(|pairs| form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish());
+        let (mut request, body) = match form {
+            // A POST through the API server would need the right to create, where a reader has only that to get.
+            Some(query) if !self.relay.is_empty() => {
+                (Request::get(format!("{}{path}?{query}", self.relay)), String::new())
+            }
+            Some(body) => (Request::post(path).header(CONTENT_TYPE, "application/x-www-form-urlencoded"), body),
+            None => (Request::get(format!("{}{path}", self.relay)), String::new()),
         };
         if let Some(value) = self.credentials.header().await.map_err(QueryError::Failed)? {
             request = request.header(AUTHORIZATION, value);
         }
-        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form.unwrap_or_default()).finish();
         let request = request.body(body.into_bytes().into()).map_err(|error| failed(&error))?;
         let exchange = async {
             let (head, body) = self.client.send(request).await.map_err(|error| failed(&error))?.into_parts();

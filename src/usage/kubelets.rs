@@ -116,6 +116,8 @@ impl Kubelets {
     async fn fetch(&self, address: &str, path: &str) -> Result<String, String> {
         let mut config = self.config.clone();
         config.cluster_url = format!("https://{address}").parse().map_err(|_| "its node's address is no host name")?;
+        // A proxy that leads to the API server is no way to the nodes.
+        config.proxy_url = None;
         let client = Client::try_from(config).map_err(|error| error.to_string())?;
         let request = Request::get(path).body(Vec::new()).map_err(|error| error.to_string())?;
         let answer = timeout(READ_TIMEOUT, call("read a kubelet", client.request_text(request))).await;

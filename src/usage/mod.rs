@@ -1,6 +1,7 @@
 //! Readers of usage, node pressure, the guard's signals and a Kruize server's recommendations.
 
 pub mod cpu_pinning;
+pub mod discovery;
 pub mod embedded;
 pub mod endpoint;
 pub mod guard_signals;

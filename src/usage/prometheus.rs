@@ -1,13 +1,14 @@
 //! Reads usage from Prometheus, a namespace at a time and in spans that the server accepts.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::endpoint::{Endpoint, REQUEST_TIMEOUT};
 use crate::formats::prometheus::{QueryError, Series, read_reply, require_one_cluster, samples};
-use crate::formats::promql::{Profile, Scope, Variable, about_workload, describe_pods};
+use crate::formats::promql::{Profile, Scope, Variable, about_workload, describe_pods, scrape};
 use crate::model::history::{RETENTION, Sample};
 use crate::model::workload::WorkloadId;
 
@@ -26,6 +27,7 @@ pub struct Prometheus {
     cluster: Option<(String, String)>,
     /// How many points to ask for in each namespace whose reads have been too slow.
     reduced_points: Mutex<HashMap<String, i64>>,
+    has_checked_series: AtomicBool,
     clock: fn() -> Timestamp,
 }
 
@@ -80,7 +82,7 @@ impl Prometheus {
     }
 
     pub fn with_clock(endpoint: Endpoint, cluster: Option<(String, String)>, clock: fn() -> Timestamp) -> Self {
-        Self { endpoint, cluster, reduced_points: Mutex::default(), clock }
+        Self { endpoint, cluster, reduced_points: Mutex::default(), has_checked_series: false.into(), clock }
     }
 
     /// Hashes the server and the queries. The hash differs whenever the same time could give other samples.
@@ -152,15 +154,41 @@ impl Prometheus {
         self.query("query", &form).await
     }
 
+    /// Whether the server has containers' usage, as one that only scrapes applications has not.
+    pub async fn has_usage(&self) -> Result<bool, QueryError> {
+        let query = scrape::any_usage(self.cluster.as_ref());
+        Ok(!self.query("query", &[("query", &query)]).await?.is_empty())
+    }
+
+    pub fn address(&self) -> &str {
+        &self.endpoint.address
+    }
+
+    /// Warns of the series that the built-in queries use and the scrape drops. The first namespace with usage speaks
+    /// for all, and later calls give nothing.
+    pub async fn missing_series(&self, profile: &Profile, namespace: &str) -> Vec<String> {
+        if !profile.is_built_in() || self.has_checked_series.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
+        let query = scrape::present_series(namespace, self.cluster.as_ref());
+        // A server that fails here fails the reads of usage too, which report it.
+        let answer = self.query("query", &[("query", &query)]).await.unwrap_or_default();
+        let present: Vec<&str> = answer.iter().filter_map(|one| Some(one.labels.get("series")?.as_str())).collect();
+        if present.is_empty() || self.has_checked_series.swap(true, Ordering::Relaxed) {
+            return Vec::new();
+        }
+        scrape::warnings(&present)
+    }
+
     fn cannot_read(&self, error: &QueryError) -> String {
         format!("cannot read Prometheus at {}: {error}", self.endpoint.address)
     }
 
     async fn query(&self, route: &str, form: &[(&str, &str)]) -> Result<Vec<Series>, QueryError> {
-        // The server's timeout is shorter than snug's, so that the server gives up first and says why. Partial
-        // responses are turned off, because Thanos would otherwise give them.
+        // The server's timeout is shorter than snug's, so that the server gives up first and says why. No parameter
+        // goes beyond Prometheus's own API, because Google's service refuses any that it does not know.
         let timeout = format!("{}s", REQUEST_TIMEOUT.as_secs() - 5);
-        let form = [form, &[("timeout", &timeout), ("partial_response", "false")]].concat();
+        let form = [form, &[("timeout", &timeout)]].concat();
         let (status, body) = self.endpoint.request(&format!("/api/v1/{route}"), Some(&form)).await?;
         read_reply(status, &body)
     }

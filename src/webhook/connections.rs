@@ -107,10 +107,9 @@ impl<S> Accept<TcpStream, S> for ConnectionLimit {
     type Future = Ready<io::Result<(TcpStream, Self::Service)>>;
 
     fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
-        let slot = stream
-            .set_nodelay(true)
-            .and(stream.peer_addr())
-            .and_then(|peer| self.take_slot(peer.ip()).ok_or_else(|| io::Error::other("too many connections")));
+        let slot = stream.set_nodelay(true).and(stream.peer_addr()).and_then(|peer| {
+            self.take_slot(peer.ip().to_canonical()).ok_or_else(|| io::Error::other("too many connections"))
+        });
         ready(slot.map(|slot| (stream, Extension(Arc::new(slot)).layer(service))))
     }
 }

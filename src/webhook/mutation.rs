@@ -59,7 +59,11 @@ impl Webhook {
         let verdict = match decide(None) {
             // snug may have no right to fetch an object of a custom kind, so it waits for the watch.
             Verdict::OwnerUnknown(owner) if !owner.reference.kind.is_built_in() => {
-                let is_known = || self.store.index_at_once().namespace(namespace)?.owners.identified(&owner).map(drop);
+                let is_known = || {
+                    let index = self.store.index_at_once();
+                    let owners = &index.namespace(namespace)?.owners;
+                    owners.identified(owners.root(&owner)).map(drop)
+                };
                 let _ = tokio::time::timeout(LOOKUP_TIMEOUT, self.store.until(is_known)).await;
                 decide(None)
             }

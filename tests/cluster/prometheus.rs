@@ -1,4 +1,4 @@
-//! Runs a real Prometheus, loaded with synthetic usage history.
+//! Runs a real Prometheus or VictoriaMetrics, loaded with synthetic usage history.
 
 use std::f64::consts::TAU;
 use std::fmt::Write;
@@ -62,13 +62,41 @@ impl Prometheus {
     }
 
     pub fn with(host: &str, open_metrics: &str, config: &str, flags: &[&str]) -> Self {
+        Self::launch("prometheus", host, open_metrics, config, flags)
+    }
+
+    pub fn version_3(open_metrics: &str, flags: &[&str]) -> Self {
+        let program = run("tests/lab/debian-unstable", &["prometheus"]);
+        assert!(run(program.trim(), &["--version"]).contains("version 3."));
+        Self::launch(program.trim(), "127.0.0.1", open_metrics, "{}", flags)
+    }
+
+    pub fn victoria_metrics(open_metrics: &str, flags: &[&str]) -> Self {
+        let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
+        let [input, data, log] = ["input", "data", "log"].map(|name| format!("{}/{name}", directory.path().display()));
+        std::fs::write(&input, open_metrics).unwrap();
+        let mut command = Command::new(run("tests/lab/debian-unstable", &["victoria-metrics"]).trim());
+        command.args([format!("-storageDataPath={data}"), format!("-httpListenAddr=127.0.0.1:{port}")]);
+        let child = command.args(flags).stderr(std::fs::File::create(log).unwrap()).spawn().unwrap();
+        let server = Self { child, port, directory };
+        await_true(|| server.log().contains("started VictoriaMetrics") && server.log().contains("started server at"));
+        let url = format!("http://127.0.0.1:{port}");
+        run("curl", &["-fsS", "--data-binary", &format!("@{input}"), &format!("{url}/api/v1/import/prometheus")]);
+        let rows = open_metrics.lines().count() - 1;
+        let is_stored = |line: &str| line == format!("vm_rows_added_to_storage_total {rows}");
+        await_true(|| run("curl", &["-fsS", &format!("{url}/metrics")]).lines().any(is_stored));
+        run("curl", &["-fsS", &format!("{url}/internal/force_flush")]);
+        server
+    }
+
+    fn launch(program: &str, host: &str, open_metrics: &str, config: &str, flags: &[&str]) -> Self {
         let (directory, port) = (tempfile::tempdir().unwrap(), free_port());
         let [input, data, settings, log] =
             ["input", "data", "prometheus.yml", "log"].map(|name| format!("{}/{name}", directory.path().display()));
         std::fs::write(&input, open_metrics).unwrap();
         std::fs::write(&settings, config).unwrap();
         run("promtool", &["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=200h", &input, &data]);
-        let mut command = Command::new("prometheus");
+        let mut command = Command::new(program);
         command.args([
             "--config.file",
             &settings,
@@ -99,7 +127,7 @@ impl Drop for Prometheus {
 }
 
 /// Writes the usage as OpenMetrics text. Each Pod starts with a minute at ten times its usage.
-fn open_metrics(past: &[Past]) -> String {
+pub fn open_metrics(past: &[Past]) -> String {
     let (end, mut text) = (Timestamp::now().as_second() / 60 * 60 - 600, String::new());
     for metric in ["cpu_usage_seconds_total", "memory_working_set_bytes", "start_time_seconds"] {
         for Past { labels, minutes_ago, scale, .. } in past {

@@ -78,6 +78,7 @@ pub fn api_version(kind: &str) -> &'static str {
         "PodMetrics" => "metrics.k8s.io/v1beta1",
         "Rollout" => "argoproj.io/v1alpha1",
         "Service" | "Configuration" | "Revision" => "serving.knative.dev/v1",
+        "DeploymentConfig" => "apps.openshift.io/v1",
         "ScaledObject" => "keda.sh/v1alpha1",
         "Widget" | "Gadget" => "example.com/v1",
         "Lease" => "coordination.k8s.io/v1",

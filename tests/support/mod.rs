@@ -8,6 +8,7 @@ pub mod metrics;
 pub mod process;
 pub mod proxy;
 pub mod stand_in;
+pub mod tunnel;
 
 use std::fmt::Debug;
 use std::process::Command;

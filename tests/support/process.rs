@@ -56,7 +56,8 @@ impl Snug {
         let (http, log) = (free_port(), NamedTempFile::new().unwrap());
         let mut command = Command::new(SNUG);
         command.args(["serve", "--namespace", home]).args(args).stderr(log.reopen().unwrap());
-        command.args([format!("--listen=127.0.0.1:{https}"), format!("--http-listen=127.0.0.1:{http}")]);
+        let host = if args.iter().any(|arg| arg.contains("//[::1]:")) { "[::1]" } else { "127.0.0.1" };
+        command.args([format!("--listen={host}:{https}"), format!("--http-listen=127.0.0.1:{http}")]);
         Self { child: command.spawn().unwrap(), https, http, log }
     }
 

@@ -1,5 +1,18 @@
 {{/* A cluster has one snug, so object names do not depend on the release. */}}
 
+{{/* `helm upgrade --reuse-values` leaves out the values that a release did not have yet, so templates repeat the
+     defaults of newer values. */}}
+{{- define "snug.enabled" -}}
+{{- if ne (toString .Values.enabled) "false" }}true{{ end -}}
+{{- end -}}
+
+{{/* Takes a map, and quotes its values, as labels and annotations need. */}}
+{{- define "snug.textMap" -}}
+{{- range $key, $value := . }}
+{{ $key | quote }}: {{ $value | quote }}
+{{- end }}
+{{- end -}}
+
 {{/* Gives the roles of each Deployment, by its name. The webhook's Deployment keeps its name, so that
      splitting the roles is an ordinary rolling update. */}}
 {{- define "snug.deployments" -}}
@@ -21,22 +34,4 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- define "snug.selector" -}}
 app.kubernetes.io/name: snug
 app.kubernetes.io/instance: {{ . }}
-{{- end -}}
-
-{{/* Takes the `prometheus` values. */}}
-{{- define "snug.prometheusFlags" -}}
-{{- range $flag, $value := dict "url" .url "cluster-label" .clusterLabel "username" .username }}
-{{- with $value }}
-- {{ printf "--prometheus-%s=%s" $flag . | quote }}
-{{- end }}
-{{- end }}
-{{- range $name, $value := .headers }}
-- {{ printf "--prometheus-header=%s=%v" $name $value | quote }}
-{{- end }}
-{{- range $flag, $key := dict "bearer-token" .tokenKey "password" .passwordKey "ca" .caKey }}
-{{- with $key }}
-{{- $_ := required "prometheus.existingSecret must name the Secret that has these keys" $.existingSecret }}
-- {{ printf "--prometheus-%s-file=/etc/snug/prometheus/%s" $flag . | quote }}
-{{- end }}
-{{- end }}
 {{- end -}}

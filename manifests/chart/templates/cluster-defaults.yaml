@@ -1,3 +1,4 @@
+{{- if include "snug.enabled" . }}
 {{- if or .Values.clusterDefaults .Values.settings }}
 apiVersion: v1
 kind: ConfigMap
@@ -11,4 +12,5 @@ data:
     {{- toYaml .Values.clusterDefaults | nindent 4 }}
   settings.yaml: |
     {{- toYaml .Values.settings | nindent 4 }}
+{{- end }}
 {{- end }}

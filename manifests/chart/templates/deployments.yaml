@@ -1,13 +1,25 @@
+{{- if include "snug.enabled" . }}
 {{- range $name, $roles := include "snug.deployments" . | fromYaml }}
 {{- $admits := has "webhook" $roles }}
 {{- $leads := without $roles "webhook" }}
 {{- $mounted := and $admits $.Values.certificate.existingSecret }}
-{{- $secrets := dict }}
-{{- if $mounted }}
-{{- $_ := set $secrets "tls" $.Values.certificate.existingSecret }}
+{{- $onHost := and $admits $.Values.hostNetwork }}
+{{- $port := ($.Values.webhook).port | default 8443 | int }}
+{{- $healthPort := $.Values.healthPort | default 8080 | int }}
+{{- $queries := and $leads $.Values.prometheus.url }}
+{{- if and $.Values.prometheus.provider (not $.Values.prometheus.url) }}
+{{- fail "prometheus.provider needs prometheus.url" }}
 {{- end }}
-{{- if and $leads $.Values.prometheus.url $.Values.prometheus.existingSecret }}
-{{- $_ := set $secrets "prometheus" $.Values.prometheus.existingSecret }}
+{{- $volumes := dict }}
+{{- if $mounted }}
+{{- $_ := set $volumes "tls" (dict "secret" (dict "secretName" $.Values.certificate.existingSecret)) }}
+{{- end }}
+{{- if and $queries $.Values.prometheus.existingSecret }}
+{{- $_ := set $volumes "prometheus" (dict "secret" (dict "secretName" $.Values.prometheus.existingSecret)) }}
+{{- end }}
+{{- if and $queries (eq (toString $.Values.prometheus.provider) "openshift") }}
+{{- /* OpenShift puts this ConfigMap in every namespace. */}}
+{{- $_ := set $volumes "service-ca" (dict "configMap" (dict "name" "openshift-service-ca.crt")) }}
 {{- end }}
 ---
 apiVersion: apps/v1
@@ -20,7 +32,12 @@ metadata:
 spec:
   replicas: {{ $.Values.replicas }}
   strategy:
+    {{- if $onHost }}
+    # A node's port has room for one Pod, and there may be no spare node for a surge.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "snug.selector" $name | nindent 6 }}
@@ -28,14 +45,19 @@ spec:
     metadata:
       labels:
         {{- include "snug.selector" $name | nindent 8 }}
+        {{- with omit ($.Values.podLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
+        {{- include "snug.textMap" . | trim | nindent 8 }}
+        {{- end }}
       {{- with $.Values.podAnnotations }}
       annotations:
-        {{- range $key, $value := . }}
-        {{ $key | quote }}: {{ $value | quote }}
-        {{- end }}
+        {{- include "snug.textMap" . | trim | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- if $onHost }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -48,6 +70,10 @@ spec:
             - --roles={{ join "," $roles }}
             - --namespace={{ $.Release.Namespace }}
             - --knative-namespace={{ $.Values.knative.namespace }}
+            - --http-listen=:{{ $healthPort }}
+            {{- if $admits }}
+            - --listen=:{{ $port }}
+            {{- end }}
             {{- if $mounted }}
             - --cert-dir=/etc/snug/tls
             {{- else if $admits }}
@@ -56,19 +82,27 @@ spec:
             {{- if and $leads $.Values.kubeletInsecureTLS }}
             - --kubelet-insecure-tls
             {{- end }}
-            {{- if and $leads $.Values.prometheus.url }}
+            {{- if $queries }}
             {{- include "snug.prometheusFlags" $.Values.prometheus | trim | nindent 12 }}
             {{- end }}
             {{- if and (has "recommender" $roles) $.Values.kruize.url }}
             - {{ print "--kruize-url=" $.Values.kruize.url | quote }}
             {{- end }}
+            {{- range $.Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           env:
+            {{- if not (regexMatch "\"name\":\"RUST_LOG\"" (toJson $.Values.extraEnv)) }}
             - {name: RUST_LOG, value: "snug={{ $.Values.logLevel }}"}
+            {{- end }}
+            {{- with $.Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             {{- if $admits }}
-            - {name: https, containerPort: 8443}
+            - {name: https, containerPort: {{ $port }}}
             {{- end }}
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: {{ $healthPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
@@ -82,17 +116,25 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- if $secrets }}
+          {{- with $volumes }}
           volumeMounts:
-            {{- range $volume, $_ := $secrets }}
+            {{- range $volume, $_ := . }}
             - {name: {{ $volume }}, mountPath: /etc/snug/{{ $volume }}, readOnly: true}
             {{- end }}
-      volumes:
-        {{- range $volume, $secret := $secrets }}
-        - name: {{ $volume }}
-          secret: {secretName: {{ $secret | quote }}}
-        {{- end }}
           {{- end }}
+        {{- if and $queries (include "snug.hasSidecar" $.Values.prometheus) }}
+        - {{ include "snug.prometheusSidecar" $.Values | trim | indent 10 | trim }}
+        {{- end }}
+        {{- with $.Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with $volumes }}
+      volumes:
+        {{- range $volume, $source := . }}
+        - name: {{ $volume }}
+          {{- toYaml $source | nindent 10 }}
+        {{- end }}
+      {{- end }}
       affinity:
         {{- if $.Values.affinity }}
         {{- toYaml $.Values.affinity | nindent 8 }}
@@ -125,4 +167,5 @@ spec:
   selector:
     matchLabels:
       {{- include "snug.selector" $name | nindent 6 }}
+{{- end }}
 {{- end }}

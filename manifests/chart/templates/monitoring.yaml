@@ -1,3 +1,4 @@
+{{- if include "snug.enabled" . }}
 {{- $labels := merge (include "snug.labels" . | fromYaml) .Values.monitoring.labels }}
 {{- if .Values.monitoring.serviceMonitor }}
 ---
@@ -54,4 +55,5 @@ metadata:
 data:
   snug.json: |
     {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}
 {{- end }}

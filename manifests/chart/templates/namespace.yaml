@@ -1,3 +1,4 @@
+{{- if include "snug.enabled" . }}
 {{- if .Values.createNamespace }}
 apiVersion: v1
 kind: Namespace
@@ -5,5 +6,6 @@ metadata:
   name: {{ .Release.Namespace }}
   labels:
     {{- include "snug.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/enforce: {{ if .Values.hostNetwork }}privileged{{ else }}restricted{{ end }}
+{{- end }}
 {{- end }}

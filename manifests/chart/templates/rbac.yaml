@@ -1,3 +1,4 @@
+{{- if include "snug.enabled" . }}
 {{- range $name, $roles := include "snug.deployments" . | fromYaml }}
 ---
 apiVersion: v1
@@ -7,6 +8,22 @@ metadata:
   namespace: {{ $.Release.Namespace }}
   labels:
     {{- include "snug.labels" $ | nindent 4 }}
+  {{- with ($.Values.serviceAccount).annotations }}
+  annotations:
+    {{- include "snug.textMap" . | trim | nindent 4 }}
+  {{- end }}
+{{- if and (without $roles "webhook") (eq (toString $.Values.prometheus.provider) "openshift") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-monitoring-view
+  labels:
+    {{- include "snug.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-monitoring-view}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }}}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -41,6 +58,11 @@ rules:
   {{- range $.Values.otherKinds }}
   - apiGroups: [{{ splitList "." . | rest | join "." | quote }}]
     resources: [{{ splitList "." . | first | quote }}]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if has "deploymentconfigs.apps.openshift.io" $.Values.otherKinds }}
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
     verbs: [list, watch]
   {{- end }}
   - apiGroups: [apps]
@@ -206,5 +228,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }}}
+{{- end }}
 {{- end }}
 {{- end }}

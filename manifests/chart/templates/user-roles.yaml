@@ -1,3 +1,4 @@
+{{- if include "snug.enabled" . }}
 # These ClusterRoles extend the built-in view, edit and admin roles.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -26,3 +27,4 @@ rules:
   - apiGroups: [snug.dev]
     resources: [sizings]
     verbs: [patch, delete]
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "snug.enabled" . }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -17,6 +18,8 @@ metadata:
   name: snug
   labels:
     {{- include "snug.labels" . | nindent 4 }}
+  # AKS would otherwise rewrite the selectors, and the next upgrade would conflict with that.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
   - name: pods.snug.dev
     admissionReviewVersions: [v1]
@@ -56,6 +59,8 @@ metadata:
   name: snug
   labels:
     {{- include "snug.labels" . | nindent 4 }}
+  # AKS would otherwise rewrite the selectors, and the next upgrade would conflict with that.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
   - name: policies.snug.dev
     admissionReviewVersions: [v1]
@@ -67,3 +72,4 @@ webhooks:
     rules:
       - {apiGroups: [snug.dev], apiVersions: [v1], resources: [autoscalingpolicies, metricprofiles], operations: [CREATE, UPDATE], scope: Cluster}
       - {apiGroups: [snug.dev], apiVersions: [v1], resources: [recommendationpolicies], operations: [CREATE, UPDATE, DELETE], scope: Cluster}
+{{- end }}

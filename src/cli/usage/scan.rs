@@ -42,6 +42,8 @@ pub async fn scan(
                 recorders.entry(workload).or_default().record(samples);
             }
         }
+        let warnings = prometheus.missing_series(profile, &namespace.name).await;
+        warnings.iter().for_each(|warning| complain(Severity::Warning, warning));
         analyses.extend(ids.iter().filter_map(|id| {
             let workload = index.workload(id)?;
             let WorkloadRef { kind, name } = &id.workload;

@@ -69,8 +69,13 @@ pub fn outside_resizes(json: &str, own: &str) -> Vec<OutsideResize> {
     each.collect()
 }
 
-pub fn has_manager(json: &str, manager: &str) -> bool {
-    read(json).managed_fields.iter().any(|entry| entry.manager == manager)
+/// Whether the manager has fields that it should give up, because they would make their owner's next server-side apply
+/// fail, as Helm 4's does. Argo CD forces its applies, and tells the changes that it should ignore by their manager, so
+/// under Argo CD they are kept while the object `is_changed`.
+pub fn must_release(json: &str, manager: &str, is_changed: bool) -> bool {
+    let entries = read(json).managed_fields;
+    let is_under_argo = entries.iter().any(|entry| entry.manager.starts_with("argocd"));
+    entries.iter().any(|entry| entry.manager == manager) && !(is_under_argo && is_changed)
 }
 
 /// Whether the manager was the last to change an annotation.
@@ -100,5 +105,24 @@ impl Entry<'_> {
             all.extend(Field::ALL.into_iter().filter(owned).map(claim));
         }
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_are_given_up_at_once_except_those_that_argo_cd_is_to_ignore() {
+        for (managers, is_changed, expected) in [
+            (["helm", "snug"], true, true),
+            (["helm", "kubectl"], true, false),
+            (["argocd-controller", "snug"], true, false),
+            (["argocd-controller", "snug"], false, true),
+        ] {
+            let entries = managers.map(|manager| serde_json::json!({"manager": manager}));
+            let json = serde_json::json!({"metadata": {"managedFields": entries}}).to_string();
+            assert_eq!(must_release(&json, "snug", is_changed), expected, "{managers:?}");
+        }
     }
 }

@@ -14,6 +14,7 @@ mod launch;
 pub mod managed_fields;
 pub mod pod;
 pub mod pod_metrics;
+pub mod query_services;
 pub mod resource_list;
 pub mod running;
 pub mod scalers;

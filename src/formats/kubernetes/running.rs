@@ -10,18 +10,21 @@ use super::container::Requirements;
 use super::pod::PodSpec;
 use super::resource_list::ResourceList;
 use super::{Object, parse};
+use crate::formats::duration;
 use crate::model::container_status::{ContainerStatus, Creation, Exit, ExitCause, Kill};
 use crate::model::group::may_be_a_run;
 use crate::model::resources::{ByResource, Resource};
 use crate::model::running::{Progress, RunningPod, Termination, Unschedulable};
 use crate::model::selector::Labels;
+use crate::model::time::later_by;
 use crate::model::workload::WorkloadKind;
 
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// Annotations that ask for a Pod to be left running, each with the value that lifts it.
 const PROTECTIONS: [(&str, &str); 4] = [
     ("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"),
     ("descheduler.alpha.kubernetes.io/prefer-no-eviction", "false"),
-    ("karpenter.sh/do-not-disrupt", "false"),
+    (DO_NOT_DISRUPT, "false"),
     ("karpenter.sh/do-not-evict", "false"),
 ];
 
@@ -103,9 +106,14 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
     // The node is the scheduler's choice, not the Pod's: sizing must see the Pod as admission did.
     let node = Arc::make_mut(&mut spec.placement).node_name.take();
     let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
-    let protection = PROTECTIONS
-        .iter()
-        .find(|(key, lifted)| metadata.annotation(key).is_some_and(|value| !value.trim().eq_ignore_ascii_case(lifted)));
+    let protections = PROTECTIONS.into_iter().filter_map(|(key, lifted)| {
+        let value = metadata.annotation(key).map(str::trim).filter(|value| !value.eq_ignore_ascii_case(lifted))?;
+        // Karpenter also takes a duration, which counts from the Pod's start.
+        let length = if key == DO_NOT_DISRUPT { duration::go(value).ok() } else { None };
+        let until = length.filter(|length| length.is_positive()).zip(status.start_time);
+        Some((key, until.map(|(length, start)| later_by(start, length))))
+    });
+    let protection = protections.min_by_key(|(_, until)| until.is_some());
     Ok(Some(RunningPod {
         name: (&metadata.name).into(),
         uid: (&metadata.uid).into(),
@@ -126,7 +134,8 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
         ready: ready.is_some_and(|ready| ready.status == "True")
             && status.container_statuses.iter().all(|entry| entry.ready != Some(false)),
         since: ready.and_then(|ready| ready.last_transition_time).or(metadata.creation_timestamp),
-        protected_by: protection.map(|(key, _)| *key),
+        protected_by: protection.map(|(key, _)| key),
+        protected_until: protection.and_then(|(_, until)| until),
         spec,
         increase: ByResource::default(),
         annotations: ours().map(|(key, value)| (key.into(), value.into())).collect(),

@@ -1,6 +1,7 @@
 //! HorizontalPodAutoscalers, ScaledObjects and VerticalPodAutoscalers.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::resource_list::ResourceList;
@@ -28,6 +29,7 @@ struct Spec<'a> {
     triggers: Vec<Trigger<'a>>,
     update_policy: UpdatePolicy<'a>,
     resource_policy: ResourcePolicy<'a>,
+    startup_boost: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +95,7 @@ struct ContainerPolicy<'a> {
     container_name: Text<'a>,
     mode: Text<'a>,
     controlled_resources: Option<Vec<String>>,
+    startup_boost: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -150,7 +153,7 @@ pub fn read_scaler(kind: ScalerKind, json: &str, record: &str, manager: &str) ->
         owner: metadata.parent_cr().map(|owner| owner.reference.kind.to_string()),
         record: metadata.annotation(record).map(String::from),
         has_annotations: metadata.annotations.is_some(),
-        is_managed: managed_fields::has_manager(json, manager),
+        has_fields_to_release: managed_fields::must_release(json, manager, metadata.annotation(record).is_some()),
     };
     Ok(Some(scaler).filter(|scaler| !scaler.metrics.is_empty() || scaler.record.is_some()))
 }
@@ -193,11 +196,14 @@ pub fn read_vpa(json: &str) -> Result<Vpa, String> {
             (!requests.is_empty()).then(|| (container_name, Resources { requests, ..Resources::default() }))
         },
     );
+    // A VPA with a startup boost changes Pods even when it is off.
+    let policies = &spec.resource_policy.container_policies;
+    let boosts = spec.startup_boost.is_some() || policies.iter().any(|policy| policy.startup_boost.is_some());
     Ok(Vpa {
         name: (&metadata.name).into(),
         workload: spec.target_ref.workload(),
         created: metadata.creation_timestamp,
-        is_active: !is_off(&spec.update_policy.update_mode),
+        is_active: !is_off(&spec.update_policy.update_mode) || boosts,
         recommended: recommended.collect(),
         adverse_condition,
     })
@@ -259,5 +265,24 @@ impl Spec<'_> {
             let listed = policy.controlled_resources.as_ref();
             !is_off(&policy.mode) && listed.is_none_or(|names| names.iter().any(|name| name == resource.name()))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vpa_that_is_off_is_still_active_with_a_startup_boost() {
+        for (rest, expected) in [
+            ("", false),
+            (r#", "startupBoost": {"cpu": {"factor": 2}}"#, true),
+            (r#", "resourcePolicy": {"containerPolicies": [{"containerName": "app", "startupBoost": {}}]}"#, true),
+        ] {
+            let json = format!(
+                r#"{{"metadata": {{"name": "web"}}, "spec": {{"updatePolicy": {{"updateMode": "Off"}}{rest}}}}}"#
+            );
+            assert_eq!(read_vpa(&json).unwrap().is_active, expected, "{rest}");
+        }
     }
 }

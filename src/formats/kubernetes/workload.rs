@@ -72,15 +72,23 @@ pub enum WorkloadObject {
     IntermediateOwner(IntermediateOwner),
 }
 
-/// Reads an object of a workload kind, keeping the template annotation named `record`.
+/// Reads an object of a workload kind, keeping the template annotation named `record`. `manager` is snug's own.
 pub fn read_workload<'a>(
     kind: &WorkloadKind,
     json: &'a str,
     record: &str,
+    manager: &str,
 ) -> Result<(Metadata<'a>, WorkloadObject), String> {
     if !kind.is_built_in() {
-        return controllers::read(kind, json)
-            .map(|(metadata, workload)| (metadata, WorkloadObject::Workload(workload.into())));
+        let (metadata, workload) = controllers::read(kind, json)?;
+        let uid = (&metadata.uid).into();
+        // OpenShift makes a ReplicationController with no replicas and then scales it, so none counts as idle.
+        let link = |parent| IntermediateOwner { uid, parent, revision: None, replicas: 0, idle: false };
+        let object = match parent(kind, &metadata) {
+            Some(parent) => WorkloadObject::IntermediateOwner(link(parent)),
+            None => WorkloadObject::Workload(workload.into()),
+        };
+        return Ok((metadata, object));
     }
     let Object { metadata, spec, status } = parse::<Object<'_, Spec<'_>, Status>>(json)?;
     let mut spec = spec.unwrap_or_default();
@@ -138,9 +146,14 @@ pub fn read_workload<'a>(
         }
         _ => status.updated_replicas < status.replicas,
     };
+    let record = template.metadata.annotation(record).map(String::from);
+    let ownership = managed_fields::ownership(json);
+    // Without a record, a claim on no amount is that of a restart, which stays in the template.
+    let is_changed = record.is_some() || ownership.iter().all(|claim| claim.manager != manager);
     let workload = Workload {
-        record: template.metadata.annotation(record).map(String::from),
-        ownership: managed_fields::ownership(json),
+        has_fields_to_release: managed_fields::must_release(json, manager, is_changed),
+        record,
+        ownership,
         has_claim_templates: !spec.volume_claim_templates.is_empty(),
         updates: Updates {
             min_ready: Count::seconds(spec.min_ready_seconds),
@@ -171,6 +184,7 @@ fn parent(kind: &WorkloadKind, metadata: &Metadata<'_>) -> Option<OwnerRef> {
     let owner = metadata.controller()?;
     match (kind, &owner.reference.kind) {
         (WorkloadKind::ReplicaSet, _) | (WorkloadKind::Job, WorkloadKind::CronJob) => Some(owner),
+        (_, above) if above.intermediate().as_ref() == Some(kind) => Some(owner),
         (WorkloadKind::Deployment, _) if knative::is_revision(&owner) => knative::service_of(metadata),
         _ => None,
     }

@@ -5,6 +5,7 @@ mod grouping;
 mod guard;
 mod placeholders;
 mod profile;
+pub mod scrape;
 mod variable;
 
 pub use self::built_in::CLUSTER_LABELS;

@@ -56,6 +56,10 @@ impl Profile {
         }
     }
 
+    pub fn is_built_in(&self) -> bool {
+        *self == *BUILT_IN
+    }
+
     pub fn of_containers(&self) -> impl Iterator<Item = Variable> {
         Variable::VARIANTS
             .iter()

@@ -109,7 +109,7 @@ fn evict_one(
 }
 
 fn check(context: &Context<'_>, plan: &mut PodsPlan<'_>, pod: &RunningPod, replacement: &Pod) -> Result<(), Wait> {
-    gates::pod_may_stop(pod)?;
+    gates::pod_may_stop(pod, context.now())?;
     if plan.delivery.rescues > context.workload.replicas().max(1) {
         plan.delivery.breaker = Some("Pods that were down came back no better".into());
     }

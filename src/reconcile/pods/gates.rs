@@ -4,7 +4,7 @@
 //! A gate that a crash-looping Pod may skip goes in [`routine_disruption`]. Each gate's `Blocker` is declared in
 //! `state` and worded in `status::reasons`.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::circuit_breaker;
 use super::context::Context;
@@ -84,16 +84,18 @@ pub fn all_replicas_available(context: &Context<'_>, plan: &PodsPlan<'_>) -> Res
 }
 
 /// Checks one Pod that a disruption of any kind would stop.
-pub fn pod_may_stop(pod: &RunningPod) -> Result<(), Blocker> {
+pub fn pod_may_stop(pod: &RunningPod, now: Timestamp) -> Result<(), Blocker> {
     match pod.protected_by {
-        Some(annotation) => Err(Blocker::Protected { pod: pod.name.clone(), annotation }),
-        None => Ok(()),
+        Some(annotation) if pod.protected_until.is_none_or(|until| now < until) => {
+            Err(Blocker::Protected { pod: pod.name.clone(), annotation })
+        }
+        _ => Ok(()),
     }
 }
 
 /// Checks every Pod, because a rollout stops them all.
-pub fn every_pod_may_stop(plan: &PodsPlan<'_>) -> Result<(), Blocker> {
-    plan.running_pods().try_for_each(pod_may_stop)?;
+pub fn every_pod_may_stop(plan: &PodsPlan<'_>, now: Timestamp) -> Result<(), Blocker> {
+    plan.running_pods().try_for_each(|pod| pod_may_stop(pod, now))?;
     memory_fits_every_pod(plan)
 }
 

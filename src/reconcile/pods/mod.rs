@@ -180,7 +180,8 @@ fn next_recheck(plan: &PodsPlan<'_>, now: Timestamp) -> Option<Timestamp> {
         pod.recheck.or(for_memory)
     });
     let removal_ends = plan.delivery.removal.as_ref().map(|removal| removal.until.0);
-    of_pods.chain(plan.recheck).chain(removal_ends).min()
+    let protection_ends = plan.running_pods().filter_map(|pod| pod.protected_until).filter(|&end| now < end);
+    of_pods.chain(plan.recheck).chain(removal_ends).chain(protection_ends).min()
 }
 
 impl<'a> Pods<'a> {

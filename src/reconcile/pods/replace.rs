@@ -82,7 +82,7 @@ fn choose_disruption(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &PodPlan<'
     if workload.kind().is_batch() {
         return Err(Blocker::BatchPod);
     }
-    gates::pod_may_stop(pod.pod)?;
+    gates::pod_may_stop(pod.pod, context.now())?;
     let is_only_pod = workload.object.replicas <= 1;
     let may_stop = !is_only_pod || settings.allow_downtime;
     let only_pod =
@@ -99,7 +99,7 @@ fn choose_disruption(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &PodPlan<'
     if !prefers_roll && !is_only_pod {
         return Ok(DisruptionKind::Evict);
     }
-    let roll = || gates::every_pod_may_stop(plan).map(|()| DisruptionKind::Roll);
+    let roll = || gates::every_pod_may_stop(plan, context.now()).map(|()| DisruptionKind::Roll);
     match (can_roll(context), gates::rollout_keeps_a_pod(context)) {
         (Ok(()), Ok(())) => roll(),
         (Err(blocker), _) if prefers_roll => Err(blocker),

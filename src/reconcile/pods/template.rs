@@ -143,7 +143,7 @@ fn check_rollout(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> Re
         gates::rollout_keeps_a_pod(context)?;
     }
     if !is_rescue(context, plan) {
-        gates::every_pod_may_stop(plan)?;
+        gates::every_pod_may_stop(plan, context.now())?;
         gates::routine_disruption(context, plan, is_broken)?;
     } else {
         check_earlier_patches(context, plan)?;

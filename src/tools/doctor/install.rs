@@ -1,4 +1,4 @@
-//! Checks that snug is installed and working: its CRDs, its webhook, its leader and its settings.
+//! Checks that snug is installed and working: its CRDs, its leader and its settings.
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::check::{CheckResult, REINSTALL, first_few};
+use super::check::{CheckResult, first_few};
 use crate::api::keys::{APPLIER, CLUSTER_DEFAULTS, RECOMMENDER};
-use crate::cluster::{CallError, call, discovery, probe};
-use crate::tools::inspect::{Inspector, registration};
+use crate::cluster::{CallError, call, discovery};
+use crate::tools::inspect::Inspector;
 use crate::tools::views::checkup::Health::{Failed, Ok as Passed, Warning};
 
 /// A leader renews its Lease more often than this.
@@ -51,23 +51,6 @@ fn lacks_a_field(stored: &Value, ours: &Value) -> bool {
         ours["properties"].as_object().into_iter().flatten().map(|(name, ours)| (&stored["properties"][name], ours));
     let mut inner = fields.chain(["items", "additionalProperties"].map(|key| (&stored[key], &ours[key])));
     inner.any(|(stored, ours)| ours.is_object() && (stored.is_null() || lacks_a_field(stored, ours)))
-}
-
-pub async fn webhook(Inspector { client, own_namespace, .. }: &Inspector) -> CheckResult {
-    let entries = registration(client).await?.and_then(|found| found.webhooks).unwrap_or_default();
-    if entries.iter().all(|entry| entry.name != "pods.snug.dev") {
-        return Ok(Failed.because("no MutatingWebhookConfiguration snug sends it Pods").fix(REINSTALL));
-    }
-    match probe::is_mutating(client, own_namespace).await {
-        Ok(true) => Ok(Passed.because("the API server got a dry-run Pod mutated")),
-        Ok(false) => Ok(Failed.because("the API server did not get a dry-run Pod mutated, so new Pods get their template").fix(format!(
-            "check that snug's Pods in {own_namespace} are ready, and that no firewall or NetworkPolicy keeps the API server from their port 8443"
-        ))),
-        Err(error) if error.is_refusal() && !error.is_forbidden() => {
-            Ok(Failed.because(error.to_string()).fix(format!("let Pods labelled snug.dev/probe into {own_namespace}, or snug replaces no Pod")))
-        }
-        Err(error) => Err(error),
-    }
 }
 
 /// Watches for a renewal, since this machine's clock may differ from the leader's.

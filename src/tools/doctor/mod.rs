@@ -4,6 +4,8 @@ mod certificate;
 mod check;
 mod install;
 mod permissions;
+mod usage;
+mod webhook;
 mod workloads;
 
 use super::inspect::{Inspector, sizings};
@@ -21,7 +23,7 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         install::switch(inspector),
         install::crds(inspector),
         permissions::check(inspector),
-        install::webhook(inspector),
+        webhook::check(inspector),
         certificate::check(inspector),
         install::leader(inspector),
         install::resize(inspector),
@@ -45,7 +47,7 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         ("settings", settings),
         ("switch", switch),
         ("namespaces", namespaces),
-        ("usage", Ok(check_sizings(workloads::usage))),
+        ("usage", Ok(check_sizings(usage::check))),
         ("autoscalers", Ok(autoscalers)),
         ("coverage", Ok(workloads::coverage(inspector).await)),
     ];

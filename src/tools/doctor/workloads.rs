@@ -52,19 +52,6 @@ pub async fn namespaces(Inspector { client, own_namespace, scope }: &Inspector) 
     })
 }
 
-pub fn usage(sizings: &[Sizing]) -> Diagnosis {
-    let recommenders = sizings.iter().filter_map(|sizing| sizing.status.as_ref()?.recommender.as_ref());
-    let source = recommenders.map(|recommender| &recommender.source).find(|source| !source.is_empty());
-    match (summarize(Problem::StaleUsage, sizings), source) {
-        (Some(problem), _) => Failed.because(problem).fix(
-            "follow that message. For self-signed kubelets set kubeletInsecureTLS; for Prometheus check its address, credentials and scrapes",
-        ),
-        (_, Some(source)) => Passed.because(format!("it comes from {source}")),
-        _ if sizings.is_empty() => Skipped.because("there is no workload to measure"),
-        _ => Warning.because("none has been read yet").fix("wait a minute, and check that a replica has the role recommender"),
-    }
-}
-
 /// Reports the namespace in which snug covers least. Leaving a part out is no fault, so this never fails.
 pub async fn coverage(inspector: &Inspector) -> Diagnosis {
     let all = match snapshot::coverage(inspector).await {
@@ -108,7 +95,7 @@ pub async fn other_right_sizers(Inspector { client, .. }: &Inspector) -> Option<
 }
 
 /// Says how many workloads have the problem, and quotes the first. Returns `None` if none has it.
-fn summarize(problem: Problem, sizings: &[Sizing]) -> Option<String> {
+pub fn summarize(problem: Problem, sizings: &[Sizing]) -> Option<String> {
     let mut all = sizings.iter().filter_map(|sizing| {
         let mut found = problems(sizing.status.as_ref()?, jiff::Timestamp::now()).into_iter();
         Some((sizing.id(), found.find(|(other, _)| *other == problem)?.1))

@@ -27,14 +27,14 @@ fn start(namespace: &str) -> (Scope, Snug) {
     (scope, snug)
 }
 
-fn hpa() -> Value {
+pub fn hpa() -> Value {
     yaml(
         "{kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web},
           maxReplicas: 6, metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 40}}}]}}",
     )
 }
 
-fn target(scope: &Scope) -> Value {
+pub fn target(scope: &Scope) -> Value {
     scope.get(HPA, "web")["spec"]["metrics"][0]["resource"]["target"]["averageUtilization"].clone()
 }
 

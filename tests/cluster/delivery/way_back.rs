@@ -43,10 +43,6 @@ fn a_restored_template_is_as_its_owner_wrote_it_and_theirs_again() {
     let template = || scope.get("Deployment", "web")["spec"]["template"].clone();
     let original = template();
     scene.expect("{cpu: 20m, memory: 16Mi}", Patched);
-    let managers = scope.get("Deployment", "web")["metadata"]["managedFields"].clone();
-    assert!(
-        managers.as_array().unwrap().iter().any(|entry| entry["manager"] == "snug" && entry["operation"] == "Apply")
-    );
     assert_eq!(scope.list("ReplicaSet").len(), 2);
 
     scene.staying_up(|| scope.assert_snug("restore deployment/web --wait --timeout 90s", 0, "Restored"));

@@ -1,5 +1,6 @@
 //! Tests on a whole cluster with a real kubelet, where snug is installed and runs as Pods.
 
+mod host_network;
 mod install;
 pub mod resize;
 
@@ -30,7 +31,10 @@ pub struct Release;
 impl Release {
     pub fn install(chart: &str, values: &[&str]) -> Self {
         load_image();
-        CLUSTER.apply(yaml("{kind: Namespace, metadata: {name: snug-system, labels: {pod-security.kubernetes.io/enforce: restricted}}}"));
+        let is_on_host = values.iter().any(|value| value.contains("hostNetwork=true"));
+        let labels =
+            format!("{{pod-security.kubernetes.io/enforce: {}}}", if is_on_host { "privileged" } else { "restricted" });
+        CLUSTER.apply(yaml(&format!("{{kind: Namespace, metadata: {{name: snug-system, labels: {labels}}}}}")));
         let release = Self;
         release.upgrade(chart, values);
         await_true(|| !crate::ca_bundle().is_empty());

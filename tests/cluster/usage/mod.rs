@@ -1,5 +1,6 @@
 //! Tests Recommendations that are computed from a real kubelet's usage. Each test installs a snug of its own.
 
+mod discovery;
 mod embedded;
 mod estate;
 mod near_limit;

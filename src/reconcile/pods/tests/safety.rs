@@ -253,3 +253,18 @@ fn an_eviction_with_no_effect_backs_off_and_is_given_up() {
     assert_eq!([evictions_in(60, "1s"), evictions_in(60, "1h")], [5, 5]);
     assert_eq!(scene.act(), "DisruptionRefused");
 }
+
+#[test]
+fn a_protection_with_a_duration_ends_that_long_after_the_pods_start() {
+    for (minutes_ago, expected) in [(29, "DoNotDisrupt"), (31, "roll")] {
+        let mut scene = Scene::deployment(2, "apply.method: WebhookImmediateRollout").without_resize();
+        let started = scene.cluster.now - jiff::SignedDuration::from_mins(minutes_ago);
+        let annotations = "{karpenter.sh/do-not-disrupt: 30m}";
+        scene.start(
+            "p0",
+            OLD,
+            &format!("{{metadata: {{annotations: {annotations}}}, status: {{startTime: '{started}'}}}}"),
+        );
+        assert!(scene.act().starts_with(expected), "{minutes_ago}");
+    }
+}
