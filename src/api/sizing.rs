@@ -99,6 +99,9 @@ pub struct SizingStatus {
     /// Since when a group or a node class has had no Pod. Its Sizing is deleted after 15 days of that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idle_since: Option<Time>,
+    /// The label whose value names a group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grouped_by: Option<String>,
     /// How many Pods the workload's owner wants. Absent for a Job, a CronJob or a group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i64>")]

@@ -37,7 +37,9 @@ impl IndexedWorkload<'_> {
                 (AllowedOperations::Resize, "snug does not know how its controller replaces Pods")
             }
             WorkloadKind::Group => (AllowedOperations::Resize, "its Pods are runs, which have no template"),
-            _ if reference.class().is_some() => (AllowedOperations::Evict, "its node classes share one template"),
+            _ if reference.class().is_some() || self.namespace.class_label(reference).is_some() => {
+                (AllowedOperations::Evict, "its node classes share one template")
+            }
             WorkloadKind::Service => (AllowedOperations::EvictIfDown, "Knative decides when its Pods come and go"),
             _ if owner.is_some() => (AllowedOperations::Evict, "another controller writes its template"),
             WorkloadKind::Rollout => (AllowedOperations::Restart, "a new template would start a whole Argo update"),

@@ -75,8 +75,11 @@ impl NamespaceIndex {
             && !self.is_named_itself(&workload.identity.reference)
     }
 
+    /// Whether anything is said of this owner in particular, such as a pause.
     fn is_named_itself(&self, workload: &WorkloadRef) -> bool {
-        self.sizing(workload).is_some() || !self.recommendations_for(workload).is_empty()
+        self.sizing(workload).is_some()
+            || !self.recommendations_for(workload).is_empty()
+            || self.owners.named(workload).is_some_and(|entry| entry.layer.differs_from_a_group())
     }
 
     /// Whether no further group, or no further node class of this workload's DaemonSet, can be made.

@@ -101,6 +101,10 @@ impl<'a> IndexedWorkload<'a> {
         self.namespace.is_full(self.reference())
     }
 
+    pub fn group_keys(&self) -> &'a [String] {
+        self.namespace.group_keys()
+    }
+
     /// Whether a user's Recommendation names this group or node class, which then never expires.
     pub fn is_kept_by_a_user(&self) -> bool {
         self.namespace.named_by_users().any(|named| named == *self.reference())

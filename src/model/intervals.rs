@@ -5,6 +5,7 @@ use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::group::lasting_name;
 use super::resources::Resource;
 use super::workload::{WorkloadKind, WorkloadRef};
 
@@ -169,6 +170,21 @@ pub struct Measured {
 }
 
 pub type Measurements = BTreeMap<Subject, BTreeMap<String, Measured>>;
+
+impl Subject {
+    /// Puts the usage of a group's containers under the names that they go by from run to run.
+    pub fn under_lasting_names(&self, containers: BTreeMap<String, Measured>) -> BTreeMap<String, Measured> {
+        if self.workload_kind() != WorkloadKind::Group {
+            return containers;
+        }
+        let mut merged = BTreeMap::<String, Measured>::new();
+        for (name, mut measured) in containers {
+            let intervals = std::mem::take(&mut measured.intervals);
+            merged.entry(lasting_name(&name).into()).or_insert(measured).intervals.extend(intervals);
+        }
+        merged
+    }
+}
 
 impl Measured {
     /// Sorts the intervals and gives each a length. Where several end at the same time, the higher values count.

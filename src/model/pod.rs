@@ -9,6 +9,7 @@ use super::placement::Placement;
 use super::probes::Probes;
 use super::quantity::Quantity;
 use super::resources::{Amounts, Field, Resource, Resources, Side, Sizes};
+use super::tunable::Tunable;
 
 pub const CORE: Quantity = Quantity::units(1);
 
@@ -68,6 +69,16 @@ impl Container {
     /// Whether snug's own flags would give a JVM that started as `next` a different heap.
     pub fn changes_heap(&self, next: &Self) -> bool {
         self.launch.given != next.launch.given && self.heap() != next.heap()
+    }
+
+    /// Pairs each ceiling of snug's that holds the running process back with the one that `next` would start with.
+    pub fn short_ceilings<'a>(&'a self, next: &'a Self) -> impl Iterator<Item = (&'a Tunable, &'a Tunable)> {
+        self.launch.tunables.iter().zip(&next.launch.tunables).filter(|(now, then)| now.is_short_of(then))
+    }
+
+    /// Whether only a new process could be as `next` is, whatever its resources.
+    pub fn needs_new_process(&self, next: &Self) -> bool {
+        self.changes_heap(next) || self.short_ceilings(next).next().is_some()
     }
 }
 
@@ -152,10 +163,10 @@ impl Pod {
         self.containers.iter().filter_map(|container| Some((container.name.clone(), container.launch.given?))).collect()
     }
 
-    /// Whether `next` has other resources, or another heap.
+    /// Whether `next` has other resources, another heap or a higher ceiling.
     pub fn differs_from(&self, next: &Self) -> bool {
         self.sizes() != next.sizes()
-            || self.containers.iter().zip(&next.containers).any(|(now, then)| now.changes_heap(then))
+            || self.containers.iter().zip(&next.containers).any(|(now, then)| now.needs_new_process(then))
     }
 
     /// Returns a copy of the Pod with the named containers at these sizes.

@@ -48,6 +48,11 @@ impl Tunable {
         self.given.unwrap_or(self.own)
     }
 
+    /// Whether snug has set the value below both the owner's and that of `next`.
+    pub fn is_short_of(&self, next: &Self) -> bool {
+        self.value() < self.own.min(next.value())
+    }
+
     /// The amount that the owner is taken to have chosen the value for: the limit, or the request where there is none.
     pub fn basis(&self, original: &Resources) -> Field {
         let resource = self.kind.resource();
@@ -57,6 +62,10 @@ impl Tunable {
     /// Returns the value that is to `sized` as the owner's is to `original`, in whole threads or mebibytes.
     pub fn in_proportion(&self, original: &Resources, sized: &Resources) -> Quantity {
         let basis = self.basis(original);
+        // A Pod with no CPU limit may use every core, and its request says nothing of its bursts.
+        if basis == Resource::Cpu.request() {
+            return self.own;
+        }
         let Some((from, to)) = original[basis].zip(sized[basis]).filter(|&(from, to)| from != to) else {
             return self.own;
         };

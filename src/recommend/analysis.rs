@@ -33,7 +33,8 @@ pub struct OfflineAnalysis {
 }
 
 impl OfflineAnalysis {
-    pub fn from_intervals(subject: Subject, mut containers: BTreeMap<String, Measured>) -> Self {
+    pub fn from_intervals(subject: Subject, containers: BTreeMap<String, Measured>) -> Self {
+        let mut containers = subject.under_lasting_names(containers);
         let mut recorder = Recorder::default();
         let kind = subject.workload_kind();
         for (name, measured) in &mut containers {

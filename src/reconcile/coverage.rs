@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::autoscalers;
 use crate::index::{Index, IndexedWorkload, NamespaceIndex, choice, permission};
 use crate::model::group::may_be_a_run;
-use crate::model::pod::{Container, Pin};
+use crate::model::pod::{Container, Pin, Pod, Qos};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{ByResource, Resource, Sizes};
 use crate::model::running::RunningPod;
@@ -17,6 +17,7 @@ use crate::settings::Settings;
 
 /// The most examples that a gap names.
 const MAX_EXAMPLES: usize = 3;
+const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(24);
 
 /// Requests are in cores and bytes, and are those of the Pods that exist now.
 #[derive(Debug, Default, Serialize)]
@@ -69,6 +70,8 @@ struct SizedWorkload<'a> {
     settings: Settings,
     /// What a user's Recommendation names, which is sized whatever the settings say of measuring it.
     named: Sizes,
+    /// Whether it is a group with no size, all of whose Pods have outlasted any run.
+    never_learns: bool,
 }
 
 impl Coverage {
@@ -132,7 +135,12 @@ impl<'a> SizedWorkload<'a> {
     fn new(workload: IndexedWorkload<'a>, now: Timestamp) -> Self {
         let usable = choice::usable(&workload.recommendations(), workload.last_target()).ok();
         let named = usable.filter(|(recommendation, _)| !recommendation.is_own).map(|(_, sizes)| sizes.clone());
-        Self { workload, settings: workload.resolve(now).settings, named: named.unwrap_or_default() }
+        let is_old = |pod: &RunningPod| pod.created.is_some_and(|created| now.duration_since(created) > LONGEST_RUN);
+        let never_learns = *workload.kind() == WorkloadKind::Group
+            && workload.recommendations().iter().all(|one| one.is_own)
+            && workload.last_target().is_none()
+            && workload.pods().iter().all(|own| is_old(own.pod));
+        Self { workload, settings: workload.resolve(now).settings, named: named.unwrap_or_default(), never_learns }
     }
 
     /// A Job that runs once has ended before snug could learn anything of it.
@@ -150,8 +158,13 @@ impl<'a> SizedWorkload<'a> {
             };
             return vec![((Cause::Suspended, fix), spec.footprint().or_zero(request))];
         }
+        if self.never_learns {
+            let fix = "their runs do not end, so their group cannot learn; name their owner in an AutoscalingPolicy, \
+                       or the group in a Recommendation";
+            return vec![((Cause::NoLastingOwner, fix.into()), spec.footprint().or_zero(request))];
+        }
         let of_containers = spec.long_running().filter_map(|container| {
-            Some((self.why_left_out(container, resource)?, container.resources.or_zero(request)))
+            Some((self.why_left_out(spec, container, resource)?, container.resources.or_zero(request)))
         });
         let pinned = spec.pin(resource).and_then(|pin| {
             let (cause, fix) = match pin {
@@ -171,11 +184,11 @@ impl<'a> SizedWorkload<'a> {
         of_containers.chain(pinned).chain(overhead).collect()
     }
 
-    fn why_left_out(&self, container: &Container, resource: Resource) -> Option<Uncovered> {
-        let Self { workload, settings, named } = self;
+    fn why_left_out(&self, pod: &Pod, container: &Container, resource: Resource) -> Option<Uncovered> {
+        let Self { workload, settings, named, .. } = self;
         let name = &container.name;
         let is_held_by_ceiling = resource == Resource::Memory
-            && container.resources.requests.memory == container.resources.limits.memory
+            && pod.qos() == Qos::Guaranteed
             && container.launch.tunables.iter().any(|tunable| tunable.kind.source().is_some());
         let (cause, fix) = if !settings.resources[resource] {
             (Cause::NotOptimized, format!("add {resource} to snug.dev/update-resources"))
@@ -207,6 +220,10 @@ fn without_workload(namespace: &NamespaceIndex, pod: &RunningPod, likely_key: Op
         return (Cause::NoLastingOwner, fix.into());
     }
     match (controller, likely_key) {
+        (Some(owner), _) if has_label && owner.reference.kind == WorkloadKind::Job => (
+            Cause::NoLastingOwner,
+            "a Job with settings of its own stays out of its group; move them to the group's Sizing".into(),
+        ),
         (Some(owner), _) if !may_be_a_run(pod.controller.as_ref()) => (
             Cause::UnknownOwner,
             format!("name {} in an AutoscalingPolicy, and in the chart's otherKinds", owner.reference.kind),

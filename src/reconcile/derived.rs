@@ -20,10 +20,27 @@ pub fn idle_since(workload: &IndexedWorkload<'_>, now: Timestamp) -> Option<Time
     is_idle.then(|| workload.status().and_then(|status| status.idle_since.clone()).unwrap_or(stored(now)))
 }
 
+pub fn grouped_by(workload: &IndexedWorkload<'_>) -> Option<String> {
+    if *workload.kind() != WorkloadKind::Group {
+        return None;
+    }
+    let (pods, name) = (workload.pods(), &workload.reference().name);
+    let names_it = |key: &&String| pods.iter().any(|own| own.pod.labels.get(*key) == Some(name));
+    workload
+        .group_keys()
+        .iter()
+        .find(names_it)
+        .or(workload.status().and_then(|status| status.grouped_by.as_ref()))
+        .cloned()
+}
+
 /// When the workload's Sizing is deleted, and its history and computed Recommendation with it.
 pub fn expiry(workload: &IndexedWorkload<'_>, now: Timestamp) -> Option<Timestamp> {
     let since = idle_since(workload, now)?;
-    (!workload.is_kept_by_a_user()).then(|| later_by(since.0, IDLE_TIMEOUT))
+    // The groups of a label that is no longer used must not keep those of the new one out.
+    let is_in_the_way =
+        grouped_by(workload).is_some_and(|key| !workload.group_keys().contains(&key)) && workload.has_too_many_values();
+    (!workload.is_kept_by_a_user()).then(|| if is_in_the_way { since.0 } else { later_by(since.0, IDLE_TIMEOUT) })
 }
 
 pub fn notes(workload: &IndexedWorkload<'_>, settings: &Settings) -> Vec<Reason> {

@@ -70,6 +70,11 @@ impl Layer {
         Self::read(metadata.labels.iter().filter(counts).chain(metadata.all_annotations()))
     }
 
+    /// Whether the layer sets anything that its group would override. Asking to be sized is no such thing.
+    pub fn differs_from_a_group(&self) -> bool {
+        self.entries.iter().any(|entry| (entry.key, entry.value.as_str()) != ("auto-deploy", "true"))
+    }
+
     pub fn value(&self, key: &str) -> Option<&str> {
         self.entries.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
     }

@@ -3,6 +3,7 @@
 use super::is_admissible;
 use super::obstacle::{Obstacle, ObstacleKind};
 use crate::api::target::Target;
+use crate::formats::kubernetes::tunables::spelled;
 use crate::model::ceiling;
 use crate::model::constraints::Constraints;
 use crate::model::heap::memory_for;
@@ -63,7 +64,7 @@ impl<'a> InPlace<'a> {
         let pairs = || current.containers.iter().zip(&wanted.containers);
         let of_containers =
             pairs().flat_map(|(now, then)| Resource::ALL.map(|resource| self.container_obstacle(now, then, resource)));
-        let of_heaps = pairs().filter_map(|(now, then)| heap_drift(now, then));
+        let of_heaps = pairs().filter_map(|(now, then)| heap_drift(now, then).or_else(|| ceiling_drift(now, then)));
         let all = self.pod_obstacle(current, wanted).into_iter().chain(of_containers.flatten()).chain(of_heaps);
         all.min_by_key(|obstacle| match obstacle.kind {
             ObstacleKind::MemoryInUse => 0,
@@ -170,6 +171,13 @@ fn heap_drift(now: &Container, then: &Container) -> Option<Obstacle> {
     }
     let heap = then.launch.given.map_or("its owner's heap".into(), |heap| heap.to_string());
     Some(ObstacleKind::HeapDrift.because(format!("{}: only a new Pod can have {heap}", now.name)))
+}
+
+fn ceiling_drift(now: &Container, then: &Container) -> Option<Obstacle> {
+    let (has, next) = now.short_ceilings(then).next()?;
+    let [from, to] = [has, next].map(|one| spelled(one.kind, one.value()));
+    let why = format!("its process started with {} at {from}, and only a new Pod can have {to}", has.kind.name());
+    Some(ObstacleKind::RuntimeCeiling.because(format!("{}: {why}", now.name)))
 }
 
 /// Keeps memory above a running JVM's heap. A JVM keeps the heap that it started with, and may come to use all of it.

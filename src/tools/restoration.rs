@@ -58,12 +58,15 @@ pub fn strays(index: &Index) -> Vec<(WorkloadId, String)> {
 
 fn of_pod(pod: &RunningPod, baseline: &Pod) -> Option<String> {
     let name = &pod.name;
+    let mut tunables = pod.spec.containers.iter().flat_map(|container| &container.launch.tunables);
     if pod.terminating || pod.annotations.is_empty() {
         None
     } else if pod.spec.sizes() != baseline.sizes() {
         Some(format!("Pod {name} still has to go from {}", describe_changes(&pod.spec.sizes(), &baseline.sizes())))
     } else if !pod.spec.heaps().is_empty() {
         Some(format!("Pod {name} still has a heap of snug's"))
+    } else if let Some(ceiling) = tunables.find(|tunable| tunable.value() < tunable.own) {
+        Some(format!("Pod {name} still has a {} of snug's, until it is replaced", ceiling.kind.name()))
     } else {
         (!pod.starting && !pod.is_confirmed())
             .then(|| format!("the status of Pod {name} does not show its baseline yet"))

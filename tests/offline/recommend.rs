@@ -82,3 +82,24 @@ fn a_scan_needs_a_cluster() {
     let ran = snug(&["recommend", "--prometheus-url", "http://127.0.0.1:1"], "");
     assert!(ran.code == 1 && ran.err.contains("cannot find a cluster"), "{}", ran.err);
 }
+
+#[test]
+fn groups_and_node_classes_give_recommendations_that_validate() {
+    let rows = (1..=30).flat_map(|run| {
+        let time = 1_800_000_000 - 300 * run;
+        [
+            format!("{time},ci,group,Load_X,build-x{run}k2p,0.5,100Mi\n"),
+            format!("{time},ci,daemonset,agent@big,app,2,100Mi\n"),
+            format!("{time},ci,daemonset,agent@small,app,0.1,100Mi\n"),
+        ]
+    });
+    let usage = format!("time,namespace,kind,workload,container,cpu,memory\n{}", rows.collect::<String>());
+    let ran = snug(&["recommend", "-f", "-", "-o", "json"], &usage);
+    assert!(!ran.err.contains("no such name"), "{}", ran.err);
+    let items = serde_json::from_str::<serde_json::Value>(&ran.out).unwrap()["items"].take();
+    let (agent, group) = (&items[0]["spec"], &items[1]["spec"]);
+    assert_eq!(agent["containers"], agent["nodeClasses"][0]["containers"]);
+    assert_eq!(agent["nodeClasses"][1]["value"], "small");
+    assert!(group["containers"][0]["name"] == "build" && group["containers"][1].is_null(), "{group}");
+    assert_eq!(snug(&["validate", "-f", "-"], &ran.out).code, 0);
+}

@@ -70,6 +70,7 @@ fn an_init_container_alone_is_no_cause_to_touch_a_running_pod() {
     cluster.apply(web_pod(template));
     let plan = cluster.wait("1m").reconcile("web");
     assert!(plan.pods.is_empty() && plan.disruption.is_none(), "{plan:?}");
+    assert!(note(&cluster.status("web"), "RequestPinned").contains("until it is replaced, because of init container"));
 }
 
 #[test]
@@ -118,7 +119,7 @@ fn ceilings_keep_their_owners_proportion_in_new_pods_and_only_under_the_setting(
         (on, GUARANTEED, GO, "app 100m/- 2000Mi/-", "1800MiB 1", "memory limit 2000Mi"),
         ("", GUARANTEED, GO, "app 1500m/- 400Mi/-", "900MiB 4", "memory limit 990Mi"),
         (on, GUARANTEED, node, "app -/- 400Mi/-", "--max-old-space-size=300", "memory limit 400Mi"),
-        (on, "app 4/- 1000Mi/-", GO, "app 1/- 400Mi/-", "360MiB 1", "memory request 400Mi"),
+        (on, "app 4/- 1000Mi/-", GO, "app 1/- 400Mi/-", "360MiB 4", "memory request 400Mi"),
         (on, "app 1/4 500Mi/1000Mi", GO, "app 100m/- 400Mi/-", "900MiB 4", "memory limit 1000Mi"),
     ];
     for (settings, template, fields, recommended, values, size) in cases {
@@ -141,4 +142,25 @@ fn a_running_pod_keeps_the_limit_that_its_process_was_told() {
     assert_eq!(cluster.ready("web"), "RuntimeCeiling");
     cluster.apply(cluster.admit(launched(web_pod(GUARANTEED), GO)));
     assert_eq!(cluster.ready("web"), "AtTarget");
+}
+
+#[test]
+fn a_pod_whose_lowered_ceiling_outlasts_a_raise_or_a_restore_is_off_target() {
+    type Change = fn(&mut Cluster);
+    let changes: [Change; 2] = [
+        |cluster| _ = cluster.apply(recommendation("StatefulSet", "web", "app -/- 1000Mi/-")),
+        |cluster| _ = cluster.annotate_namespace("restore: 'true'"),
+    ];
+    for change in changes {
+        let mut cluster = with_ceilings("runtime-ceilings: 'true'", GUARANTEED, GO, "app -/- 400Mi/-");
+        let mut pod = cluster.admit(launched(web_pod(GUARANTEED), GO));
+        change(&mut cluster);
+        let whole = web_pod(GUARANTEED);
+        pod["spec"]["containers"][0]["resources"] = whole["spec"]["containers"][0]["resources"].clone();
+        pod["status"] = whole["status"].clone();
+        cluster.apply(pod);
+        assert_eq!(cluster.ready("web"), "RuntimeCeiling");
+        let workload = cluster.index.workloads().next().unwrap();
+        assert!(workload.pods()[0].pod.spec.containers[0].launch.tunables[0].given.is_some());
+    }
 }

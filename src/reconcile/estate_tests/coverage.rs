@@ -39,3 +39,14 @@ fn each_gap_names_its_setting_and_closes_with_it() {
     cluster.apply(cluster.admit(pod("pooled", pooled)));
     assert_eq!(gaps(&cluster), (16.0, 16.0, vec![]));
 }
+
+#[test]
+fn a_group_whose_pods_never_end_is_not_covered() {
+    let mut cluster = Cluster::with([merged(
+        run_of("etl", "run-1", "app 1/- -/-"),
+        &format!("metadata: {{creationTimestamp: '{NOW}'}}"),
+    )]);
+    cluster.annotate_namespace("group-by: task");
+    let covered = |hours| Coverage::list(&cluster.index, NOW + jiff::SignedDuration::from_hours(hours))[0].covered.cpu;
+    assert_eq!([1, 25].map(covered), [1.0, 0.0]);
+}

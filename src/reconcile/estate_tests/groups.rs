@@ -173,3 +173,37 @@ fn values_that_no_object_could_be_named_get_sizings_of_their_own() {
     let class = WorkloadRef { kind: WorkloadKind::DaemonSet, name: "agent".into() }.with_class("");
     assert!(names.iter().chain([&sizing_name(&class)]).all(|name| crate::model::is_dns_label(name)), "{names:?}");
 }
+
+#[test]
+fn a_job_with_settings_of_its_own_stays_out_of_its_group() {
+    for (settings, is_sized) in
+        [("disable-proactive-update: 'true'", false), ("auto-deploy: 'false'", false), ("auto-deploy: 'true'", true)]
+    {
+        let mut cluster = with_size();
+        cluster.apply(annotated(labelled_job("nightly"), settings));
+        assert_eq!(sizes_in(&cluster.admit(run_under("Job", "nightly"))) != UNSIZED, is_sized, "{settings}");
+    }
+}
+
+#[test]
+fn idle_groups_of_a_label_that_is_no_longer_used_make_room() {
+    let mut cluster = cluster((0..MAX_GROUPS).map(|run| run_of(&format!("v{run}"), &format!("run-{run}"), ASKED)));
+    for run in 0..MAX_GROUPS {
+        cluster.reconcile(&format!("v{run}"));
+        cluster.delete(Kind::Pod, &format!("run-{run}"));
+    }
+    assert!(cluster.reconcile("v7").expired.is_none());
+    cluster.annotate_namespace("group-by: team");
+    assert!(cluster.reconcile("v7").expired.is_some());
+}
+
+#[test]
+fn a_failed_run_does_not_keep_its_group_failing() {
+    let mut cluster = with_size();
+    let mut failed = run_of("etl", "first", ASKED);
+    cluster.apply(failed.clone());
+    let killed = json!([{"name": "app", "state": {"terminated": {"reason": "OOMKilled", "finishedAt": NOW}}}]);
+    failed["status"] = json!({"phase": "Failed", "containerStatuses": killed});
+    cluster.apply(failed);
+    assert_eq!(cluster.ready("etl"), "AtTarget");
+}

@@ -113,3 +113,12 @@ fn a_label_with_a_value_for_each_node_makes_twenty_classes_and_a_warning() {
     assert_eq!(cluster.index.workload(&cluster.id("agent")).unwrap().pods().len(), 10);
     assert!(cluster.status("agent").reasons.iter().any(|note| note.reason == "TooManyValues"));
 }
+
+#[test]
+fn the_template_that_classes_share_is_never_patched_or_restarted() {
+    for method in ["PatchImmediateRollout", "WebhookImmediateRollout"] {
+        let mut cluster = cluster(&format!("node-class-label: pool, apply.method: {method}"));
+        let plan = cluster.reconcile("agent");
+        assert!(plan.disruption.is_none() && !cluster.status("agent").target.unwrap().in_template, "{method}");
+    }
+}

@@ -28,18 +28,23 @@ pub fn replacement_for(context: &Context<'_>, pod: &RunningPod) -> Pod {
 /// Returns the Pod's replacement, if that would be any different.
 pub fn would_differ(context: &Context<'_>, pod: &RunningPod) -> Result<Pod, Blocker> {
     let record = originals::saved_on(pod);
-    if record.target.as_ref() == Some(&context.target.id) && record.applied == pod.spec.sizes() && pod.is_confirmed() {
+    let replacement = replacement_for(context, pod);
+    let mut containers = pod.spec.containers.iter().zip(&replacement.containers);
+    let has_short_ceiling = containers.any(|(now, then)| now.short_ceilings(then).next().is_some());
+    if record.target.as_ref() == Some(&context.target.id)
+        && record.applied == pod.spec.sizes()
+        && pod.is_confirmed()
+        && !has_short_ceiling
+    {
         let why = "it was created under this target, and only the room for it has changed since";
         return Err(Blocker::WouldNotDiffer(why));
     }
-    let replacement = replacement_for(context, pod);
     if !pod.spec.differs_from(&replacement) && pod.is_confirmed() {
         return Err(Blocker::WouldNotDiffer("a new Pod would get the same resources"));
     }
-    let mut pairs =
-        pod.spec.containers.iter().zip(&replacement.containers).filter(|(now, then)| {
-            now.role != Role::Init && (now.resources != then.resources || now.changes_heap(then))
-        });
+    let mut pairs = pod.spec.containers.iter().zip(&replacement.containers).filter(|(now, then)| {
+        now.role != Role::Init && (now.resources != then.resources || now.needs_new_process(then))
+    });
     let is_only_injected =
         pairs.clone().next().is_some() && pairs.all(|(now, _)| context.workload.is_injected(&now.name));
     if context.settings.sizes_injected && is_only_injected {

@@ -41,7 +41,9 @@ pub fn assess(workload: &IndexedWorkload<'_>, now: Timestamp) -> Health {
     let live: Vec<&RunningPod> = workload.pods().iter().map(|own| own.pod).filter(|pod| !pod.terminating).collect();
     let is_replaced = |failed: &RunningPod| live.iter().any(|pod| pod.created >= failed.created);
     let last_failed = workload.failed_pods().iter().map(|own| own.pod).max_by_key(|pod| pod.created);
-    let failed = last_failed.filter(|pod| live.len() < workload.replicas().max(1) as usize && !is_replaced(pod));
+    // A group wants no number of Pods, and the run that made up for a failed one is out of sight once it has succeeded.
+    let lacks_a_pod = *workload.kind() != WorkloadKind::Group && live.len() < workload.replicas().max(1) as usize;
+    let failed = last_failed.filter(|pod| lacks_a_pod && !is_replaced(pod));
 
     let mut health = Health::default();
     let mut failing = Vec::new();

@@ -4,6 +4,7 @@ use crate::api::sizing::EffectiveRequests;
 use crate::index::{IndexedWorkload, originals};
 use crate::model::pod::{Pin, Pod};
 use crate::model::quantity::Quantity;
+use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Amounts, Resource, Sizes};
 use crate::settings::Settings;
 
@@ -23,6 +24,23 @@ pub fn effective(
         requested: mean(pods.iter().map(|pod| pod.footprint().requests).collect()),
         recommended: mean(pods.iter().map(|pod| as_recommended(pod, recommended, settings)).collect()),
     }
+}
+
+/// Names what keeps a running Pod's request above a new Pod's, where only a new Pod can be rid of it.
+pub fn running_pins(workload: &IndexedWorkload<'_>, next_pod: &Pod) -> Vec<Reason> {
+    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
+    let pinned = Resource::ALL.into_iter().filter_map(|resource| {
+        let next = next_pod.total().or_zero(resource.request());
+        let mut above =
+            pods.iter().map(|own| &own.pod.spec).filter(|pod| pod.total().or_zero(resource.request()) > next);
+        let pin = above.find_map(|pod| pod.pin(resource))?;
+        Some(Code::RequestPinned.because(format!(
+            "a running Pod's {resource} request stays above {} until it is replaced, because of {}",
+            resource.show(next),
+            pin.describe()
+        )))
+    });
+    pinned.collect()
 }
 
 fn as_recommended(pod: &Pod, recommended: &Sizes, settings: &Settings) -> Amounts {

@@ -33,6 +33,7 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         injected,
         effective_requests: None,
         idle_since: derived::idle_since(workload, results.now),
+        grouped_by: derived::grouped_by(workload),
         replicas: (!workload.kind().is_batch()).then(|| workload.replicas()),
         recommended: recommendation.as_ref().map(|&(_, sizes)| sizes.clone()).unwrap_or_default(),
         runtime_profile: profile.map(Box::new),
@@ -42,7 +43,13 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         next_pod: next_pod.sizes(),
         next_heaps: next_pod.heaps(),
         pod_requests: next_pod.footprint().requests,
-        reasons: desired.next_pod.notes.clone(),
+        reasons: desired
+            .next_pod
+            .notes
+            .iter()
+            .cloned()
+            .chain(requests::running_pins(workload, next_pod).iter().map(Into::into))
+            .collect(),
         pods: tally,
         delivery: delivery.cloned().map(Box::new),
         boost: unless_empty(boosts(results)),

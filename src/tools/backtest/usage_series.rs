@@ -32,7 +32,7 @@ impl UsageSeries {
     pub fn from_intervals(subject: Subject, containers: BTreeMap<String, Measured>) -> Self {
         let mut baseline = Sizes::new();
         let mut rows = Vec::new();
-        for (container, mut measured) in containers {
+        for (container, mut measured) in subject.under_lasting_names(containers) {
             measured.intervals.sort_by_key(|interval| interval.end);
             let mut shortest = ShortestGap::default();
             let moments = measured.intervals.chunk_by_mut(|a, b| a.end == b.end).map(|same| shortest.measure(same));

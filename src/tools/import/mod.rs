@@ -11,12 +11,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::api::recommendation::NodeClass;
 use crate::api::recommendation::RecommendationSpec;
 use crate::api::sizing::sizing_name;
 use crate::formats::manifests::drop_nulls;
 use crate::model::intervals::Subject;
 use crate::model::is_dns_label;
 use crate::model::resources::{Resources, Sizes};
+use crate::model::workload::WorkloadKind;
 use crate::model::workload::WorkloadRef;
 
 #[derive(Default)]
@@ -54,9 +56,30 @@ impl Imports {
         self.policies.push(object);
     }
 
+    /// Takes out the sizes of node classes, by DaemonSet. One with no size of its own gets the largest of its classes'.
+    fn take_node_classes(&mut self) -> BTreeMap<Subject, BTreeMap<String, Sizes>> {
+        let mut classes = BTreeMap::<Subject, BTreeMap<String, Sizes>>::new();
+        for (subject, sizes) in std::mem::take(&mut self.recommended) {
+            match subject.workload().and_then(|one| Some((one.whole().name, one.class()?.to_owned()))) {
+                Some((name, value)) => _ = classes.entry(Subject { name, ..subject }).or_default().insert(value, sizes),
+                None => _ = self.recommended.insert(subject, sizes),
+            }
+        }
+        for (whole, of_classes) in &classes {
+            let mut largest = Sizes::new();
+            for (name, resources) in of_classes.values().flat_map(|sizes| sizes.iter()) {
+                let before = largest.get(name).copied().unwrap_or_default();
+                largest.insert(name.clone(), Resources::from_fn(|field| before[field].max(resources[field])));
+            }
+            self.recommended.entry(whole.clone()).or_insert(largest);
+        }
+        classes
+    }
+
     /// Returns the objects, in an order that applies cleanly, and the notes. `namespace` is for objects that name none.
     pub fn finish(mut self, namespace: Option<&str>) -> (Vec<Value>, Vec<String>) {
         let mut recommendations: BTreeMap<(String, String), Value> = BTreeMap::new();
+        let classes = self.take_node_classes();
         for (subject, sizes) in &self.recommended {
             let mut note = |why: String| self.notes.push(format!("{subject}: {why}"));
             let Some(workload) = self.workloads.get(subject).cloned().or(subject.workload()) else {
@@ -70,11 +93,17 @@ impl Imports {
                 });
                 continue;
             };
-            let spec = RecommendationSpec::new(&workload, sizes, &Sizes::new(), None);
+            let spec_of = |sizes| RecommendationSpec::new(&workload, sizes, &Sizes::new(), None);
+            let class = |(value, sizes): (&String, _)| NodeClass {
+                value: value.clone(),
+                containers: spec_of(sizes).containers,
+            };
+            let node_classes = classes.get(subject).into_iter().flatten().map(class).collect();
+            let spec = RecommendationSpec { node_classes, ..spec_of(sizes) };
             let namespace = Some(subject.namespace.as_str()).filter(|name| !name.is_empty()).or(namespace);
             if spec.sizes().is_err()
                 || namespace.is_some_and(|name| !is_dns_label(name))
-                || object_name(&workload.name) != workload.name
+                || (workload.kind != WorkloadKind::Group && object_name(&workload.name) != workload.name)
             {
                 note("Kubernetes allows no such name; correct it before applying".into());
             }

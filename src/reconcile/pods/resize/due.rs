@@ -156,7 +156,10 @@ fn has_no_named_container(target: &Target, pod: &RunningPod) -> bool {
 fn has_drifted(context: &Context<'_>, now: &Container, then: &Container) -> bool {
     let drift = context.settings.drift;
     let is_far = |size: fn(Heap) -> Quantity| drift.memory.is_exceeded(now.heap().map(size), then.heap().map(size));
-    if now.changes_heap(then) && (is_far(|heap| heap.xms) || is_far(|heap| heap.xmx)) {
+    let is_held_back = now
+        .short_ceilings(then)
+        .any(|(has, next)| drift[has.kind.resource()].is_exceeded(Some(has.value()), Some(next.value())));
+    if is_held_back || (now.changes_heap(then) && (is_far(|heap| heap.xms) || is_far(|heap| heap.xmx))) {
         return true;
     }
     let floor = context.target.floors.get(&now.name).copied().unwrap_or_default();
@@ -178,6 +181,9 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
     if method == Method::Recreate {
         return Due::Stay(match obstacle {
             Some(obstacle) if matches!(obstacle.kind, ObstacleKind::MemoryInUse | ObstacleKind::HeapDrift) => {
+                PodState::Obstructed(obstacle)
+            }
+            Some(obstacle) if obstacle.kind == ObstacleKind::RuntimeCeiling && current.sizes() == wanted.sizes() => {
                 PodState::Obstructed(obstacle)
             }
             _ => PodState::NeedsReplacement(describe_changes(&current.sizes(), &wanted.sizes())),
