@@ -70,9 +70,11 @@ impl Layer {
         Self::read(metadata.labels.iter().filter(counts).chain(metadata.all_annotations()))
     }
 
-    /// Whether the layer sets anything that its group would override. Asking to be sized is no such thing.
+    /// Whether the layer sets anything that its group would override. Asking to be sized is no such thing, and nor is a
+    /// setting of the guard, which tries nothing on a run.
     pub fn differs_from_a_group(&self) -> bool {
-        self.entries.iter().any(|entry| (entry.key, entry.value.as_str()) != ("auto-deploy", "true"))
+        let mut entries = self.entries.iter().filter(|entry| !entry.key.starts_with("guard."));
+        entries.any(|entry| (entry.key, entry.value.as_str()) != ("auto-deploy", "true"))
     }
 
     pub fn value(&self, key: &str) -> Option<&str> {

@@ -37,7 +37,7 @@ fn a_users_upgrade_succeeds_after_snug_has_moved_a_target_patched_a_template_and
         annotated(workload("Deployment", "web"), "hpa.preserve-horizontal-scale-point: 'true'"),
         hpa(),
         annotated(workload("Deployment", "patched"), "apply.method: PatchImmediateRollout"),
-        annotated(merged(workload("Deployment", "rolled"), stamped), "apply.method: WebhookImmediateRollout"),
+        annotated(merged(workload("Deployment", "rolled"), stamped), "apply.method: recreate"),
     ];
     let shop = chart("", &objects);
     helm("install", &shop, "-n helmed");

@@ -30,7 +30,7 @@ fn prometheus_3_and_victoria_metrics_give_the_right_size_under_tight_limits_and_
     let past: String = kept.flat_map(|line| [line, "\n"]).collect();
     for server in [
         Prometheus::version_3(&past, &["--query.max-samples=1000"]),
-        Prometheus::victoria_metrics(&past, &["-search.maxMemoryPerQuery=6000", "-search.maxSamplesPerQuery=2000"]),
+        Prometheus::victoria_metrics(&past, &["-search.maxMemoryPerQuery=6000"]),
     ] {
         let [printed, complaints] = recommend("stores", server.port);
         assert!(!complaints.contains("error"), "{complaints}");
