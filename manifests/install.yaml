@@ -1830,6 +1830,10 @@ spec:
                 - recommended
                 - requested
                 type: object
+              groupedBy:
+                description: The label whose value names a group.
+                nullable: true
+                type: string
               guard:
                 description: Decreases that are withheld, on trial, watched or reverted.
                 nullable: true
@@ -4217,6 +4221,11 @@ spec:
                   the factory methods that the time package offers.
                 format: date-time
                 type: string
+              summary:
+                description: Whether the series are only a summary for charts, because
+                  Prometheus keeps the past.
+                nullable: true
+                type: boolean
               targetRef:
                 description: A workload in the same namespace.
                 properties:

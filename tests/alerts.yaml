@@ -70,3 +70,10 @@ tests:
       - expr: count by (alertname, severity) (ALERTS{alertstate="firing", alertname="SnugBumpUpAtCeiling"})
         eval_time: 30m
         exp_samples: [{labels: '{alertname="SnugBumpUpAtCeiling", severity="warning"}', value: 1}]
+  - name: SnugFallingBehind
+    interval: 1m
+    input_series: [{series: 'snug_queue_depth{lane="relief"}', values: 2x30}, {series: 'snug_queue_depth{lane="routine"}', values: 2x30}]
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing", alertname="SnugFallingBehind"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="SnugFallingBehind", severity="warning"}', value: 1}]

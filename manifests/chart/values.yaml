@@ -58,6 +58,10 @@ prometheus:
   # Changes to the sidecar that signs for aws, azure or google. env is a map.
   sidecar: {}
 
+history:
+  # cluster keeps usage in UsageHistories. prometheus leaves it in Prometheus, and stores only a summary.
+  store: cluster
+
 kruize:
   # The server that RecommendationPolicies may follow.
   url: ""
@@ -85,6 +89,8 @@ logLevel: info
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}
+# With splitRoles, replaces `resources` for a role, such as {webhook: {requests: {cpu: 20m, memory: 64Mi}}}.
+roleResources: {}
 podAnnotations: {}
 podLabels: {}
 serviceAccount:

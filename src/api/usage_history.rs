@@ -20,6 +20,7 @@ use super::recommendation::Observed;
 use super::target_ref::TargetRef;
 use crate::model::history::scale::{HIGHEST, ValueCode};
 use crate::model::history::series::Series;
+use crate::model::history::summary::summarize;
 use crate::model::history::{ContainerHistory, History, RETENTION, Span, Track};
 
 pub const VERSION: i64 = 1;
@@ -41,6 +42,9 @@ pub struct UsageHistorySpec {
     pub saved_at: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Cursor>,
+    /// Whether the series are only a summary for charts, because Prometheus keeps the past.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<bool>,
     #[serde(default)]
     pub containers: Vec<StoredContainer>,
 }
@@ -81,6 +85,14 @@ pub fn store(history: &History) -> Vec<StoredContainer> {
             series: encode_within_limit(history.tracks.clone()),
         });
     each.collect()
+}
+
+/// Stores only what charts read, coarsely.
+pub fn store_summary(mut history: History) -> Vec<StoredContainer> {
+    for ContainerHistory { tracks, .. } in history.values_mut() {
+        *tracks = tracks.iter().filter_map(|(&track, series)| Some((track, summarize(track, series)?))).collect();
+    }
+    store(&history)
 }
 
 pub fn restore(containers: &[StoredContainer]) -> Result<History, String> {
@@ -218,5 +230,21 @@ mod tests {
             text.replace_range(place..=place, if &text[place..=place] == "A" { "B" } else { "A" });
             prop_assert_eq!(decode(&text), None);
         }
+    }
+
+    #[test]
+    fn a_summary_of_the_noisiest_usage_fits_in_2_kib_and_is_never_below_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut noisy = |track: Track| {
+            let codes: Vec<ValueCode> = (0..track.most_slots()).map(|_| random.u16(1000..1300)).collect();
+            (track, Series { first: 500_000 * 3600 / track.seconds(), codes: codes.into() })
+        };
+        let tracks = <Track as strum::VariantArray>::VARIANTS.iter().map(|&track| noisy(track)).collect();
+        let history = History::from([("app".into(), ContainerHistory { span: None, tracks, runs: 0 })]);
+        let stored = store_summary(history.clone());
+        assert!(stored[0].series.len() < 2048, "{}", stored[0].series.len());
+        let (whole, summary) =
+            (&history["app"].tracks[&Track::Memory], &restore(&stored).unwrap()["app"].tracks[&Track::Memory]);
+        assert!((whole.first..=whole.last()).all(|slot| summary.get(slot) >= whole.get(slot)));
     }
 }

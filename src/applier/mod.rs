@@ -23,11 +23,12 @@ use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tracing::warn;
 
 use self::backend::WriteError;
 use self::kubernetes::{Kubernetes, QueuedEvent};
-use self::queue::{Finished, Queue};
+use self::queue::{Finished, Queue, Started};
 use self::worker::{Outcome, Worker, lane_of};
 use crate::cluster::events::Events;
 use crate::cluster::lease::Term;
@@ -85,21 +86,28 @@ impl Applier {
         let (mut workloads, mut running_workloads) = (Queue::default(), FuturesUnordered::new());
         let (mut boosts, mut running_boosts) = (Queue::default(), FuturesUnordered::new());
         loop {
-            while let Some(id) = workloads.start(|namespace| self.has_quota(namespace)) {
+            while let Some(Started { id, lane, waited }) = workloads.start(|namespace| self.has_quota(namespace)) {
+                self.metrics.queue_wait.observe(lane.name(), waited);
                 running_workloads.push(self.reconcile_workload(backend, &worker, id));
             }
-            while let Some(pod) = boosts.start(|_| false) {
+            while let Some(Started { id: pod, .. }) = boosts.start(|_| false) {
                 running_boosts.push(self.reconcile_boost(backend, &worker, pod));
+            }
+            for lane in [Lane::Routine, Lane::Relief] {
+                self.metrics.queue_depth.set(lane.name(), workloads.depth(lane) as f64);
             }
             tokio::select! {
                 Some((id, finished)) = running_workloads.next() => workloads.finish(id, finished),
                 Some((pod, finished)) = running_boosts.next() => boosts.finish(pod, finished),
                 requeues = changes.next() => for requeue in &requeues {
-                    let index = self.store.index();
-                    for id in worker.affected(&index, requeue) {
-                        workloads.add(id.clone(), lane_of(&index, &id));
+                    let ids = worker.affected(&self.store.index(), requeue);
+                    for id in ids {
+                        workloads.add(id.clone(), lane_of(&self.store.index(), &id));
+                        // The Lease is renewed in this same task, however many workloads a change reaches.
+                        tokio::task::consume_budget().await;
                     }
-                    index.affected_boosts(requeue).into_iter().for_each(|pod| boosts.add(pod, Lane::Relief));
+                    let pods = self.store.index().affected_boosts(requeue);
+                    pods.into_iter().for_each(|pod| boosts.add(pod, Lane::Relief));
                 },
                 id = workloads.next_due() => workloads.add(id.clone(), lane_of(&self.store.index(), &id)),
                 pod = boosts.next_due() => boosts.add(pod, Lane::Relief),
@@ -119,7 +127,9 @@ impl Applier {
         worker: &Worker,
         id: WorkloadId,
     ) -> (WorkloadId, Finished) {
+        let start = Instant::now();
         let finished = self.report(worker.run(backend, &id).await, &id.namespace, &id.workload.to_string());
+        self.metrics.reconcile_seconds.observe(start.elapsed().as_secs_f64());
         (id, finished)
     }
 

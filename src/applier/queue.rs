@@ -22,6 +22,12 @@ pub enum Finished {
     Failed,
 }
 
+pub struct Started<K> {
+    pub id: K,
+    pub lane: Lane,
+    pub waited: Duration,
+}
+
 pub trait Subject: Clone + Ord + Hash {
     fn namespace(&self) -> &String;
 }
@@ -42,7 +48,9 @@ pub struct Queue<K> {
     /// For each lane, the namespaces with something waiting, in the order of their turns.
     turns: [VecDeque<String>; 2],
     waiting: [HashMap<String, VecDeque<K>>; 2],
-    lane_of: HashMap<K, Lane>,
+    /// The lane of each that waits, and since when it has waited there.
+    lane_of: HashMap<K, (Lane, Instant)>,
+    depths: [usize; 2],
     running: Vec<(K, Lane)>,
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
@@ -55,6 +63,7 @@ impl<K> Default for Queue<K> {
             turns: Default::default(),
             waiting: Default::default(),
             lane_of: HashMap::new(),
+            depths: [0; 2],
             running: Vec::new(),
             timers: BTreeSet::new(),
             timer_of: HashMap::new(),
@@ -66,7 +75,7 @@ impl<K> Default for Queue<K> {
 impl<K: Subject> Queue<K> {
     /// Queues a subject, or moves one that is waiting already over to relief.
     pub fn add(&mut self, id: K, lane: Lane) {
-        match (self.lane_of.get(&id), lane) {
+        match (self.lane_of.get(&id).map(|(lane, _)| lane), lane) {
             (Some(Lane::Relief), _) | (Some(_), Lane::Routine) => return,
             (Some(Lane::Routine), Lane::Relief) => _ = self.take(Lane::Routine, &id),
             (None, _) => {}
@@ -76,18 +85,23 @@ impl<K: Subject> Queue<K> {
             self.turns[lane as usize].push_back(id.namespace().clone());
         }
         waiting.push_back(id.clone());
-        self.lane_of.insert(id, lane);
+        self.depths[lane as usize] += 1;
+        self.lane_of.insert(id, (lane, Instant::now()));
     }
 
     /// Starts the next that has a worker free. A namespace that `is_serial` has one reconcile at a time.
-    pub fn start(&mut self, is_serial: impl Fn(&str) -> bool) -> Option<K> {
+    pub fn start(&mut self, is_serial: impl Fn(&str) -> bool) -> Option<Started<K>> {
         let (id, lane) =
             [Lane::Relief, Lane::Routine].into_iter().find_map(|lane| Some((self.next_in(lane, &is_serial)?, lane)))?;
         self.take(lane, &id);
-        self.lane_of.remove(&id);
+        let (_, since) = self.lane_of.remove(&id)?;
         self.cancel_timer(&id);
         self.running.push((id.clone(), lane));
-        Some(id)
+        Some(Started { id, lane, waited: since.elapsed() })
+    }
+
+    pub fn depth(&self, lane: Lane) -> usize {
+        self.depths[lane as usize]
     }
 
     fn next_in(&self, lane: Lane, is_serial: impl Fn(&str) -> bool) -> Option<K> {
@@ -111,6 +125,7 @@ impl<K: Subject> Queue<K> {
         let (turns, all) = (&mut self.turns[lane as usize], &mut self.waiting[lane as usize]);
         let waiting = all.get_mut(namespace)?;
         let id = waiting.remove(waiting.iter().position(|other| other == id)?);
+        self.depths[lane as usize] -= 1;
         let turn = turns.remove(turns.iter().position(|other| other == namespace)?)?;
         if waiting.is_empty() {
             all.remove(namespace);
@@ -170,7 +185,10 @@ mod tests {
     }
 
     fn start_all(queue: &mut Queue<ObjectKey>) -> String {
-        std::iter::from_fn(|| queue.start(|namespace| namespace == "q")).map(|id| id.name).collect::<Vec<_>>().join(" ")
+        std::iter::from_fn(|| queue.start(|namespace| namespace == "q"))
+            .map(|started| started.id.name)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[test]
@@ -210,5 +228,15 @@ mod tests {
             waits.push(failed.elapsed().as_millis());
         }
         assert_eq!(waits, [250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_lane_counts_what_waits_in_it_and_for_how_long() {
+        let mut queue = queue_of("a1 a2 b1");
+        tokio::time::advance(Duration::from_secs(5)).await;
+        queue.add(key("b1"), Lane::Relief);
+        assert_eq!([Lane::Routine, Lane::Relief].map(|lane| queue.depth(lane)), [2, 1]);
+        let waits: Vec<u64> = std::iter::from_fn(|| queue.start(|_| false)).map(|one| one.waited.as_secs()).collect();
+        assert_eq!((waits, queue.depth(Lane::Routine)), (vec![0, 5, 5], 0));
     }
 }

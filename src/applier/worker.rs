@@ -17,6 +17,7 @@ use crate::model::time::earliest;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
 use crate::reconcile::lane::Lane;
+use crate::reconcile::node_dependence::rests_on_other_nodes;
 use crate::reconcile::writes::Plan;
 use crate::reconcile::{reconcile, reconcile_boost};
 use crate::telemetry::panics::{contain, contain_async};
@@ -37,6 +38,7 @@ pub struct Worker {
     disrupting: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     repeats: Mutex<Repeats>,
     waiting_for_quota: Mutex<BTreeSet<WorkloadId>>,
+    resting_on_other_nodes: Mutex<BTreeSet<WorkloadId>>,
 }
 
 pub fn lane_of(index: &Index, id: &WorkloadId) -> Lane {
@@ -51,6 +53,7 @@ impl Worker {
             disrupting: Mutex::default(),
             repeats: Mutex::default(),
             waiting_for_quota: Mutex::default(),
+            resting_on_other_nodes: Mutex::default(),
         }
     }
 
@@ -60,6 +63,7 @@ impl Worker {
             Requeue::Headroom(namespace) => {
                 self.waiting_for_quota.lock().iter().filter(|id| id.namespace == *namespace).cloned().collect()
             }
+            Requeue::NodeBounds => self.resting_on_other_nodes.lock().iter().cloned().collect(),
             _ => index.affected(requeue),
         }
     }
@@ -147,10 +151,15 @@ impl Worker {
         if plan.is_throttled {
             plan.recheck = earliest(plan.recheck, Some(resizes.wait(namespace, inputs.now)));
         }
-        if plan.waits_for_quota {
-            self.waiting_for_quota.lock().insert(id.clone());
-        } else {
-            self.waiting_for_quota.lock().remove(id);
+        let rests_on_nodes = index.workload(id).is_some_and(|workload| rests_on_other_nodes(&workload));
+        for (set, is_member) in
+            [(&self.waiting_for_quota, plan.waits_for_quota), (&self.resting_on_other_nodes, rests_on_nodes)]
+        {
+            if is_member {
+                set.lock().insert(id.clone());
+            } else {
+                set.lock().remove(id);
+            }
         }
         Ok(plan)
     }

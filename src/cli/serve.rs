@@ -29,7 +29,7 @@ use crate::cluster::watch::Watcher;
 use crate::cluster::{call, discovery, post_params};
 use crate::formats::duration;
 use crate::index::{Kind, Role};
-use crate::recommender::Recommender;
+use crate::recommender::{HistoryStore, Recommender};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::{logs, probes};
 use crate::usage::endpoint::{Access, Endpoint};
@@ -76,6 +76,9 @@ pub struct Args {
     /// The Kruize server that RecommendationPolicies may follow
     #[arg(long, value_name = "URL")]
     kruize_url: Option<String>,
+    /// Where to keep the past of usage
+    #[arg(long, value_name = "STORE", default_value = "cluster", requires_if("prometheus", "prometheus_url"))]
+    history_store: HistoryStore,
     #[command(flatten)]
     prometheus: PrometheusFlags,
 }
@@ -135,7 +138,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode
     process.start_probes(args.http_listen, certificate)?;
     if leads(&args.roles) {
         let kubelets = Kubelets::new(config, args.kubelet_insecure_tls, process.metrics.clone());
-        process.start_leader(&args.roles, kubelets.into(), prometheus.map(Arc::new), kruize);
+        process.start_leader(&args, kubelets.into(), prometheus.map(Arc::new), kruize);
     }
 
     let ended = tokio::select! {
@@ -243,7 +246,7 @@ impl Process {
 
     fn start_leader(
         &mut self,
-        roles: &[ServerRole],
+        args @ Args { roles, .. }: &Args,
         kubelets: Arc<Kubelets>,
         prometheus: Option<Arc<Prometheus>>,
         kruize: Option<Endpoint>,
@@ -270,6 +273,7 @@ impl Process {
             kubelets: kubelets.clone(),
             prometheus: prometheus.clone(),
             kruize,
+            history_store: args.history_store,
             identity: identity.clone(),
         });
         let leases = Api::namespaced(client, &self.namespace);

@@ -20,6 +20,7 @@ pub mod originals;
 pub mod outside_resizes;
 mod owners;
 pub mod permission;
+pub mod quota_ledger;
 mod regroup;
 mod requeue;
 mod resolve;
@@ -67,7 +68,23 @@ impl Index {
     }
 
     /// Stores or removes one object, and returns what has to be reconciled because of it.
-    pub fn record(&mut self, key: &ObjectKey, mut cached: CachedObject) -> Vec<Requeue> {
+    pub fn record(&mut self, key: &ObjectKey, cached: CachedObject) -> Vec<Requeue> {
+        let requeues = self.store(key, cached);
+        // What calls for a reconcile of a workload is also all that can change its claim on a quota.
+        for requeue in &requeues {
+            match requeue {
+                Requeue::Workload(id) => {
+                    self.namespace(&id.namespace).into_iter().for_each(|one| one.ledgers.outdate(&id.workload))
+                }
+                Requeue::Namespace(name) => self.namespace(name).into_iter().for_each(|one| one.ledgers.clear()),
+                Requeue::Cluster => self.namespaces().for_each(|one| one.ledgers.clear()),
+                _ => {}
+            }
+        }
+        requeues
+    }
+
+    fn store(&mut self, key: &ObjectKey, mut cached: CachedObject) -> Vec<Requeue> {
         let ObjectKey { namespace, name } = key;
         let cluster = &mut self.cluster;
         let requeue_if = |changed: bool, requeue: Requeue| if changed { vec![requeue] } else { vec![] };
@@ -76,11 +93,14 @@ impl Index {
         let mut requeues = Vec::new();
         let home = match &mut cached {
             CachedObject::Node(node) => {
-                let has_changed = cluster.nodes.put(name, node.take());
-                for namespace in has_changed.then(|| self.namespaces.values_mut()).into_iter().flatten() {
-                    namespace.place_again(cluster, namespace.classed_pods_on(name));
+                if !cluster.nodes.put(name, node.take()) {
+                    return Vec::new();
                 }
-                return everything(has_changed);
+                for namespace in self.namespaces.values_mut() {
+                    requeues.extend(namespace.place_again(cluster, namespace.classed_pods_on(name)));
+                }
+                requeues.extend([Requeue::Node(name.clone()), Requeue::NodeBounds]);
+                return requeues;
             }
             CachedObject::Pressure(pressure) => {
                 return requeue_if(cluster.nodes.put_pressure(name, pressure.take()), Requeue::Node(name.clone()));
@@ -141,7 +161,7 @@ impl Index {
             CachedObject::Owner(WorkloadKind::DaemonSet, owner) => {
                 let workload = owner.as_ref().and_then(Owner::entry).map(|entry| &entry.workload);
                 let template = workload.filter(|workload| !workload.is_without_pods).map(|workload| &workload.template);
-                requeues = everything(cluster.nodes.put_daemon(key, template));
+                requeues = requeue_if(cluster.nodes.put_daemon(key, template), Requeue::NodeBounds);
                 namespace
             }
             CachedObject::Sizing(sizing)
@@ -149,7 +169,7 @@ impl Index {
             {
                 let requests = sizing.as_ref().map(|sizing| sizing.status.pod_requests).unwrap_or_default();
                 let key = ObjectKey { namespace: namespace.clone(), name: daemon_set };
-                requeues = everything(cluster.nodes.put_daemon_size(&key, requests));
+                requeues = requeue_if(cluster.nodes.put_daemon_size(&key, requests), Requeue::NodeBounds);
                 namespace
             }
             _ => namespace,
@@ -196,17 +216,15 @@ impl Index {
         named.flat_map(|kind| kind.intermediate().into_iter().chain([kind.clone()])).collect()
     }
 
-    /// Lists the workloads that a requeue covers. Only the applier knows which wait for headroom, and adds those
-    /// itself.
+    /// Lists the workloads that a requeue covers. Only the applier knows which wait for headroom or rest on other
+    /// nodes, and adds those itself.
     pub fn affected(&self, requeue: &Requeue) -> Vec<WorkloadId> {
         let namespaces: Vec<&NamespaceIndex> = match requeue {
             Requeue::Workload(id) => return vec![id.clone()],
-            Requeue::Boost(_) | Requeue::Headroom(_) => return Vec::new(),
+            Requeue::Boost(_) | Requeue::Headroom(_) | Requeue::NodeBounds => return Vec::new(),
             Requeue::Node(node) => {
-                let runs_there = |workload: &IndexedWorkload<'_>| {
-                    workload.pods().iter().any(|own| own.pod.node.as_ref() == Some(node))
-                };
-                return self.workloads().filter(runs_there).map(|workload| workload.id()).collect();
+                let owners = self.cluster.nodes.occupancy.pods_on(node).iter().filter_map(|key| self.pod(key)?.1);
+                return owners.map(|workload| workload.id()).collect::<BTreeSet<_>>().into_iter().collect();
             }
             Requeue::Namespace(name) => self.namespace(name).into_iter().collect(),
             Requeue::Cluster => self.namespaces.values().collect(),

@@ -7,6 +7,7 @@ use super::grouped::{Grouped, InGroup, put};
 use super::kind::Kind;
 use super::object::{CachedObject, Recommendation, StoredSizing, UnreadableObject};
 use super::owners::Owners;
+use super::quota_ledger::Ledgers;
 use super::requeue::Requeue;
 use crate::api::sizing::sizing_name;
 use crate::model::limit_range::LimitRange;
@@ -25,6 +26,7 @@ pub struct NamespaceIndex {
     pub(super) layer: Option<Layer>,
     pub(super) limit_ranges: BTreeMap<String, Result<LimitRange, String>>,
     pub(super) quotas: BTreeMap<String, Result<Quota, String>>,
+    pub(super) ledgers: Ledgers,
     pub owners: Owners,
     pub(super) pods: Grouped<String, RunningPod>,
     pub(super) failed_pods: Grouped<String, RunningPod>,

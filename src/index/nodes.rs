@@ -118,8 +118,13 @@ impl Nodes {
     }
 
     /// Follows a change of a Pod, and returns a node on which increases may now have to make way.
-    pub(super) fn move_pod(&mut self, before: Option<&RunningPod>, after: Option<&RunningPod>) -> Option<String> {
-        self.occupancy.move_pod(before, after);
+    pub(super) fn move_pod(
+        &mut self,
+        key: &ObjectKey,
+        before: Option<&RunningPod>,
+        after: Option<&RunningPod>,
+    ) -> Option<String> {
+        self.occupancy.move_pod(key, before, after);
         if let Some(waiting) = after.and_then(|pod| self.occupancy.waiting_pod(&pod.uid)) {
             return Some(self.node_to_clear(waiting)?.name.clone());
         }

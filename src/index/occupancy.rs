@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::key::ObjectKey;
 use crate::model::placement::{Node, Placement};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, ByResource, Resource};
@@ -13,6 +14,7 @@ use crate::model::running::RunningPod;
 #[derive(Default)]
 pub struct Occupancy {
     by_node: HashMap<String, Requested>,
+    pods_by_node: HashMap<String, Vec<ObjectKey>>,
     /// The Pods that the scheduler has found no room for, by UID.
     waiting: BTreeMap<String, WaitingPod>,
 }
@@ -68,6 +70,10 @@ impl Occupancy {
         self.has_room(node, requests, Amounts::from_fn(|resource| Some(freed(resource))))
     }
 
+    pub fn pods_on(&self, node: &str) -> &[ObjectKey] {
+        self.pods_by_node.get(node).map_or(&[], Vec::as_slice)
+    }
+
     pub fn waiting(&self) -> impl Iterator<Item = &WaitingPod> {
         self.waiting.values()
     }
@@ -80,7 +86,11 @@ impl Occupancy {
         self.by_node.get(&node.name).copied().unwrap_or_default()
     }
 
-    pub(super) fn move_pod(&mut self, before: Option<&RunningPod>, after: Option<&RunningPod>) {
+    pub(super) fn move_pod(&mut self, key: &ObjectKey, before: Option<&RunningPod>, after: Option<&RunningPod>) {
+        let [from, to] = [before, after].map(|pod| pod?.node.as_ref());
+        if from != to {
+            self.rehome(key, from, to);
+        }
         if let Some(pod) = before {
             self.waiting.remove(&pod.uid);
             self.charge(pod, |requested, held| requested - held);
@@ -88,6 +98,18 @@ impl Occupancy {
         if let Some(pod) = after {
             self.waiting.extend(WaitingPod::new(pod).map(|waiting| (pod.uid.clone(), waiting)));
             self.charge(pod, |requested, held| requested + held);
+        }
+    }
+
+    fn rehome(&mut self, key: &ObjectKey, from: Option<&String>, to: Option<&String>) {
+        if let Some((node, pods)) = from.and_then(|node| Some((node, self.pods_by_node.get_mut(node)?))) {
+            pods.retain(|other| other != key);
+            if pods.is_empty() {
+                self.pods_by_node.remove(node);
+            }
+        }
+        if let Some(node) = to {
+            self.pods_by_node.entry(node.clone()).or_default().push(key.clone());
         }
     }
 

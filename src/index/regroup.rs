@@ -79,11 +79,9 @@ impl NamespaceIndex {
         }
         let pod = pod.map(|pod| self.place(cluster, pod));
         let before = self.pods.get(&key);
-        let crowded = cluster.nodes.move_pod(before, pod.as_ref().filter(|pod| !pod.failed));
-        let boosted = pod
-            .iter()
-            .any(originals::may_need_a_boost_step)
-            .then(|| ObjectKey { namespace: self.name.clone(), name: key });
+        let key = ObjectKey { namespace: self.name.clone(), name: key };
+        let crowded = cluster.nodes.move_pod(&key, before, pod.as_ref().filter(|pod| !pod.failed));
+        let boosted = pod.iter().any(originals::may_need_a_boost_step).then_some(key);
         let owners: Vec<_> = before.into_iter().chain(&pod).filter_map(|pod| pod.controller.clone()).collect();
 
         let mut requeues = self.store(name, CachedObject::Pod(pod));

@@ -11,6 +11,8 @@ pub enum Requeue {
     Namespace(String),
     /// The workloads with a Pod on this node.
     Node(String),
+    /// The workloads whose size or next step rests on nodes other than their Pods' own.
+    NodeBounds,
     /// This Pod's startup boost, and no workload.
     Boost(ObjectKey),
     Cluster,

@@ -12,6 +12,7 @@ use super::namespace::NamespaceIndex;
 use super::nodes::Nodes;
 use super::object::{Recommendation, StoredSizing, WorkloadEntry};
 use super::originals;
+use super::quota_ledger::{Claim, Ledger};
 use crate::api::delivery::Delivery;
 use crate::api::guard::Guard;
 use crate::api::sizing::{PodTally, SizingStatus, owner_of_records, sizing_name, unreadable_sizing};
@@ -483,6 +484,16 @@ impl<'a> IndexedWorkload<'a> {
         let others =
             self.namespace.owners.workloads.values().filter(|other| other.workload.identity != self.object.identity);
         others.filter(|other| !self.namespace.is_grouped_job(&other.workload)).map(|entry| self.neighbour(entry))
+    }
+
+    /// Reads what all the workloads in its namespace claim of a quota, which `claim` works out for one of them.
+    pub fn with_ledger<T>(&self, quota: &str, claim: impl Fn(&Self) -> Claim, read: impl FnOnce(&Ledger) -> T) -> T {
+        let NamespaceIndex { ledgers, owners, .. } = self.namespace;
+        let claim = |workload: &WorkloadRef| {
+            let entry = owners.named(workload).filter(|entry| !self.namespace.is_grouped_job(&entry.workload))?;
+            Some(claim(&self.neighbour(entry)))
+        };
+        ledgers.consult((quota.into(), self.sees_pods), owners.workloads.keys(), claim, read)
     }
 
     /// The Pods in its namespace that belong to no workload.

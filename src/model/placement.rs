@@ -98,6 +98,15 @@ impl Placement {
         self.node_name.as_ref().or_else(by_affinity)
     }
 
+    /// Returns the one node that the Pod can use, where it names no other.
+    pub fn only_node(&self) -> Option<&String> {
+        let names_one = |term: &AffinityTerm| {
+            matches!(&term.match_fields.0[..], [only] if only.values.len() == 1)
+                && term.match_fields.matches(|_| self.pinned_node().map(String::as_str))
+        };
+        self.pinned_node().filter(|name| self.node_name.as_ref() == Some(*name) || self.affinity.iter().all(names_one))
+    }
+
     /// Whether the Pod names its node, as a DaemonSet's do, so that a new node cannot help it.
     pub fn is_pinned(&self) -> bool {
         self.node_name.is_some() || self.affinity.iter().any(|term| !term.match_fields.0.is_empty())

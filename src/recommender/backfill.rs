@@ -23,6 +23,8 @@ use crate::usage::prometheus::{Pace, Prometheus};
 
 const SOURCE: &str = "Prometheus";
 const MAX_CONCURRENT_READS: usize = 4;
+/// Pages of the past are full, and so are what takes memory.
+const MAX_CONCURRENT_READS_OF_THE_PAST: usize = 2;
 /// The pause between two rounds over all workloads.
 const ROUND_INTERVAL: Duration = Duration::from_secs(2);
 /// The pause after a round in which a read failed.
@@ -68,7 +70,8 @@ async fn keep_reading(session: &LeaderSession<'_>, prometheus: &Prometheus, peri
     loop {
         let batches = futures::stream::iter(claim_batches(session, prometheus, period));
         let reads = batches.map(|batch| read(session, prometheus, batch));
-        let results: Vec<_> = reads.buffer_unordered(MAX_CONCURRENT_READS).collect().await;
+        let at_once = if period == Period::Past { MAX_CONCURRENT_READS_OF_THE_PAST } else { MAX_CONCURRENT_READS };
+        let results: Vec<_> = reads.buffer_unordered(at_once).collect().await;
         let error = results.into_iter().find_map(Result::err);
         if error != last_error
             && let Some(error) = &error

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use super::session::LeaderSession;
+use super::session::{HistoryStore, LeaderSession};
 use super::usage_state::UsageState;
 use crate::api::sizing::sizing_name;
-use crate::api::usage_history::{UsageHistory, UsageHistorySpec, VERSION, restore, store};
+use crate::api::usage_history::{UsageHistory, UsageHistorySpec, VERSION, restore, store, store_summary};
 use crate::api::{TargetRef, owned_by};
 use crate::cluster::events::Events;
 use crate::cluster::raw::Raw;
@@ -112,6 +112,7 @@ fn restore_into(state: &mut UsageState, json: &str) -> Result<(), String> {
     // Stored times that lie in the future come from a wrong clock, and must not put off reading or saving.
     state.reads.cursor = spec.cursor.filter(|cursor| cursor.until.0 <= state.tracked_since);
     state.checkpoint.next_save = Some(later_by(spec.saved_at.0.min(state.tracked_since), SAVE_INTERVAL));
+    state.checkpoint.is_only_a_summary = spec.summary == Some(true);
     Ok(())
 }
 
@@ -163,12 +164,15 @@ async fn save(session: &LeaderSession<'_>, id: WorkloadId) {
     });
     let Some((owner, revision, cursor, history)) = copy.flatten() else { return };
     let name = sizing_name(&id.workload);
+    let is_summary = session.history_store == HistoryStore::Prometheus;
     let spec = UsageHistorySpec {
         target_ref: (&id.workload).into(),
         version: VERSION,
         saved_at: stored(now),
-        cursor,
-        containers: store(&history),
+        // With no cursor, the next leader of any release reads the whole past again.
+        cursor: if is_summary { None } else { cursor },
+        summary: is_summary.then_some(true),
+        containers: if is_summary { store_summary(history) } else { store(&history) },
     };
     let mut object = UsageHistory::new(&name, spec);
     object.metadata.owner_references = owned_by(&owner);

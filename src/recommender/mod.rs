@@ -24,6 +24,7 @@ use jiff::Timestamp;
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
+pub use self::session::HistoryStore;
 use self::session::LeaderSession;
 use crate::cluster::events::Events;
 use crate::cluster::lease::Term;
@@ -40,6 +41,7 @@ pub struct Recommender {
     pub kubelets: Arc<Kubelets>,
     pub prometheus: Option<Arc<Prometheus>>,
     pub kruize: Option<Endpoint>,
+    pub history_store: HistoryStore,
     pub identity: String,
 }
 
@@ -50,7 +52,7 @@ impl Recommender {
     }
 
     async fn lead_with_clock(&self, term: &Term, stop: &CancellationToken, clock: fn() -> Timestamp) {
-        let session = LeaderSession::new(&self.client, &self.store, &self.metrics, term, clock);
+        let session = LeaderSession::new(&self.client, &self.store, &self.metrics, self.history_store, term, clock);
         let work = async {
             checkpoints::load(&session, &Events::new(self.client.clone(), self.identity.clone())).await;
             session.sync_states();

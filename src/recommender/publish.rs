@@ -17,6 +17,7 @@ use crate::api::sizing::{RecommenderStatus, sizing_name};
 use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
 use crate::index::{IndexedWorkload, Kind};
+use crate::model::history::History;
 use crate::model::workload::{OwnerRef, WorkloadId};
 use crate::recommend::evaluation::{Evaluation, Evidence, Inputs, Trigger};
 use crate::recommend::node_classes;
@@ -114,8 +115,10 @@ fn evaluate(
     now: Timestamp,
 ) -> Evaluation {
     let kruize_results = session.kruize_results.lock();
+    // A summary has only peaks, so nothing is recommended from it while Prometheus is down.
+    let nothing = History::default();
     let evidence = Evidence {
-        history: &state.recorder.history,
+        history: if state.checkpoint.is_only_a_summary { &nothing } else { &state.recorder.history },
         source: state.reads.source,
         failure: state.reads.failure(),
         listening_since: state.tracked_since,

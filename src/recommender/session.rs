@@ -21,12 +21,22 @@ use crate::telemetry::panics::contain;
 /// A Kruize server's recommendations, by workload.
 pub type KruizeResults = BTreeMap<WorkloadId, Vec<KruizeRecommendation>>;
 
+/// Where the past is kept from one leader to the next.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum HistoryStore {
+    /// All of it in UsageHistories
+    Cluster,
+    /// In Prometheus, with a summary for charts in UsageHistories
+    Prometheus,
+}
+
 /// The recommender's state for one term as leader. Code that needs the store's lock and a lock here takes the store's
 /// first.
 pub struct LeaderSession<'a> {
     pub client: &'a Client,
     pub store: &'a Store,
     pub metrics: &'a Metrics,
+    pub history_store: HistoryStore,
     term: &'a Term,
     clock: fn() -> Timestamp,
     pub states: Mutex<HashMap<WorkloadId, UsageState>>,
@@ -39,10 +49,20 @@ impl<'a> LeaderSession<'a> {
         client: &'a Client,
         store: &'a Store,
         metrics: &'a Metrics,
+        history_store: HistoryStore,
         term: &'a Term,
         clock: fn() -> Timestamp,
     ) -> Self {
-        Self { client, store, metrics, term, clock, states: Mutex::default(), kruize_results: Mutex::default() }
+        Self {
+            client,
+            store,
+            metrics,
+            history_store,
+            term,
+            clock,
+            states: Mutex::default(),
+            kruize_results: Mutex::default(),
+        }
     }
 
     pub fn now(&self) -> Timestamp {

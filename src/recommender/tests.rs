@@ -98,6 +98,10 @@ impl Scene {
     }
 
     fn lead_for(&self, term: Duration) -> Leader {
+        self.lead_with(term, super::HistoryStore::Cluster)
+    }
+
+    fn lead_with(&self, term: Duration, history_store: super::HistoryStore) -> Leader {
         let Watcher { client, store, metrics, .. } = self.watcher.clone();
         // The cluster has no Nodes, so no kubelet is ever called.
         let kubelets = Kubelets::new(kube::Config::new("https://127.0.0.1".parse().unwrap()), false, metrics.clone());
@@ -110,6 +114,7 @@ impl Scene {
             kubelets: kubelets.into(),
             prometheus: prometheus.map(Arc::new),
             kruize: self.kruize.as_ref().map(endpoint),
+            history_store,
             identity: "snug-0".into(),
         };
         let term = Term::ending_at(Instant::now() + term);
@@ -504,4 +509,29 @@ async fn kruize_is_polled_only_for_a_policy_that_follows_it_and_sooner_after_a_f
     let mut polls: Vec<u64> = kruize.requests(|_| true).iter().map(|request| request.at.as_secs()).collect();
     polls.dedup();
     assert_eq!(Vec::from_iter(polls.windows(2).map(|pair| pair[1] - pair[0])), [16, 300]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_only_a_summary_stored_the_next_leader_reads_the_past_again_and_changes_nothing_meanwhile() {
+    let (scene, prometheus) = Scene::with_prometheus().await;
+    let first = scene.lead_with(Duration::from_hours(1), super::HistoryStore::Prometheus);
+    wait("2m").await;
+    first.stop().await;
+    let before = ranges_read(&prometheus).len();
+
+    prometheus.intercept(|_| Some(Reply::Status(503)));
+    let second = scene.lead();
+    wait("1m").await;
+    scene.assert_recommends(0.2);
+    assert_eq!(scene.reason(), "SourceFailed");
+    assert_eq!(ranges_read(&prometheus)[before][0], ranges_read(&prometheus)[0][0]);
+
+    prometheus.intercept(answer_range_query);
+    wait("1m").await;
+    scene.assert_recommends(0.2);
+    second.stop().await;
+    let before = ranges_read(&prometheus).len();
+    scene.lead();
+    wait("10s").await;
+    assert_eq!(ranges_read(&prometheus).len(), before);
 }

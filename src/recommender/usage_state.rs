@@ -61,6 +61,8 @@ pub struct CheckpointState {
     pub next_save: Option<Timestamp>,
     /// Whether a later release wrote the stored UsageHistory, which must then not be overwritten.
     pub is_from_later_release: bool,
+    /// Whether the history was loaded from a summary, and Prometheus has not been read up to the present since.
+    pub is_only_a_summary: bool,
 }
 
 impl UsageState {
@@ -97,6 +99,7 @@ impl UsageState {
         reads.failures_in_a_row = if result.is_ok() { 0 } else { reads.failures_in_a_row.saturating_add(1) };
         reads.last_failure = result.err();
         let is_failing = reads.failure().is_some();
+        self.checkpoint.is_only_a_summary &= reads.last_failure.is_some();
         if reads.last_failure.is_none() || is_failing {
             reads.source = Some(source);
         }

@@ -12,6 +12,10 @@ pub enum Lane {
 }
 
 impl Lane {
+    pub fn name(self) -> &'static str {
+        if self == Self::Relief { "relief" } else { "routine" }
+    }
+
     pub fn for_workload(workload: &IndexedWorkload<'_>) -> Self {
         let is_relief = workload.guard().is_some_and(|guard| guard.reverting)
             || !workload.throttled().is_empty()

@@ -20,6 +20,7 @@ pub mod guard;
 pub mod inputs;
 pub mod lane;
 pub mod limiter;
+pub mod node_dependence;
 pub mod pods;
 pub mod status;
 pub mod target;

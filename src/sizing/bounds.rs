@@ -175,7 +175,7 @@ fn node_capacity<'a>(
         |capacity: Amounts| [Resource::Memory, Resource::Cpu].map(|resource| granted(capacity, wanted)[resource]);
 
     let mut best: Option<(Amounts, BoundSource<'a>)> = None;
-    for node in constraints.nodes.values().filter(|node| original.placement.allows(node)) {
+    for node in constraints.nodes_or(original.placement.only_node()).filter(|node| original.placement.allows(node)) {
         let capacity = constraints.capacity(node);
         if granted(capacity, wanted) == wanted {
             return Some((capacity, BoundSource::Node(&node.name)));

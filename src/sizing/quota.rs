@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 
 use super::lasting_size;
 use crate::api::target::{Budget, Target};
+use crate::index::quota_ledger::{Claim, Ledger};
 use crate::index::{IndexedWorkload, originals};
 use crate::model::pod::Pod;
 use crate::model::quantity::Quantity;
@@ -62,49 +63,64 @@ pub fn allot(
 
 /// Finds how much more of the field a quota would need, to admit a missing Pod of the workload at its template's size.
 pub fn shortage(workload: &IndexedWorkload<'_>, quota: &Quota, field: Field) -> Option<Quantity> {
-    // Nothing says how many runs a group should have.
-    let headroom = if *workload.kind() == WorkloadKind::Group { None } else { quota.headroom(field) }?;
+    let headroom = quota.headroom(field)?;
+    Some(missing_pod(workload, quota)[field]? - headroom).filter(|&short| short > Quantity::ZERO)
+}
+
+/// Returns what the quota would charge for a Pod that the workload lacks, which is nothing if it lacks none.
+fn missing_pod(workload: &IndexedWorkload<'_>, quota: &Quota) -> Resources {
     let wanted = if workload.object.updates.under_way { workload.peak_pods() } else { workload.replicas() };
-    if workload.pods().iter().filter(|own| !own.pod.terminating).count() >= wanted as usize {
-        return None;
+    let has_all = workload.pods().iter().filter(|own| !own.pod.terminating).count() >= wanted as usize;
+    // Nothing says how many runs a group should have.
+    if has_all || *workload.kind() == WorkloadKind::Group {
+        return Resources::default();
     }
-    let pod = workload.representative_pod();
-    Some(pod.footprint().or_zero(field) - headroom).filter(|&short| short > Quantity::ZERO && quota.covers(&pod))
+    charge(quota, &workload.representative_pod())
+}
+
+fn charge(quota: &Quota, pod: &Pod) -> Resources {
+    if quota.covers(pod) { pod.footprint() } else { Resources::default() }
+}
+
+fn claim(workload: &IndexedWorkload<'_>, quota: &Quota) -> Claim {
+    let baseline = workload.baseline();
+    let (per_pod, pods) =
+        match workload.boost_budget().or(workload.last_target().and_then(|target| target.budget.as_ref())) {
+            Some(budget) if quota.covers(&baseline) => (budget.per_pod, budget.pods),
+            _ => (charge(quota, &baseline), workload.peak_pods()),
+        };
+    let covered = workload.pods().into_iter().filter(|own| quota.covers(&own.pod.spec));
+    let footprints: Vec<_> = covered
+        .map(|own| (own.pod.spec.footprint(), originals::before_snug(own.pod, workload.object).footprint()))
+        .collect();
+    Claim {
+        held: Resources::from_fn(|field| {
+            Some(per_pod.or_zero(field).times(pods).max(footprints.iter().map(|(now, _)| now.or_zero(field)).sum()))
+        }),
+        increases: Resources::from_fn(|field| {
+            Some(footprints.iter().map(|(now, before)| now.or_zero(field) - before.or_zero(field)).sum())
+        }),
+        missing_pod: missing_pod(workload, quota),
+    }
 }
 
 /// Whether some workload in the namespace lacks a Pod that the quota would admit, but for snug's increases.
 fn starves_a_workload(workload: &IndexedWorkload<'_>, quota: &Quota, field: Field) -> bool {
-    let all = || workload.neighbours().chain([*workload]);
-    let Some(least) = all().filter_map(|other| shortage(&other, quota, field)).min() else { return false };
-    let increases = all().flat_map(|other| {
-        let covered = other.pods().into_iter().filter(|own| quota.covers(&own.pod.spec));
-        covered.map(move |own| {
-            let original = originals::before_snug(own.pod, other.object);
-            own.pod.spec.footprint().or_zero(field) - original.footprint().or_zero(field)
-        })
-    });
-    increases.sum::<Quantity>() >= least
+    let Some(headroom) = quota.headroom(field) else { return false };
+    let would_fit = |ledger: &Ledger| {
+        ledger.least_need_above(field, headroom).is_some_and(|need| ledger.increases.or_zero(field) >= need - headroom)
+    };
+    workload.with_ledger(&quota.name, |one| claim(one, quota), would_fit)
 }
 
 /// Returns what each of `pods` Pods can have of the quota, once every other workload and Pod has its share.
 fn share(workload: &IndexedWorkload<'_>, quota: &Quota, field: Field, pods: u32, reclaims: bool) -> Option<Quantity> {
     let hard = quota.hard[field]?;
-    let charge = |pod: &Pod| if quota.covers(pod) { pod.footprint().or_zero(field) } else { Quantity::ZERO };
-    let charges = |workload: &IndexedWorkload<'_>| -> Vec<Quantity> {
-        workload.pods().iter().map(|own| charge(&own.pod.spec)).collect()
-    };
-
-    let claims = workload.neighbours().map(|neighbour| {
-        let baseline = neighbour.baseline();
-        let expected =
-            match neighbour.boost_budget().or(neighbour.last_target().and_then(|target| target.budget.as_ref())) {
-                Some(budget) if quota.covers(&baseline) => budget.per_pod.or_zero(field).times(budget.pods),
-                _ => charge(&baseline).times(neighbour.peak_pods()),
-            };
-        expected.max(charges(&neighbour).into_iter().sum())
-    });
-    let claimed: Quantity = claims.chain(workload.stray_pods().map(|pod| charge(&pod.spec))).sum();
-    let mut own = charges(workload);
+    let held = |pod: &Pod| charge(quota, pod).or_zero(field);
+    let of_others = |ledger: &Ledger| ledger.held_by_others(workload.reference(), field);
+    let of_others = workload.with_ledger(&quota.name, |one| claim(one, quota), of_others);
+    let claimed = of_others + workload.stray_pods().map(|pod| held(&pod.spec)).sum();
+    let mut own: Vec<Quantity> = workload.pods().iter().map(|own| held(&own.pod.spec)).collect();
     // The index and the quota's status can each lag behind the other, so believe the larger figure. While Pods are
     // being shrunk, the status still counts what they have just given back.
     let counted_elsewhere =

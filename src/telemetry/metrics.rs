@@ -1,6 +1,7 @@
 //! Prometheus metrics. Every label value is a constant, so the number of series is bounded.
 
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -18,6 +19,9 @@ pub struct Metrics {
     pub certificate_expiry: Gauge,
     pub leader: Gauge,
     pub reconciles: Counters<1>,
+    pub reconcile_seconds: Histogram,
+    pub queue_depth: Gauges,
+    pub queue_wait: Durations,
     pub resizes: Counters<1>,
     pub disruptions: Counters<1>,
     pub boosts: Counters<1>,
@@ -75,6 +79,27 @@ impl Gauges {
     }
 }
 
+/// A family of histograms of seconds, with one label.
+pub struct Durations {
+    label: &'static str,
+    family: Family<[(&'static str, &'static str); 1], Histogram>,
+}
+
+impl Durations {
+    fn register(registry: &mut Registry, name: &str, label: &'static str, help: &str) -> Self {
+        let family = Family::new_with_constructor(from_milliseconds_to_minutes as fn() -> Histogram);
+        Self { label, family: register(registry, name, help, family) }
+    }
+
+    pub fn observe(&self, value: &'static str, duration: Duration) {
+        self.family.get_or_create(&[(self.label, value)]).observe(duration.as_secs_f64());
+    }
+}
+
+fn from_milliseconds_to_minutes() -> Histogram {
+    Histogram::new(exponential_buckets(1.0 / 1024.0, 4.0, 10))
+}
+
 fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
     registry.register(name, help, metric.clone());
     metric
@@ -98,6 +123,19 @@ impl Metrics {
             ),
             leader: register(r, "leader", "1 while this replica leads", Gauge::default()),
             reconciles: Counters::register(r, "reconciles", ["result"], "Reconciles of one workload"),
+            reconcile_seconds: register(
+                r,
+                "reconcile_duration_seconds",
+                "Time to reconcile a workload",
+                from_milliseconds_to_minutes(),
+            ),
+            queue_depth: Gauges::register(r, "queue_depth", "lane", "Workloads that wait for a reconcile"),
+            queue_wait: Durations::register(
+                r,
+                "queue_wait_seconds",
+                "lane",
+                "Time that a workload waited for its reconcile",
+            ),
             resizes: Counters::register(r, "resizes", ["result"], "In-place resizes"),
             disruptions: Counters::register(r, "disruptions", ["kind"], "Evictions, restarts, rollouts and patches"),
             boosts: Counters::register(r, "boost_resizes", ["result"], "Resizes that end or repeat a startup boost"),
@@ -133,7 +171,9 @@ impl Metrics {
 
     /// Clears the gauges that describe the whole cluster, because only the leader reports them.
     pub fn step_down(&self) {
-        [&self.workloads, &self.problems, &self.cpu, &self.memory].iter().for_each(|gauges| gauges.family.clear());
+        [&self.queue_depth, &self.workloads, &self.problems, &self.cpu, &self.memory]
+            .iter()
+            .for_each(|gauges| gauges.family.clear());
         [&self.leader, &self.overdue_boosts, &self.probe_failing].iter().for_each(|gauge| _ = gauge.set(0));
     }
 

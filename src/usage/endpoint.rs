@@ -89,6 +89,15 @@ impl Endpoint {
     /// Sends a request with any form, and returns the status and the body. No HTTP status counts as an
     /// error.
     pub async fn request(&self, path: &str, form: Option<&[(&str, &str)]>) -> Result<(u16, Bytes), QueryError> {
+        self.request_within(MAX_RESPONSE_BYTES, path, form).await
+    }
+
+    pub async fn request_within(
+        &self,
+        max_bytes: usize,
+        path: &str,
+        form: Option<&[(&str, &str)]>,
+    ) -> Result<(u16, Bytes), QueryError> {
         let failed = |error: &(dyn std::error::Error + 'static)| QueryError::Failed(root_cause(error));
         let form = form.map(|pairs| form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish());
         let (mut request, body) = match form {
@@ -105,10 +114,10 @@ impl Endpoint {
         let request = request.body(body.into_bytes().into()).map_err(|error| failed(&error))?;
         let exchange = async {
             let (head, body) = self.client.send(request).await.map_err(|error| failed(&error))?.into_parts();
-            match Limited::new(body, MAX_RESPONSE_BYTES).collect().await {
+            match Limited::new(body, max_bytes).collect().await {
                 Ok(body) => Ok((head.status.as_u16(), body.to_bytes())),
                 Err(error) if error.is::<LengthLimitError>() => {
-                    Err(QueryError::TooMuch(format!("its answer is larger than {} MiB", MAX_RESPONSE_BYTES >> 20)))
+                    Err(QueryError::TooMuch(format!("its answer is larger than {} MiB", max_bytes >> 20)))
                 }
                 Err(error) => Err(failed(error.as_ref())),
             }

@@ -28,12 +28,16 @@ const DOWN_TTL: Duration = Duration::from_secs(30);
 const LOG_INTERVAL: Duration = Duration::from_hours(1);
 /// How often [`Kubelets::usage`] tries a kubelet. One dropped connection must not lift the check on memory in use.
 const ATTEMPTS: usize = 2;
+/// Each open connection keeps its buffers, so kubelets beyond this many get a new one for each read.
+const MAX_OPEN_CONNECTIONS: u64 = 500;
 pub const MAX_CONCURRENT_READS: usize = 64;
 
 pub struct Kubelets {
     /// The cluster's CA and credentials.
     config: Config,
     metrics: Arc<Metrics>,
+    /// A client for each address, so that a sweep takes no new TLS handshake.
+    clients: Cache<String, Client>,
     /// Recent summaries by address, so that workloads on one node share a request.
     recent: Cache<String, Arc<Summary>>,
     /// The kubelets that did not answer, so that reconciles do not each wait for them.
@@ -52,7 +56,8 @@ impl Kubelets {
         }
         let recent = Cache::builder().max_capacity(1000).time_to_live(SUMMARY_TTL).build();
         let addresses = |ttl| Cache::builder().max_capacity(10_000).time_to_live(ttl).build();
-        Self { config, metrics, recent, down: addresses(DOWN_TTL), logged: addresses(LOG_INTERVAL) }
+        let clients = Cache::builder().max_capacity(MAX_OPEN_CONNECTIONS).time_to_idle(4 * SWEEP_INTERVAL).build();
+        Self { config, metrics, clients, recent, down: addresses(DOWN_TTL), logged: addresses(LOG_INTERVAL) }
     }
 
     /// Reads the usage of all Pods on these kubelets. The Pods of a kubelet that does not answer are left out.
@@ -114,13 +119,21 @@ impl Kubelets {
     }
 
     async fn fetch(&self, address: &str, path: &str) -> Result<String, String> {
+        let client = self.clients.try_get_with_by_ref(address, async { self.connect(address) }).await;
+        let client = client.map_err(Arc::unwrap_or_clone)?;
+        let request = Request::get(path).body(Vec::new()).map_err(|error| error.to_string())?;
+        let answer = timeout(READ_TIMEOUT, call("read a kubelet", client.request_text(request))).await;
+        if !matches!(answer, Ok(Ok(_))) {
+            self.clients.invalidate(address).await;
+        }
+        answer.map_err(|_| "it did not answer in time")?.map_err(|error| error.to_string())
+    }
+
+    fn connect(&self, address: &str) -> Result<Client, String> {
         let mut config = self.config.clone();
         config.cluster_url = format!("https://{address}").parse().map_err(|_| "its node's address is no host name")?;
         // A proxy that leads to the API server is no way to the nodes.
         config.proxy_url = None;
-        let client = Client::try_from(config).map_err(|error| error.to_string())?;
-        let request = Request::get(path).body(Vec::new()).map_err(|error| error.to_string())?;
-        let answer = timeout(READ_TIMEOUT, call("read a kubelet", client.request_text(request))).await;
-        answer.map_err(|_| "it did not answer in time")?.map_err(|error| error.to_string())
+        Client::try_from(config).map_err(|error| error.to_string())
     }
 }

@@ -18,6 +18,10 @@ const FINE_STEP: i64 = 60;
 /// The most points in a page. It is far below the 11,000 that servers allow, because each series has this many.
 const MAX_POINTS: i64 = 576;
 const MIN_POINTS: i64 = 6;
+/// The most values of one variable in a page of several steps. Joined and turned into samples, they take under 30 MiB.
+const MAX_PAGE_VALUES: usize = 40_000;
+/// The largest answer that is read. One step of 40,000 containers fits.
+const MAX_ANSWER_BYTES: usize = 8 << 20;
 /// A query for more workloads than this asks for the whole namespace.
 const MAX_NAMED_WORKLOADS: usize = 20;
 
@@ -189,7 +193,8 @@ impl Prometheus {
         // goes beyond Prometheus's own API, because Google's service refuses any that it does not know.
         let timeout = format!("{}s", REQUEST_TIMEOUT.as_secs() - 5);
         let form = [form, &[("timeout", &timeout)]].concat();
-        let (status, body) = self.endpoint.request(&format!("/api/v1/{route}"), Some(&form)).await?;
+        let (status, body) =
+            self.endpoint.request_within(MAX_ANSWER_BYTES, &format!("/api/v1/{route}"), Some(&form)).await?;
         read_reply(status, &body)
     }
 }
@@ -260,6 +265,10 @@ impl Pages<'_> {
             let query = self.profile.query(variable, Scope { minutes: step / 60, ..self.scope });
             let form = [("query", query.as_str()), ("start", &start), ("end", &end), ("step", &seconds)];
             let mut answer = self.prometheus.query("query_range", &form).await?;
+            let values: usize = answer.iter().map(|series| series.points.len()).sum();
+            if values > MAX_PAGE_VALUES && until - self.cursor > step {
+                return Err(QueryError::TooMuch(format!("its answer has {values} values")));
+            }
             if self.scope.cluster.is_none() {
                 require_one_cluster(&answer)?;
             }
@@ -311,5 +320,39 @@ mod tests {
                 cursor = next;
             }
         }
+    }
+
+    #[tokio::test]
+    async fn a_wide_namespace_is_read_in_pages_of_bounded_size() {
+        const SERIES: usize = 300;
+        let wide = async |axum::Form(form): axum::Form<HashMap<String, String>>| {
+            let [start, end, step] = ["start", "end", "step"].map(|name| form[name].parse::<usize>().unwrap());
+            let values: Vec<_> = (start..=end).step_by(step).map(|at| format!(r#"[{at},"1"]"#)).collect();
+            let series =
+                |pod| format!(r#"{{"metric":{{"pod":"p{pod}","container":"app"}},"values":[{}]}}"#, values.join(","));
+            let count = if form["query"].contains("cluster_name") { SERIES } else { 0 };
+            format!(
+                r#"{{"status":"success","data":{{"result":[{}]}}}}"#,
+                Vec::from_iter((0..count).map(series)).join(",")
+            )
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = Endpoint::new(&format!("http://{}", listener.local_addr().unwrap()), Default::default());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(wide)).into_future());
+        let prometheus = Prometheus::with_clock(endpoint.unwrap(), None, || Timestamp::from_second(86_460).unwrap());
+
+        let mut pages = prometheus.pages(
+            &crate::formats::promql::BUILT_IN,
+            "shop",
+            &[],
+            Some(Timestamp::UNIX_EPOCH),
+            Pace::Settled,
+        );
+        let mut sizes = Vec::new();
+        while let Some((samples, _)) = pages.next().await.unwrap() {
+            sizes.push(samples.len());
+        }
+        assert!(sizes.iter().all(|&size| size <= MAX_PAGE_VALUES), "{sizes:?}");
+        assert_eq!(sizes.iter().sum::<usize>(), SERIES * 288);
     }
 }

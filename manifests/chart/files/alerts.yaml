@@ -60,3 +60,10 @@ groups:
         annotations:
           summary: The bump-ups of {{ $value }} workloads can go no higher
           description: Look for a leak, or raise the ceiling. snug status -A names them.
+      - alert: SnugFallingBehind
+        expr: min_over_time(snug_queue_depth{lane="relief"}[5m]) > 0 or min_over_time(snug_queue_depth{lane="routine"}[15m]) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} workloads keep waiting in snug's {{ $labels.lane }} queue"
+          description: Check snug_reconcile_duration_seconds, the API server's latency and snug's CPU.

@@ -1611,6 +1611,10 @@ spec:
                 - recommended
                 - requested
                 type: object
+              groupedBy:
+                description: The label whose value names a group.
+                nullable: true
+                type: string
               guard:
                 description: Decreases that are withheld, on trial, watched or reverted.
                 nullable: true
@@ -3793,6 +3797,10 @@ spec:
                 description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
                 format: date-time
                 type: string
+              summary:
+                description: Whether the series are only a summary for charts, because Prometheus keeps the past.
+                nullable: true
+                type: boolean
               targetRef:
                 description: A workload in the same namespace.
                 properties:

@@ -10,6 +10,9 @@
 {{- if and $.Values.prometheus.provider (not $.Values.prometheus.url) }}
 {{- fail "prometheus.provider needs prometheus.url" }}
 {{- end }}
+{{- if and $.Values.roleResources (not $.Values.splitRoles) }}
+{{- fail "roleResources needs splitRoles=true; without that, set resources" }}
+{{- end }}
 {{- $volumes := dict }}
 {{- if $mounted }}
 {{- $_ := set $volumes "tls" (dict "secret" (dict "secretName" $.Values.certificate.existingSecret)) }}
@@ -85,6 +88,10 @@ spec:
             {{- if $queries }}
             {{- include "snug.prometheusFlags" $.Values.prometheus | trim | nindent 12 }}
             {{- end }}
+            {{- if and (has "recommender" $roles) (eq (toString ($.Values.history).store) "prometheus") }}
+            {{- $_ := required "history.store=prometheus needs prometheus.url" $.Values.prometheus.url }}
+            - --history-store=prometheus
+            {{- end }}
             {{- if and (has "recommender" $roles) $.Values.kruize.url }}
             - {{ print "--kruize-url=" $.Values.kruize.url | quote }}
             {{- end }}
@@ -111,7 +118,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           resources:
-            {{- toYaml $.Values.resources | nindent 12 }}
+            {{- get ($.Values.roleResources | default dict) (first $roles) | default $.Values.resources | toYaml | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -6,6 +6,7 @@ mod recorder;
 mod runs;
 pub mod scale;
 pub mod series;
+pub mod summary;
 mod sustained;
 mod track;
 

@@ -132,10 +132,10 @@ fn fits_a_node(context: &Context<'_>, pod: &RunningPod, replacement: &Pod, freed
     // A Pod with no node has nothing to lose.
     let Some(home) = &pod.node else { return true };
     let must_stay = is_daemon || workload.is_tied_to_its_nodes() || workload.template().placement.node_name.is_some();
-    let siblings = if placement.is_one_per_node { workload.pods() } else { Vec::new() };
+    let siblings = if placement.is_one_per_node && !must_stay { workload.pods() } else { Vec::new() };
     // Admission trims a boost to the quota's headroom, but not to a node's.
     let wanted = boost::while_starting(workload, replacement, &constraints.lasting(), context.now()).footprint();
-    constraints.nodes.values().any(|node| {
+    constraints.nodes_or(must_stay.then_some(home)).any(|node| {
         let is_home = node.name == *home;
         let may_move_there = || {
             !must_stay

@@ -2,6 +2,7 @@
 
 mod certificate;
 mod check;
+mod history;
 mod install;
 mod permissions;
 mod usage;
@@ -15,7 +16,7 @@ use crate::cluster::CallError;
 pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
     inspector.check_connection().await?;
     let listed = sizings::list(&inspector.client, inspector.scope.as_deref(), None).await;
-    let check_sizings = |check: fn(&[_]) -> Diagnosis| match &listed {
+    let check_sizings = |check: &dyn Fn(&[_]) -> Diagnosis| match &listed {
         Ok(all) => check(all),
         Err(error) => Health::Skipped.because(format!("{error:#}")),
     };
@@ -32,11 +33,12 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         workloads::other_right_sizers(inspector),
     );
     // A VPA or an HPA that does work against snug matters more than a webhook that only may.
-    let conflicts = check_sizings(workloads::conflicts);
+    let conflicts = check_sizings(&workloads::conflicts);
     let autoscalers = match other_right_sizers {
         Some(warning) if conflicts.result == Health::Ok => warning,
         _ => conflicts,
     };
+    let deployments = inspector.deployments().await.unwrap_or_default();
     let outcomes = [
         ("crds", crds),
         ("rbac", rbac),
@@ -47,8 +49,9 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         ("settings", settings),
         ("switch", switch),
         ("namespaces", namespaces),
-        ("usage", Ok(check_sizings(usage::check))),
+        ("usage", Ok(check_sizings(&usage::check))),
         ("autoscalers", Ok(autoscalers)),
+        ("history", Ok(check_sizings(&|sizings| history::check(sizings, &deployments)))),
         ("coverage", Ok(workloads::coverage(inspector).await)),
     ];
     let checks =

@@ -118,3 +118,20 @@ fn each_providers_pods_meet_the_restricted_profile_and_query_through_their_own_c
     }
     CLUSTER.delete("Namespace", "providers");
 }
+
+#[test]
+fn each_role_can_have_its_own_resources_and_only_the_recommender_is_told_of_the_history_store() {
+    let values =
+        "--set=splitRoles=true,roleResources.webhook.requests.cpu=7m,history.store=prometheus,prometheus.url=http://p";
+    let rendered = run("helm", &["template", "manifests/chart", values, "-s", "templates/deployments.yaml"]);
+    let mut objects = serde_saphyr::from_multiple::<Value>(&rendered).unwrap();
+    objects.retain(|object| object["kind"] == "Deployment");
+    let each = objects.iter().map(|object| &object["spec"]["template"]["spec"]["containers"][0]).map(|container| {
+        format!(
+            "{} {}",
+            container["resources"]["requests"]["cpu"],
+            container["args"].to_string().contains("history-store")
+        )
+    });
+    assert_eq!(each.collect::<Vec<_>>(), [r#""7m" false"#, r#""50m" false"#, r#""50m" true"#]);
+}

@@ -1,0 +1,33 @@
+//! The part of a history that is stored where Prometheus keeps the rest: enough for charts, in under 2 KiB.
+
+use super::scale::{HIGHEST, ValueCode, ZERO};
+use super::series::Series;
+use super::track::Track;
+
+/// The tracks that charts read, each with the hours over which its highest value stands.
+const KEPT: [(Track, i64); 8] = [
+    (Track::Cpu, 3),
+    (Track::Memory, 3),
+    (Track::CpuRequest, 6),
+    (Track::MemoryRequest, 6),
+    (Track::CpuLimit, 6),
+    (Track::MemoryLimit, 6),
+    (Track::CpuRecommended, 6),
+    (Track::MemoryRecommended, 6),
+];
+/// Usage is rounded up to this many steps of the scale, each of which is 1%.
+const USAGE_STEPS: ValueCode = 4;
+
+/// Returns the track as a summary has it, if at all. Each period repeats one value, which compresses to almost nothing.
+pub fn summarize(track: Track, series: &Series) -> Option<Series> {
+    let (_, hours) = KEPT.into_iter().find(|(kept, _)| *kept == track)?;
+    let slots: Vec<(i64, ValueCode)> = (series.first..).zip(series.codes.all().iter().copied()).collect();
+    let period = |slot: i64| (slot * track.seconds()).div_euclid(hours * 3600);
+    let codes = slots.chunk_by(|(a, _), (b, _)| period(*a) == period(*b)).flat_map(|slots| {
+        let highest = slots.iter().map(|&(_, code)| code).max().unwrap_or_default();
+        let is_usage = matches!(track, Track::Cpu | Track::Memory) && highest > ZERO;
+        let code = if is_usage { highest.next_multiple_of(USAGE_STEPS).min(HIGHEST) } else { highest };
+        std::iter::repeat_n(code, slots.len())
+    });
+    Some(Series { first: series.first, codes: codes.collect::<Vec<_>>().into() })
+}
