@@ -59,8 +59,9 @@ pub fn size_jvm(
         ranked(Track::Memory, memory.percentile)?.0 - most_used,
     ];
     let non_heap = estimates.into_iter().fold(0.0, f64::max);
+    // A percentile above the median is a margin in itself, and gets no other on top.
+    let usual = ranked(Track::HeapLow, rule.percentile.min(50))?.0 * TIMES_USUAL;
     // Garbage counts as live until a collection has shown which is which. The last collection may be long past.
-    let usual = ranked(Track::HeapLow, 50)?.0 * TIMES_USUAL;
     let for_live = peak(Track::HeapLive, memory.window).map_or(most_used, |live| usual.max(live * TIMES_LIVE));
     let needed = for_live.max(peak(Track::StartupHeap, RETENTION).unwrap_or(0.0));
     let by_ratio = non_heap * rule.min_ratio / (1.0 - rule.min_ratio);

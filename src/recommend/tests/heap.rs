@@ -67,6 +67,18 @@ fn every_field_has_its_effect_in_order() {
 }
 
 #[test]
+fn the_heap_follows_its_percentile_below_the_median_too() {
+    let mut samples = day(Some(50.0));
+    for (index, sample) in samples.iter_mut().enumerate() {
+        sample.jvm.heap_used = Some((200 + index / 12 * 20) as f64 * MI);
+    }
+    let xms = [20, 35, 50, 100].map(|percentile| {
+        outcome(samples.clone(), JAVA, "", &format!("jvm: {{heapUsedPercentile: {percentile}}}")).unwrap()[0]
+    });
+    assert!(xms.is_sorted_by(|lower, higher| lower + 50.0 < *higher), "{xms:?}");
+}
+
+#[test]
 fn what_is_unknown_is_not_guessed_and_what_is_not_allowed_is_sized_like_any_container() {
     let kept = "containers.memory.optimization-policy: RequestsOnly";
     let cases = [
