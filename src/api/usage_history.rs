@@ -97,7 +97,11 @@ pub fn restore(containers: &[StoredContainer]) -> Result<History, String> {
 /// lose their oldest days, starting with those that only charts read.
 fn encode_within_limit(mut tracks: BTreeMap<Track, Series>) -> String {
     let mut encoded = encode(&tracks);
-    let groups = [Track::CpuRequest..=Track::MemoryRecommended, Track::CpuPeak..=Track::InactiveFile];
+    let groups = [
+        Track::MemoryStall..=Track::IoStall,
+        Track::CpuRequest..=Track::MemoryRecommended,
+        Track::CpuPeak..=Track::InactiveFile,
+    ];
     for (group, days) in groups.iter().flat_map(|group| (0..15).rev().map(move |days| (group, days))) {
         if encoded.len() <= MAX_SERIES_BYTES {
             break;
@@ -192,7 +196,9 @@ mod tests {
             history.values_mut().for_each(|history| history.tracks.retain(|track, _| !tracks.contains(track)));
             history
         };
-        let usage = |history| without(history, Track::CpuRequest..=Track::MemoryRecommended);
+        let usage = |history| {
+            without(without(history, Track::CpuRequest..=Track::MemoryRecommended), Track::MemoryStall..=Track::IoStall)
+        };
         for history in [without(noise(110, 1), Track::HeapLow..=Track::StartupHeap), noise(70, 1)] {
             assert!(usage(restore(&store(&history)).unwrap()) == usage(history));
         }

@@ -31,6 +31,8 @@ pub struct Reading {
     pub cpu: Option<CpuReading>,
     pub memory: Option<f64>,
     pub parts: MemoryParts,
+    /// The percentage of the last minute in which some task waited for memory.
+    pub memory_stall: Option<f64>,
 }
 
 /// What tells a container's own memory from page cache, in bytes.

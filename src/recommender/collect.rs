@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use super::session::LeaderSession;
 use super::usage_state::UsageState;
 use crate::index::{IndexedWorkload, OwnPod};
+use crate::model::history::Track;
 use crate::model::pod::Container;
 use crate::model::reason::Code;
 use crate::model::running::RunningPod;
@@ -68,7 +69,8 @@ async fn sweep_runs(session: &LeaderSession<'_>, kubelets: &Kubelets, sweep: &Sw
     Some(Sweep::from_kubelets(kubelets, addresses).await)
 }
 
-/// Asks the kubelets how much of each working set is page cache, which metrics.k8s.io does not say.
+/// Asks the kubelets how much of each working set is page cache, and how long each container waits for memory,
+/// which metrics.k8s.io does not say.
 async fn poll_memory_parts(session: &LeaderSession<'_>, kubelets: &Kubelets, lacks_parts: &AtomicBool) {
     loop {
         sleep(MEMORY_PARTS_INTERVAL).await;
@@ -82,6 +84,12 @@ async fn poll_memory_parts(session: &LeaderSession<'_>, kubelets: &Kubelets, lac
                 let readings = sweep.readings(workload.namespace_name(), pod).ok().flatten();
                 for (container, reading) in by_container(pod, readings.map_or(&[], Vec::as_slice)) {
                     state.recorder.record_parts(&container.name, session.now(), reading.parts);
+                    state.recorder.record_stall(
+                        &container.name,
+                        Track::MemoryStall,
+                        session.now(),
+                        reading.memory_stall,
+                    );
                 }
             }
         });
@@ -132,6 +140,7 @@ fn record_sweep(workload: &IndexedWorkload<'_>, state: &mut UsageState, sweep: &
         let last_readings = state.reads.last_readings.entry(pod.uid.clone()).or_default();
         for (Container { name, .. }, reading) in by_container(pod, readings) {
             if *workload.kind() == WorkloadKind::Group || measured.container(name).is_some() {
+                state.recorder.record_stall(name, Track::MemoryStall, now, reading.memory_stall);
                 let before = last_readings.insert(name.clone(), *reading);
                 let most = capacity::of_container(workload, pod, name);
                 let sample = sample(pod, name, reading, before.as_ref(), now).map(|one| capacity::within(one, most));

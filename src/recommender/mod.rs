@@ -14,6 +14,7 @@ mod kruize;
 mod load;
 mod publish;
 mod session;
+mod stalls;
 #[cfg(test)]
 mod tests;
 mod usage_state;
@@ -57,7 +58,11 @@ impl Recommender {
             let read_usage = async {
                 match &self.prometheus {
                     Some(prometheus) => {
-                        _ = tokio::join!(backfill::run(&session, prometheus), load::run(&session, prometheus))
+                        _ = tokio::join!(
+                            backfill::run(&session, prometheus),
+                            load::run(&session, prometheus),
+                            stalls::run(&session, prometheus)
+                        )
                     }
                     None => collect::poll_usage(&session, &self.kubelets).await,
                 }

@@ -12,13 +12,14 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Recommender;
+use crate::api::usage_history::UsageHistorySpec;
 use crate::cluster::fake_api::{FakeApi, FakeRequest, Reply, wait};
 use crate::cluster::lease::Term;
 use crate::cluster::store::Store;
 use crate::cluster::watch::Watcher;
 use crate::fixtures::{NOW, intermediate_owner, later, merged, owned_by, running, workload, yaml};
 use crate::index::Kind;
-use crate::model::history::RETENTION;
+use crate::model::history::{RETENTION, Track};
 use crate::model::workload::WorkloadKind;
 use crate::telemetry::metrics::Metrics;
 use crate::usage::endpoint::Endpoint;
@@ -440,6 +441,29 @@ async fn prometheus_is_read_for_the_whole_past_once_and_then_for_each_new_five_m
     assert_eq!(ranges_read(&prometheus)[past.len()..], [[300, 300], [600, 600], [900, 900]]);
     assert_eq!(scene.api.writes().len(), writes);
     assert!(scene.sweep_seconds().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_waits_of_a_workloads_own_pods_are_saved_and_a_refused_query_leaves_one_unknown() {
+    let (scene, prometheus) = Scene::with_prometheus().await;
+    prometheus.intercept(|request| {
+        let series =
+            |pod, percent| json!({"metric": {"pod": pod, "container": "app"}, "value": [NOW.as_second(), percent]});
+        let data = json!({"resultType": "vector", "result": [series("web-1-a", "12"), series("other", "90")]});
+        match &request.params["query"] {
+            query if query.contains("pressure_io") => Some(Reply::Json(json!({"status": "success", "data": data}))),
+            query if query.contains("pressure_memory") => Some(Reply::Status(500)),
+            _ => answer_range_query(request),
+        }
+    });
+    let leader = scene.lead();
+    wait("7m").await;
+    leader.stop().await;
+    let saved = scene.api.get("usagehistories", WEB).unwrap()["spec"].take();
+    let history = serde_json::from_value::<UsageHistorySpec>(saved).unwrap().open().unwrap();
+    let stalls = [Track::IoStall, Track::MemoryStall].map(|track| history["app"].peak(track).map(f64::round));
+    assert_eq!(stalls, [Some(12.0), None]);
+    scene.assert_recommends(0.2);
 }
 
 #[tokio::test(start_paused = true)]

@@ -49,7 +49,10 @@ assert.equal((await call("get_workload_detail", workload)).recommendedResources.
 
 const series = async (metric) => (await call("get_workload_runtime_metrics", { ...workload, metric })).series;
 assert.deepEqual((await series("jvm")).map((one) => [one.name, one.unit, one.points[0].value.toFixed(1)]), [["heapUsedPeak", "GiB", "2.0"]]);
-assert.deepEqual(await series("pressure"), []);
+assert.deepEqual((await series("pressure")).map((one) => [one.name, one.unit, one.points[0].value]), [["memoryPressure", "percent", 0], ["ioPressure", "percent", 0]]);
+
+const [latest] = (await call("list_workload_activity", workload)).items;
+assert(configuration.enableWorkloadActivity && Date.parse(latest.time) && /250m/.test(latest.message), latest.message);
 
 const mistakes = [
   ["get_workload_detail", { ...workload, name: "absent" }, /has no Sizing/],
@@ -64,5 +67,5 @@ for (const [name, args, advice] of mistakes) {
 
 const { tools } = await client.listTools();
 assert.deepEqual(new Set(tools.map((tool) => tool.name)), called);
-assert(called.size === 8 && tools.every((tool) => tool.annotations.readOnlyHint));
+assert(called.size === 9 && tools.every((tool) => tool.annotations.readOnlyHint));
 await client.close();

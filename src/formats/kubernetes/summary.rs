@@ -77,6 +77,7 @@ impl ContainerStats {
             cpu: self.cpu.usage_core_nano_seconds.map(|nano| CpuReading::Counter(nano as f64 / 1e9)),
             memory: working_set_bytes.map(|bytes| bytes as f64),
             parts: MemoryParts { rss: rss_bytes.map(|bytes| bytes as f64), inactive_file },
+            memory_stall: self.memory.psi.as_ref().map(|psi| psi.some.avg60),
         };
         Some((self.name.clone(), reading))
     }
@@ -101,4 +102,19 @@ pub fn read_summary(json: &str) -> Result<Summary, String> {
 /// Whether a kubelet's configuration has the static CPU manager.
 pub fn read_pins_cores(json: &str) -> Result<bool, String> {
     Ok(parse::<serde_json::Value>(json)?["kubeletconfig"]["cpuManagerPolicy"] == "static")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_memory_stall_is_unknown_where_the_kubelet_gives_none() {
+        let json = r#"{"pods": [{"podRef": {"uid": "a"}, "containers": [
+            {"name": "app", "memory": {"time": "2027-01-15T08:00:00Z", "psi": {"some": {"avg60": 12.5}}}},
+            {"name": "side", "memory": {"time": "2027-01-15T08:00:00Z"}}]}]}"#;
+        let stalls: Vec<_> =
+            read_summary(json).unwrap().readings["a"].iter().map(|(_, one)| one.memory_stall).collect();
+        assert_eq!(stalls, [Some(12.5), None]);
+    }
 }

@@ -33,6 +33,8 @@ pub fn queries() -> BTreeMap<Variable, String> {
         (Variable::RssPeak, format!("{} or {}", highest(&selector("memory_rss")), selector("memory_rss"))),
         (Variable::InactiveFile, format!("{} - {}", highest(&selector("memory_usage_bytes")), highest(&memory))),
         (Variable::MemoryLow, format!("min_over_time({memory}[{MINUTES}m])")),
+        (Variable::MemoryPressure, format!("100 * rate({}[5m])", selector("pressure_memory_waiting_seconds_total"))),
+        (Variable::IoPressure, format!("100 * rate({}[5m])", selector("pressure_io_waiting_seconds_total"))),
     ];
     let stalls = |metric: &str, labels: &str| {
         format!("rate({metric}_pressure_cpu_waiting_seconds_total{{{labels}{CLUSTER}}}[2m])")

@@ -31,13 +31,14 @@ pub struct Scope<'a> {
 impl Profile {
     /// Checks a profile's queries. Also returns the names of the queries that snug has no use for.
     pub fn read(queries: &Queries) -> Result<(Self, Vec<String>), String> {
-        let kept = [Variable::Started, Variable::NodePressure];
         let mut profile = Self(
             BUILT_IN
                 .0
                 .clone()
                 .into_iter()
-                .filter(|(variable, _)| kept.contains(variable) || variable.is_of_jvm())
+                .filter(|(variable, _)| {
+                    *variable == Variable::Started || variable.is_pressure() || variable.is_of_jvm()
+                })
                 .collect(),
         );
         let mut unused = Vec::new();
@@ -57,10 +58,7 @@ impl Profile {
     }
 
     pub fn of_containers(&self) -> impl Iterator<Item = Variable> {
-        Variable::VARIANTS
-            .iter()
-            .copied()
-            .filter(|variable| *variable != Variable::NodePressure && self.0.contains_key(variable))
+        Variable::VARIANTS.iter().copied().filter(|variable| !variable.is_pressure() && self.0.contains_key(variable))
     }
 
     pub fn query(&self, variable: Variable, scope: Scope<'_>) -> String {

@@ -32,9 +32,18 @@ pub enum Variable {
     NonHeapCommitted,
     #[strum(to_string = "nodeCpuPressure.avg")]
     NodePressure,
+    #[strum(to_string = "memoryPressure.avg")]
+    MemoryPressure,
+    #[strum(to_string = "ioPressure.avg")]
+    IoPressure,
 }
 
 impl Variable {
+    /// Whether the variable is a share of time spent waiting, which is read as it is now and never from the past.
+    pub fn is_pressure(self) -> bool {
+        (Self::NodePressure..=Self::IoPressure).contains(&self)
+    }
+
     pub fn is_of_jvm(self) -> bool {
         (Self::HeapUsed..=Self::NonHeapCommitted).contains(&self)
     }

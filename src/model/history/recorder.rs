@@ -130,6 +130,12 @@ impl Recorder {
         self.history.get_mut(container).into_iter().for_each(|history| history.add_parts(at, parts));
     }
 
+    /// Records the percentage of time for which a container waited, if it is known.
+    pub fn record_stall(&mut self, container: &str, track: Track, at: Timestamp, percent: Option<f64>) {
+        let percent = percent.filter(|percent| *percent >= 0.0).map(|percent| percent.min(100.0));
+        self.history.get_mut(container).into_iter().for_each(|history| history.raise(track, at, percent));
+    }
+
     /// Whether any load has risen above the last hour's since this was last asked.
     pub fn take_surge(&mut self) -> bool {
         std::mem::take(&mut self.has_surged)

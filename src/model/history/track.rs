@@ -46,6 +46,9 @@ pub enum Track {
     Rss = 22,
     /// The most page cache that any Pod had outside its working set.
     InactiveFile = 23,
+    /// The most time that any Pod waited for memory, in percent. No size depends on this track or the next.
+    MemoryStall = 24,
+    IoStall = 25,
 }
 
 impl Track {

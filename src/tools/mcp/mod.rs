@@ -59,7 +59,11 @@ fn tools() -> Vec<Tool> {
         ),
         tool::<workloads::MetricsQuery>(
             "get_workload_runtime_metrics",
-            "One workload's JVM memory in GiB, or CPU pressure and throttling in percent.",
+            "One workload's JVM memory in GiB, or CPU throttling and the pressure on CPU, memory and I/O in percent.",
+        ),
+        tool::<workloads::WorkloadArguments>(
+            "list_workload_activity",
+            "One workload's recent changes of size, reverts, bump-ups, OOM kills and CPU pressure, newest first.",
         ),
     ]
 }
@@ -93,6 +97,7 @@ async fn call(session: &Session, tool: &Tool, mut arguments: JsonObject) -> anyh
         "get_autoscaling_policy" => policies::get_autoscaling_policy(inspector, read(arguments)?).await,
         "list_workloads" => workloads::list(session, read(arguments)?).await,
         "get_workload_detail" => workloads::detail(session, read(arguments)?).await,
+        "list_workload_activity" => workloads::activity(session, read(arguments)?).await,
         _ => workloads::metrics(session, read(arguments)?).await,
     }
 }

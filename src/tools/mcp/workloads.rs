@@ -31,7 +31,7 @@ pub struct Listing {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct WorkloadArguments {
+pub struct WorkloadArguments {
     namespace: String,
     /// Such as Deployment.
     kind: String,
@@ -169,6 +169,12 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
     Ok(ToolOutput { data, warnings })
 }
 
+pub async fn activity(session: &Session, workload: WorkloadArguments) -> anyhow::Result<ToolOutput> {
+    let history = Explanation::from(find(session, workload).await?).history();
+    let items: Value = history.into_iter().map(|(time, message)| json!({"time": time, "message": message})).collect();
+    Ok(ToolOutput { data: json!({"items": items}), warnings: session.fleet.state_warnings().await })
+}
+
 pub async fn metrics(
     session: &Session,
     MetricsQuery { workload, metric, hours }: MetricsQuery,
@@ -183,9 +189,12 @@ pub async fn metrics(
             ("heapLive", Track::HeapLive, "GiB", GIB),
             ("nonHeap", Track::NonHeap, "GiB", GIB),
         ],
-        RuntimeMetric::Pressure => {
-            &[("nodeCpuPressure", Track::Pressure, "percent", 1.0), ("cpuThrottled", Track::Throttle, "percent", 0.01)]
-        }
+        RuntimeMetric::Pressure => &[
+            ("nodeCpuPressure", Track::Pressure, "percent", 1.0),
+            ("cpuThrottled", Track::Throttle, "percent", 0.01),
+            ("memoryPressure", Track::MemoryStall, "percent", 1.0),
+            ("ioPressure", Track::IoStall, "percent", 1.0),
+        ],
     };
     let since = Timestamp::now().as_second() - i64::from(hours) * 3600;
     let mut series = Vec::new();

@@ -11,10 +11,11 @@ use crate::support::manifests::{merged, policy, recommendation, workload};
 use crate::support::process::{SNUG, Snug};
 use crate::support::{await_eq, run};
 
-/// Encodes a stored series with one sample of the heap's peak: 2 GiB, an hour ago.
+/// Encodes a stored series of an hour ago: a heap's peak of 2 GiB, and no wait for memory or I/O.
 fn series() -> String {
     let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
-    let numbers = [11, Timestamp::now().as_second() / 3600 - 1, 1, 3319];
+    let hour = Timestamp::now().as_second() / 3600 - 1;
+    let numbers = [11, hour, 1, 3319, 24, hour, 1, 1, 25, hour, 1, 1];
     encoder.write_all(&numbers.map(VarInt::encode_var_vec).concat()).unwrap();
     BASE64_STANDARD.encode(encoder.finish().unwrap())
 }
