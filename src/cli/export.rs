@@ -156,7 +156,7 @@ fn write_component(directory: &Path, mut patches: Vec<Value>, is_partial: bool) 
         anyhow::bail!("{} has a {name} that snug did not write; name a directory of its own", directory.display());
     }
     if is_partial && let Ok(earlier) = fs::read(&file) {
-        let earlier = manifests::read(&earlier).with_context(|| format!("cannot read {}", file.display()))?;
+        let earlier = manifests::read(&earlier).with_context(|| format!("cannot read {}", file.display()))?.values;
         patches.extend(earlier.iter().filter_map(|component| component["patches"].as_array()).flatten().cloned());
     }
     patches.sort_by_cached_key(|patch| ["namespace", "kind", "name"].map(|key| patch["target"][key].to_string()));

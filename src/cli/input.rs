@@ -9,7 +9,9 @@ use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 use walkdir::WalkDir;
 
+use super::output::complain;
 use crate::formats::manifests::{self, MAX_BYTES};
+use crate::tools::views::findings::Severity;
 
 /// An object, and the file that it came from.
 pub struct Manifest {
@@ -23,8 +25,9 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
     let mut all = Vec::new();
     for file in files(paths, MANIFESTS)? {
         let name = name_of(&file);
-        let objects = manifests::read(&contents(&file)?).context(name.clone())?;
-        all.extend(objects.into_iter().map(|object| Manifest { file: name.clone(), object }));
+        let read = manifests::read(&contents(&file)?).context(name.clone())?;
+        warn(&file, &read.warnings);
+        all.extend(read.values.into_iter().map(|object| Manifest { file: name.clone(), object }));
     }
     Ok(all)
 }
@@ -38,6 +41,10 @@ pub fn name_of(file: &Path) -> String {
     if file == Path::new("-") { "standard input".into() } else { file.display().to_string() }
 }
 
+pub fn warn(file: &Path, warnings: &[String]) {
+    warnings.iter().for_each(|warning| complain(Severity::Warning, &format!("{}: {warning}", name_of(file))));
+}
+
 pub fn text(file: &Path) -> anyhow::Result<String> {
     manifests::decode(&contents(file)?).with_context(|| name_of(file))
 }
@@ -45,8 +52,9 @@ pub fn text(file: &Path) -> anyhow::Result<String> {
 /// Calls `take` with each object in a file, Kubernetes's or not, and adds the file and the entry's number to any error.
 pub fn each_entry(file: &Path, text: &str, mut take: impl FnMut(&Value) -> Result<(), String>) -> anyhow::Result<()> {
     let name = name_of(file);
-    let entries = manifests::documents(text).map(manifests::entries);
-    for (index, entry) in entries.context(name.clone())?.iter().enumerate() {
+    let read = manifests::file_documents(text).context(name.clone())?;
+    warn(file, &read.warnings);
+    for (index, entry) in manifests::entries(read.values).iter().enumerate() {
         take(entry).map_err(|problem| anyhow!("{name}: entry {}: {problem}", index + 1))?;
     }
     Ok(())

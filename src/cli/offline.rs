@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::input::{self, Manifest};
-use crate::api::keys::{CLUSTER_DEFAULTS, DEFAULT_NAMESPACE};
+use crate::api::keys::{CLUSTER_DEFAULTS, DEFAULT_NAMESPACE, PREFIX};
 use crate::api::metric_profile::MetricProfileSpec;
 use crate::api::policy::AutoscalingPolicySpec;
 use crate::api::recommendation::RecommendationSpec;
 use crate::api::recommendation_policy::RecommendationPolicySpec;
 use crate::formats::kubernetes::{Object, parse};
-use crate::formats::{knative, manifests};
+use crate::formats::{knative, manifests, stormforge};
 use crate::index::{CachedObject, Index, Kind, ObjectKey, Owner};
 use crate::model::is_dns_label;
 use crate::model::workload::{WorkloadId, WorkloadKind, group_of};
@@ -71,7 +71,10 @@ impl OfflineCluster {
             }
         }
         offline.opt_in();
-        manifests.iter().for_each(|manifest| offline.check_knative(manifest, default_namespace));
+        for manifest in &manifests {
+            offline.check_knative(manifest, default_namespace);
+            offline.check_stormforge(manifest, default_namespace);
+        }
         Ok(offline)
     }
 
@@ -178,17 +181,24 @@ impl OfflineCluster {
             parse::<Object<'_>>(&part.to_string()).map(|part| knative::annotations(&part.metadata)).unwrap_or_default()
         });
         let (annotations, misplaced) = if kind.name() == "Revision" { (own, template) } else { (template, own) };
-        let [name, namespace] = ["name", "namespace"].map(|key| manifests::text(&object["metadata"][key]));
-        let place = Place {
-            name: name.unwrap_or_default(),
-            namespace: namespace.unwrap_or(default_namespace.into()),
-            ..place_of(manifest)
-        };
+        let place = named_place(manifest, default_namespace);
         let misplaced =
             misplaced.into_iter().map(|(key, _)| format!("{key} is refused there; move it to spec.template.metadata"));
         let problems = knative::problems(&annotations, &self.index.cluster.knative);
         self.objects.add(Severity::Error, &place, problems.into_iter().chain(misplaced));
         self.settings.add(Severity::Warning, &place, knative::unknown_keys(&annotations));
+    }
+
+    /// Warns that an object of StormForge's has no effect, and gives the annotations that would have.
+    fn check_stormforge(&mut self, manifest: &Manifest, default_namespace: &str) {
+        if controller_kind(&manifest.object).group() != stormforge::GROUP {
+            return;
+        }
+        let is_cluster_scoped = manifest.object["kind"] == "ClusterOptimizationConfiguration";
+        let place = named_place(manifest, if is_cluster_scoped { "" } else { default_namespace });
+        let advice = stormforge::translate(&manifest.object).into_iter().flat_map(advice);
+        let unread = "snug does not read StormForge's objects, so it has no effect".to_owned();
+        self.objects.add(Severity::Warning, &place, [unread].into_iter().chain(advice));
     }
 
     fn check_settings(&mut self, layer: &Layer, place: &Place) {
@@ -200,6 +210,28 @@ impl OfflineCluster {
 
 fn place_of(Manifest { file, object }: &Manifest) -> Place {
     Place { file: file.clone(), kind: type_of(object).1.into(), namespace: String::new(), name: String::new() }
+}
+
+fn named_place(manifest: &Manifest, default_namespace: &str) -> Place {
+    let [name, namespace] = ["name", "namespace"].map(|key| manifests::text(&manifest.object["metadata"][key]));
+    Place {
+        name: name.unwrap_or_default(),
+        namespace: namespace.unwrap_or(default_namespace.into()),
+        ..place_of(manifest)
+    }
+}
+
+/// Gives the annotations to write, and says which of them snug would refuse or ignore.
+fn advice(stormforge::Translation { subject, settings, left_out }: stormforge::Translation) -> Vec<String> {
+    let annotations: Vec<_> = settings.into_iter().map(|(key, value)| (format!("{PREFIX}{key}"), value)).collect();
+    let layer = Layer::read(annotations.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+    let written: Vec<_> = annotations.iter().map(|(key, value)| format!("{key}: {value:?}")).collect();
+    let hints = [
+        (!written.is_empty()).then(|| format!("annotate {subject} with {{{}}}", written.join(", "))),
+        (!left_out.is_empty()).then(|| format!("snug has no setting for {}", left_out.join(", "))),
+    ];
+    let ignored = layer.warnings.iter().map(|warning| warning.message.clone());
+    hints.into_iter().flatten().chain(layer.problems()).chain(ignored).collect()
 }
 
 /// Returns an object's apiVersion and kind.

@@ -10,4 +10,5 @@ pub mod kubernetes;
 pub mod manifests;
 pub mod prometheus;
 pub mod promql;
+pub mod stormforge;
 pub mod usage_csv;

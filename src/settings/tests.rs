@@ -121,6 +121,7 @@ fn the_old_names_of_methods_still_read() {
     let cases = [
         ("PatchWorkloadResources", Method::Patch),
         ("DynamicAdmissionWebhook", Method::Hybrid),
+        ("InPlacePodResizing", Method::Hybrid),
         ("oncreate", Method::Deferred),
     ];
     for (name, method) in cases {

@@ -41,7 +41,7 @@ pub fn method(text: &str) -> Read<Method> {
     match text.to_ascii_lowercase().as_str() {
         "oncreate" => Ok(Method::Deferred),
         "patchworkloadresources" => Ok(Method::Patch),
-        "dynamicadmissionwebhook" => Ok(Method::Hybrid),
+        "dynamicadmissionwebhook" | "inplacepodresizing" => Ok(Method::Hybrid),
         _ => one_of(text),
     }
 }

@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn the_configurations_match_the_charts_but_for_the_address() {
-        let objects = manifests::read(include_bytes!("../../manifests/install.yaml")).unwrap();
+        let objects = manifests::read(include_bytes!("../../manifests/install.yaml")).unwrap().values;
         for kind in WebhookKind::ALL {
             let mut chart = objects.iter().find(|object| object["kind"] == kind.resource().kind).unwrap().clone();
             for webhook in chart["webhooks"].as_array_mut().unwrap() {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::api::usage_history::{StoredContainer, restore, store};
 use crate::formats::cron::{Cron, zone};
-use crate::formats::{duration, jvm, manifests, usage_csv};
+use crate::formats::{duration, jvm, manifests, stormforge, usage_csv};
 use crate::import::Imports;
 use crate::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::model::history::{Recorder, Sample};
@@ -83,7 +83,8 @@ pub fn review(bytes: &[u8]) {
 pub fn import(bytes: &[u8]) {
     let _ = usage_csv::read_csv(&text(bytes), "web", &mut Default::default());
     let mut imports = Imports::default();
-    for entry in manifests::read(bytes).unwrap_or_default() {
+    for entry in manifests::read(bytes).unwrap_or_default().values {
+        stormforge::translate(&entry);
         let _ = (imports.add_kruize(&entry, None, Term::Short), imports.add_krr(&entry));
         let _ = (imports.add_vpa(&entry), imports.add_cloudpilot(&entry));
     }

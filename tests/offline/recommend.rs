@@ -82,3 +82,12 @@ fn a_scan_needs_a_cluster() {
     let ran = snug(&["recommend", "--prometheus-url", "http://127.0.0.1:1"], "");
     assert!(ran.code == 1 && ran.err.contains("cannot find a cluster"), "{}", ran.err);
 }
+
+#[test]
+fn a_table_is_read_in_its_own_units_and_what_is_left_out_is_named() {
+    let ran =
+        snug(&["recommend", "-f", "-"], "date;deployment;CPU (m);Memory (MiB);node\n15.01.2027 8:00;web;900;100;a\n");
+    let plain = snug(&["recommend", "-f", "-"], "time,workload,cpu,memory\n1800000000,web,0.9,100Mi\n");
+    assert_eq!((ran.code, ran.out), (0, plain.out));
+    assert_eq!(ran.err, "warning: standard input: these columns are left out: node\n");
+}

@@ -89,3 +89,40 @@ fn knatives_annotations_are_checked_against_its_config_wherever_that_comes() {
     ];
     assert!(ran.code == 1 && expected.iter().all(|part| ran.out.contains(part)), "{}", ran.out);
 }
+
+#[test]
+fn stormforges_objects_are_warned_of_with_the_annotations_that_replace_them() {
+    let optimizer = "{apiVersion: optimize.stormforge.io/v1, kind: WorkloadOptimizer, metadata: {name: web}, spec: {
+      workloadTargetRef: {kind: deployments, name: web}, autoDeploy: true, apply: {method: InPlacePodResizing},
+      thresholds: {cpu: {minPercentChange: 5}}, reliability: {oom: {memoryBumpUp: {applyImmediately: Always}}},
+      containerSettings: [{name: '*', cpu: {requests: {min: 20m, max: '0'}}}, {name: proxy, cpu: {requests: {min: 5m, patchPath: /x}}}],
+      hpaSettings: {metrics: [{resource: {name: cpu}, target: {type: Utilization, max: 80}}]}, workloadGroup: {name: all}}}";
+    let rules = "{apiVersion: optimize.stormforge.io/v1, kind: ClusterOptimizationConfiguration, metadata: {name: all},
+      spec: {rules: [{name: base, settings: [{name: learning-period, value: PT1H}]}]}}";
+    let report = snug(&["validate", "-f", "-", "-o", "json"], &format!("{optimizer}\n---\n{rules}")).json();
+    let messages: Vec<_> = report["findings"].as_array().unwrap().iter().map(|finding| &finding["message"]).collect();
+    let unread = "snug does not read StormForge's objects, so it has no effect";
+    let expected = [
+        unread,
+        concat!(
+            r#"annotate deployments/web with {snug.dev/apply.method: "InPlacePodResizing", snug.dev/auto-deploy: "true", "#,
+            r#"snug.dev/auto-deploy.thresholds.cpu.percent: "5", snug.dev/containers.cpu.requests.min: "20m,proxy=5m", "#,
+            r#"snug.dev/hpa.cpu.target-utilization.max: "80", "#,
+            r#"snug.dev/reliability.oom.memory-bump-up.apply-immediately: "Always"}"#
+        ),
+        "snug has no setting for spec.containerSettings.1.cpu.requests.patchPath, spec.workloadGroup.name",
+        unread,
+        r#"annotate what rule base selects with {snug.dev/learning-period: "PT1H"}"#,
+        r#"snug.dev/learning-period is "PT1H"; write at least P1D"#,
+    ];
+    assert_eq!(messages, expected);
+}
+
+#[test]
+fn what_helm_prints_is_read_and_its_flaws_go_to_standard_error() {
+    let labelled = SHOP.replace("      labels: {app: web}", "      labels: {app: web, commit: 7e41093, app: web}");
+    let ran = snug(&["validate", "-f", "-"], &format!("Pulled: example.com/shop:1\n---\n{labelled}"));
+    let expected =
+        ["warning: standard input: the messages of Helm", "Deployment web: spec.template.metadata.labels.app is"];
+    assert!(ran.code == 0 && expected.iter().all(|part| ran.err.contains(part)), "{}", ran.err);
+}

@@ -45,13 +45,14 @@ impl UsageInput {
             index: Index::new(DEFAULT_NAMESPACE),
             experiments: BTreeMap::new(),
         };
-        let files = input::files(paths, &[input::MANIFESTS, &["csv", "gz"]].concat())?;
+        let files = input::files(paths, &[input::MANIFESTS, &["csv", "tsv", "gz"]].concat())?;
         for (index, file) in files.iter().enumerate() {
             progress.report(&format!("reading {}", input::name_of(file)), index, files.len());
             let text = input::text(file)?;
             if is_csv(&text) {
-                read_csv(&text, &stem(file), &mut usage.measurements)
+                let warnings = read_csv(&text, &stem(file), &mut usage.measurements)
                     .map_err(|problem| anyhow!("{}: {problem}", input::name_of(file)))?;
+                input::warn(file, &warnings);
             } else {
                 input::each_entry(file, &text, |entry| usage.add(entry))?;
             }

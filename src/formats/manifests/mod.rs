@@ -1,65 +1,61 @@
 //! YAML and JSON manifests as people save them.
 
+mod error;
+mod messages;
+mod stream;
+mod survey;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
 
-pub const MAX_BYTES: usize = 64 << 20;
-const MAX_DEPTH: usize = 64;
+use self::error::MAX_FOOTPRINT;
+pub use self::error::{MAX_BYTES, ManifestError};
+use self::survey::{Node, Survey};
 
-#[derive(Debug, thiserror::Error)]
-pub enum ManifestError {
-    #[error("it is larger than {} MiB; split it into several files", MAX_BYTES >> 20)]
-    TooLarge,
-    #[error("it is not UTF-8 or UTF-16 text; save it as UTF-8")]
-    Encoding,
-    #[error("{0}")]
-    Syntax(String),
-    #[error("document {0} is not a Kubernetes object; give it apiVersion, kind and metadata.name")]
-    NotAnObject(usize),
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub values: Vec<Value>,
+    /// What is sloppy in the file, and how it was read.
+    pub warnings: Vec<String>,
 }
 
 /// Reads every object in a file, opening `List`s and dropping null fields.
-pub fn read(bytes: &[u8]) -> Result<Vec<Value>, ManifestError> {
-    let mut objects = Vec::new();
-    for (index, document) in documents(&decode(bytes)?)?.into_iter().enumerate() {
-        unpack(document, &mut objects).ok_or(ManifestError::NotAnObject(index + 1))?;
+pub fn read(bytes: &[u8]) -> Result<Contents, ManifestError> {
+    let Contents { values: documents, warnings } = file_documents(&decode(bytes)?)?;
+    let mut values = Vec::new();
+    for (document, number) in documents.into_iter().zip(1..) {
+        let first_key = document.as_object().and_then(|fields| fields.keys().next().map(String::as_str));
+        let start = first_key.or(document.as_str()).map(|word| format!(", and has {word:.40?}")).unwrap_or_default();
+        unpack(document, &mut values).ok_or(ManifestError::NotAnObject { number, start })?;
     }
-    objects.iter_mut().for_each(drop_nulls);
-    Ok(objects)
+    values.iter_mut().for_each(drop_nulls);
+    Ok(Contents { values, warnings })
 }
 
-/// Reads the values in a stream of YAML documents, or of JSON values as `jq` prints them.
+/// Reads the documents in a file as kubectl would, and passes over what Helm prints around them.
+pub fn file_documents(text: &str) -> Result<Contents, ManifestError> {
+    let (without_messages, warning) = messages::remove(text).unzip();
+    let text = stream::prepare(without_messages.as_deref().unwrap_or(text));
+    let survey = stream::parse::<Node, Survey>(&text, DuplicateKeyPolicy::PassThrough)?;
+    if survey.footprint > MAX_FOOTPRINT {
+        return Err(ManifestError::TooManyValues);
+    }
+    let values = stream::parse::<Value, Vec<_>>(&text, DuplicateKeyPolicy::PassThrough)?;
+    let repeats = survey.repeats.iter().map(|(index, path)| {
+        let name = values.get(*index).and_then(kind_and_name).unwrap_or_else(|| format!("document {}", index + 1));
+        format!("{name}: {path:.200} is given twice, and the last counts; remove one of the two")
+    });
+    Ok(Contents { warnings: warning.into_iter().chain(repeats).collect(), values })
+}
+
+/// Reads the documents in a field of an object. A repeated YAML key is an error there, since no one would see a warning.
 pub fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
-    // Joining files leaves a byte order mark at the start of each.
-    let text = text.replace('\u{feff}', "");
-    if let Ok(values) = serde_json::Deserializer::from_str(&text).into_iter().collect() {
-        return Ok(values);
-    }
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_documents: 100_000,
-            max_nodes: 10_000_000,
-            max_events: 20_000_000,
-            enforce_alias_anchor_ratio: false,
-        },
-        // A container may be called `y`, and a setting may be `off`.
-        strict_booleans: true,
-        with_snippet: false,
-    };
-    serde_saphyr::from_multiple_with_options(&text, options)
-        .map_err(|error| ManifestError::Syntax(for_users(&error.to_string())))
+    stream::parse::<Value, _>(&stream::prepare(text), DuplicateKeyPolicy::Error)
 }
 
-/// Rewords the two messages in which the parser speaks of its own options.
-fn for_users(message: &str) -> String {
-    match message.split_once("budget breached") {
-        Some((before, rest)) => {
-            let place = rest.find(" at line").map_or("", |start| &rest[start..]);
-            format!("{before}it nests more than {MAX_DEPTH} levels or expands too far{place}; simplify or split it")
-        }
-        None => message.replace(", set DuplicateKeyPolicy in Options if acceptable", "; remove one of the two"),
-    }
+fn kind_and_name(object: &Value) -> Option<String> {
+    Some(format!("{} {}", object["kind"].as_str()?, text(&object["metadata"]["name"])?))
 }
 
 /// Decodes a file's text. PowerShell redirects output as UTF-16 with a byte order mark.
@@ -166,17 +162,63 @@ mod tests {
         ];
         for variant in variants {
             let expected = [json!({"apiVersion": "v1", "kind": "Pod"})];
-            assert_eq!(read(variant).unwrap(), expected, "{}", String::from_utf8_lossy(variant));
+            assert_eq!(read(variant).unwrap().values, expected, "{}", String::from_utf8_lossy(variant));
         }
+    }
+
+    #[test]
+    fn a_word_that_would_overflow_a_number_stays_as_it_is_written() {
+        let text =
+            "kind: Pod # é 1e999\nx: [7e41093, &a -12E999, *a, '1e999', a 1e999, 1e3, nan, inf]\n8e999: |\n  1e999\n";
+        let words = json!(["7e41093", "-12E999", "-12E999", "1e999", "a 1e999", 1000.0, "nan", "inf"]);
+        assert_eq!(read(text.as_bytes()).unwrap().values, [json!({"kind": "Pod", "x": words, "8e999": "1e999\n"})]);
+    }
+
+    #[test]
+    fn what_is_sloppy_is_read_with_a_warning() {
+        let pod = "kind: Pod\nmetadata: {name: web}\n";
+        let cases = [
+            (format!("metadata: {{uid: a}}\n{pod}"), "Pod web: metadata is given twice"),
+            (r#"[{"kind": "Pod", "metadata": {"name": "a", "name": "web"}}]"#.into(), "document 1: 0.metadata.name is"),
+            (format!("Pulled: example.com/web:1\nDigest: sha256:00\n---\n{pod}"), "from line 1: Pulled: "),
+            (format!("Saving 1 charts\nDeleting outdated charts\n---\n{pod}"), "from line 1: Saving"),
+            (format!("\nWarning: v1 Endpoints is deprecated: see the notes\n{pod}"), "from line 2: Warning"),
+            (
+                format!("NAME: web\nVALUES:\nkind: x\nHOOKS:\n---\nMANIFEST:\n---\n{pod}\nNOTES:\n1. Run: a: b\n"),
+                "NAME: web",
+            ),
+        ];
+        for (text, expected) in cases {
+            let Contents { values, warnings } = read(text.as_bytes()).unwrap();
+            assert_eq!(values, [json!({"kind": "Pod", "metadata": {"name": "web"}})], "{text}");
+            assert!(warnings.len() == 1 && warnings[0].contains(expected), "{warnings:?}");
+        }
+    }
+
+    #[test]
+    fn a_key_that_overrides_a_merged_one_is_no_repeat() {
+        let Contents { values, warnings } = read(b"kind: Pod\na: &a {x: 1, z: 1}\nb: {<<: *a, x: 2}").unwrap();
+        assert_eq!((&values[0]["b"], warnings.len()), (&json!({"x": 2, "z": 1}), 0));
+    }
+
+    #[test]
+    fn a_repeated_key_in_an_objects_field_is_an_error() {
+        assert!(documents("a: 1\na: 2").unwrap_err().to_string().contains("remove one of the two"));
+    }
+
+    #[test]
+    fn a_small_file_that_would_fill_the_memory_is_refused() {
+        let text = format!("[{}0]", r#"{"":0},"#.repeat(1_500_000));
+        assert!(matches!(read(text.as_bytes()), Err(ManifestError::TooManyValues)));
     }
 
     #[test]
     fn what_is_no_manifest_is_refused_with_its_place() {
         let deep = format!("kind: Pod\nspec: {}", "[".repeat(100_000));
         let cases: [(&[u8], &str); 5] = [
-            (b"kind: Pod\n---\nreplicas: 3\n", "document 2 is not a Kubernetes object"),
+            (b"kind: Pod\n---\nreplicas: 3\n", "document 2 is not a Kubernetes object, and has \"replicas\""),
             (b"just words", "document 1 is not a Kubernetes object"),
-            (b"kind: Pod\nkind: Job\n", "line 2"),
+            (b"kind: Pod\nx: .inf\n", "the number at line 2"),
             (b"kind: \xff", "not UTF-8"),
             (deep.as_bytes(), "line 2"),
         ];

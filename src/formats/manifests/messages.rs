@@ -1,0 +1,41 @@
+//! The messages that Helm and kubectl print around manifests.
+
+/// How the lines begin that can come first: from a pull, an update of dependencies, or standard error.
+const NOTICES: [&str; 10] = [
+    "Pulled: ",
+    "Digest: ",
+    "Getting updates for ",
+    "Hang tight ",
+    "Saving ",
+    "Release \"",
+    "WARNING: ",
+    "Warning: ",
+    "level=",
+    "install.go:",
+];
+/// How the report of `helm install --dry-run` or `helm get all` begins.
+const REPORT: &str = "NAME: ";
+
+/// Blanks out the messages, so that the other lines keep their numbers. Returns the text and a warning, if it has any.
+pub fn remove(text: &str) -> Option<(String, String)> {
+    let (start, first) =
+        text.lines().enumerate().find(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'))?;
+    if !first.starts_with(REPORT) && !NOTICES.iter().any(|notice| first.starts_with(notice)) {
+        return None;
+    }
+    let (mut is_report, mut has_begun, mut has_ended) = (false, false, false);
+    let mut kept = String::new();
+    for line in text.lines() {
+        is_report |= !has_begun && line.starts_with(REPORT);
+        // A report can list the chart's values, whose keys could be any.
+        let openings: &[&str] = if is_report { &["---"] } else { &["---", "apiVersion:", "kind:", "metadata:", "{"] };
+        has_begun |= openings.iter().any(|opening| line.starts_with(opening));
+        has_ended |= is_report && line == "NOTES:";
+        if has_begun && !has_ended && !(is_report && line == "MANIFEST:") {
+            kept.push_str(line);
+        }
+        kept.push('\n');
+    }
+    let first: String = first.chars().take(60).collect();
+    Some((kept, format!("the messages of Helm or kubectl are passed over, from line {}: {first}", start + 1)))
+}
