@@ -1,5 +1,6 @@
 //! YAML and JSON manifests as people save them.
 
+mod dialect;
 mod error;
 mod messages;
 mod stream;
@@ -36,8 +37,15 @@ pub fn read(bytes: &[u8]) -> Result<Contents, ManifestError> {
 /// Reads the documents in a file as kubectl would, and passes over what Helm prints around them.
 pub fn file_documents(text: &str) -> Result<Contents, ManifestError> {
     let (without_messages, warning) = messages::remove(text).unzip();
-    let text = stream::prepare(without_messages.as_deref().unwrap_or(text));
-    let survey = stream::parse::<Node, Survey>(&text, DuplicateKeyPolicy::PassThrough)?;
+    let text = dialect::prepare(without_messages.as_deref().unwrap_or(text));
+    let survey = |text: &str| stream::parse::<Node, Survey>(text, DuplicateKeyPolicy::PassThrough);
+    let (survey, text) = match survey(&text) {
+        Ok(survey) => (survey, text),
+        Err(error) => {
+            let mended = dialect::prepare(&dialect::mend_slips(&text).ok_or(error)?);
+            (survey(&mended)?, mended)
+        }
+    };
     if survey.footprint > MAX_FOOTPRINT {
         return Err(ManifestError::TooManyValues);
     }
@@ -51,7 +59,7 @@ pub fn file_documents(text: &str) -> Result<Contents, ManifestError> {
 
 /// Reads the documents in a field of an object. A repeated YAML key is an error there, since no one would see a warning.
 pub fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
-    stream::parse::<Value, _>(&stream::prepare(text), DuplicateKeyPolicy::Error)
+    stream::parse::<Value, _>(&dialect::prepare(text), DuplicateKeyPolicy::Error)
 }
 
 fn kind_and_name(object: &Value) -> Option<String> {
@@ -193,6 +201,13 @@ mod tests {
             assert_eq!(values, [json!({"kind": "Pod", "metadata": {"name": "web"}})], "{text}");
             assert!(warnings.len() == 1 && warnings[0].contains(expected), "{warnings:?}");
         }
+    }
+
+    #[test]
+    fn slips_of_syntax_that_kubectl_accepts_are_read() {
+        let text = "kind: 'Pod'# é\nx: [cat, -]\nz: [-, 7e41093]";
+        let expected = json!({"kind": "Pod", "x": ["cat", "-"], "z": ["-", "7e41093"]});
+        assert_eq!(read(text.as_bytes()).unwrap().values, [expected]);
     }
 
     #[test]

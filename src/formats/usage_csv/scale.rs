@@ -55,7 +55,7 @@ impl Scale {
             Some(Resource::Memory) if least * heading.unit < LEAST_BYTES => {
                 Err(doubt(least, unit, "under 64Ki", "MiB"))
             }
-            Some(Resource::Memory) if heading.unit == MIB && highest * MIB > MOST_BYTES && lowest >= FEW_BYTES => {
+            Some(Resource::Memory) if heading.unit == MIB && lowest * MIB >= MOST_BYTES => {
                 Err(doubt(highest, unit, "over 8Ti", "bytes"))
             }
             Some(Resource::Memory) if heading.unit == MIB && highest >= MIB && !is_total => {

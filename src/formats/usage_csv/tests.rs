@@ -94,6 +94,10 @@ fn each_way_to_write_a_time_reads_alike() {
         "1/15/27 8:00 AM",
         "15/01/2027 08:00:00",
         "15.01.2027 08:00",
+        "15 Jan 2027 08:00:00",
+        "January 15, 2027, 8:00 AM",
+        "15-Jan-27 8:00",
+        "15-Jan-2027 8:00",
     ];
     for time in cases {
         assert_eq!(read(&format!("time;cpu;memory\n{time};0.5;512Mi")), clean("deployment/file"), "{time}");

@@ -2,11 +2,13 @@
 
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 
 /// The years 2000 to 2099, in a spreadsheet's count of days.
 const SERIAL_DAYS: std::ops::Range<f64> = 36_526.0..73_051.0;
 const SERIAL_DAY_OF_1970: f64 = 25_569.0;
+const DATES_WITH_MONTH_NAMES: [&str; 6] = ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%y", "%d-%b-%Y"];
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 
 /// What a file's times have shown of how they are written.
@@ -34,12 +36,14 @@ impl Calendar {
             Ok(number) if number.is_finite() => self.count(cell, number),
             _ => standard(cell),
         };
+        let read = read.or_else(|| with_month_name(cell));
         let read = match (read, split_date(cell)) {
             (None, Some((date, clock))) => {
                 let [year, month, day] = self.order(date).ok_or_else(|| {
                     format!("the time is {cell:.40?}, which could have its day or its month first; write it like 2026-01-31 12:00")
                 })?;
-                local(year, month, day, clock)
+                let date = month.try_into().ok().zip(day.try_into().ok());
+                date.and_then(|(month, day)| at_clock(Date::new(year, month, day).ok()?, clock))
             }
             _ => read,
         };
@@ -88,8 +92,15 @@ fn split_date(cell: &str) -> Option<([i16; 3], &str)> {
     Some((numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?, clock.trim()))
 }
 
-fn local(year: i16, month: i16, day: i16, clock: &str) -> Option<Timestamp> {
-    let date = Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()?;
+fn with_month_name(cell: &str) -> Option<Timestamp> {
+    DATES_WITH_MONTH_NAMES.into_iter().find_map(|format| {
+        let (date, length) = BrokenDownTime::parse_prefix(format, cell).ok()?;
+        let rest = cell.get(length..)?.trim_start_matches(',');
+        at_clock(date.to_date().ok()?, if rest.is_empty() { "0:00" } else { rest.strip_prefix(' ')? })
+    })
+}
+
+fn at_clock(date: Date, clock: &str) -> Option<Timestamp> {
     let time = CLOCKS.into_iter().find_map(|format| Time::strptime(format, clock).ok())?;
     TimeZone::UTC.to_timestamp(date.to_datetime(time)).ok()
 }
