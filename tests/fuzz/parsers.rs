@@ -153,8 +153,8 @@ fn admit_and_patch(index: &Index, body: &[u8]) {
     let Ok(Ok(Some(view))) = crate::review::read(body).map(|request| request.pod) else { return };
     let pod = view.spec.to_pod();
     let arrival = Arrival { namespace: "shop", metadata: &view.metadata, pod: &pod };
-    let Verdict::Change { sizes, heaps, records, .. } = admit(index, &arrival, None, NOW) else { return };
-    let patch = crate::patch::narrow(&view, &pod, &sizes, &heaps, records);
+    let Verdict::Change { pod: sized, records, .. } = admit(index, &arrival, None, NOW) else { return };
+    let patch = crate::patch::narrow(&view, &pod, &sized, records);
     // The API server sends only what it has read as a Pod.
     let mut object = serde_json::from_slice::<Value>(body).unwrap_or_default()["request"]["object"].clone();
     if serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object.clone()).is_ok() {
