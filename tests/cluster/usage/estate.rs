@@ -155,7 +155,7 @@ fn runs_node_classes_sidecars_pinned_pods_and_runtimes_in_one_namespace_are_all_
     await_within(RECOMMENDATION_TIMEOUT, computed, "proxy");
     scope.assert_snug("apply deployment/meshed --wait", 0, "");
     let resized = scope.await_pod("meshed");
-    assert_eq!(uids(&[resized.clone()]), uids(&[meshed]));
+    assert_eq!(uids(std::slice::from_ref(&resized)), uids(&[meshed]));
     assert_ne!(resized["status"]["initContainerStatuses"][0]["resources"]["requests"]["memory"], "200Mi");
 
     assert!(covered(scope) > 0.95, "{}", scope.snug("status").1);
