@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::api::usage_history::{StoredContainer, restore, store};
 use crate::formats::cron::{Cron, zone};
-use crate::formats::{duration, jvm, manifests, usage_csv};
+use crate::formats::{duration, jvm, manifests, stormforge, usage_csv};
 use crate::import::Imports;
 use crate::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::model::history::{Recorder, Sample};
@@ -83,7 +83,8 @@ pub fn review(bytes: &[u8]) {
 pub fn import(bytes: &[u8]) {
     let _ = usage_csv::read_csv(&text(bytes), "web", &mut Default::default());
     let mut imports = Imports::default();
-    for entry in manifests::read(bytes).unwrap_or_default() {
+    for entry in manifests::read(bytes).unwrap_or_default().values {
+        stormforge::translate(&entry);
         let _ = (imports.add_kruize(&entry, None, Term::Short), imports.add_krr(&entry));
         let _ = (imports.add_vpa(&entry), imports.add_cloudpilot(&entry));
     }
@@ -152,8 +153,8 @@ fn admit_and_patch(index: &Index, body: &[u8]) {
     let Ok(Ok(Some(view))) = crate::review::read(body).map(|request| request.pod) else { return };
     let pod = view.spec.to_pod();
     let arrival = Arrival { namespace: "shop", metadata: &view.metadata, pod: &pod };
-    let Verdict::Change { sizes, heaps, records, .. } = admit(index, &arrival, None, NOW) else { return };
-    let patch = crate::patch::narrow(&view, &pod, &sizes, &heaps, records);
+    let Verdict::Change { pod: sized, records, .. } = admit(index, &arrival, None, NOW) else { return };
+    let patch = crate::patch::narrow(&view, &pod, &sized, records);
     // The API server sends only what it has read as a Pod.
     let mut object = serde_json::from_slice::<Value>(body).unwrap_or_default()["request"]["object"].clone();
     if serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object.clone()).is_ok() {

@@ -103,3 +103,12 @@ fn groups_and_node_classes_give_recommendations_that_validate() {
     assert!(group["containers"][0]["name"] == "build" && group["containers"][1].is_null(), "{group}");
     assert_eq!(snug(&["validate", "-f", "-"], &ran.out).code, 0);
 }
+
+#[test]
+fn a_table_is_read_in_its_own_units_and_what_is_left_out_is_named() {
+    let ran =
+        snug(&["recommend", "-f", "-"], "date;deployment;CPU (m);Memory (MiB);node\n15.01.2027 8:00;web;900;100;a\n");
+    let plain = snug(&["recommend", "-f", "-"], "time,workload,cpu,memory\n1800000000,web,0.9,100Mi\n");
+    assert_eq!((ran.code, ran.out), (0, plain.out));
+    assert_eq!(ran.err, "warning: standard input: these columns are left out: node\n");
+}
