@@ -192,7 +192,7 @@ mod tests {
     fn every_metric_that_an_alert_or_the_dashboard_uses_exists_with_its_labels() {
         // A family shows only once it has a series.
         let m = Metrics::new();
-        [&m.workloads, &m.problems, &m.cpu, &m.memory].iter().for_each(|gauges| gauges.set("", 0.0));
+        [&m.queue_depth, &m.workloads, &m.problems, &m.cpu, &m.memory].iter().for_each(|gauges| gauges.set("", 0.0));
         let counters =
             [&m.reconciles, &m.resizes, &m.disruptions, &m.boosts, &m.incidents, &m.kubelet_reads, &m.watch_errors];
         counters.iter().for_each(|counters| counters.count([""]));
