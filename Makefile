@@ -5,15 +5,24 @@ SNUG := $(TARGET)/debug/snug
 HELM = "$$(tests/lab/tools helm)"
 REFERENCE := cli crds settings
 GENERATED := manifests/chart/files/crds.yaml manifests/install.yaml $(REFERENCE:%=docs/reference/%.md)
-SCRIPTS := .ci/run certs/generate tests/fuzz/run tests/install tests/released/lock tests/run $(wildcard tests/lab/*)
+SCRIPTS := .ci/run certs/generate tests/artifacts tests/fuzz/run tests/install tests/released/lock tests/run \
+	$(wildcard release/* tests/kind/* tests/lab/*)
+DIST ?= dist
 
-.PHONY: help build demo quick test conformance simulate faults fuzz bench bench-scale bench-reaction generate lock-release lint check
+.PHONY: help build release demo quick test conformance simulate faults fuzz bench bench-scale bench-reaction generate lock-release lint check
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 build: ## Build snug, unoptimised
 	cargo build --locked
+
+release: ## Write the image, the chart, the command line's archive, checksums and a krew manifest into DIST
+	$(if $(BINARY),,cargo build --release --locked)
+	@release/image $(or $(BINARY),$(TARGET)/release/snug) $(DIST)
+	@release/archive $(or $(BINARY),$(TARGET)/release/snug) $(DIST)
+	@release/chart $(DIST)
+	@release/index $(DIST)
 
 demo: build ## Watch a Pod being sized, resized and measured on a throw-away cluster
 	@tests/lab/demo $(SNUG)
@@ -55,12 +64,13 @@ generate: build ## Write the CRDs, install.yaml and docs/reference
 lock-release: ## Record what the commit in RELEASE stores and offers, as fixtures for every later commit
 	@tests/released/lock $(or $(RELEASE),HEAD) $(BINARY)
 
-lint: build ## Check formatting, types, lints, dependencies, scripts, the chart, its alerts and the generated files
+lint: build ## Check formatting, types, lints, dependencies, scripts, workflows, the chart, its alerts and the generated files
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test cluster --test conformance --example fuzz --features fuzz -- -D warnings
 	"$$(tests/lab/tools cargo-deny)" --locked check --config .ci/deny.toml --hide-inclusion-graph licenses bans
 	"$$(tests/lab/tools shellcheck)" --external-sources $(SCRIPTS)
+	"$$(tests/lab/tools actionlint)" -shellcheck "$$(tests/lab/tools shellcheck)" .github/workflows/*
 	$(HELM) lint --strict --quiet manifests/chart
 	"$$(tests/lab/tools promtool)" test rules tests/alerts.yaml
 	before=$$(cat $(GENERATED)) && $(MAKE) --silent generate && diff <(echo "$$before") <(cat $(GENERATED))

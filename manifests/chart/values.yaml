@@ -1,4 +1,4 @@
-# No image is published: build one from the Dockerfile, and name it here.
+# A released chart names its own image. From a checkout, push one and name it here.
 image:
   repository: snug
   # Defaults to the chart's appVersion.

@@ -1,27 +1,20 @@
 # shellcheck shell=bash
 # The node of `cluster`, and the isolation that keeps it off the host's network and kernel settings.
 
-prepare_host() {
-  [[ $(uname) == Linux ]] || fail "A kubelet needs Linux."
-  ((EUID == 0)) || fail "A kubelet needs root."
-  [[ -d /sys/fs/cgroup/memory ]] || fail "The lab's kubelet needs cgroup v1, and this host has only v2."
+# Prints where the `node` tier's kubelet runs.
+node_kind() {
+  if ((EUID == 0)) && [[ -d /sys/fs/cgroup/memory ]]; then echo native; else echo emulated; fi
+}
+
+prepare_native_host() {
   unshare --net --mount --cgroup --pid --fork true || fail "The lab's kubelet needs to create namespaces."
-  install_node_packages
+  need_node_packages
+  need_packages iptables iptables
 }
 
-# install_packages PROGRAMS PACKAGE... installs Debian's packages, unless the programs are all there.
-install_packages() {
-  local program complete=true
-  for program in $1; do command -v "$program" >/dev/null || complete=false; done
-  $complete && return
-  command -v apt-get >/dev/null || fail "Install these, as Debian packages them: ${*:2}"
-  { apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "${@:2}"; } >&2 ||
-    fail "Cannot install ${*:2}."
-}
-
-install_node_packages() {
-  install_packages "containerd ctr runc /usr/lib/cni/bridge busybox ip iptables jq" \
-    containerd runc containernetworking-plugins busybox-static iproute2 iptables jq
+need_node_packages() {
+  need_packages "containerd ctr runc /usr/lib/cni/bridge busybox ip jq" \
+    containerd runc containernetworking-plugins busybox-static iproute2 jq
 }
 
 # One child cgroup for each controller, below the caller's own, so that the caller's limits still hold.
@@ -33,10 +26,8 @@ lab_cgroups() {
   done </proc/self/cgroup
 }
 
-isolate() {
+isolate_native() {
   local group file
-  # An emulated node has cgroups of its own.
-  [[ $LAB_TIER == node ]] || exec unshare --net --mount --pid --fork --kill-child --mount-proc "$@"
   for group in $(lab_cgroups); do
     mkdir "$group"
     for file in cpuset.cpus cpuset.mems; do
@@ -136,15 +127,19 @@ start_containerd() {
   cni_config >"$LAB/cni/10-lab.conflist"
   containerd_config /usr/lib/cni "$LAB/cni" >"$LAB/containerd.toml"
   start containerd --config "$LAB/containerd.toml" --root "$LAB/containerd"
+}
+
+load_base_images() {
   await ctr version
   add_busybox "$LAB/busybox"
   lab-image lab/pause:1 "$LAB/busybox" "${idle[@]}"
   lab-image lab/busybox:1 "$LAB/busybox" "${idle[@]}"
 }
 
-start_node() {
+start_native_node() {
   hide_host_state
   start_containerd
+  load_base_images
   {
     kubelet_config "$LAB/client.crt"
     echo "volumePluginDir: $LAB/volume-plugins"

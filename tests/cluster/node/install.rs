@@ -1,4 +1,4 @@
-use super::{CHART, HOME, Release, Tenant, load_image};
+use super::{CHART, HOME, Release, Tenant, chart_path, load_image};
 use crate::steady::assert_no_pod_is_missed;
 use crate::support::api::{CLUSTER, Scope};
 use crate::support::manifests::{recommendation, workload};
@@ -16,8 +16,8 @@ fn certificates_served() -> usize {
 #[test]
 fn no_pod_is_missed_through_an_upgrade_and_a_rotation_and_off_outlasts_an_upgrade() {
     let directory = tempfile::tempdir().unwrap();
-    let older = directory.path().join("chart").to_str().unwrap().to_owned();
-    run("cp", &["-r", CHART, &older]);
+    let older = directory.path().join("snug").to_str().unwrap().to_owned();
+    run("tar", &["-xf", &chart_path(CHART), "-C", directory.path().to_str().unwrap()]);
     run("sed", &["-i", "s/name: At target/name: Older/", &format!("{older}/files/crds.yaml")]);
     let release = Release::install(&older, &[]);
     let is_older = || CLUSTER.get("CustomResourceDefinition", "sizings.snug.dev")["spec"].to_string().contains("Older");

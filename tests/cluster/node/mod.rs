@@ -3,7 +3,7 @@
 mod install;
 pub mod resize;
 
-use std::sync::Once;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -14,14 +14,27 @@ use crate::support::process::SNUG;
 use crate::support::{await_eq, await_true, run};
 
 const HOME: &str = "snug-system";
-pub const CHART: &str = "manifests/chart";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Names the chart that `make release` packages.
+pub const CHART: &str = concat!("snug-", env!("CARGO_PKG_VERSION"), ".tgz");
+
+/// The directory of the image and the chart, which the release's own scripts make from the binary under test. The
+/// image is loaded on first use.
+static DIST: LazyLock<String> = LazyLock::new(|| {
+    assert_eq!(std::env::var("LAB_TIER").as_deref(), Ok("node"), "this needs the lab's kubelet: run `make test`");
+    let dist = std::env::var("LAB").unwrap() + "/dist";
+    run("lab-image", &[&format!("snug:{VERSION}"), run("release/image", &[SNUG, &dist]).trim()]);
+    run("release/chart", &[&dist]);
+    dist
+});
 
 fn load_image() {
-    static LOADED: Once = Once::new();
-    LOADED.call_once(|| {
-        assert_eq!(std::env::var("LAB_TIER").as_deref(), Ok("node"), "this needs the lab's kubelet: run `make test`");
-        run("lab-image", &[concat!("snug:", env!("CARGO_PKG_VERSION")), SNUG]);
-    });
+    LazyLock::force(&DIST);
+}
+
+/// Finds [`CHART`] among the release's files. An absolute path stays as it is.
+fn chart_path(chart: &str) -> String {
+    std::path::Path::new(&*DIST).join(chart).display().to_string()
 }
 
 /// A Helm release, in a namespace that enforces the restricted profile.
@@ -39,9 +52,9 @@ impl Release {
 
     /// Installs or upgrades the release, and waits until the old Pods have gone too.
     fn upgrade(&self, chart: &str, values: &[&str]) {
-        let values = values.iter().flat_map(|value| ["--set", value]);
+        let (chart, values) = (&chart_path(chart), values.iter().flat_map(|value| ["--set", value]));
         let command =
-            ["upgrade", "--install", "snug", chart, "--namespace", HOME, "--reset-values", "--wait", "--timeout", "2m"];
+            ["upgrade", "--install", "snug", chart, "--namespace", HOME, "--reset-values", "--wait", "--timeout", "5m"];
         run("helm", &command.into_iter().chain(values).collect::<Vec<_>>());
         await_true(|| Scope(HOME.into()).list("Pod").iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null()));
     }

@@ -6,14 +6,36 @@ use crate::support::manifests::{container, merged, recommendation, workload, yam
 use crate::support::{await_eq, run};
 use crate::{cpu, name, resources};
 
-/// Reads the CPU shares, CPU quota and memory limit from inside the container.
+/// Reads the CPU shares, CPU quota and memory limit from inside the container, in the terms of cgroup v1.
 pub fn cgroup(scope: &Scope, pod: &Value, container: &str) -> Vec<i64> {
-    let script = "cd /sys/fs/cgroup && cat cpu/cpu.shares cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes";
+    let script = "cd /sys/fs/cgroup && if [ -e cpu.weight ]; then cat cpu.weight cpu.max memory.max; \
+        else cat cpu/cpu.shares cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes; fi";
     let printed = run(
         "kubectl",
         &["exec", "--namespace", &scope.0, name(pod), "--container", container, "--", "sh", "-c", script],
     );
-    printed.lines().map(|line| line.parse().unwrap()).collect()
+    let numbers: Vec<i64> = printed.replace("max", "-1").split_whitespace().map(|n| n.parse().unwrap()).collect();
+    match numbers[..] {
+        [weight, quota, _period, memory] => {
+            vec![shares(&scope.get("Pod", name(pod)), container, weight), quota, memory]
+        }
+        _ => numbers,
+    }
+}
+
+/// Many numbers of shares have the same weight, so this checks the weight against the shares of the container's request.
+fn shares(pod: &Value, container: &str, weight: i64) -> i64 {
+    let statuses = ["initContainerStatuses", "containerStatuses"].map(|list| pod["status"][list].as_array());
+    let status = statuses.into_iter().flatten().flatten().find(|status| status["name"] == container).unwrap();
+    let request = status["resources"]["requests"]["cpu"].as_str().unwrap_or("0");
+    let millicores: i64 = request.strip_suffix('m').unwrap_or(&format!("{request}000")).parse().unwrap();
+    let shares = (millicores * 1024 / 1000).max(2);
+    // runc's scale is linear before 1.3.2, and a curve from then on.
+    let log = (shares as f64).log2();
+    let weights =
+        [1 + (shares - 2) * 9999 / 262_142, 10_f64.powf((log * log + 125.0 * log) / 612.0 - 7.0 / 34.0).ceil() as i64];
+    assert!(weights.contains(&weight), "a request of {request} has the weight {weight}");
+    shares
 }
 
 pub fn assert_undisturbed(scope: &Scope, before: &Value) {
