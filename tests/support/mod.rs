@@ -15,6 +15,12 @@ use std::time::{Duration, Instant};
 
 const AWAIT_TIMEOUT: Duration = Duration::from_secs(90);
 
+/// The `node` tier's timeouts suit a native node, and Pods on an emulated one take several times as long.
+fn slowdown() -> u32 {
+    let is = |name, value| std::env::var(name).as_deref() == Ok(value);
+    if is("LAB_TIER", "node") && is("LAB_NODE", "emulated") { 4 } else { 1 }
+}
+
 /// Polls until `observe` returns `expected`, and fails after [`AWAIT_TIMEOUT`].
 #[track_caller]
 pub fn await_eq<T: PartialEq<E> + Debug, E: Debug>(observe: impl FnMut() -> T, expected: E) {
@@ -23,7 +29,7 @@ pub fn await_eq<T: PartialEq<E> + Debug, E: Debug>(observe: impl FnMut() -> T, e
 
 #[track_caller]
 pub fn await_within<T: PartialEq<E> + Debug, E: Debug>(timeout: Duration, mut observe: impl FnMut() -> T, expected: E) {
-    let began = Instant::now();
+    let (began, timeout) = (Instant::now(), timeout * slowdown());
     loop {
         let seen = observe();
         if seen == expected {
