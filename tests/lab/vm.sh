@@ -117,12 +117,9 @@ relay_containerd() {
 }
 
 start_emulated_node() {
-  local machine=(-smp 2 -m 2G -accel tcg)
-  if [[ $LAB_TIER != vm ]]; then
-    machine=(-smp 2 -m 4G -accel tcg)
-    # QEMU takes the first accelerator that works.
-    [[ ! -w /dev/kvm ]] || machine=(-accel kvm "${machine[@]}")
-  fi
+  # KVM is only used on request, because under some hypervisors it starts a machine that never boots.
+  local machine=(-smp 2 -m 4G -accel "${LAB_ACCEL:-tcg}")
+  [[ $LAB_TIER != vm ]] || machine=(-smp 2 -m 2G -accel tcg)
   make_disk
   make_initramfs
   wire_vm
