@@ -42,7 +42,10 @@ use_unpacked() {
   libraries=lib/$(uname -m)-linux-gnu
   PATH+=:$unpacked/usr/bin:$unpacked/usr/sbin:$unpacked/bin:$unpacked/sbin
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$unpacked/usr/$libraries:$unpacked/$libraries
+  # Chromium loads PulseAudio, which looks for its own parts by an absolute path.
+  LD_LIBRARY_PATH+=:$unpacked/usr/$libraries/pulseaudio
   export QEMU_MODULE_DIR=$unpacked/usr/$libraries/qemu
+  [[ ! -d $unpacked/etc/fonts ]] || export FONTCONFIG_SYSROOT=$unpacked
 }
 
 # A path, such as /usr/lib/cni, is either on the host or among the unpacked files.
