@@ -139,19 +139,15 @@ fn converged_workloads_cause_no_writes() {
         let metrics = run("kubectl", &["get", "--raw", "/metrics"]);
         let ours = metrics
             .lines()
-            .filter(|line| line.starts_with("apiserver_request_total") && line.contains("group=\"snug.dev\""));
+            .filter(|line| line.starts_with("apiserver_request_total") && line.contains("group=\"snug.dev\""))
+            .filter(|line| !line.contains("recommendationpolicies"));
         let writes =
             ours.filter(|line| !["GET", "LIST", "WATCH"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\""))));
         let counters =
             ["snug_resizes_total", "snug_disruptions_total", "snug_webhook_probes_total"].map(|name| snug.metric(name));
         (writes.map(String::from).collect::<Vec<_>>(), counters)
     };
-    let reconcile_everything = |round: u32| {
-        let reconciles = snug.metric("snug_reconciles_total");
-        CLUSTER.patch("Node", "made-up", json!({"metadata": {"labels": {"round": round.to_string()}}}));
-        let all = CLUSTER.list("Sizing").len() as u64;
-        await_true(|| snug.metric("snug_reconciles_total") >= reconciles + all);
-    };
+    let reconcile_everything = |round| super::reconcile_everything(&snug, round);
     reconcile_everything(0);
     let before = writes();
     (1..4).for_each(reconcile_everything);

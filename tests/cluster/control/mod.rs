@@ -41,7 +41,7 @@ use serde_json::{Value, json};
 use crate::support::api::{CLUSTER, Scope, request};
 use crate::support::await_true;
 use crate::support::during::during;
-use crate::support::manifests::yaml;
+use crate::support::manifests::{recommendation_policy, yaml};
 use crate::support::process::Snug;
 use crate::{name, resources};
 
@@ -78,6 +78,13 @@ pub fn with_kubelet<T>(scope: &Scope, test: impl FnOnce() -> T) -> T {
         }
     };
     during(25, report, test)
+}
+
+/// Has every workload reconciled, by a change of a RecommendationPolicy that none of them names.
+fn reconcile_everything(snug: &Snug, round: u32) {
+    let (reconciles, workloads) = (snug.metric("snug_reconciles_total"), CLUSTER.list("Sizing").len() as u64);
+    CLUSTER.apply(recommendation_policy("unused", &format!("evaluationPeriod: {}m", round + 1)));
+    await_true(|| snug.metric("snug_reconciles_total") >= reconciles + workloads);
 }
 
 /// Applies some of the chart's templates, for a release in this namespace.

@@ -82,12 +82,8 @@ fn await_every_chance_to_act(snug: &Snug) {
             witness.await_state(&format!("deployment-{method}"), "AtTarget");
         }
     });
-    let workloads = CLUSTER.list("Sizing").len() as u64;
-    for round in 0..3 {
-        let reconciles = snug.metric("snug_reconciles_total");
-        CLUSTER.patch("Node", "made-up", json!({"metadata": {"labels": {"round": round.to_string()}}}));
-        await_true(|| snug.metric("snug_reconciles_total") >= reconciles + workloads);
-    }
+    (0..3).for_each(|round| super::reconcile_everything(snug, round));
+    CLUSTER.delete("RecommendationPolicy", "unused");
     CLUSTER.delete("Namespace", "witness");
 }
 
