@@ -148,8 +148,8 @@ fn a_running_pod_keeps_the_limit_that_its_process_was_told() {
 fn a_pod_whose_lowered_ceiling_outlasts_a_raise_or_a_restore_is_off_target() {
     type Change = fn(&mut Cluster);
     let changes: [Change; 2] = [
-        |cluster| _ = cluster.apply(recommendation("StatefulSet", "web", "app -/- 1000Mi/-")),
-        |cluster| _ = cluster.annotate_namespace("restore: 'true'"),
+        |cluster| cluster.apply(recommendation("StatefulSet", "web", "app -/- 1000Mi/-")),
+        |cluster| cluster.annotate_namespace("restore: 'true'"),
     ];
     for change in changes {
         let mut cluster = with_ceilings("runtime-ceilings: 'true'", GUARANTEED, GO, "app -/- 400Mi/-");
