@@ -7,6 +7,7 @@
 
 pub mod backend;
 mod cluster_scoped;
+mod echoes;
 mod executor;
 mod gauges;
 mod kubernetes;
@@ -27,10 +28,11 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use self::backend::WriteError;
+use self::echoes::Echoes;
 use self::kubernetes::{Kubernetes, QueuedEvent};
 use self::queue::{Finished, Queue, Started};
 use self::worker::{Outcome, Worker, lane_of};
-use crate::cluster::events::Events;
+use crate::cluster::events::{self, Events};
 use crate::cluster::lease::Term;
 use crate::cluster::store::Store;
 use crate::index::{NamespaceIndex, ObjectKey};
@@ -72,8 +74,13 @@ impl Applier {
 
     async fn publish(&self, mut queued: mpsc::Receiver<QueuedEvent>) {
         let events = &Events::new(self.client.clone(), self.identity.clone());
+        let echoes = &Echoes::new();
         let publish = |(namespace, workload, event): QueuedEvent| async move {
-            events.publish(&namespace, &workload, &event).await;
+            if echoes.is_echo(&workload, &event).await {
+                events::log(&namespace, &workload, &event);
+            } else {
+                events.publish(&namespace, &workload, &event).await;
+            }
         };
         let all = futures::stream::poll_fn(|context| queued.poll_recv(context));
         all.for_each_concurrent(MAX_CONCURRENT_EVENTS, publish).await;

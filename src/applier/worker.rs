@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
@@ -13,17 +13,20 @@ use super::limiters::Limiters;
 use super::precheck::Prechecker;
 use super::repeats::Repeats;
 use crate::index::{Index, ObjectKey, Requeue};
-use crate::model::time::earliest;
+use crate::model::time::{earliest, later_by};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
 use crate::reconcile::lane::Lane;
 use crate::reconcile::node_dependence::rests_on_other_nodes;
+use crate::reconcile::precedence::{Demand, Precedence};
 use crate::reconcile::writes::Plan;
 use crate::reconcile::{reconcile, reconcile_boost};
 use crate::telemetry::panics::{contain, contain_async};
 
 /// Keeps one large workload from holding a worker, or acting on an old view of the cluster, for long.
 const MAX_RESIZES_PER_RECONCILE: usize = 20;
+/// How often a workload asks again while larger changes take the tokens.
+const TURN_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
 /// More requests than this mean that the index keeps changing under the answers.
 const MAX_INPUT_REQUESTS: usize = 4;
 
@@ -33,6 +36,7 @@ pub type Outcome = Result<Option<Timestamp>, WriteError>;
 /// What every reconcile of one leader shares. None of it has to outlast a restart.
 pub struct Worker {
     limiters: Mutex<Limiters>,
+    precedence: Mutex<Precedence>,
     prechecker: Prechecker,
     /// A namespace's lock is held from a pre-check until its disruption is made, so that two cannot share a budget.
     disrupting: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
@@ -49,6 +53,7 @@ impl Worker {
     pub fn new(now: Timestamp) -> Self {
         Self {
             limiters: Limiters::new(now).into(),
+            precedence: Mutex::default(),
             prechecker: Prechecker::default(),
             disrupting: Mutex::default(),
             repeats: Mutex::default(),
@@ -140,7 +145,12 @@ impl Worker {
         let mut limiters = self.limiters.lock();
         let [mut resizes, mut disruptions] = limiters.for_lane(lane, &index.cluster.config.settings);
         inputs.now = backend.now();
-        inputs.resize_tokens = resizes.available(namespace, inputs.now).min(MAX_RESIZES_PER_RECONCILE);
+        let workload = index.workload(id);
+        let demand = workload.map(|workload| Demand::new(&workload, MAX_RESIZES_PER_RECONCILE)).unwrap_or_default();
+        let mut precedence = self.precedence.lock();
+        let ahead = if lane == Lane::Routine { precedence.tokens_ahead(id, demand, inputs.now) } else { 0 };
+        let tokens = resizes.available(namespace, inputs.now).saturating_sub(ahead);
+        inputs.resize_tokens = tokens.min(MAX_RESIZES_PER_RECONCILE);
         // Another namespace may have taken the last token during the calls of a pre-check.
         for precheck in inputs.prechecks.iter_mut().filter(|precheck| precheck.outcome.is_ok()) {
             precheck.outcome = disruptions.check(namespace, inputs.now);
@@ -149,9 +159,15 @@ impl Worker {
         resizes.take(namespace, plan.resize_count());
         disruptions.take(namespace, plan.disrupts.into());
         if plan.is_throttled {
-            plan.recheck = earliest(plan.recheck, Some(resizes.wait(namespace, inputs.now)));
+            let after_others = later_by(inputs.now, if ahead > 0 { TURN_INTERVAL } else { SignedDuration::ZERO });
+            let due = resizes.wait(namespace, inputs.now).max(after_others);
+            plan.recheck = earliest(plan.recheck, Some(due));
+            precedence.wait(id, demand, due, inputs.now);
         }
-        let rests_on_nodes = index.workload(id).is_some_and(|workload| rests_on_other_nodes(&workload));
+        if !plan.is_throttled || lane == Lane::Relief {
+            precedence.leave(id);
+        }
+        let rests_on_nodes = workload.is_some_and(|workload| rests_on_other_nodes(&workload));
         for (set, is_member) in
             [(&self.waiting_for_quota, plan.waits_for_quota), (&self.resting_on_other_nodes, rests_on_nodes)]
         {

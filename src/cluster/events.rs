@@ -47,6 +47,14 @@ struct SeriesKey {
     note: Option<String>,
 }
 
+pub fn log(namespace: &str, OwnerRef { reference, .. }: &OwnerRef, Event { warning, reason, message }: &Event) {
+    if *warning {
+        warn!(namespace, workload = reference.to_string(), reason, detail = message, "event");
+    } else {
+        info!(namespace, workload = reference.to_string(), reason, detail = message, "event");
+    }
+}
+
 impl Events {
     /// Creates a publisher whose Events name `instance` as the process that reported them.
     pub fn new(client: Client, instance: String) -> Self {
@@ -59,13 +67,14 @@ impl Events {
 
     /// Logs an Event, and attaches it to the workload. A failure is only logged, since a lost Event is no reason to
     /// stop.
-    pub async fn publish(&self, namespace: &str, workload: &OwnerRef, Event { warning, reason, message }: &Event) {
+    pub async fn publish(
+        &self,
+        namespace: &str,
+        workload: &OwnerRef,
+        event @ Event { warning, reason, message }: &Event,
+    ) {
+        log(namespace, workload, event);
         let reference = &workload.reference;
-        if *warning {
-            warn!(namespace, workload = reference.to_string(), reason, detail = message, "event");
-        } else {
-            info!(namespace, workload = reference.to_string(), reason, detail = message, "event");
-        }
         // A node class has no object, so its Events go on its DaemonSet.
         let message =
             &reference.class().map_or_else(|| message.clone(), |class| format!("node class {class}: {message}"));

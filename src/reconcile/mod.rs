@@ -22,6 +22,7 @@ pub mod lane;
 pub mod limiter;
 pub mod node_dependence;
 pub mod pods;
+pub mod precedence;
 pub mod status;
 pub mod target;
 pub mod writes;
