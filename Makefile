@@ -9,7 +9,7 @@ SCRIPTS := .ci/run certs/generate tests/artifacts tests/fuzz/run tests/install t
 	$(wildcard release/* tests/kind/* tests/lab/*)
 DIST ?= dist
 
-.PHONY: help build release demo quick test conformance simulate faults fuzz bench bench-scale bench-reaction generate lock-release lint check
+.PHONY: help build release demo quick test conformance simulate faults fuzz bench bench-scale bench-in-process bench-reaction generate lock-release lint check
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -46,11 +46,14 @@ faults: ## Put two replicas through every fault, under steady Pod creation
 fuzz: ## Fuzz each parser, or those in PARSERS, for 5 minutes
 	@tests/fuzz/run $(PARSERS)
 
-bench: bench-scale bench-reaction ## Run every benchmark
+bench: bench-scale bench-in-process bench-reaction ## Run every benchmark
 
-bench-scale: ## Measure with 500 and 5,000 workloads: everything, or the PARTS named
+bench-scale: ## Measure on an API server with each number of WORKLOADS: everything, or the PARTS named
 	cargo bench --locked --bench scale --no-run
 	tests/lab/cluster api cargo bench --locked --quiet --bench scale -- $(PARTS)
+
+bench-in-process: ## Measure the index and the applier with 50,000 workloads, and no API server
+	cargo run --locked --release --example in-process --features in-process
 
 bench-reaction: ## Measure how soon snug reacts under a kubelet
 	cargo bench --locked --bench reaction --no-run
@@ -67,7 +70,7 @@ lock-release: ## Record what the commit in RELEASE stores and offers, as fixture
 lint: build ## Check formatting, types, lints, dependencies, scripts, workflows, the chart, its alerts and the generated files
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test cluster --test conformance --example fuzz --features fuzz -- -D warnings
+	cargo clippy --locked --test cluster --test conformance --examples --features fuzz,in-process -- -D warnings
 	"$$(tests/lab/tools cargo-deny)" --locked check --config .ci/deny.toml --hide-inclusion-graph licenses bans
 	"$$(tests/lab/tools shellcheck)" --external-sources $(SCRIPTS)
 	"$$(tests/lab/tools actionlint)" -shellcheck "$$(tests/lab/tools shellcheck)" .github/workflows/*

@@ -6,9 +6,10 @@ use crate::Bench;
 use crate::empty::EmptyServer;
 use crate::load::{Load, LoadResult};
 use crate::measure::{peak_memory, time_lists};
+use crate::population::Mode;
 
 const ROUNDS: usize = 5;
-const ROUND: Duration = Duration::from_secs(3);
+const ROUND: Duration = Duration::from_secs(1);
 /// The latency figures are taken at this many requests a second, well below what either server can take.
 const OFFERED: u32 = 2000;
 
@@ -16,21 +17,23 @@ pub fn measure(bench: &Bench) {
     let listing = time_lists(&[]);
     let began = Instant::now();
     let snug = bench.start(&["--roles=webhook"]);
-    println!("Ready after {:.1?}; its lists alone take {listing:.1?}", began.elapsed());
+    println!("Ready after {:.1?}; lists in pages alone take {listing:.1?}", began.elapsed());
 
-    let load = Load::new(bench);
     let empty = EmptyServer::start(bench.certs.path());
-    let sized = || snug.metric(r#"snug_admissions_total{result="sized",dry_run="false"}"#);
     let servers = [(empty.child.id(), empty.port), (snug.child.id(), snug.https)];
-    // The servers take turns, so that a noisy spell falls on both.
-    let rounds: Vec<[[LoadResult; 2]; 2]> = (0..ROUNDS)
-        .map(|_| servers.map(|(pid, port)| [None, Some(OFFERED)].map(|rate| load.run(pid, port, rate, ROUND))))
-        .collect();
-    let sent: usize = rounds.iter().flat_map(|round| &round[1]).map(|sample| sample.requests).sum();
-    assert_eq!(sized(), sent as u64, "every review must be sized");
-
-    report(&rounds);
-    println!("API calls in {sent} admissions: {}", snug.metric("snug_owner_lookups_total"));
+    for mode in [Mode::Sized, Mode::NoTarget, Mode::Boosted] {
+        let load = Load::new(bench, mode);
+        let sized = || snug.metric(r#"snug_admissions_total{result="sized",dry_run="false"}"#);
+        let before = sized();
+        // The servers take turns, so that a noisy spell falls on both.
+        let rounds: Vec<[[LoadResult; 2]; 2]> = (0..ROUNDS)
+            .map(|_| servers.map(|(pid, port)| [None, Some(OFFERED)].map(|rate| load.run(pid, port, rate, ROUND))))
+            .collect();
+        let sent: usize = rounds.iter().flat_map(|round| &round[1]).map(|sample| sample.requests).sum();
+        println!("\n{mode:?}: {} of {sent} reviews were answered with a patch", sized() - before);
+        report(&rounds);
+    }
+    println!("API calls for admissions: {}", snug.metric("snug_owner_lookups_total"));
     println!("{}", peak_memory(snug.child.id()));
 }
 

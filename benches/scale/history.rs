@@ -1,4 +1,4 @@
-//! A made-up UsageHistory.
+//! A UsageHistory that holds the last fifteen days of a trace.
 
 use std::io::Write;
 
@@ -9,41 +9,51 @@ use integer_encoding::VarIntWriter;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-pub fn made_up(deployment: &str, seed: u64) -> Value {
+use crate::traces::{SLOT_SECONDS, usage};
+
+const DAYS: i64 = 15;
+
+pub fn replayed(kind: &str, name: &str, workload: usize) -> Value {
     let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap();
-    let container = json!({"name": "app", "observed": {"from": now - SignedDuration::from_hours(360), "until": now}, "series": series(seed, now)});
-    let spec = json!({"targetRef": {"kind": "Deployment", "name": deployment}, "version": 1, "savedAt": now, "containers": [container]});
-    json!({"kind": "UsageHistory", "metadata": {"name": format!("deployment-{deployment}")}, "spec": spec})
+    let observed = json!({"from": now - SignedDuration::from_hours(24 * DAYS), "until": now});
+    let container = json!({"name": "app", "observed": observed, "series": series(workload, now)});
+    let spec =
+        json!({"targetRef": {"kind": kind, "name": name}, "version": 1, "savedAt": now, "containers": [container]});
+    json!({"kind": "UsageHistory", "metadata": {"name": format!("{}-{name}", kind.to_lowercase())}, "spec": spec})
 }
 
-/// Encodes fifteen days of every track but a JVM's, in format version 1. CPU varies threefold from slot to slot, and
-/// memory by a third.
-fn series(seed: u64, now: Timestamp) -> String {
-    let cpu = 1000..1110;
-    let memory = 3050..3080;
-    let tracks = [
-        (300, &cpu),
-        (300, &memory),
-        (900, &cpu),
-        (900, &(700..810)),
-        (900, &memory),
-        (3600, &(1260..1270)),
-        (3600, &(1500..1560)),
-        (900, &cpu),
-        (900, &memory),
+/// Encodes the tracks of a container that is neither throttled nor a JVM, in format version 1.
+fn series(workload: usize, now: Timestamp) -> String {
+    type Track = (i64, i64, fn(&[[f64; 2]]) -> f64);
+    fn peak<const RESOURCE: usize>(slots: &[[f64; 2]]) -> f64 {
+        slots.iter().map(|slot| slot[RESOURCE]).fold(0.0, f64::max)
+    }
+    let of_usage: [Track; 6] = [
+        (1, 300, peak::<0>),
+        (2, 300, peak::<1>),
+        (3, 900, peak::<0>),
+        (5, 900, |slots| slots.iter().map(|[_, bytes]| *bytes).fold(f64::MAX, f64::min)),
+        (6, 3600, |_| 3.0),
+        (22, 21_600, peak::<1>),
     ];
-    let mut random = fastrand::Rng::with_seed(seed);
+    // The sizes in force follow the load here too, which takes more room than real ones do.
+    let of_sizes: [Track; 5] = [
+        (15, 3600, peak::<0>),
+        (16, 3600, peak::<1>),
+        (18, 3600, |_| 2e9),
+        (19, 3600, peak::<0>),
+        (20, 3600, peak::<1>),
+    ];
     let mut bytes = Vec::new();
-    let sizes = [&cpu, &memory].repeat(3).into_iter().map(|codes| (3600, codes)).zip(15..);
-    for ((seconds, codes), number) in tracks.into_iter().zip(1_i64..).chain(sizes) {
-        let count = 15 * 86_400 / seconds;
-        let steps = (0..count)
-            .map(|_| random.i64(codes.clone()))
-            .scan(0, |before, code| Some(code - std::mem::replace(before, code)));
-        [number, now.as_second() / seconds - count, count]
-            .into_iter()
-            .chain(steps)
-            .for_each(|value| _ = bytes.write_varint(value).unwrap());
+    for (number, seconds, summary) in of_usage.into_iter().chain(of_sizes) {
+        let (count, each) = (DAYS * 86_400 / seconds, seconds / SLOT_SECONDS);
+        let first = now.as_second() / seconds - count;
+        let codes = (first..first + count).map(|slot| {
+            let slots: Vec<_> = (slot * each..(slot + 1) * each).map(|slot| usage(workload, slot as usize)).collect();
+            2 + (summary(&slots) / 1e-5).max(1.0).log(1.01).ceil() as i64
+        });
+        let steps = codes.scan(0, |before, code| Some(code - std::mem::replace(before, code)));
+        [number, first, count].into_iter().chain(steps).for_each(|value| _ = bytes.write_varint(value).unwrap());
     }
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(&bytes).unwrap();

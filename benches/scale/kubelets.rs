@@ -1,6 +1,7 @@
-//! Plays every kubelet: starts and resizes each Pod at once, and serves its usage.
+//! Plays every kubelet: starts and resizes each Pod at once, and serves its trace as usage.
 
 use std::collections::HashMap;
+use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -19,9 +20,14 @@ use tokio::runtime::Runtime;
 
 use crate::support::api::{CLUSTER, client};
 use crate::support::manifests::{merged, yaml};
-use crate::support::stand_in::{StandIn, serve};
+use crate::support::stand_in::{StandIn, serve, serve_plain};
+use crate::traces::{SLOT_SECONDS, usage};
+
+const CONTAINERS: [&str; 2] = ["app", "proxy"];
 
 pub struct Kubelets {
+    /// Serves every node's containers to Prometheus.
+    pub cadvisor: StandIn,
     observed: Arc<Mutex<Observed>>,
     servers: Mutex<Vec<StandIn>>,
     runtime: Runtime,
@@ -29,10 +35,29 @@ pub struct Kubelets {
 
 #[derive(Default)]
 struct Observed {
-    /// The start time of each Pod, by node and UID.
-    pods: HashMap<String, HashMap<String, Timestamp>>,
+    /// The Pods, by node and UID.
+    pods: HashMap<String, HashMap<String, Running>>,
     /// The time of each workload's first resize.
     resizes: HashMap<String, Instant>,
+}
+
+#[derive(Clone)]
+struct Running {
+    /// The Pod's labels in Prometheus.
+    labels: String,
+    workload: usize,
+    started: Timestamp,
+}
+
+impl Running {
+    /// Returns the cores and bytes in use, and the core-seconds so far.
+    fn usage(&self, now: Timestamp) -> [f64; 3] {
+        let [from, until] = [self.started, now].map(|time| time.as_millisecond() as f64 / 1e3 / SLOT_SECONDS as f64);
+        let in_slot =
+            |slot: usize| usage(self.workload, slot)[0] * (until.min(slot as f64 + 1.0) - from.max(slot as f64));
+        let [cores, bytes] = usage(self.workload, until as usize);
+        [cores, bytes, (from as usize..=until as usize).map(in_slot).sum::<f64>() * SLOT_SECONDS as f64]
+    }
 }
 
 pub fn node_name(number: usize) -> String {
@@ -41,7 +66,10 @@ pub fn node_name(number: usize) -> String {
 
 impl Kubelets {
     pub fn start() -> Self {
-        let kubelets = Self { observed: Arc::default(), servers: Mutex::default(), runtime: Runtime::new().unwrap() };
+        let observed = Arc::<Mutex<Observed>>::default();
+        let scraped = observed.clone();
+        let cadvisor = serve_plain(Router::new().route("/metrics", get(async move || metrics(&scraped))));
+        let kubelets = Self { cadvisor, observed, servers: Mutex::default(), runtime: Runtime::new().unwrap() };
         kubelets.register(CLUSTER.list("Node").len());
         let observed = kubelets.observed.clone();
         let events = watcher(Api::<Pod>::all(client()), watcher::Config::default()).default_backoff();
@@ -62,21 +90,46 @@ impl Kubelets {
                 [127, 0, 0, 1],
                 Router::new().route("/stats/summary", get(async move || observed.lock().summary(&node))),
             );
-            CLUSTER.apply(json!({"kind": "Node", "metadata": {"name": name}}));
-            CLUSTER.patch("Node", &name, json!({"spec": {"taints": null}}));
-            let status = yaml(
-                "status: {allocatable: {cpu: 128, memory: 512Gi}, addresses: [{type: InternalIP, address: 127.0.0.1}]}",
-            );
-            let port = format!("status: {{daemonEndpoints: {{kubeletEndpoint: {{Port: {}}}}}}}", server.port);
-            CLUSTER.patch("Node", &format!("{name}/status"), merged(status, &port));
+            add_node(&name, server.port);
             servers.push(server);
         }
+    }
+
+    /// Adds a node that will be gone before it is read, and so borrows another's port.
+    pub fn add_spare(&self, name: &str) {
+        add_node(name, self.servers.lock()[0].port);
     }
 
     /// Returns when a Pod of this workload was first resized since the last call.
     pub fn take_resize(&self, workload: &str) -> Option<Instant> {
         self.observed.lock().resizes.remove(workload)
     }
+}
+
+fn add_node(name: &str, port: u16) {
+    CLUSTER.apply(json!({"kind": "Node", "metadata": {"name": name}}));
+    CLUSTER.patch("Node", name, json!({"spec": {"taints": null}}));
+    let status =
+        yaml("status: {allocatable: {cpu: 128, memory: 512Gi}, addresses: [{type: InternalIP, address: 127.0.0.1}]}");
+    let port = format!("status: {{daemonEndpoints: {{kubeletEndpoint: {{Port: {port}}}}}}}");
+    CLUSTER.patch("Node", &format!("{name}/status"), merged(status, &port));
+}
+
+fn metrics(observed: &Mutex<Observed>) -> String {
+    let pods: Vec<Running> = observed.lock().pods.values().flat_map(HashMap::values).cloned().collect();
+    let (now, mut text) = (Timestamp::now(), String::new());
+    for (pod, container) in pods.iter().flat_map(|pod| CONTAINERS.map(|container| (pod, container))) {
+        let [_, bytes, core_seconds] = pod.usage(now);
+        for (metric, value) in [
+            ("cpu_usage_seconds_total", core_seconds),
+            ("memory_working_set_bytes", bytes),
+            ("memory_rss", bytes),
+            ("start_time_seconds", pod.started.as_second() as f64),
+        ] {
+            writeln!(text, r#"container_{metric}{{{},container="{container}"}} {value:.3}"#, pod.labels).unwrap();
+        }
+    }
+    text
 }
 
 impl Observed {
@@ -94,7 +147,9 @@ impl Observed {
             on_node.remove(&pod.uid()?);
             return None;
         }
-        on_node.insert(pod.uid()?, started);
+        let labels = format!(r#"namespace="{}",pod="{}""#, pod.namespace()?, pod.name_any());
+        let workload = pod.labels().get("app")?.rsplit('-').next()?.parse().unwrap_or(0);
+        on_node.insert(pod.uid()?, Running { labels, workload, started });
         match pod.status.as_ref()?.container_statuses.as_deref() {
             Some([app, ..]) if app.resources == spec.containers[0].resources => return None,
             Some(_) => _ = self.resizes.entry(pod.labels()["app"].clone()).or_insert_with(Instant::now),
@@ -109,13 +164,13 @@ impl Observed {
         Some((pod, json!({"status": status})))
     }
 
-    /// Every container uses 300m and 160Mi, which is within its history.
     fn summary(&self, node: &str) -> String {
         let now = Timestamp::now();
-        let pods = self.pods.get(node).into_iter().flatten().map(|(uid, &started)| {
-            let cpu = json!({"time": now, "usageNanoCores": 300_000_000, "usageCoreNanoSeconds": now.duration_since(started).as_millis() * 300_000});
-            let memory = json!({"time": now, "workingSetBytes": 160 << 20});
-            let containers = ["app", "proxy"].map(|name| json!({"name": name, "startTime": started, "cpu": cpu, "memory": memory}));
+        let pods = self.pods.get(node).into_iter().flatten().map(|(uid, pod)| {
+            let [cores, bytes, core_seconds] = pod.usage(now);
+            let cpu = json!({"time": now, "usageNanoCores": (cores * 1e9) as u64, "usageCoreNanoSeconds": (core_seconds * 1e9) as u64});
+            let memory = json!({"time": now, "workingSetBytes": bytes as u64, "rssBytes": bytes as u64});
+            let containers = CONTAINERS.map(|name| json!({"name": name, "startTime": pod.started, "cpu": cpu, "memory": memory}));
             json!({"podRef": {"uid": uid}, "containers": containers})
         });
         json!({"pods": Value::from_iter(pods)}).to_string()

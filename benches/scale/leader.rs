@@ -1,83 +1,80 @@
-//! Measures a single process that has all three roles.
+//! Measures a single process that has all three roles, on the default strategy and amid churn.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::Bench;
+use jiff::Timestamp;
+
 use crate::empty::EmptyServer;
 use crate::load::Load;
 use crate::measure::{cpu_time, peak_memory, resident_mebibytes, time_lists};
-use crate::population::{REPLICAS, add_pod, locate, pod_name};
-use crate::recommender::{use_restless_policy, use_steady_policy};
+use crate::population::Mode;
 use crate::support::api::Scope;
+use crate::support::await_true;
 use crate::support::during::during;
-use crate::support::manifests::recommendation;
 use crate::support::process::Snug;
 use crate::support::proxy::Proxy;
-use crate::support::{await_eq, await_true};
+use crate::{Bench, churn, reaction};
 
-const IDLE_PERIOD: Duration = Duration::from_secs(90);
-const CHANGES: usize = 200;
-const CHURN_MINUTES: u32 = 20;
+/// Long enough for every workload's usage to be read and evaluated once more.
+const STEADY_MINUTES: u32 = 5;
 
 pub fn measure(bench: &Bench) {
     let listing = time_lists(&["Pod"]);
-    let began = Instant::now();
-    let direct = bench.start(&[]);
-    println!("Ready after {:.1?}; its lists alone take {listing:.1?}", began.elapsed());
-    drop(direct);
-
-    let proxy = Proxy::start();
+    let (proxy, began) = (Proxy::start(), Instant::now());
     let snug = bench.start(&[&proxy.flag()]);
-    bench.await_state(&snug, "sized");
-    measure_idle(&snug, &proxy);
-    change_recommendations(bench);
-    admit_while_busy(bench, &snug, &proxy);
+    println!("Ready after {:.1?}; lists in pages alone take {listing:.1?}", began.elapsed());
+    bench.await_caught_up(&snug);
+    println!("Every workload was evaluated after {:.0?}", began.elapsed());
+    watch_the_lease(|| {
+        churn::amid(bench, || {
+            measure_steady(&snug, &proxy);
+            reaction::change_one_workload(bench, &proxy);
+            reaction::kill_behind_a_backlog(bench);
+            println!("{}, before the relist", peak_memory(snug.child.id()));
+            admit_while_busy(bench, &snug, &proxy);
+        })
+    });
     println!("{}", peak_memory(snug.child.id()));
 }
 
-fn measure_idle(snug: &Snug, proxy: &Proxy) {
-    let began = Instant::now();
-    let cpu = cpu_time(snug.child.id());
-    sleep(IDLE_PERIOD);
-    let mut writes = BTreeMap::<String, usize>::new();
-    for call in proxy.calls_since(began).iter().filter(|call| call.is_write) {
-        *writes.entry(call.resource()).or_default() += 1;
-    }
-    let millicores = (cpu_time(snug.child.id()) - cpu).as_millis() / u128::from(IDLE_PERIOD.as_secs());
-    println!("At rest for {IDLE_PERIOD:?}: {millicores}m of CPU, and these writes: {writes:?}");
+fn watch_the_lease(measure: impl FnOnce()) {
+    let mut renewals = BTreeSet::<Timestamp>::new();
+    let note = || {
+        let lease = Scope("snug-system".into()).get("Lease", "snug-applier");
+        renewals.insert(lease["spec"]["renewTime"].as_str().unwrap().parse().unwrap());
+    };
+    during(500, note, measure);
+    let gaps = renewals.iter().zip(renewals.iter().skip(1)).map(|(before, after)| after.duration_since(*before));
+    println!("The longest time between renewals of the Lease: {:.1?}", gaps.max().unwrap().unsigned_abs());
 }
 
-/// Changes Recommendations one at a time, slowly enough that the resize limiter delays none.
-fn change_recommendations(bench: &Bench) {
-    let workloads = || (0..CHANGES).map(|change| locate(change * bench.workloads / CHANGES));
-    let time = |(scope, name): (Scope, String)| {
-        // A kept cluster may hold the last run's size.
-        let last = scope.get("Recommendation", &name)["spec"]["containers"][0]["requests"]["cpu"].clone();
-        let requests = if last == "2000m" { "{cpu: 5000m, memory: 1Gi}" } else { "{cpu: 2000m, memory: 1Gi}" };
-        bench.kubelets.take_resize(&name);
-        let began = Instant::now();
-        let mut sent = None;
-        scope.apply(recommendation("Deployment", &name, requests));
-        await_true(|| {
-            sent = bench.kubelets.take_resize(&name);
-            sent.is_some()
-        });
-        await_eq(|| scope.reason("Sizing", &format!("deployment-{name}"), "Ready"), "AtTarget");
-        sleep(Duration::from_millis(200).saturating_sub(began.elapsed()));
-        sent.unwrap() - began
+fn measure_steady(snug: &Snug, proxy: &Proxy) {
+    let (began, pid) = (Instant::now(), snug.child.id());
+    let counters = ["snug_kubelet_reads_total", "snug_reconciles_total", "snug_evaluations_total"];
+    let (cpu, before) = (cpu_time(pid), counters.map(|counter| snug.metric(counter)));
+    let each_minute = |_| {
+        sleep(Duration::from_mins(1));
+        (resident_mebibytes(pid), snug.metric("snug_queue_depth"))
     };
-    let mut times: Vec<Duration> = workloads().map(time).collect();
-    times.sort();
-    let [median, p99] = [50, 99].map(|rank| times[CHANGES * rank / 100].as_millis());
-    println!("From a Recommendation to its resize, of {CHANGES}: p50 {median} ms, p99 {p99} ms");
+    let samples: Vec<_> = (0..STEADY_MINUTES).map(each_minute).collect();
+    let seconds = began.elapsed().as_secs_f64();
+    let millicores = (cpu_time(pid) - cpu).as_secs_f64() * 1000.0 / seconds;
+    println!("CPU: {millicores:.0}m. Memory in MiB and the queue's depth, each minute: {samples:?}");
+    let mut rates = BTreeMap::<String, f64>::new();
+    for call in proxy.calls_since(began).iter().filter(|call| call.is_write) {
+        *rates.entry(call.resource()).or_default() += 1.0 / seconds;
+    }
+    println!("Writes a second: {rates:.1?}");
+    for (counter, before) in counters.into_iter().zip(before) {
+        println!("{counter}, a second: {:.1}", (snug.metric(counter) - before) as f64 / seconds);
+    }
 }
 
 /// The empty handler takes the same load at the same time, to show what the busy machine alone costs.
 fn admit_while_busy(bench: &Bench, snug: &Snug, proxy: &Proxy) {
-    let load = &Load::new(bench);
+    let load = &Load::new(bench, Mode::Sized);
     let empty = EmptyServer::start(bench.certs.path());
     let servers = [(empty.child.id(), empty.port), (snug.child.id(), snug.https)];
     let report = |name: &str| {
@@ -92,10 +89,7 @@ fn admit_while_busy(bench: &Bench, snug: &Snug, proxy: &Proxy) {
         println!("| {name} | {:.1} | {:.1} | {:.0} | {:.0} |", p99[0], p99[1], slowest[0], slowest[1]);
     };
     println!("\n| Admission, ms | p99, empty | p99, snug | Slowest, empty | Slowest, snug |\n|---|--:|--:|--:|--:|");
-    report("At rest");
-    use_restless_policy();
-    report("During recommender passes");
-    use_steady_policy();
+    report("Amid the usual work");
     let expired = Instant::now();
     proxy.faults.expiry.notify_waiters();
     report("During a relist of everything");
@@ -103,30 +97,4 @@ fn admit_while_busy(bench: &Bench, snug: &Snug, proxy: &Proxy) {
         await_true(|| proxy.calls_since(expired).iter().any(|call| call.is_watch && call.resource() == kind));
     }
     println!();
-}
-
-/// Replaces Pods one after another, all over the cluster. That takes too long to do at both sizes.
-pub fn measure_churn(bench: &Bench) {
-    if !bench.is_full() {
-        return println!("Left for the full size.");
-    }
-    let snug = bench.start(&[]);
-    let replaced = AtomicUsize::new(0);
-    bench.await_state(&snug, "sized");
-    let replace = || {
-        let number = replaced.fetch_add(1, Relaxed);
-        let index = number * 53 % bench.workloads;
-        let replica = number / bench.workloads % REPLICAS;
-        locate(index).0.delete("Pod", &pod_name(index, replica));
-        add_pod(index, replica);
-    };
-    let pid = snug.child.id();
-    let minute = Duration::from_secs(60);
-    let cpu = cpu_time(pid);
-    let resident: Vec<u64> = during(50, replace, || {
-        (0..CHURN_MINUTES).inspect(|_| sleep(minute)).map(|_| resident_mebibytes(pid)).collect()
-    });
-    let millicores = (cpu_time(pid) - cpu).as_millis() / u128::from((minute * CHURN_MINUTES).as_secs());
-    println!("{replaced:?} Pods replaced, with {millicores}m of CPU. Memory each minute, MiB: {resident:?}");
-    println!("{}", peak_memory(pid));
 }

@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::Bench;
 use crate::measure::cpu_time;
-use crate::population::{locate, next_pod, variables};
+use crate::population::{Mode, locate, next_pod, variables};
 use crate::support::manifests::review;
 
 const CONNECTIONS: u32 = 16;
@@ -38,10 +38,10 @@ pub struct LoadResult {
 }
 
 impl Load {
-    /// Prepares an AdmissionReview for every workload.
-    pub fn new(bench: &Bench) -> Self {
+    /// Prepares an AdmissionReview for every workload in this mode.
+    pub fn new(bench: &Bench, mode: Mode) -> Self {
         let certs = bench.certs.path();
-        let mut bodies = reviews(bench.workloads);
+        let mut bodies = reviews((0..bench.workloads).filter(|&index| Mode::for_workload(index) == mode));
         fastrand::Rng::with_seed(1).shuffle(&mut bodies);
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(certs.join("ca.crt")).unwrap()).unwrap();
@@ -112,12 +112,12 @@ impl Load {
 }
 
 /// Each Pod is grown with environment variables, and has the defaults and managedFields that the API server adds.
-fn reviews(workloads: usize) -> Vec<Bytes> {
+fn reviews(workloads: impl Iterator<Item = usize>) -> Vec<Bytes> {
     let mut ownerless = next_pod(0);
     ownerless["metadata"]["ownerReferences"].take();
     ownerless["spec"]["containers"][0]["env"] = variables(45);
     let mut pod = locate(0).0.create_pod(&ownerless, true).unwrap();
-    let bodies = (0..workloads).map(|index| {
+    let bodies = workloads.map(|index| {
         json_patch::merge(&mut pod["metadata"], &next_pod(index)["metadata"]);
         let body = review(&locate(index).0.0, &pod).to_string();
         assert!(body.len().abs_diff(REVIEW_BYTES) < 500, "a review of {} bytes", body.len());

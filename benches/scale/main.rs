@@ -1,10 +1,11 @@
-//! snug beside a real API server that holds 500 workloads, and then 5,000. `docs/performance.md` has the method.
+//! snug beside a real API server and a real Prometheus. `docs/performance.md` has the method.
 //!
-//! The arguments name the parts to run. A cluster that is kept between runs is filled only once.
+//! `WORKLOADS` lists the sizes, and the arguments name the parts to run. A cluster that is kept between runs is filled only once.
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a benchmark that cannot run should stop")]
 
 mod admission;
+mod churn;
 mod console;
 mod empty;
 mod history;
@@ -13,27 +14,33 @@ mod leader;
 mod load;
 mod measure;
 mod population;
+#[expect(dead_code, reason = "shared with the cluster tests")]
+#[path = "../../tests/cluster/prometheus.rs"]
+mod prometheus;
+mod reaction;
 mod recommender;
 #[expect(dead_code, reason = "shared with the cluster tests")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
+#[path = "../common/traces.rs"]
+mod traces;
 
 use std::time::Duration;
 
 use tempfile::TempDir;
 
 use self::kubelets::Kubelets;
+use self::prometheus::Prometheus;
 use self::support::process::{Snug, free_port};
 use self::support::{await_within, run};
 
-const SIZES: [usize; 2] = [500, 5000];
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(900);
+const SIZES: &str = "5000,15000";
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(1800);
 
 type Part = (&'static str, fn(&Bench));
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 4] = [
     ("admission", admission::measure),
     ("leader", leader::measure),
-    ("churn", leader::measure_churn),
     ("console", console::measure),
     ("recommender", recommender::measure),
 ];
@@ -41,6 +48,7 @@ const PARTS: [Part; 5] = [
 struct Bench {
     workloads: usize,
     kubelets: Kubelets,
+    prometheus: Prometheus,
     certs: TempDir,
 }
 
@@ -55,8 +63,12 @@ fn main() {
 
     let certs = tempfile::tempdir().unwrap();
     run("certs/generate", &[certs.path().to_str().unwrap(), "127.0.0.1"]);
-    let mut bench = Bench { workloads: population::count(), kubelets: Kubelets::start(), certs };
-    for size in SIZES {
+    let kubelets = Kubelets::start();
+    let job = format!("{{job_name: kubelet, static_configs: [{{targets: ['127.0.0.1:{}']}}]}}", kubelets.cadvisor.port);
+    let config = format!("{{global: {{scrape_interval: 30s, scrape_timeout: 25s}}, scrape_configs: [{job}]}}");
+    let prometheus = Prometheus::with("127.0.0.1", "# EOF\n", &config, &[]);
+    let mut bench = Bench { workloads: population::count(), kubelets, prometheus, certs };
+    for size in std::env::var("WORKLOADS").unwrap_or(SIZES.into()).split(',').map(|size| size.parse().unwrap()) {
         if bench.workloads <= size {
             population::grow(&mut bench, size);
             for (name, measure) in &parts {
@@ -68,24 +80,21 @@ fn main() {
 }
 
 impl Bench {
-    fn is_full(&self) -> bool {
-        self.workloads == SIZES[1]
-    }
-
     /// Starts snug and waits until it is ready, which includes being registered if it has the webhook's role.
     fn start(&self, args: &[&str]) -> Snug {
         let https = free_port();
         let url = format!("--webhook-url=https://127.0.0.1:{https}");
         let certs = format!("--cert-dir={}", self.certs.path().display());
-        let snug = Snug::spawn("snug-system", https, &[args, &[&url, &certs, "--kubelet-insecure-tls"]].concat());
-        snug.await_ready();
+        let prometheus = format!("--prometheus-url=http://127.0.0.1:{}", self.prometheus.port);
+        let flags = [&url, &certs, &prometheus, "--kubelet-insecure-tls"];
+        let snug = Snug::spawn("snug-system", https, &[args, &flags].concat());
+        await_within(SETTLE_TIMEOUT, || snug.get("/readyz"), "ok\n");
         snug
     }
 
-    /// Waits until snug leads, has evaluated every workload, and counts them all as being in this state.
-    fn await_state(&self, snug: &Snug, state: &str) {
-        let series = format!(r#"snug_workloads{{state="{state}"}} {}"#, self.workloads);
+    /// Waits until snug leads, has evaluated every workload and has nothing queued.
+    fn await_caught_up(&self, snug: &Snug) {
         await_within(SETTLE_TIMEOUT, || snug.metric("snug_evaluations_total") >= self.workloads as u64, true);
-        await_within(SETTLE_TIMEOUT, || snug.get("/metrics").contains(&series), true);
+        await_within(SETTLE_TIMEOUT, || snug.metric("snug_queue_depth") < 20, true);
     }
 }

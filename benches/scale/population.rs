@@ -9,16 +9,39 @@ use crate::kubelets::node_name;
 use crate::support::api::{CLUSTER, Scope, api_version, request};
 use crate::support::await_within;
 use crate::support::manifests::{annotated, container, merged, owned_by, pod_of, workload, yaml};
-use crate::{Bench, SETTLE_TIMEOUT, history, recommender};
+use crate::{Bench, SETTLE_TIMEOUT, history};
 
 const IN_A_NAMESPACE: usize = 50;
 const PODS_ON_A_NODE: usize = 100;
-const REVISIONS: usize = 10;
+const REVISIONS: usize = 3;
 pub const REPLICAS: usize = 3;
+pub const DAEMON_SETS: [&str; 3] = ["agent-0", "agent-1", "agent-2"];
+/// The namespace of the DaemonSets and of the grouped Jobs.
+pub const PLATFORM: &str = "platform";
+/// A namespace with one Deployment, which changes only when the benchmark changes it.
+pub const QUIET: &str = "quiet";
+
+/// How a namespace is set up. One in ten is left to recommend, and another has startup boosts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Sized,
+    NoTarget,
+    Boosted,
+}
+
+impl Mode {
+    pub fn for_workload(index: usize) -> Self {
+        match index / IN_A_NAMESPACE % 10 {
+            8 => Self::NoTarget,
+            9 => Self::Boosted,
+            _ => Self::Sized,
+        }
+    }
+}
 
 pub fn count() -> usize {
     let namespaces = CLUSTER.list("Namespace").into_iter();
-    namespaces.filter(|namespace| namespace["metadata"]["labels"]["snug.dev/enabled"] == "true").count()
+    namespaces.filter(|namespace| namespace["metadata"]["name"].as_str().unwrap().starts_with("bench-")).count()
         * IN_A_NAMESPACE
 }
 
@@ -27,7 +50,8 @@ pub fn locate(index: usize) -> (Scope, String) {
     (Scope(format!("bench-{}", index / IN_A_NAMESPACE)), format!("web-{index}"))
 }
 
-/// The Pods come last, so that the webhook sizes them from snug's own recommendations.
+/// The Pods come last, so that the webhook sizes them from snug's own recommendations. The guard is on from
+/// then, since a workload with no Pods has no canary.
 pub fn grow(bench: &mut Bench, size: usize) {
     let new = std::mem::replace(&mut bench.workloads, size)..size;
     if new.is_empty() {
@@ -36,17 +60,44 @@ pub fn grow(bench: &mut Bench, size: usize) {
     // Starting snug once installs the CRDs.
     drop(bench.start(&["--roles=webhook"]));
     Scope::create("snug-system", false);
-    recommender::use_steady_policy();
-    bench.kubelets.register(size * REPLICAS / PODS_ON_A_NODE);
-    new.clone().step_by(IN_A_NAMESPACE).for_each(|index| add_namespace(&locate(index).0));
-    in_parallel(new.clone(), add_workload);
-    let snug = bench.start(&[]);
-    for (scope, _) in new.clone().step_by(IN_A_NAMESPACE).map(locate) {
-        let has_target = |sizing: &&Value| sizing["status"]["target"].is_object();
-        await_within(SETTLE_TIMEOUT, || scope.list("Sizing").iter().filter(has_target).count(), IN_A_NAMESPACE);
+    let nodes = new.start * REPLICAS / PODS_ON_A_NODE..size * REPLICAS / PODS_ON_A_NODE;
+    bench.kubelets.register(nodes.end);
+    let firsts = || new.clone().step_by(IN_A_NAMESPACE);
+    firsts().for_each(|index| add_namespace(&locate(index).0, Mode::for_workload(index)));
+    if new.start == 0 {
+        add_platform();
     }
-    in_parallel(new, |index| (0..REPLICAS).for_each(|replica| add_pod(index, replica)));
-    bench.await_state(&snug, "sized");
+    in_parallel(new.clone(), |index| {
+        let (scope, name) = locate(index);
+        add_deployment(&scope, &name);
+        create(&scope, history::replayed("Deployment", &name, index));
+        if index % 10 == 9 {
+            add_autoscaler(&scope, &name);
+        }
+    });
+    let snug = bench.start(&[]);
+    for index in firsts().filter(|&index| Mode::for_workload(index) != Mode::NoTarget) {
+        let has_target = |sizing: &&Value| sizing["status"]["target"].is_object();
+        let count = || locate(index).0.list("Sizing").iter().filter(has_target).count();
+        await_within(SETTLE_TIMEOUT, count, IN_A_NAMESPACE);
+    }
+    in_parallel(new.clone(), |index| (0..REPLICAS).for_each(|replica| add_pod(index, replica)));
+    in_parallel(nodes.clone(), |node| add_daemons(&node_name(node)));
+    for name in DAEMON_SETS {
+        let counts = [
+            "desiredNumberScheduled",
+            "currentNumberScheduled",
+            "updatedNumberScheduled",
+            "numberReady",
+            "numberAvailable",
+        ];
+        let status: Value =
+            counts.map(|count| (count, nodes.end)).into_iter().chain([("observedGeneration", 1)]).collect();
+        Scope(PLATFORM.into()).patch("DaemonSet", &format!("{name}/status"), json!({"status": status}));
+    }
+    firsts()
+        .for_each(|index| _ = CLUSTER.patch("Namespace", &locate(index).0.0, annotated(json!({}), "guard.soak: null")));
+    bench.await_caught_up(&snug);
 }
 
 pub fn in_parallel(indices: Range<usize>, work: impl Fn(usize) + Sync) {
@@ -55,21 +106,62 @@ pub fn in_parallel(indices: Range<usize>, work: impl Fn(usize) + Sync) {
     std::thread::scope(|threads| (0..8).for_each(|_| _ = threads.spawn(|| share().for_each(&work))));
 }
 
-fn add_namespace(scope: &Scope) {
+fn add_namespace(scope: &Scope, mode: Mode) {
     Scope::create(&scope.0, true);
-    let thresholds = "auto-deploy.thresholds.cpu.percent: '50', auto-deploy.thresholds.memory.percent: '50'";
-    CLUSTER.patch("Namespace", &scope.0, annotated(json!({}), thresholds));
+    let settings = match mode {
+        Mode::Sized => "auto-deploy: 'true', reliability.oom.memory-bump-up.enabled: 'true'",
+        Mode::NoTarget => "auto-deploy: 'false'",
+        Mode::Boosted => "auto-deploy: 'true', startup-boost.enabled: 'true', startup-boost.cpu.multiplier: '2'",
+    };
+    CLUSTER.patch("Namespace", &scope.0, annotated(json!({}), &format!("{settings}, guard.soak: 0s")));
     scope.apply(yaml("{kind: LimitRange, metadata: {name: range}, spec: {limits: [{type: Container, min: {cpu: 10m}, max: {memory: 8Gi}}]}}"));
     let hard = "hard: {cpu: 10000, memory: 40Ti}";
     scope.apply(yaml(&format!("{{kind: ResourceQuota, metadata: {{name: quota}}, spec: {{{hard}}}}}")));
     scope.patch("ResourceQuota", "quota/status", yaml(&format!("status: {{{hard}, used: {{cpu: 0, memory: 0}}}}")));
 }
 
-fn add_workload(index: usize) {
-    let (scope, name) = locate(index);
-    let mut deployment = merged(workload("Deployment", &name), TYPICAL_FIELDS);
+fn add_platform() {
+    let [platform, quiet] = [PLATFORM, QUIET].map(|name| Scope(name.into()));
+    [&platform, &quiet].into_iter().for_each(|scope| add_namespace(scope, Mode::Sized));
+    CLUSTER.patch("Namespace", PLATFORM, annotated(json!({}), "group-by: app"));
+    for (index, name) in DAEMON_SETS.into_iter().enumerate() {
+        create(&platform, with_no_settings("DaemonSet", name));
+        create(&platform, history::replayed("DaemonSet", name, index));
+    }
+    add_deployment(&quiet, QUIET);
+    let owner = quiet.get("ReplicaSet", &format!("{QUIET}-{}", hash(REVISIONS)));
+    (0..REPLICAS).for_each(|replica| start_pod(&quiet, &owner, &format!("{QUIET}-{replica}"), &node_name(replica)));
+}
+
+pub fn with_no_settings(kind: &str, name: &str) -> Value {
+    let mut object = merged(workload(kind, name), "metadata: {annotations: null}");
+    let resources = "{requests: {cpu: 500m, memory: 1Gi}, limits: {memory: 2Gi}}";
+    object["spec"]["template"]["spec"]["containers"][0] = container("app", resources);
+    object
+}
+
+fn add_autoscaler(scope: &Scope, name: &str) {
+    let cpu = "{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 70}}}";
+    let target = format!("{{apiVersion: apps/v1, kind: Deployment, name: {name}}}");
+    let spec = format!("{{scaleTargetRef: {target}, minReplicas: 3, maxReplicas: 10, metrics: [{cpu}]}}");
+    create(scope, yaml(&format!("{{kind: HorizontalPodAutoscaler, metadata: {{name: {name}}}, spec: {spec}}}")));
+}
+
+pub fn add_daemons(node: &str) {
+    let platform = Scope(PLATFORM.into());
+    for name in DAEMON_SETS {
+        start_pod(&platform, &platform.get("DaemonSet", name), &format!("{name}-{node}"), node);
+    }
+}
+
+pub fn start_pod(scope: &Scope, owner: &Value, name: &str, node: &str) {
+    create(scope, merged(pod_of(owner), &format!("{{metadata: {{name: {name}}}, spec: {{nodeName: {node}}}}}")));
+}
+
+fn add_deployment(scope: &Scope, name: &str) {
+    let mut deployment = merged(with_no_settings("Deployment", name), TYPICAL_FIELDS);
     deployment["spec"]["template"]["spec"]["containers"][0]["env"] = variables(10);
-    let deployment = create(&scope, deployment);
+    let deployment = create(scope, deployment);
     let status =
         "status: {observedGeneration: 1, replicas: 3, updatedReplicas: 3, readyReplicas: 3, availableReplicas: 3}";
     scope.patch("Deployment", &format!("{name}/status"), yaml(status));
@@ -83,13 +175,12 @@ fn add_workload(index: usize) {
             "annotations": {"deployment.kubernetes.io/revision": revision.to_string()},
         });
         let spec = json!({"replicas": replicas, "selector": {"matchLabels": metadata["labels"]}, "template": template});
-        create(&scope, json!({"kind": "ReplicaSet", "metadata": metadata, "spec": spec}));
+        create(scope, json!({"kind": "ReplicaSet", "metadata": metadata, "spec": spec}));
     }
-    create(&scope, history::made_up(&name, index as u64));
 }
 
 const TYPICAL_FIELDS: &str = "
-metadata: {labels: {team: shop, tier: web}, annotations: {deployment.kubernetes.io/revision: '10'}}
+metadata: {labels: {team: shop, tier: web}, annotations: {deployment.kubernetes.io/revision: '3'}}
 spec:
   replicas: 3
   template:
@@ -129,7 +220,7 @@ fn hash(revision: usize) -> String {
 }
 
 /// Uses a POST, which costs the API server half as much as an apply.
-fn create(scope: &Scope, mut object: Value) -> Value {
+pub fn create(scope: &Scope, mut object: Value) -> Value {
     let kind = object["kind"].as_str().unwrap().to_owned();
     object["apiVersion"] = api_version(&kind).into();
     request("POST", &scope.path(&kind, ""), "application/json", &object).unwrap()

@@ -5,22 +5,14 @@ use crate::support::api::CLUSTER;
 use crate::support::await_within;
 use crate::support::manifests::yaml;
 use crate::support::process::Snug;
+use crate::traces::TRACES;
 use crate::{Bench, SETTLE_TIMEOUT, history};
 
 const ROUNDS_TIMED: u64 = 5;
 
 const PERCENTILE: &str = "strategyType: percentile, strategyPercentile: {cpu: 95, memory: 99}, historyWindowDuration: {cpu: 360h, memory: 360h}, buffer: {memory: 20%}";
 
-/// Takes the place of the default preset, which follows the load each hour and so never comes to rest.
-pub fn use_steady_policy() {
-    use_policy(&format!("{PERCENTILE}, evaluationPeriod: 1m"));
-}
-
-/// Gives the steady policy's results, but makes every workload due in each round.
-pub fn use_restless_policy() {
-    use_policy(&format!("{PERCENTILE}, evaluationPeriod: 1s"));
-}
-
+/// Takes the place of the default preset.
 fn use_policy(spec: &str) {
     CLUSTER.apply(yaml(&format!("{{kind: RecommendationPolicy, metadata: {{name: adaptive}}, spec: {{{spec}}}}}")));
 }
@@ -36,8 +28,9 @@ pub fn measure(bench: &Bench) {
         use_policy(&format!("{spec}, evaluationPeriod: 1s"));
         println!("{name}: {:.0} ms of CPU a round", time_rounds(&snug, bench.workloads as u64));
     }
-    use_steady_policy();
-    let stored = history::made_up("web", 0)["spec"]["containers"][0].to_string().len();
+    CLUSTER.delete("RecommendationPolicy", "adaptive");
+    let size = |workload| history::replayed("Deployment", "web", workload)["spec"]["containers"][0].to_string().len();
+    let stored = (0..TRACES.len()).map(size).sum::<usize>() / TRACES.len();
     println!("Stored: {:.1} KiB a container", stored as f64 / 1024.0);
 }
 

@@ -3,7 +3,6 @@
 //! In version 1, `series` is base64 of zlib of each track in turn: its number, its first slot, how many slots it has,
 //! and each slot's code less the one before. All are zigzag varints. A track of an unknown number is passed over.
 
-use std::collections::BTreeMap;
 use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,6 +12,7 @@ use flate2::write::ZlibEncoder;
 use integer_encoding::VarInt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
+use litemap::LiteMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -107,7 +107,7 @@ pub fn restore(containers: &[StoredContainer]) -> Result<History, String> {
 
 /// Encodes the tracks within the size limit. CPU and memory fit even uncompressed. If the other tracks do not, they
 /// lose their oldest days, starting with those that only charts read.
-fn encode_within_limit(mut tracks: BTreeMap<Track, Series>) -> String {
+fn encode_within_limit(mut tracks: LiteMap<Track, Series>) -> String {
     let mut encoded = encode(&tracks);
     let groups = [
         Track::MemoryStall..=Track::IoStall,
@@ -118,7 +118,7 @@ fn encode_within_limit(mut tracks: BTreeMap<Track, Series>) -> String {
         if encoded.len() <= MAX_SERIES_BYTES {
             break;
         }
-        for (track, series) in tracks.range_mut(group.clone()) {
+        for (track, series) in tracks.iter_mut().filter(|(track, _)| group.contains(track)) {
             series.keep(series.last() + 1 - days * 86_400 / track.seconds()..=series.last());
         }
         encoded = encode(&tracks);
@@ -126,7 +126,7 @@ fn encode_within_limit(mut tracks: BTreeMap<Track, Series>) -> String {
     encoded
 }
 
-fn encode(tracks: &BTreeMap<Track, Series>) -> String {
+fn encode(tracks: &LiteMap<Track, Series>) -> String {
     let mut bytes = Vec::new();
     for (&track, Series { first, codes }) in tracks.iter().filter(|(_, series)| !series.codes.is_empty()) {
         let codes = codes.all();
@@ -143,12 +143,12 @@ fn encode(tracks: &BTreeMap<Track, Series>) -> String {
     BASE64_STANDARD.encode(encoder.write_all(&bytes).and_then(|()| encoder.finish()).unwrap_or_default())
 }
 
-fn decode(text: &str) -> Option<BTreeMap<Track, Series>> {
+fn decode(text: &str) -> Option<LiteMap<Track, Series>> {
     let packed = BASE64_STANDARD.decode(text).ok()?;
     let mut bytes = Vec::new();
     ZlibDecoder::new(&packed[..]).take(MAX_INFLATED_BYTES).read_to_end(&mut bytes).ok()?;
     let mut rest = &bytes[..];
-    let mut tracks = BTreeMap::new();
+    let mut tracks = LiteMap::new();
     while !rest.is_empty() {
         let mut next = || {
             let (number, length) = i64::decode_var(rest)?;
@@ -192,7 +192,10 @@ mod tests {
     #[test]
     fn version_1_stays_readable() {
         let tracks = decode("eJxjath2h5XtAv95/mv8xxgZmLgAOtcFlQ==").unwrap();
-        assert_eq!(tracks, [(Track::Cpu, Series { first: 6_000_000, codes: vec![1000, 0, 1003].into() })].into());
+        assert_eq!(
+            tracks,
+            [(Track::Cpu, Series { first: 6_000_000, codes: vec![1000, 0, 1003].into() })].into_iter().collect()
+        );
     }
 
     #[test]

@@ -24,6 +24,8 @@ use crate::reconcile::cluster_scoped::{self, ClusterWrite};
 
 /// Policies' statuses take a look at every workload, so a busy cluster must not set their pace.
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
+/// The pause is also this many times as long as that look took.
+const REST_PER_LOOK: u32 = 100;
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn run(backend: &Kubernetes<'_>) {
@@ -32,11 +34,12 @@ pub async fn run(backend: &Kubernetes<'_>) {
         let change = backend.store.change();
         let now = Timestamp::now();
         let due = cluster_scoped::writes(&backend.store.index(), now);
+        let pause = MIN_INTERVAL.max(Timestamp::now().duration_since(now).unsigned_abs() * REST_PER_LOOK);
         let mut writer = BoundedWriter::new(backend, &repeats, "", None);
         for write in &due {
             log_failure(writer.send(intent(write), carry_out(backend, write)).await.map(drop));
         }
-        sleep(MIN_INTERVAL).await;
+        sleep(pause.min(MAX_INTERVAL)).await;
         let edge = earliest(cluster_scoped::next_edge(&backend.store.index(), now), writer.retry_at);
         let wait =
             edge.map_or(MAX_INTERVAL, |edge| edge.duration_since(Timestamp::now()).try_into().unwrap_or_default());

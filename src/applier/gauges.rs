@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::kubernetes::Kubernetes;
 use crate::cluster::probe;
-use crate::reconcile::fleet_summary::{FleetSummary, Footprint, Phase, Problem};
+use crate::reconcile::fleet_summary::{FleetSummary, Footprint, Phase, Problem, overdue_boosts};
 use crate::telemetry::metrics::Metrics;
 
 const UPDATE_INTERVAL: Duration = Duration::from_secs(15);
@@ -17,8 +17,10 @@ pub async fn run(Kubernetes { client, store, metrics, own_namespace, .. }: &Kube
     // A new Pod calls for a probe, so that a cluster at rest costs none.
     let mut probed_for = None;
     loop {
-        let summary = FleetSummary::from_index(&store.index(), Timestamp::now());
+        let (mut summary, now) = (FleetSummary::default(), Timestamp::now());
+        store.visit_workloads(|workload| summary.add(workload, now)).await;
         publish(&summary, metrics);
+        metrics.overdue_boosts.set(overdue_boosts(&store.index(), now) as i64);
         if summary.newest_pod > probed_for {
             let is_mutating = probe::is_mutating(client, own_namespace).await.unwrap_or(false);
             metrics.probe_failing.set((!is_mutating).into());
@@ -44,5 +46,4 @@ fn publish(summary: &FleetSummary, metrics: &Metrics) {
         metrics.cpu.set(stage, amounts.cpu);
         metrics.memory.set(stage, amounts.memory);
     }
-    metrics.overdue_boosts.set(summary.overdue_boosts as i64);
 }

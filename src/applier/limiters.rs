@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::index::ClusterScoped;
 use crate::model::time::later_by;
 use crate::reconcile::inputs::{FailedPrecheck, PrecheckFailure};
 use crate::reconcile::lane::Lane;
@@ -30,13 +31,13 @@ impl Limiters {
 
     /// Returns the limiters for resizes and for disruptions. A low rate is meant for routine changes, so relief never has
     /// less than the default.
-    pub fn for_lane(&mut self, lane: Lane, settings: &ClusterSettings) -> [Limiter<'_>; 2] {
-        let default = ClusterSettings::default();
+    pub fn for_lane(&mut self, lane: Lane, cluster: &ClusterScoped) -> [Limiter<'_>; 2] {
+        let (settings, default) = (&cluster.config.settings, ClusterSettings::default());
+        let resize_rate = settings.resize_rate(cluster.nodes.occupancy.bound_pods);
         let ([resizes, disruptions], rates) = match lane {
-            Lane::Routine => (&mut self.routine, [settings.resizes, settings.disruptions]),
+            Lane::Routine => (&mut self.routine, [resize_rate, settings.disruptions]),
             Lane::Relief => {
-                let rates =
-                    [settings.resizes.at_least(default.resizes), settings.disruptions.at_least(default.disruptions)];
+                let rates = [resize_rate.at_least(default.resizes), settings.disruptions.at_least(default.disruptions)];
                 (&mut self.relief, rates)
             }
         };
@@ -53,15 +54,35 @@ impl Limiter<'_> {
         self.bucket.take(namespace, tokens, self.rate);
     }
 
-    /// Puts the namespace in the queue, and returns when to ask again.
-    pub fn wait(&mut self, namespace: &str, now: Timestamp) -> Timestamp {
-        self.bucket.wait(namespace, self.rate, now).min(later_by(now, RETRY_INTERVAL))
+    /// Puts the namespace in the queue, and returns when to ask again. A workload with `ahead` tokens to go to others in
+    /// its namespace asks halfway to its turn, so that a long backlog does not wake as a whole for each token.
+    pub fn wait(&mut self, namespace: &str, ahead: usize, now: Timestamp) -> Timestamp {
+        let next_token = self.bucket.wait(namespace, self.rate, now);
+        let halfway = self.rate.time_for((ahead * self.bucket.waiting_namespaces()).div_ceil(2));
+        later_by(next_token, halfway).min(later_by(now, RETRY_INTERVAL))
     }
 
     pub fn check(&mut self, namespace: &str, now: Timestamp) -> Result<(), FailedPrecheck> {
         if self.available(namespace, now) > 0 {
             return Ok(());
         }
-        Err(FailedPrecheck { cause: PrecheckFailure::RateLimited(self.rate), retry_at: self.wait(namespace, now) })
+        Err(FailedPrecheck { cause: PrecheckFailure::RateLimited(self.rate), retry_at: self.wait(namespace, 0, now) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::settings::cluster::ClusterConfig;
+
+    #[test]
+    fn the_rate_of_resizes_grows_with_the_cluster_unless_a_user_has_chosen_it() {
+        let own = json!({"settings.yaml": "resizeLimiterQuotaPerWindow: 20"});
+        for (data, pods, expected) in [(json!({}), 1000, 50), (json!({}), 150_000, 20), (own, 150_000, 50)] {
+            let settings = ClusterConfig::read(&json!({"data": data}).to_string()).unwrap().settings;
+            let rate = settings.resize_rate(pods);
+            assert_eq!((rate.time_for(1).as_millis(), rate.burst), (expected, 100), "{pods} {data}");
+        }
     }
 }

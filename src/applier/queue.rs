@@ -55,6 +55,8 @@ pub struct Queue<K> {
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
     last_retry: HashMap<K, Duration>,
+    /// Until when each of a few large subjects takes no routine work.
+    resting: HashMap<K, Instant>,
 }
 
 impl<K> Default for Queue<K> {
@@ -68,6 +70,7 @@ impl<K> Default for Queue<K> {
             timers: BTreeSet::new(),
             timer_of: HashMap::new(),
             last_retry: HashMap::new(),
+            resting: HashMap::new(),
         }
     }
 }
@@ -75,6 +78,11 @@ impl<K> Default for Queue<K> {
 impl<K: Subject> Queue<K> {
     /// Queues a subject, or moves one that is waiting already over to relief.
     pub fn add(&mut self, id: K, lane: Lane) {
+        if let (Lane::Routine, Some(&until)) = (lane, self.resting.get(&id))
+            && Instant::now() < until
+        {
+            return self.set_timer(id, until);
+        }
         match (self.lane_of.get(&id).map(|(lane, _)| lane), lane) {
             (Some(Lane::Relief), _) | (Some(_), Lane::Routine) => return,
             (Some(Lane::Routine), Lane::Relief) => _ = self.take(Lane::Routine, &id),
@@ -147,9 +155,27 @@ impl<K: Subject> Queue<K> {
             }
         };
         if let Some(due) = wait.and_then(|wait| Instant::now().checked_add(wait)) {
-            self.timers.insert((due, id.clone()));
-            self.timer_of.insert(id, due);
+            self.set_timer(id, due);
         }
+    }
+
+    /// Puts off a subject's routine work for a while, any that waits already included. Relief is not put off.
+    pub fn rest(&mut self, id: &K, length: Duration) {
+        let now = Instant::now();
+        self.resting.retain(|_, until| now < *until);
+        self.resting.insert(id.clone(), now + length);
+        if self.take(Lane::Routine, id).is_some() {
+            self.lane_of.remove(id);
+            self.add(id.clone(), Lane::Routine);
+        }
+    }
+
+    /// Keeps the earlier of this timer and any that the subject has.
+    fn set_timer(&mut self, id: K, due: Instant) {
+        let due = self.timer_of.get(&id).map_or(due, |earlier| due.min(*earlier));
+        self.cancel_timer(&id);
+        self.timers.insert((due, id.clone()));
+        self.timer_of.insert(id, due);
     }
 
     /// Waits for the first timer, and returns its subject.
@@ -215,6 +241,18 @@ mod tests {
         assert_eq!(start_all(&mut queue), "a1 b1 c1 d1 e1 f1 g1 h1");
         queue.add(key("i2"), Lane::Relief);
         assert_eq!(start_all(&mut queue), "i2");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rest_gathers_routine_work_into_one_reconcile_and_does_not_hold_up_relief() {
+        let (mut queue, began) = (queue_of("a1 b1"), Instant::now());
+        [key("a1"), key("b1")].iter().for_each(|id| queue.rest(id, Duration::from_secs(2)));
+        queue.add(key("a1"), Lane::Routine);
+        queue.add(key("b1"), Lane::Relief);
+        assert_eq!(start_all(&mut queue), "b1");
+        let due = queue.next_due().await;
+        queue.add(due, Lane::Routine);
+        assert_eq!((start_all(&mut queue), began.elapsed().as_secs(), queue.timers.len()), ("a1".into(), 2, 0));
     }
 
     #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
@@ -13,7 +13,7 @@ use super::limiters::Limiters;
 use super::precheck::Prechecker;
 use super::repeats::Repeats;
 use crate::index::{Index, ObjectKey, Requeue};
-use crate::model::time::{earliest, later_by};
+use crate::model::time::earliest;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
 use crate::reconcile::lane::Lane;
@@ -25,8 +25,6 @@ use crate::telemetry::panics::{contain, contain_async};
 
 /// Keeps one large workload from holding a worker, or acting on an old view of the cluster, for long.
 const MAX_RESIZES_PER_RECONCILE: usize = 20;
-/// How often a workload asks again while larger changes take the tokens.
-const TURN_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
 /// More requests than this mean that the index keeps changing under the answers.
 const MAX_INPUT_REQUESTS: usize = 4;
 
@@ -130,7 +128,7 @@ impl Worker {
 
     fn check_limiter(&self, backend: &impl Backend, namespace: &str, lane: Lane) -> Result<(), FailedPrecheck> {
         let index = backend.index();
-        self.limiters.lock().for_lane(lane, &index.cluster.config.settings)[1].check(namespace, backend.now())
+        self.limiters.lock().for_lane(lane, &index.cluster)[1].check(namespace, backend.now())
     }
 
     /// Plans and takes the plan's tokens under one lock, so that no other reconcile can count on them.
@@ -143,7 +141,7 @@ impl Worker {
     ) -> Result<Plan, InputRequest> {
         let (index, namespace) = (backend.index(), &id.namespace);
         let mut limiters = self.limiters.lock();
-        let [mut resizes, mut disruptions] = limiters.for_lane(lane, &index.cluster.config.settings);
+        let [mut resizes, mut disruptions] = limiters.for_lane(lane, &index.cluster);
         inputs.now = backend.now();
         let workload = index.workload(id);
         let demand = workload.map(|workload| Demand::new(&workload, MAX_RESIZES_PER_RECONCILE)).unwrap_or_default();
@@ -159,8 +157,7 @@ impl Worker {
         resizes.take(namespace, plan.resize_count());
         disruptions.take(namespace, plan.disrupts.into());
         if plan.is_throttled {
-            let after_others = later_by(inputs.now, if ahead > 0 { TURN_INTERVAL } else { SignedDuration::ZERO });
-            let due = resizes.wait(namespace, inputs.now).max(after_others);
+            let due = resizes.wait(namespace, ahead, inputs.now);
             plan.recheck = earliest(plan.recheck, Some(due));
             precedence.wait(id, demand, due, inputs.now);
         }

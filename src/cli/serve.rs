@@ -178,6 +178,7 @@ impl Process {
             own_namespace: namespace.into(),
             knative_namespace: knative_namespace.clone(),
             admission_only: !leads(roles),
+            streams_lists: true,
         };
         let mut background: JoinSet<_> = kinds.into_iter().map(|kind| watcher.clone().run(kind).map(Ok)).collect();
         background.spawn(watcher.watch_custom_kinds().map(Ok));

@@ -50,6 +50,8 @@ pub struct FakeRequest {
 #[derive(Clone, Debug)]
 pub enum Reply {
     Json(Value),
+    /// A watch that ends after these events.
+    Events(Vec<(&'static str, Value)>),
     /// A `Status` object with this code.
     Status(u16),
     /// No answer ever comes.
@@ -150,12 +152,19 @@ impl FakeApi {
             }
         };
         let (code, body) = match reply {
-            Reply::Json(body) => (200, body),
-            Reply::Status(code) => (code, status(code)),
+            Reply::Json(body) => (200, body.to_string()),
+            Reply::Events(events) => (
+                200,
+                events
+                    .iter()
+                    .map(|(kind, object)| format!("{{\"type\": \"{kind}\", \"object\": {object}}}\n"))
+                    .collect(),
+            ),
+            Reply::Status(code) => (code, status(code).to_string()),
             Reply::Hang => std::future::pending().await,
             Reply::Unreachable => return Err(io::ErrorKind::ConnectionRefused.into()),
         };
-        Ok(Response::builder().status(code).body(body.to_string().into()).unwrap())
+        Ok(Response::builder().status(code).body(body.into()).unwrap())
     }
 }
 

@@ -81,7 +81,15 @@ pub async fn call<T>(action: &'static str, request: impl Future<Output = kube::R
 
 /// Returns the innermost error's message, because kube wraps a refused connection in several layers that say little.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    let layers: Vec<String> =
+        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    let cause = layers.last().cloned().unwrap_or_default();
+    if layers.iter().any(|layer| layer.starts_with("tunnel error") || layer.starts_with("SOCKS error")) {
+        return format!(
+            "the proxy gave no way through ({cause}); check HTTPS_PROXY or proxy-url, or add the server to NO_PROXY"
+        );
+    }
+    cause
 }
 
 pub fn post_params() -> PostParams {

@@ -16,7 +16,13 @@ pub fn parse(source: &str, text: &str) -> Result<Uri, String> {
     let text = text.trim();
     let whole = if text.contains("://") { text.into() } else { format!("http://{text}") };
     let proxy = whole.parse().ok().filter(|uri: &Uri| uri.scheme_str().is_some_and(|one| SCHEMES.contains(&one)));
-    proxy.ok_or_else(|| format!("{source} is no proxy's address; write it like http://HOST:PORT or socks5://HOST:PORT"))
+    match proxy {
+        Some(_) if whole.starts_with("socks") && whole.contains('@') => Err(format!(
+            "{source} has credentials, which snug cannot send to a SOCKS proxy; use an HTTP proxy or an SSH tunnel"
+        )),
+        Some(proxy) => Ok(proxy),
+        None => Err(format!("{source} is no proxy's address; write it like http://HOST:PORT or socks5://HOST:PORT")),
+    }
 }
 
 fn choose(server: &Uri, environment: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>, String> {
@@ -104,6 +110,9 @@ mod tests {
 
     #[test]
     fn a_proxy_of_another_kind_is_refused_without_its_password() {
+        assert!(
+            chosen("https://api.example", "https_proxy=socks5://me:pw@gate").unwrap_err().contains("has credentials")
+        );
         let error = chosen("https://api.example", "https_proxy=socks4://me:sesame@gate").unwrap_err();
         assert!(error.starts_with("https_proxy ") && !error.contains("sesame"), "{error}");
     }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::{Notify, watch};
 
-use crate::index::{CachedObject, Index, Kind, ObjectKey, Requeue};
+use crate::index::{CachedObject, Index, IndexedWorkload, Kind, ObjectKey, Requeue};
 
 pub struct Store {
     index: RwLock<Index>,
@@ -39,6 +39,19 @@ impl Store {
     /// summary.
     pub fn index_at_once(&self) -> RwLockReadGuard<'_, Index> {
         self.index.read_recursive()
+    }
+
+    /// Visits every workload in labelled namespaces, namespace by namespace. It locks for one at a time and gives way
+    /// between them, so that a large cluster holds up neither the watches nor the caller's task.
+    pub async fn visit_workloads(&self, mut visit: impl FnMut(&IndexedWorkload<'_>)) {
+        let namespaces: Vec<String> = self.index().namespaces().map(|namespace| namespace.name.clone()).collect();
+        for namespace in namespaces {
+            let ids = self.index().candidates_in(&namespace);
+            for id in ids {
+                self.index().workload(&id).iter().for_each(&mut visit);
+                tokio::task::consume_budget().await;
+            }
+        }
     }
 
     pub fn record(&self, key: &ObjectKey, cached: CachedObject) {

@@ -46,6 +46,8 @@ pub struct Watcher {
     pub knative_namespace: String,
     /// Whether to keep only what the webhook reads of each object.
     pub admission_only: bool,
+    /// Whether to try a streamed list before one in pages. It costs the API server less, and has no token to expire.
+    pub streams_lists: bool,
 }
 
 /// What a watch reports when it has not failed.
@@ -83,6 +85,9 @@ impl Watcher {
         let api = Raw::api(&self.client, &kind, namespace);
         let mut delay = Duration::ZERO;
         loop {
+            if self.streams_lists && namespace.is_none() && !kind.is_optional() {
+                self.watch_until_stale(&kind, streamed_updates(api.clone(), config.clone())).await;
+            }
             let began = Instant::now();
             self.watch_until_stale(&kind, updates(api.clone(), config.clone(), kind.is_optional())).await;
             let has_lasted = began.elapsed() > LONGEST_RELIST_DELAY;
@@ -231,6 +236,29 @@ pub(super) fn updates<K>(
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
+    sorted(watcher(api, config), is_optional)
+}
+
+/// Like [`updates`], but lists through the watch itself. It ends if a list is refused or cut short, which leaves that
+/// server to lists in pages.
+fn streamed_updates(api: Api<Raw>, config: watcher::Config) -> impl Stream<Item = watcher::Result<Update<Raw>>> {
+    let (mut has_listed, mut is_listing) = (false, false);
+    let mut goes_on = move |event: &watcher::Result<Event<Raw>>| match event {
+        Ok(Event::Init) => !std::mem::replace(&mut is_listing, true),
+        Ok(Event::InitDone) => {
+            (has_listed, is_listing) = (true, false);
+            true
+        }
+        Ok(_) => true,
+        Err(_) => has_listed && !is_listing,
+    };
+    sorted(watcher(api, config.streaming_lists()).take_while(move |event| ready(goes_on(event))), false)
+}
+
+fn sorted<K>(
+    events: impl Stream<Item = watcher::Result<Event<K>>>,
+    is_optional: bool,
+) -> impl Stream<Item = watcher::Result<Update<K>>> {
     let sort = move |event| match event {
         // kube sends `Init` before every attempt to list. Passing it on would keep the back-off at its first step.
         Ok(Event::Init) => None,
@@ -242,7 +270,7 @@ where
         Err(error) if is_optional && list_status(&error) == Some(404) => Some(Ok(Update::NotInstalled)),
         Err(error) => Some(Err(error)),
     };
-    watcher(api, config).filter_map(move |event| ready(sort(event))).backoff(backoff())
+    events.filter_map(move |event| ready(sort(event))).backoff(backoff())
 }
 
 /// Makes kube's back-off with a lower ceiling: 4 seconds plus as much again of jitter, where its default has 30. The

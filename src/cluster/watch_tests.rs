@@ -27,6 +27,7 @@ fn start(api: &FakeApi, kinds: &[Kind]) -> Watcher {
         own_namespace: "snug-system".into(),
         knative_namespace: "shop".into(),
         admission_only: false,
+        streams_lists: false,
     };
     for kind in kinds {
         tokio::spawn(watcher.clone().run(kind.clone()));
@@ -328,4 +329,27 @@ async fn a_custom_kinds_watch_backs_off_over_a_broken_connection_and_reports_a_l
     );
     wait("70s").await;
     assert!(access(&watcher).unwrap().unwrap_err().contains("add widgets.example.com to the chart's otherKinds"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_is_streamed_and_one_that_is_refused_or_cut_short_is_read_in_pages() {
+    let listed = ("ADDED", deployment("streamed"));
+    let metadata = json!({"resourceVersion": "1", "annotations": {"k8s.io/initial-events-end": "true"}});
+    let end = ("BOOKMARK", json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata}));
+    for (reply, expected) in [
+        (Reply::Events(vec![listed.clone(), end]), "streamed"),
+        (Reply::Events(vec![listed]), "paged"),
+        (Reply::Status(422), "paged"),
+    ] {
+        let api = with_deployments(&["paged"]);
+        api.intercept(move |request| request.params.contains_key("sendInitialEvents").then(|| reply.clone()));
+        let watcher = Watcher {
+            streams_lists: true,
+            store: Store::new("snug-system", vec![DEPLOYMENTS]).into(),
+            ..start(&api, &[])
+        };
+        tokio::spawn(watcher.clone().run(DEPLOYMENTS));
+        watcher.store.synced().await;
+        assert_eq!(indexed(&watcher, &DEPLOYMENTS), [expected]);
+    }
 }

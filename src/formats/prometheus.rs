@@ -14,6 +14,8 @@ use crate::model::usage::{MemoryParts, STARTUP};
 
 /// The statuses of a query that is valid and that the server will not run, which is nearly always for its size.
 const REFUSED: [u16; 2] = [413, 422];
+const RATE_LIMITED: u16 = 429;
+const UNAVAILABLE: [u16; 2] = [502, 503];
 /// The phrases in which servers say, under another status, that a query asks for too much at once.
 const TOO_MUCH: [&str; 12] = [
     "exceeded maximum resolution",
@@ -40,6 +42,9 @@ pub enum QueryError {
     /// The query timed out. A shorter span may work, but the server could also be stuck.
     #[error("{0}")]
     Slow(String),
+    /// The server cannot answer just now. The same query may work later.
+    #[error("{0}")]
+    Busy(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -111,21 +116,35 @@ fn unreadable(status: u16, body: &[u8]) -> QueryError {
     let text = String::from_utf8_lossy(&body[..body.len().min(4 * MAX_ERROR_LENGTH)]);
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     match status {
+        401 if text.contains("no org id") => {
+            QueryError::Failed("it answered 401, and wants a tenant; send that in the header X-Scope-OrgID".into())
+        }
+        403 if text.contains("services/proxy") => QueryError::Failed(
+            "you may not get services/proxy there; ask for that right, or forward its port and give its URL".into(),
+        ),
         // A refusal of credentials may repeat them.
         401 => QueryError::Failed("it answered 401; check the credentials".into()),
         403 => {
             QueryError::Failed(format!("it answered 403; check the credentials. It said: {text:.MAX_ERROR_LENGTH$}"))
         }
-        ..=399 | 404 => QueryError::Failed(format!("it answered {status} with no result of a query; check the URL")),
+        ..=399 | 404 => QueryError::Failed(format!(
+            "it answered {status} with no result of a query; check the URL. It said: {text:.MAX_ERROR_LENGTH$}"
+        )),
         _ => refusal(status, &text),
     }
 }
 
 fn refusal(status: u16, reason: &str) -> QueryError {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.to_lowercase().contains(phrase));
-    let error = format!("it answered {status}: {reason:.MAX_ERROR_LENGTH$}");
+    // VictoriaMetrics repeats the query before it gives the cause, so a long reason loses its middle.
+    let end = &reason[reason.ceil_char_boundary(reason.len().saturating_sub(MAX_ERROR_LENGTH))..];
+    let start =
+        if end == reason { String::new() } else { format!("{:.100} ... ", &reason[..reason.len() - end.len()]) };
+    let error = format!("it answered {status}: {start}{end}");
     match (says(&TOO_MUCH), says(&["timed out", "timeout", "deadline exceeded"])) {
+        _ if status == RATE_LIMITED || says(&["rate limit"]) => QueryError::Busy(error),
         (false, true) => QueryError::Slow(error),
+        (false, false) if UNAVAILABLE.contains(&status) => QueryError::Busy(error),
         (false, false) if !REFUSED.contains(&status) => QueryError::Failed(error),
         _ => QueryError::TooMuch(error),
     }
@@ -237,6 +256,13 @@ mod tests {
     }
 
     #[test]
+    fn a_rate_limit_or_an_outage_is_no_refusal_for_size() {
+        for (status, body) in [(429, "API rate limit exceeded"), (400, "Rate limit exceeded"), (503, "starting")] {
+            assert!(matches!(read_reply(status, body.as_bytes()), Err(QueryError::Busy(_))), "{body}");
+        }
+    }
+
+    #[test]
     fn an_error_in_another_form_is_shown_unless_it_may_repeat_credentials() {
         let shown = |status, body: &str| read_reply(status, body.as_bytes()).unwrap_err().to_string();
         let of_google = "{\n  \"error\": {\n    \"code\": 400,\n    \"message\": \"Unknown name\"\n  }\n}";
@@ -247,6 +273,10 @@ mod tests {
         assert!(
             shown(403, r#"{"status": "Failure", "message": "cannot get services/proxy"}"#).contains("services/proxy")
         );
+        assert!(shown(404, "no such workspace").ends_with("no such workspace"));
+        assert!(shown(401, "no org id").contains("X-Scope-OrgID"));
+        let long = format!(r#"{{"status": "error", "error": "{} raise the flag"}}"#, "é".repeat(900));
+        assert!(shown(422, &long).ends_with("raise the flag"));
         assert!(!shown(401, "bad token sesame").contains("sesame"));
         assert!(shown(502, &"x".repeat(1 << 20)).len() < 2 * MAX_ERROR_LENGTH);
     }

@@ -3,6 +3,7 @@
 //! Watches fill it in `snug serve`, and files fill it in `snug plan`, through the same [`CachedObject`]s. Decisions
 //! read it through an [`IndexedWorkload`], which shows one workload and cannot reach another namespace.
 
+mod admission_entry;
 mod allowed_operations;
 pub mod choice;
 mod cluster_scoped;
@@ -27,13 +28,12 @@ mod resolve;
 mod role;
 pub mod runtime;
 mod scalers;
-mod watched_limits;
+pub mod watched_limits;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
-
+pub use self::admission_entry::AdmissionEntry;
 pub use self::cluster_scoped::ClusterScoped;
 pub use self::derived::MAX_GROUPS;
 use self::grouped::put;
@@ -49,8 +49,6 @@ pub use self::workload::{IndexedWorkload, OwnPod};
 use crate::api::keys::{CLUSTER_DEFAULTS, SWITCH, SYSTEM_NAMESPACES};
 use crate::api::sizing::{SizingStatus, sizing_name};
 use crate::formats::knative;
-use crate::model::limited_container::LimitedContainer;
-use crate::model::resources::Resource;
 use crate::model::running::RunningPod;
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::settings::policy::Policy;
@@ -70,16 +68,18 @@ impl Index {
     /// Stores or removes one object, and returns what has to be reconciled because of it.
     pub fn record(&mut self, key: &ObjectKey, cached: CachedObject) -> Vec<Requeue> {
         let requeues = self.store(key, cached);
-        // What calls for a reconcile of a workload is also all that can change its claim on a quota.
+        // What calls for a reconcile of a workload is also all that can change what has been worked out from it.
         for requeue in &requeues {
-            match requeue {
-                Requeue::Workload(id) => {
-                    self.namespace(&id.namespace).into_iter().for_each(|one| one.ledgers.outdate(&id.workload))
+            let (namespace, workload) = match requeue {
+                Requeue::Workload(id) => (&id.namespace, Some(&id.workload)),
+                Requeue::Namespace(name) => (name, None),
+                Requeue::Cluster => {
+                    self.namespaces.values_mut().for_each(|namespace| namespace.outdate(None));
+                    continue;
                 }
-                Requeue::Namespace(name) => self.namespace(name).into_iter().for_each(|one| one.ledgers.clear()),
-                Requeue::Cluster => self.namespaces().for_each(|one| one.ledgers.clear()),
-                _ => {}
-            }
+                _ => continue,
+            };
+            self.namespaces.get_mut(namespace).into_iter().for_each(|namespace| namespace.outdate(workload));
         }
         requeues
     }
@@ -270,14 +270,10 @@ impl Index {
         if !self.cluster.config.settings.enabled {
             return BTreeMap::new();
         }
-        let pods = self.enabled_namespaces().flat_map(NamespaceIndex::pods);
-        let nodes: BTreeSet<&String> = pods.filter_map(|pod| pod.node.as_ref()).collect();
-        self.cluster.nodes.kubelets(nodes.into_iter().map(String::as_str))
-    }
-
-    /// Lists the running containers whose limit of this resource snug watches, namespace by namespace.
-    pub fn watched_limits(&self, resource: Resource, now: Timestamp) -> Vec<LimitedContainer> {
-        self.workloads().flat_map(|workload| watched_limits::list(&workload, resource, now)).collect()
+        let nodes = &self.cluster.nodes;
+        let is_watched = |pod: &ObjectKey| self.namespace(&pod.namespace).is_some_and(NamespaceIndex::is_enabled);
+        let names = nodes.all().keys().map(String::as_str);
+        nodes.kubelets(names.filter(|node| nodes.occupancy.pods_on(node).iter().any(is_watched)))
     }
 
     /// Lists the node of each Pod, in a labelled namespace, that could have cores pinned to it.
@@ -321,6 +317,13 @@ impl Index {
     /// Lists the workloads in labelled namespaces.
     pub fn workloads(&self) -> impl Iterator<Item = IndexedWorkload<'_>> {
         self.enabled_namespaces().flat_map(|namespace| self.workloads_in(namespace))
+    }
+
+    /// Names what may be a workload in a namespace, without the cost of looking at each.
+    pub fn candidates_in(&self, namespace: &str) -> Vec<WorkloadId> {
+        let enabled = self.namespace(namespace).filter(|namespace| namespace.is_enabled());
+        let all = enabled.into_iter().flat_map(|namespace| namespace.owners.workloads.keys());
+        all.map(|workload| WorkloadId { namespace: namespace.into(), workload: workload.clone() }).collect()
     }
 
     pub fn workloads_in<'a>(&'a self, namespace: &'a NamespaceIndex) -> impl Iterator<Item = IndexedWorkload<'a>> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::admission_entry::Admissions;
 use super::derived_state::Derived;
 use super::grouped::{Grouped, InGroup, put};
 use super::kind::Kind;
@@ -18,6 +19,7 @@ use crate::model::workload::{OwnerRef, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::Layer;
 
 const MAX_UNSAVED_KILLS: usize = 100;
+const MAX_COMPARED_REPLICAS: usize = 4;
 
 #[derive(Default)]
 pub struct NamespaceIndex {
@@ -27,6 +29,7 @@ pub struct NamespaceIndex {
     pub(super) limit_ranges: BTreeMap<String, Result<LimitRange, String>>,
     pub(super) quotas: BTreeMap<String, Result<Quota, String>>,
     pub(super) ledgers: Ledgers,
+    pub(super) admissions: Admissions,
     pub owners: Owners,
     pub(super) pods: Grouped<String, RunningPod>,
     pub(super) failed_pods: Grouped<String, RunningPod>,
@@ -147,7 +150,8 @@ impl NamespaceIndex {
                 self.forget_saved_kills();
                 before.map(|before| before.workload).into_iter().chain(now).collect()
             }
-            CachedObject::Pod(pod) => {
+            CachedObject::Pod(mut pod) => {
+                pod.iter_mut().for_each(|pod| self.share_with_replicas(pod));
                 let now = pod.as_ref().and_then(|pod| pod.controller.clone());
                 pod.iter().filter(|pod| pod.kills().next().is_some()).for_each(|pod| self.keep_kills(pod));
                 pod.iter().for_each(|pod| self.keep_if_turned_away(pod));
@@ -160,6 +164,29 @@ impl NamespaceIndex {
         };
         let ids = touched.into_iter().map(|workload| WorkloadId { namespace: namespace.into(), workload });
         ids.map(Requeue::Workload).chain(requeues).collect()
+    }
+
+    fn share_with_replicas(&self, pod: &mut RunningPod) {
+        let Some(controller) = &pod.controller else { return };
+        for replica in self.pods.in_group(&controller.uid).take(MAX_COMPARED_REPLICAS) {
+            if replica.spec == pod.spec {
+                pod.spec = replica.spec.clone();
+            }
+            if replica.annotations == pod.annotations {
+                pod.annotations = replica.annotations.clone();
+            }
+        }
+    }
+
+    /// Drops what has been worked out from a workload, or with none from them all, because it has changed.
+    pub(super) fn outdate(&mut self, workload: Option<&WorkloadRef>) {
+        match workload {
+            Some(workload) => {
+                self.ledgers.outdate(workload);
+                self.admissions.get_mut().remove(workload);
+            }
+            None => (self.ledgers, self.admissions) = Default::default(),
+        }
     }
 
     fn keep_if_turned_away(&mut self, pod: &RunningPod) {

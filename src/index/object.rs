@@ -39,6 +39,7 @@ use crate::settings::recommendation_policy::RecommendationPolicy;
 use crate::settings::switch::SwitchedOff;
 
 /// One object as the index holds it. `None` stands for an object that is gone, or of no interest.
+#[expect(clippy::large_enum_variant, reason = "each is taken apart as soon as it is made")]
 pub enum CachedObject {
     ClusterConfig(ClusterConfig),
     Switch(Option<SwitchedOff>),

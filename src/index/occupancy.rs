@@ -15,6 +15,8 @@ use crate::model::running::RunningPod;
 pub struct Occupancy {
     by_node: HashMap<String, Requested>,
     pods_by_node: HashMap<String, Vec<ObjectKey>>,
+    /// How many Pods have a node.
+    pub bound_pods: usize,
     /// The Pods that the scheduler has found no room for, by UID.
     waiting: BTreeMap<String, WaitingPod>,
 }
@@ -103,13 +105,14 @@ impl Occupancy {
 
     fn rehome(&mut self, key: &ObjectKey, from: Option<&String>, to: Option<&String>) {
         if let Some((node, pods)) = from.and_then(|node| Some((node, self.pods_by_node.get_mut(node)?))) {
-            pods.retain(|other| other != key);
+            self.bound_pods -= pods.extract_if(.., |other| other == key).count();
             if pods.is_empty() {
                 self.pods_by_node.remove(node);
             }
         }
         if let Some(node) = to {
             self.pods_by_node.entry(node.clone()).or_default().push(key.clone());
+            self.bound_pods += 1;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::api::pod_records::{Attempt, Boost, Originals, PodRecord, UnreadableRecord};
 use crate::api::target::Target;
@@ -193,7 +194,7 @@ pub fn with_history(mut pod: RunningPod) -> RunningPod {
         pod.increase =
             ByResource::from_fn(|resource| now.or_zero(resource.request()) - before.or_zero(resource.request()));
     }
-    for container in &mut pod.spec.containers {
+    for container in &mut Arc::make_mut(&mut pod.spec).containers {
         container.launch.former_limit = record.highest.get(&container.name).and_then(|highest| highest.limits.memory);
     }
     pod

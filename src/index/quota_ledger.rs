@@ -39,10 +39,6 @@ impl Ledgers {
         all.retain(|_, ledger| ledger.outdated.len() <= ledger.claims.len());
     }
 
-    pub(super) fn clear(&self) {
-        self.0.lock().clear();
-    }
-
     /// Brings a ledger up to date and reads it. `claim` gives nothing for a workload that is gone.
     pub(super) fn consult<'w, T>(
         &self,

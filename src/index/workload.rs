@@ -226,12 +226,6 @@ impl<'a> IndexedWorkload<'a> {
         &self.cluster.config.settings
     }
 
-    /// Whether any AutoscalingPolicy turns startup boosts on, which is quicker to ask than whether this workload's
-    /// does.
-    pub fn any_policy_boosts(&self) -> bool {
-        self.cluster.policies.iter().any(|policy| policy.boosts)
-    }
-
     pub fn resize_support(&self) -> ResizeSupport {
         self.cluster.support
     }

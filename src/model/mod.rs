@@ -23,6 +23,7 @@ pub mod pod;
 pub mod pod_names;
 pub mod probes;
 pub mod quantity;
+pub mod quiet_nodes;
 pub mod quota;
 pub mod reason;
 pub mod resize_support;

@@ -1,5 +1,7 @@
 //! A Pod that exists, with what its kubelet says about it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::container_status::{ContainerStatus, Kill};
@@ -44,11 +46,12 @@ pub struct RunningPod {
     pub protected_by: Option<&'static str>,
     /// When that protection ends, if it does.
     pub protected_until: Option<Timestamp>,
-    pub spec: Pod,
+    /// The index shares this and the annotations among replicas that have the same.
+    pub spec: Arc<Pod>,
     /// How much more the Pod requests than it arrived with, any startup boost aside.
     pub increase: ByResource<Quantity>,
     /// snug's own annotations, unparsed.
-    pub annotations: SmallMap<String>,
+    pub annotations: Arc<SmallMap<String>>,
     /// The amounts that someone other than snug was the last to resize.
     pub outside_resizes: Vec<OutsideResize>,
     pub statuses: Vec<ContainerStatus>,
@@ -120,7 +123,8 @@ impl RunningPod {
         let is_group = workload.reference.kind == WorkloadKind::Group;
         let real = self.controller.replace(workload);
         if is_group {
-            self.spec.take_lasting_names(&[&self.name, real.as_ref().map_or("", |owner| &owner.reference.name)]);
+            Arc::make_mut(&mut self.spec)
+                .take_lasting_names(&[&self.name, real.as_ref().map_or("", |owner| &owner.reference.name)]);
             self.rename_in_status(|container| (container.name_in_spec(), &container.name));
         }
         self.real_controller = Some(real.into());
@@ -131,7 +135,7 @@ impl RunningPod {
         let Some(real) = self.real_controller.take() else { return };
         self.controller = *real;
         self.rename_in_status(|container| (&container.name, container.name_in_spec()));
-        for container in &mut self.spec.containers {
+        for container in &mut Arc::make_mut(&mut self.spec).containers {
             container.name = container.generated_name.take().unwrap_or_else(|| container.name.clone());
         }
     }

@@ -27,6 +27,8 @@ pub struct Scaler {
     pub has_annotations: bool,
     /// Whether snug is the field manager of something that it should give up.
     pub has_fields_to_release: bool,
+    /// When Helm last wrote the targets, if it was the last to.
+    pub helm_wrote_at: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr)]

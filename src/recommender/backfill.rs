@@ -25,8 +25,6 @@ const SOURCE: &str = "Prometheus";
 const MAX_CONCURRENT_READS: usize = 4;
 /// Pages of the past are full, and so are what takes memory.
 const MAX_CONCURRENT_READS_OF_THE_PAST: usize = 2;
-/// The pause between two rounds over all workloads.
-const ROUND_INTERVAL: Duration = Duration::from_secs(2);
 /// The pause after a round in which a read failed.
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
 /// A workload that is this far behind is read apart from the rest, so that the past of the rest is not read again.
@@ -78,7 +76,7 @@ async fn keep_reading(session: &LeaderSession<'_>, prometheus: &Prometheus, peri
         {
             warn!(error, "usage is unknown");
         }
-        sleep(if error.is_some() { RETRY_INTERVAL } else { ROUND_INTERVAL }).await;
+        sleep(if error.is_some() { RETRY_INTERVAL } else { session.round_interval() }).await;
         last_error = error;
     }
 }

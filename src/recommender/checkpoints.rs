@@ -86,7 +86,7 @@ fn load_one(session: &LeaderSession<'_>, object: &Raw) -> Result<(), UnusableHis
     } else {
         restore_into(&mut state, object.json()).map_err(|problem| format!("UsageHistory {name} is rebuilt: {problem}"))
     };
-    session.states.lock().insert(id.clone(), state);
+    session.states.lock().insert(id.clone(), state.into());
     result.map_err(|problem| UnusableHistory { namespace: id.namespace, workload, problem })
 }
 

@@ -28,7 +28,9 @@ pub async fn run(session: &LeaderSession<'_>, server: Option<&Endpoint>) {
     let mut last_poll: Option<Instant> = None;
     loop {
         sleep(CHECK_INTERVAL).await;
-        let Some(period) = session.states.lock().values().filter_map(poll_period).min() else { continue };
+        let Some(period) = session.states.lock().values().map(Box::as_ref).filter_map(poll_period).min() else {
+            continue;
+        };
         let has_failed = matches!(*session.kruize_results.lock(), Some(Err(_)));
         let interval = if has_failed { period.min(RETRY_INTERVAL) } else { period };
         if last_poll.is_none_or(|at| at.elapsed() >= interval) {

@@ -1,7 +1,6 @@
 //! Evaluates each workload when it is due, and writes what has changed.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -24,8 +23,6 @@ use crate::recommend::node_classes;
 use crate::recommend::writes::Writes;
 use crate::reconcile::backoff::{self, NextTry, PUBLICATION};
 
-/// The pause between two rounds over all workloads.
-const ROUND_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_CONCURRENT_WRITES: usize = 4;
 
 pub async fn run(session: &LeaderSession<'_>) {
@@ -34,7 +31,7 @@ pub async fn run(session: &LeaderSession<'_>) {
         let workloads =
             futures::stream::iter(session.measured().into_iter().filter(|id| id.workload.class().is_none()));
         workloads.for_each_concurrent(MAX_CONCURRENT_WRITES, |id| publish(session, id)).await;
-        sleep(ROUND_INTERVAL).await;
+        sleep(session.round_interval()).await;
     }
 }
 

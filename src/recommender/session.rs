@@ -1,6 +1,7 @@
 //! The state that the recommender's loops share during one term as leader.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Client;
@@ -17,6 +18,10 @@ use crate::model::reason::Reason;
 use crate::model::workload::WorkloadId;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::panics::contain;
+
+/// The shortest pause between two rounds over all workloads.
+const ROUND_INTERVAL: Duration = Duration::from_secs(2);
+const ROUND_INTERVAL_PER_WORKLOAD: Duration = Duration::from_micros(500);
 
 /// A Kruize server's recommendations, by workload.
 pub type KruizeResults = BTreeMap<WorkloadId, Vec<KruizeRecommendation>>;
@@ -39,7 +44,7 @@ pub struct LeaderSession<'a> {
     pub history_store: HistoryStore,
     term: &'a Term,
     clock: fn() -> Timestamp,
-    pub states: Mutex<HashMap<WorkloadId, UsageState>>,
+    pub states: Mutex<HashMap<WorkloadId, Box<UsageState>>>,
     /// The Kruize server's last answer, which is `None` until the server has been asked.
     pub kruize_results: Mutex<Option<Result<KruizeResults, Reason>>>,
 }
@@ -77,8 +82,16 @@ impl<'a> LeaderSession<'a> {
         states
             .retain(|id, state| index.workload(id).is_some_and(|workload| workload.object.identity == state.workload));
         for workload in index.measured() {
-            states.entry(workload.id()).or_insert_with(|| UsageState::new(&workload.object.identity, self.now()));
+            states
+                .entry(workload.id())
+                .or_insert_with(|| UsageState::new(&workload.object.identity, self.now()).into());
         }
+    }
+
+    /// The pause between two rounds over all workloads. It grows with their number, so that rounds in which nothing is
+    /// due take the same share of a core in any cluster.
+    pub fn round_interval(&self) -> Duration {
+        ROUND_INTERVAL.max(ROUND_INTERVAL_PER_WORKLOAD * self.states.lock().len() as u32)
     }
 
     /// Lists the workloads whose usage is collected.

@@ -80,6 +80,7 @@ impl Scene {
             own_namespace: "snug-system".into(),
             knative_namespace: "knative-serving".into(),
             admission_only: false,
+            streams_lists: false,
         };
         for kind in kinds {
             tokio::spawn(watcher.clone().run(kind));

@@ -11,7 +11,7 @@ use crate::api::sizing::{
     BREAKER_OPEN, EffectiveRequests, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SCALE_POINT_PRESERVED,
     SETTINGS_VALID, SizingStatus, TARGET_APPROVED,
 };
-use crate::index::{Index, Requeue, originals};
+use crate::index::{Index, IndexedWorkload, Requeue, originals};
 use crate::model::reason::Code;
 use crate::model::resources::{ByResource, Resource};
 use crate::model::time::later_by;
@@ -78,7 +78,6 @@ pub struct FleetSummary {
     /// Each problem, once for each workload that has it.
     pub problems: Vec<Problem>,
     pub footprint: Footprint,
-    pub overdue_boosts: usize,
     pub newest_pod: Option<Timestamp>,
 }
 
@@ -171,27 +170,27 @@ impl AddAssign for Footprint {
 }
 
 impl FleetSummary {
-    pub fn from_index(index: &Index, now: Timestamp) -> Self {
-        let mut summary = Self::default();
-        for workload in index.workloads() {
-            summary.newest_pod =
-                workload.pods().iter().map(|own| own.pod.created).fold(summary.newest_pod, Option::max);
-            if workload.unreadable_sizing().is_some() {
-                summary.phases.push(Phase::Attention);
-                summary.problems.push(Problem::Stuck);
-            }
-            let Some(status) = workload.status() else { continue };
-            let problems = problems(status, now);
-            summary.phases.push(Phase::from_status(status, !problems.is_empty()));
-            summary.problems.extend(problems.iter().map(|(problem, _)| *problem));
-            summary.footprint += Footprint::from_status(status);
+    pub fn add(&mut self, workload: &IndexedWorkload<'_>, now: Timestamp) {
+        self.newest_pod = workload.pods().iter().map(|own| own.pod.created).fold(self.newest_pod, Option::max);
+        if workload.unreadable_sizing().is_some() {
+            self.phases.push(Phase::Attention);
+            self.problems.push(Problem::Stuck);
         }
-        let ends = index.affected_boosts(&Requeue::Cluster).into_iter().filter_map(|key| {
-            let (pod, _) = index.pod(&key).filter(|(pod, _)| !pod.terminating)?;
-            originals::boost_on(pod).map(|boost| boost.ending.unwrap_or(boost::due_at(pod, &boost)))
-        });
-        Self { overdue_boosts: ends.filter(|&end| later_by(end, BOOST_END_TIMEOUT) < now).count(), ..summary }
+        let Some(status) = workload.status() else { return };
+        let problems = problems(status, now);
+        self.phases.push(Phase::from_status(status, !problems.is_empty()));
+        self.problems.extend(problems.iter().map(|(problem, _)| *problem));
+        self.footprint += Footprint::from_status(status);
     }
+}
+
+/// Counts the startup boosts that should have ended a while ago.
+pub fn overdue_boosts(index: &Index, now: Timestamp) -> usize {
+    let ends = index.affected_boosts(&Requeue::Cluster).into_iter().filter_map(|key| {
+        let (pod, _) = index.pod(&key).filter(|(pod, _)| !pod.terminating)?;
+        originals::boost_on(pod).map(|boost| boost.ending.unwrap_or(boost::due_at(pod, &boost)))
+    });
+    ends.filter(|&end| later_by(end, BOOST_END_TIMEOUT) < now).count()
 }
 
 #[cfg(test)]
@@ -224,7 +223,8 @@ mod tests {
         for (settings, pods, recommendation, phase, problem) in cases {
             let mut cluster = cluster(settings, pods, recommendation);
             cluster.reconcile("web");
-            let summary = FleetSummary::from_index(&cluster.index, NOW);
+            let mut summary = FleetSummary::default();
+            cluster.index.workloads().for_each(|workload| summary.add(&workload, NOW));
             assert_eq!((summary.phases, summary.problems), (vec![phase], Vec::from_iter(problem)), "{settings}");
         }
     }
@@ -245,6 +245,6 @@ mod tests {
         pod["metadata"]["annotations"] = json!({"snug.dev/startup-boost": record.to_string()});
         pod["metadata"]["creationTimestamp"] = json!(NOW);
         let index = Cluster::with([pod]).index;
-        assert_eq!(["3m", "3m1s"].map(|age| FleetSummary::from_index(&index, later(age)).overdue_boosts), [0, 1]);
+        assert_eq!(["3m", "3m1s"].map(|age| overdue_boosts(&index, later(age))), [0, 1]);
     }
 }

@@ -52,6 +52,10 @@ impl Bucket {
         due
     }
 
+    pub fn waiting_namespaces(&self) -> usize {
+        self.queue.len()
+    }
+
     fn place_of(&self, namespace: &str) -> usize {
         self.queue.iter().position(|(other, _)| other == namespace).unwrap_or(self.queue.len())
     }

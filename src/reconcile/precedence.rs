@@ -47,8 +47,10 @@ impl Demand {
 }
 
 impl Place {
-    fn rank(&self, now: Timestamp) -> f64 {
-        if later_by(self.since, LONGEST_WAIT) <= now { f64::INFINITY } else { self.demand.worth }
+    /// The highest goes first, and among equals the one that has waited longest.
+    fn rank(&self, now: Timestamp) -> (f64, SignedDuration) {
+        let waited = now.duration_since(self.since);
+        (if waited >= LONGEST_WAIT { f64::INFINITY } else { self.demand.worth }, waited)
     }
 }
 
@@ -56,9 +58,10 @@ impl Precedence {
     /// How many tokens the workload has to leave for those that go before it.
     pub fn tokens_ahead(&self, id: &WorkloadId, demand: Demand, now: Timestamp) -> usize {
         let Some(waiting) = self.0.get(&id.namespace) else { return 0 };
-        let own = waiting.get(&id.workload).map_or(0.0, |place| place.rank(now)).max(demand.worth);
-        let ahead = waiting.values().filter(|place| now < place.lapses && place.rank(now) > own);
-        ahead.map(|place| place.demand.pods).sum()
+        let since = waiting.get(&id.workload).map_or(now, |place| place.since);
+        let own = (Place { demand, since, lapses: now }.rank(now), &id.workload);
+        let others = waiting.iter().filter(|(other, place)| **other != id.workload && now < place.lapses);
+        others.filter(|(other, place)| (place.rank(now), *other) > own).map(|(_, place)| place.demand.pods).sum()
     }
 
     /// Keeps the workload's place until it asks again at `due`.

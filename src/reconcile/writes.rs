@@ -160,7 +160,7 @@ impl<S> PodWrite<S> {
             uid: pod.uid.clone(),
             resource_version: pod.resource_version.clone(),
             workload: workload.map(|workload| workload.object.identity.clone()),
-            spec: pod.spec.clone(),
+            spec: Pod::clone(&pod.spec),
             step,
             goal: String::new(),
         }

@@ -34,6 +34,8 @@ pub struct ClusterSettings {
     pub waits_for_learning: bool,
     pub disruptions: Rate,
     pub resizes: Rate,
+    /// Whether a user has chosen the rate of resizes, which otherwise grows with the cluster.
+    has_own_resize_rate: bool,
     pub cleans_preempted_pods: bool,
     pub preempted_pod_ttl: SignedDuration,
     pub pressure_percent: u32,
@@ -66,9 +68,13 @@ const SETTINGS: [(&str, Set); 14] = [
     ("limiterQuotaPerWindow", |s, text| count(text).map(|count| s.disruptions.quota = count)),
     ("limiterBurst", |s, text| count(text).map(|count| s.disruptions.burst = count)),
     ("limiterWindowSeconds", |s, text| count(text).map(|count| s.disruptions.window_seconds = count)),
-    ("resizeLimiterQuotaPerWindow", |s, text| count(text).map(|count| s.resizes.quota = count)),
+    ("resizeLimiterQuotaPerWindow", |s, text| {
+        count(text).map(|count| (s.resizes.quota, s.has_own_resize_rate) = (count, true))
+    }),
     ("resizeLimiterBurst", |s, text| count(text).map(|count| s.resizes.burst = count)),
-    ("resizeLimiterWindowSeconds", |s, text| count(text).map(|count| s.resizes.window_seconds = count)),
+    ("resizeLimiterWindowSeconds", |s, text| {
+        count(text).map(|count| (s.resizes.window_seconds, s.has_own_resize_rate) = (count, true))
+    }),
     ("enablePreemptedPodGC", |s, text| values::switch(text).map(|on| s.cleans_preempted_pods = on)),
     ("preemptedPodGCTTL", |s, text| duration::go(text).map(|ttl| s.preempted_pod_ttl = ttl).map_err(String::from)),
     ("cpuPressureThreshold", |s, text| {
@@ -82,6 +88,14 @@ const SETTINGS: [(&str, Set); 14] = [
 const READ_ONLY: [&str; 4] =
     ["allowWorkloadAutoscaler", "enableWorkloadActivity", "workloadAutoscalerInstalled", "workloadAutoscalerVersion"];
 
+impl ClusterSettings {
+    /// The default strategy may change each Pod once an hour, so by default the limiter allows each in 50 minutes.
+    pub fn resize_rate(&self, pods: usize) -> Rate {
+        let for_all = Rate { quota: pods.try_into().unwrap_or(u32::MAX), window_seconds: 3000, burst: 0 };
+        if self.has_own_resize_rate { self.resizes } else { self.resizes.at_least(for_all) }
+    }
+}
+
 impl Default for ClusterSettings {
     fn default() -> Self {
         Self {
@@ -90,6 +104,7 @@ impl Default for ClusterSettings {
             waits_for_learning: true,
             disruptions: Rate { quota: 5, window_seconds: 30, burst: 10 },
             resizes: Rate { quota: 20, window_seconds: 1, burst: 100 },
+            has_own_resize_rate: false,
             cleans_preempted_pods: false,
             preempted_pod_ttl: SignedDuration::from_mins(30),
             pressure_percent: 30,

@@ -30,7 +30,6 @@ pub struct Policy {
     pub windows: Windows,
     pub layer: Layer,
     pub on_removal: OnRemoval,
-    pub boosts: bool,
     /// The PromQL query whose results mean harm. No annotation can set it, because it runs with snug's access to
     /// Prometheus.
     pub condition: Option<String>,
@@ -200,7 +199,6 @@ impl Policy {
                 self.layer.set(&format!("startup-boost.{key}"), &format!("spec.resourceStartupBoost.{field}"), &value);
             }
         }
-        self.boosts = is_enabled;
     }
 
     fn compile_guard(&mut self, GuardSettings { soak, watch, release_hold, condition }: GuardSettings) {

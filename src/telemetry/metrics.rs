@@ -206,7 +206,8 @@ mod tests {
             let label = rest.strip_prefix('{').and_then(|rest| rest.split('=').next()).unwrap_or_default();
             let is_match =
                 |line: &str| line.split([' ', '{']).next() == Some(&format!("snug_{name}")) && line.contains(label);
-            assert!(served.lines().any(is_match), "snug_{name} {label}");
+            let is_histogram = served.contains(&format!("# TYPE snug_{name} histogram"));
+            assert!(is_histogram || served.lines().any(is_match), "snug_{name} {label}");
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::cluster::store::Store;
 use crate::formats::prometheus::Series;
 use crate::formats::promql::Variable;
-use crate::index::{CachedObject, ObjectKey};
+use crate::index::{CachedObject, IndexedWorkload, ObjectKey, watched_limits};
 use crate::model::limited_container::LimitedContainer;
 use crate::model::memory_growth::Growth;
 use crate::model::resources::Resource;
@@ -38,9 +38,12 @@ impl MemoryWatch<'_> {
 
     async fn sweep(&self, growth: &mut Growth) {
         let mut by_node = BTreeMap::<String, Vec<LimitedContainer>>::new();
-        for container in self.store.index().watched_limits(Resource::Memory, Timestamp::now()) {
-            by_node.entry(container.node.clone()).or_default().push(container);
-        }
+        let add = |workload: &IndexedWorkload<'_>| {
+            for container in watched_limits::list(workload, Resource::Memory, Timestamp::now()) {
+                by_node.entry(container.node.clone()).or_default().push(container);
+            }
+        };
+        self.store.visit_workloads(add).await;
         let addresses = self.store.index().cluster.nodes.kubelets(by_node.keys().map(String::as_str));
         let found = parking_lot::Mutex::new((by_node, Vec::new()));
         let visit = |node: &str, summary: Result<Summary, String>| {

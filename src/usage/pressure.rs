@@ -1,6 +1,6 @@
 //! Keeps each node's CPU pressure in the store: from its kubelet, and from Prometheus where there is one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,9 +15,10 @@ use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::cluster::store::Store;
 use crate::formats::prometheus::Series;
 use crate::formats::promql::Variable;
-use crate::index::{CachedObject, ObjectKey};
+use crate::index::{CachedObject, IndexedWorkload, ObjectKey};
+use crate::model::quiet_nodes::QuietNodes;
 use crate::model::resources::{Amounts, Resource};
-use crate::model::usage::{Stall, Summary, Usage};
+use crate::model::usage::{Pressure, Stall, Summary, Usage};
 
 /// How often to check for a first kubelet while there is none to read.
 const IDLE_INTERVAL: Duration = Duration::from_secs(3);
@@ -33,14 +34,34 @@ impl PressureWatch {
     /// it.
     pub async fn run(self) {
         let mut stalls = HashMap::new();
+        let quiet = Mutex::new(QuietNodes::default());
         loop {
             let kubelets = self.store.index().watched_kubelets();
             let interval = if kubelets.is_empty() { IDLE_INTERVAL } else { SWEEP_INTERVAL };
-            (stalls, ..) = tokio::join!(self.stalls(&kubelets), self.sweep(&kubelets, &stalls), sleep(interval));
+            let mut urgent = self.nodes_with_cpu_bump_ups().await;
+            urgent.extend(stalls.keys().cloned());
+            let due = quiet.lock().due(&kubelets, &urgent, Timestamp::now());
+            (stalls, ..) = tokio::join!(self.stalls(&kubelets), self.sweep(due, &stalls, &quiet), sleep(interval));
         }
     }
 
-    async fn sweep(&self, kubelets: &BTreeMap<String, String>, stalls: &HashMap<String, f64>) {
+    async fn nodes_with_cpu_bump_ups(&self) -> HashSet<String> {
+        let (mut nodes, now) = (HashSet::new(), Timestamp::now());
+        let add = |workload: &IndexedWorkload<'_>| {
+            if workload.resolve(now).settings.bump_up(Resource::Cpu).is_some() {
+                nodes.extend(workload.pods().iter().filter_map(|own| own.pod.node.clone()));
+            }
+        };
+        self.store.visit_workloads(add).await;
+        nodes
+    }
+
+    async fn sweep(
+        &self,
+        kubelets: BTreeMap<String, String>,
+        stalls: &HashMap<String, f64>,
+        quiet: &Mutex<QuietNodes>,
+    ) {
         let threshold = self.store.index().cluster.config.settings.pressure_percent;
         let record = |node: &str, mut summary: Summary| {
             let mut is_busy = summary.is_busy(self.store.index().cluster.nodes.allocatable_cpu(node));
@@ -51,10 +72,12 @@ impl PressureWatch {
                 // The built-in query leaves out the nodes that are not busy.
                 is_busy.get_or_insert(true);
             }
-            self.store.record(
-                &ObjectKey::of_cluster(node),
-                CachedObject::Pressure(summary.pressure(threshold, is_busy, Timestamp::now())),
-            );
+            let pressure = summary.pressure(threshold, is_busy, Timestamp::now());
+            let is_calm = pressure.as_ref().is_none_or(|pressure| *pressure == Pressure::Calm);
+            if is_calm && is_busy != Some(true) {
+                quiet.lock().note(node, Timestamp::now());
+            }
+            self.store.record(&ObjectKey::of_cluster(node), CachedObject::Pressure(pressure));
         };
         // Prometheus also supplies the usage of a node that is under pressure and whose kubelet cannot be read.
         let unread = Mutex::new(Vec::new());
@@ -64,7 +87,7 @@ impl PressureWatch {
             }
             summary => record(node, summary.unwrap_or_default()),
         };
-        self.kubelets.sweep(kubelets.clone(), visit).await;
+        self.kubelets.sweep(kubelets, visit).await;
         for node in unread.into_inner() {
             record(&node, Summary { pods: self.usage_on(&node).await, ..Summary::default() });
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ const MIN_POINTS: i64 = 6;
 const MAX_PAGE_VALUES: usize = 40_000;
 /// The largest answer that is read. One step of 40,000 containers fits.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
+const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(5)];
 /// A query for more workloads than this asks for the whole namespace.
 const MAX_NAMED_WORKLOADS: usize = 20;
 
@@ -202,6 +204,16 @@ impl Prometheus {
 impl Pages<'_> {
     /// Reads the next page, and returns its samples and the time that they reach.
     pub async fn next(&mut self) -> Result<Option<(Vec<Sample>, Timestamp)>, String> {
+        self.next_within(&[]).await
+    }
+
+    /// Like [`Self::next`], for a command, which has no later round. A server that is slow or busy is asked again.
+    pub async fn next_or_retry(&mut self) -> Result<Option<(Vec<Sample>, Timestamp)>, String> {
+        self.next_within(&RETRY_PAUSES).await
+    }
+
+    async fn next_within(&mut self, pauses: &[Duration]) -> Result<Option<(Vec<Sample>, Timestamp)>, String> {
+        let mut pauses = pauses.iter();
         while self.cursor < self.end {
             let (step, until) = self.pace.next_span(self.cursor, self.end, self.points);
             match self.read(step, until).await {
@@ -220,7 +232,11 @@ impl Pages<'_> {
                     if matches!(error, QueryError::Slow(_)) {
                         self.set_page_size((self.points / 2).max(MIN_POINTS));
                     }
-                    return Err(self.prometheus.cannot_read(&error));
+                    match (&error, pauses.next()) {
+                        (QueryError::Slow(_), Some(_)) => self.max_points = self.points,
+                        (QueryError::Busy(_), Some(&pause)) => tokio::time::sleep(pause).await,
+                        _ => return Err(self.prometheus.cannot_read(&error)),
+                    }
                 }
             }
         }
@@ -305,6 +321,24 @@ mod tests {
             count += 1;
         }
         assert!((20..40).contains(&count) && prometheus.reduced_points.lock().is_empty(), "{count} pages");
+    }
+
+    #[tokio::test]
+    async fn a_command_asks_a_slow_server_again_for_less() {
+        let slow = async |axum::Form(form): axum::Form<HashMap<String, String>>| {
+            let [start, end] = ["start", "end"].map(|name| form[name].parse::<i64>().unwrap());
+            if end - start > 25 * 3600 {
+                return r#"{"status": "error", "error": "query timed out"}"#;
+            }
+            r#"{"status": "success", "data": {"result": []}}"#
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = Endpoint::new(&format!("http://{}", listener.local_addr().unwrap()), Default::default());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(slow)).into_future());
+        let prometheus = Prometheus::new(endpoint.unwrap(), None);
+        let mut pages = prometheus.pages(&crate::formats::promql::BUILT_IN, "shop", &[], None, Pace::Settled);
+        assert!(pages.next_or_retry().await.unwrap().is_some());
+        assert_eq!(pages.points, MAX_POINTS / 2);
     }
 
     proptest! {

@@ -13,7 +13,7 @@ use super::prometheus::Prometheus;
 use crate::cluster::store::Store;
 use crate::formats::prometheus::Series;
 use crate::formats::promql::HEAVY_THROTTLING;
-use crate::index::{CachedObject, ObjectKey};
+use crate::index::{CachedObject, ObjectKey, watched_limits};
 use crate::model::limited_container::LimitedContainer;
 use crate::model::resources::Resource;
 use crate::model::throttling::Streaks;
@@ -34,7 +34,8 @@ impl ThrottleWatch<'_> {
     }
 
     async fn sweep(&self, streaks: &mut Streaks) {
-        let limited = self.store.index().watched_limits(Resource::Cpu, Timestamp::now());
+        let (mut limited, now) = (Vec::new(), Timestamp::now());
+        self.store.visit_workloads(|workload| limited.extend(watched_limits::list(workload, Resource::Cpu, now))).await;
         let (held_back, flagged) = tokio::join!(self.held_back(&limited), self.flagged(&limited));
         let mut throttled = streaks.advance(held_back, Timestamp::now());
         throttled.extend(flagged);

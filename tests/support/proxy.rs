@@ -43,6 +43,8 @@ pub struct Call {
     pub has_succeeded: bool,
     pub is_write: bool,
     pub is_watch: bool,
+    /// Whether a watch begins with every object, in place of a list.
+    pub is_streamed_list: bool,
     pub path: String,
 }
 
@@ -95,12 +97,20 @@ async fn relay(State(faults): State<Arc<Faults>>, request: Request) -> Response 
     let (mut head, body) = request.into_parts();
     head.headers.remove(header::HOST);
     let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let is_streamed_list = head.uri.query().is_some_and(|query| query.contains("sendInitialEvents=true"));
     let (at, is_write, path) = (Instant::now(), head.method != Method::GET, head.uri.path().into());
     let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
     let Ok(response) = client().send(Request::from_parts(head, body.into())).await else {
         return StatusCode::BAD_GATEWAY.into_response();
     };
-    faults.calls.lock().push(Call { at, has_succeeded: response.status().is_success(), is_write, is_watch, path });
+    faults.calls.lock().push(Call {
+        at,
+        has_succeeded: response.status().is_success(),
+        is_write,
+        is_watch,
+        is_streamed_list,
+        path,
+    });
     response.map(|body| if is_watch { until_expiry(body, faults) } else { Body::new(body) })
 }
 

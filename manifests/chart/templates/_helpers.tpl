@@ -6,10 +6,15 @@
 {{- if ne (toString .Values.enabled) "false" }}true{{ end -}}
 {{- end -}}
 
+{{/* Takes a value, and gives it as text. Helm reads numbers as floats, and would write 1234567 as 1.234567e+06. */}}
+{{- define "snug.text" -}}
+{{- kindIs "float64" . | ternary (toJson .) (toString .) -}}
+{{- end -}}
+
 {{/* Takes a map, and quotes its values, as labels and annotations need. */}}
 {{- define "snug.textMap" -}}
 {{- range $key, $value := . }}
-{{ $key | quote }}: {{ $value | quote }}
+{{ $key | quote }}: {{ include "snug.text" $value | quote }}
 {{- end }}
 {{- end -}}
 

@@ -13,13 +13,16 @@
 {{- if and .provider (or .tokenKey .passwordKey .caKey) }}
 {{- fail "prometheus.provider brings its own credentials; leave out tokenKey, passwordKey and caKey" }}
 {{- end }}
+{{- if and .username (not .passwordKey) }}
+{{- fail "prometheus.username needs prometheus.passwordKey, the key of its password in prometheus.existingSecret" }}
+{{- end }}
 {{- range $flag, $value := dict "url" $url "cluster-label" .clusterLabel "username" .username }}
 {{- with $value }}
 - {{ printf "--prometheus-%s=%s" $flag . | quote }}
 {{- end }}
 {{- end }}
 {{- range $name, $value := .headers }}
-- {{ printf "--prometheus-header=%s=%v" $name $value | quote }}
+- {{ printf "--prometheus-header=%s=%s" $name (include "snug.text" $value) | quote }}
 {{- end }}
 {{- range $flag, $key := dict "bearer-token" .tokenKey "password" .passwordKey "ca" .caKey }}
 {{- with $key }}
@@ -56,7 +59,7 @@ args: [{{ print "--query.project-id=" $project | quote }}, {{ print "--query.tar
 image: {{ $changes.image | default $image | quote }}
 env:
   {{- range $name, $value := mergeOverwrite $env ($changes.env | default dict) }}
-  - {name: {{ $name | quote }}, value: {{ $value | quote }}}
+  - {name: {{ $name | quote }}, value: {{ include "snug.text" $value | quote }}}
   {{- end }}
   {{- with .extraEnv }}
   {{- toYaml . | nindent 2 }}

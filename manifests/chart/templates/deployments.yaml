@@ -6,6 +6,12 @@
 {{- $onHost := and $admits $.Values.hostNetwork }}
 {{- $port := ($.Values.webhook).port | default 8443 | int }}
 {{- $healthPort := $.Values.healthPort | default 8080 | int }}
+{{- if eq $port $healthPort }}
+{{- fail "webhook.port and healthPort are the same; change either" }}
+{{- end }}
+{{- if and $onHost (has 10250 (list $port $healthPort)) }}
+{{- fail "with hostNetwork, port 10250 is the kubelet's; choose another webhook.port, such as 10260" }}
+{{- end }}
 {{- $queries := and $leads $.Values.prometheus.url }}
 {{- if and $.Values.prometheus.provider (not $.Values.prometheus.url) }}
 {{- fail "prometheus.provider needs prometheus.url" }}
@@ -66,7 +72,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: snug
-          image: {{ printf "%s:%v" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion | include "snug.text") | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args:
             - serve
@@ -96,7 +102,7 @@ spec:
             - {{ print "--kruize-url=" $.Values.kruize.url | quote }}
             {{- end }}
             {{- range $.Values.extraArgs }}
-            - {{ quote . }}
+            - {{ include "snug.text" . | quote }}
             {{- end }}
           env:
             {{- if not (regexMatch "\"name\":\"RUST_LOG\"" (toJson $.Values.extraEnv)) }}

@@ -35,7 +35,7 @@ pub async fn scan(
         let mut owners = Owners::new(&index, namespace, now);
         let mut recorders = BTreeMap::<WorkloadRef, Recorder>::new();
         let mut pages = prometheus.pages(profile, &namespace.name, &[], None, Pace::Eager);
-        while let Some((samples, until)) = pages.next().await.map_err(|error| anyhow!(error))? {
+        while let Some((samples, until)) = pages.next_or_retry().await.map_err(|error| anyhow!(error))? {
             progress.report(&format!("namespace {} is read up to {until}", namespace.name), position, namespaces.len());
             owners.learn(&pages.describe_pods(&owners.wanted_labels()).await.map_err(|error| anyhow!(error))?);
             for (workload, samples) in owners.sort(samples) {

@@ -45,6 +45,18 @@ pub fn last_written(json: &str, field: &str) -> Option<Timestamp> {
     writers.filter_map(|entry| entry.time).chain(creation_timestamp).max()
 }
 
+/// Returns when a manager last wrote the object, if it owns any of these fields of the spec.
+pub fn spec_written_by(json: &str, manager: &str, fields: &[&str]) -> Option<Timestamp> {
+    let owns =
+        |entry: &Entry<'_>| fields.iter().any(|field| entry.fields()["f:spec"].get(format!("f:{field}")).is_some());
+    read(json)
+        .managed_fields
+        .iter()
+        .filter(|entry| entry.manager == manager && owns(entry))
+        .filter_map(|entry| entry.time)
+        .max()
+}
+
 /// Lists the managers of each CPU and memory amount in a workload's template.
 pub fn ownership(json: &str) -> Vec<Ownership> {
     let each = read(json).managed_fields.into_iter().flat_map(|entry| {

@@ -154,6 +154,7 @@ pub fn read_scaler(kind: ScalerKind, json: &str, record: &str, manager: &str) ->
         record: metadata.annotation(record).map(String::from),
         has_annotations: metadata.annotations.is_some(),
         has_fields_to_release: managed_fields::must_release(json, manager, metadata.annotation(record).is_some()),
+        helm_wrote_at: managed_fields::spec_written_by(json, "helm", &["metrics", "triggers"]),
     };
     Ok(Some(scaler).filter(|scaler| !scaler.metrics.is_empty() || scaler.record.is_some()))
 }

@@ -1,7 +1,7 @@
 //! The messages that Helm and kubectl print around manifests.
 
 /// How the lines begin that can come first: from a pull, an update of dependencies, or standard error.
-const NOTICES: [&str; 10] = [
+const NOTICES: [&str; 9] = [
     "Pulled: ",
     "Digest: ",
     "Getting updates for ",
@@ -11,7 +11,6 @@ const NOTICES: [&str; 10] = [
     "WARNING: ",
     "Warning: ",
     "level=",
-    "install.go:",
 ];
 /// How the report of `helm install --dry-run` or `helm get all` begins.
 const REPORT: &str = "NAME: ";
@@ -20,7 +19,7 @@ const REPORT: &str = "NAME: ";
 pub fn remove(text: &str) -> Option<(String, String)> {
     let (start, first) =
         text.lines().enumerate().find(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'))?;
-    if !first.starts_with(REPORT) && !NOTICES.iter().any(|notice| first.starts_with(notice)) {
+    if !first.starts_with(REPORT) && !NOTICES.iter().any(|notice| first.starts_with(notice)) && !is_log_line(first) {
         return None;
     }
     let (mut is_report, mut has_begun, mut has_ended) = (false, false, false);
@@ -38,4 +37,28 @@ pub fn remove(text: &str) -> Option<(String, String)> {
     }
     let first: String = first.chars().take(60).collect();
     Some((kept, format!("the messages of Helm or kubectl are passed over, from line {}: {first}", start + 1)))
+}
+
+/// Whether a Go program logged the line, which then names its source near its start, as in `coalesce.go:286:`.
+fn is_log_line(line: &str) -> bool {
+    let names_source =
+        |word: &str| word.split_once(".go:").is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()));
+    line.split_whitespace().take_while(|word| !word.ends_with(':') || names_source(word)).take(4).any(names_source)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_go_programs_log_lines_are_passed_over_and_yaml_that_names_a_source_is_not() {
+        for (first, is_removed) in [
+            ("coalesce.go:286: warning: cannot overwrite table", true),
+            ("I0131 12:00:00.123456    4242 request.go:697] Waited for 1s", true),
+            ("note: main.go:12", false),
+        ] {
+            let kept = remove(&format!("{first}\nkind: Pod\n")).map(|(text, _)| text);
+            assert_eq!(kept.as_deref(), is_removed.then_some("\nkind: Pod\n"), "{first}");
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Which column holds what.
 
+use std::borrow::Cow;
+
 use csv::StringRecord;
 
 use super::headings::{Heading, plain};
@@ -68,6 +70,21 @@ impl Columns {
         names.iter().filter_map(cell).find(|cell| !cell.is_empty())
     }
 
+    /// Returns the row's time, with its date if that has a column of its own.
+    pub fn end<'a>(&self, row: &'a StringRecord) -> Cow<'a, str> {
+        let time = self.cell(row, END).unwrap_or_default();
+        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_time_of_day = time.split_once(':').is_some_and(|(hour, _)| hour.len() <= 2 && is_digits(hour));
+        match (self.cell(row, &["date"]), time.split_once(',')) {
+            (Some(date), _) if is_time_of_day => format!("{date} {time}").into(),
+            // A spreadsheet's count of days can have a decimal comma.
+            (_, Some((days, fraction))) if is_digits(days) && is_digits(fraction) => {
+                format!("{days}.{fraction}").into()
+            }
+            _ => time.into(),
+        }
+    }
+
     pub fn subject(&self, row: &StringRecord, unnamed: &str) -> Subject {
         let namespace = self.cell(row, NAMESPACE);
         if self.is_namespace {
@@ -81,6 +98,12 @@ impl Columns {
         Subject::new(namespace.unwrap_or_default(), kind, name)
     }
 
+    /// Whether any column says which workload a row is of.
+    pub fn has_names(&self) -> bool {
+        let is_name = |name: &String| WORKLOAD.iter().chain(WORKLOAD_OF_KIND).any(|known| known == name);
+        self.is_namespace || self.plain_names.iter().any(is_name)
+    }
+
     /// Names the columns that are not read, if there are any.
     pub fn left_out(&self, unnamed: &str) -> Option<String> {
         let known =
@@ -90,11 +113,10 @@ impl Columns {
             known.iter().filter_map(first_of).chain(self.numbers.iter().map(|(index, _)| *index)).collect();
         let unread = self.header.iter().enumerate().filter(|(index, name)| !name.is_empty() && !read.contains(index));
         let names: Vec<&str> = unread.map(|(_, name)| name).collect();
-        let has_names =
-            self.is_namespace || WORKLOAD.iter().chain(WORKLOAD_OF_KIND).any(|name| first_of(name).is_some());
         let hint = format!("; all rows count as the workload {unnamed}, so head any column of names with workload");
-        (!names.is_empty())
-            .then(|| format!("these columns are left out: {}{}", list(&names), if has_names { "" } else { &hint }))
+        (!names.is_empty()).then(|| {
+            format!("these columns are left out: {}{}", list(&names), if self.has_names() { "" } else { &hint })
+        })
     }
 }
 

@@ -95,6 +95,7 @@ fn metric_and_unit(name: &str) -> Option<(Metric, Option<f64>)> {
 fn metric(name: &str) -> Option<Metric> {
     let memory = ["memory", "mem", "ram"].into_iter().find_map(|word| name.strip_prefix(word));
     let name = memory.map_or(name.into(), |rest| format!("memory{rest}"));
+    let name = name.strip_prefix('v').filter(|rest| rest.starts_with("cpu")).unwrap_or(&name);
     let name = name.replace("workingset", "usage").replace("used", "usage");
     [name.trim_end_matches('s'), &name, &format!("{name}usage")].into_iter().find_map(|name| name.parse().ok())
 }

@@ -10,11 +10,11 @@ mod table;
 mod tests;
 mod times;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use csv::StringRecord;
 
-use self::columns::{ACCELERATOR, CONTAINER, Columns, END, IMAGE, POD, START};
+use self::columns::{ACCELERATOR, CONTAINER, Columns, IMAGE, POD, START};
 use self::headings::{MIB, Statistic};
 use self::numbers::Cell;
 use self::scale::Scale;
@@ -43,8 +43,12 @@ pub fn read_csv(text: &str, unnamed: &str, all: &mut Measurements) -> Result<Vec
     let memory_unit = memory.map(|(_, heading)| if heading.unit == MIB { Unit::MIB } else { Unit::BYTES });
     let mut place = all.values().flat_map(BTreeMap::values).map(|measured| measured.intervals.len()).sum();
     let mut containers = 0;
+    let mut pod_stems = BTreeSet::new();
     table.each_row(|row| {
         let interval = reader.interval(row, place)?;
+        if !columns.has_names() && pod_stems.len() < 2 {
+            pod_stems.extend(interval.pod.as_ref().and_then(|pod| pod.split('-').next()).map(String::from));
+        }
         let container = if columns.is_namespace { "" } else { columns.cell(row, CONTAINER).unwrap_or("app") };
         let measured = all.entry(columns.subject(row, unnamed)).or_default().entry(container.into()).or_default();
         containers += usize::from(measured.intervals.is_empty());
@@ -60,8 +64,17 @@ pub fn read_csv(text: &str, unnamed: &str, all: &mut Measurements) -> Result<Vec
     })?;
     let titles = table.after_titles.map(|line| format!("the lines above the header on line {line} are passed over"));
     let mut warnings: Vec<String> = titles.into_iter().chain(columns.left_out(unnamed)).collect();
+    if let Some((one, other)) = pod_stems.first().zip(pod_stems.last()).filter(|(one, other)| one != other) {
+        warnings.push(format!(
+            "Pods as unlike as {one:.40} and {other:.40} all count as the workload {unnamed}; add a column headed workload"
+        ));
+    }
+    let peaks = all.values().flat_map(BTreeMap::values).filter_map(|measured| {
+        measured.intervals.iter().filter_map(|row| row.stats(Metric::MemoryUsage).peak()).reduce(f64::max)
+    });
+    let least_peak = peaks.filter(|&peak| peak > 0.0).fold(f64::INFINITY, f64::min);
     for ((index, heading), scale) in columns.numbers.iter().zip(reader.scales) {
-        warnings.extend(scale.map_or(Ok(None), |scale| scale.check(&columns.header[*index], heading))?);
+        warnings.extend(scale.map_or(Ok(None), |scale| scale.check(&columns.header[*index], heading, least_peak))?);
     }
     Ok(warnings)
 }
@@ -72,17 +85,29 @@ impl<'a> RowReader<'a> {
         let columns = &table.columns;
         let (mut calendar, mut decimal_mark) = (Calendar::default(), None);
         table.each_row(|row| {
-            [START, END].into_iter().filter_map(|names| columns.cell(row, names)).for_each(|cell| calendar.learn(cell));
+            columns.cell(row, START).into_iter().chain([&*columns.end(row)]).for_each(|cell| calendar.learn(cell));
             let mut cells = columns.numbers.iter().filter_map(|(index, _)| row.get(*index));
             decimal_mark = decimal_mark.or_else(|| cells.find_map(numbers::decimal_mark));
             Ok(())
         })?;
+        if table.has_semicolons() && decimal_mark.is_none() {
+            table.each_row(|row| {
+                let mut cells =
+                    columns.numbers.iter().filter_map(|(index, _)| Some((&columns.header[*index], row.get(*index)?)));
+                let doubtful = cells.find(|(_, cell)| numbers::may_group_by_points(cell));
+                doubtful.map_or(Ok(()), |(name, cell)| {
+                    Err(format!(
+                        "{name} is {cell:.40?}; its point could mark decimals or thousands, so write it with neither"
+                    ))
+                })
+            })?;
+        }
         Ok(Self { columns, calendar, decimal_mark, scales: vec![None; columns.numbers.len()] })
     }
 
     fn interval(&mut self, row: &StringRecord, place: usize) -> Result<Interval, String> {
-        let written = self.columns.cell(row, END).unwrap_or_default();
-        let end = self.calendar.read(written)?;
+        let written = self.columns.end(row);
+        let end = self.calendar.read(&written)?;
         let start = self.columns.cell(row, START).map(|cell| self.calendar.read(cell)).transpose()?;
         let mut metrics: Vec<_> =
             self.metrics(row)?.into_iter().map(|(metric, stats)| (metric, stats.checked())).collect();

@@ -27,6 +27,11 @@ pub fn decimal_mark(cell: &str) -> Option<char> {
     }
 }
 
+pub fn may_group_by_points(cell: &str) -> bool {
+    let (number, _) = split_unit(cell);
+    number.contains('.') && is_grouped(number, '.')
+}
+
 /// Reads a cell, or says how to write it.
 pub fn read(cell: &str, heading: &Heading, decimal_mark: Option<char>) -> Result<Cell, &'static str> {
     const FIX: &str = "write a number, or leave it empty";

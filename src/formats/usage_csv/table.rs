@@ -7,7 +7,7 @@ use super::columns::{Columns, list};
 const DELIMITERS: [char; 4] = ['|', '\t', ';', ','];
 /// How many lines of titles can come before the header.
 const MAX_TITLES: usize = 10;
-const MAX_HEADER_BYTES: usize = 64 << 10;
+const MAX_LINE_BYTES: usize = 64 << 10;
 /// About as many short rows as fit in the largest file. Each takes some hundreds of bytes once it is read.
 const MAX_ROWS: usize = 2_000_000;
 
@@ -33,6 +33,13 @@ impl<'a> Table<'a> {
         if text.split(['\n', '\r']).filter(|line| !line.is_empty()).count() > MAX_ROWS {
             return Err(format!("it has more than {MAX_ROWS} rows; split it by workload"));
         }
+        if let Some(long) = text.lines().position(|line| line.split('\r').any(|line| line.len() > MAX_LINE_BYTES)) {
+            return Err(format!(
+                "line {}: it is longer than {} KiB, which no row of usage is",
+                long + 1,
+                MAX_LINE_BYTES >> 10
+            ));
+        }
         let mut first_problem = None;
         for (titles, (header_line, offset, line)) in opening_lines(text).enumerate() {
             match header(line) {
@@ -45,6 +52,11 @@ impl<'a> Table<'a> {
         }
         let problem = first_problem.unwrap_or("it is empty".into());
         Err(format!("{problem}; start with a header like time,workload,cpu,memory"))
+    }
+
+    /// Spreadsheets split cells by semicolons where decimals have a comma, and there a point marks thousands.
+    pub fn has_semicolons(&self) -> bool {
+        self.delimiter == ';'
     }
 
     /// Calls `take` with each row that has values, and adds the row's line to any error.
@@ -93,7 +105,7 @@ fn opening_lines(text: &str) -> impl Iterator<Item = (usize, usize, &str)> {
 }
 
 fn header(line: &str) -> Result<(Columns, char), String> {
-    if line.len() > MAX_HEADER_BYTES {
+    if line.len() > MAX_LINE_BYTES {
         return Err("it is too long for a header".into());
     }
     let delimiter = DELIMITERS.into_iter().max_by_key(|&mark| line.matches(mark).count()).unwrap_or(',');

@@ -1,124 +1,151 @@
-//! A vector of value codes that takes one byte for each, while the values lie within a factor of twelve. These vectors
-//! are most of snug's memory.
+//! A vector of value codes, packed in blocks that each take only as many bits as their own range needs. These vectors
+//! are much of snug's memory.
 
-use std::borrow::Cow;
-use std::iter::repeat_n;
 use std::ops::Range;
 
 use super::scale::{MISSING, ValueCode, ZERO};
 
-/// The spare capacity that a vector grows by. Doubling it instead would waste up to half of the memory.
-const SPARE: usize = 12;
+/// With this many codes in a block, each bit of their width takes one word.
+const BLOCK: usize = u64::BITS as usize;
 
-#[derive(Clone, Debug)]
-pub enum Codes {
-    /// [`MISSING`] and [`ZERO`] are themselves, and any other code is `offset` more than its byte.
-    Narrow {
-        offset: ValueCode,
-        bytes: Vec<u8>,
-    },
-    Wide(Vec<ValueCode>),
+#[derive(Clone, Debug, Default)]
+pub struct Codes {
+    blocks: Box<[Block]>,
+    words: Box<[u64]>,
+    /// How many codes of the first block come before the vector's start.
+    skipped: u32,
+    len: u32,
 }
 
-fn widen(byte: u8, offset: ValueCode) -> ValueCode {
-    ValueCode::from(byte) + if ValueCode::from(byte) > ZERO { offset } else { 0 }
+#[derive(Clone, Copy, Debug)]
+struct Block {
+    /// [`MISSING`] and [`ZERO`] are packed as themselves, and any other code as this much less.
+    offset: ValueCode,
+    first_word: u16,
+    width: u8,
+    /// How many of its codes are not [`MISSING`].
+    filled: u8,
 }
 
-fn narrow(code: ValueCode, offset: ValueCode) -> Option<u8> {
-    let byte = if code > ZERO { code.checked_sub(offset).filter(|&byte| byte > ZERO)? } else { code };
-    byte.try_into().ok()
+impl Block {
+    fn pack(codes: &[ValueCode], first_word: usize) -> (Self, Vec<u64>) {
+        let least = codes.iter().copied().filter(|&code| code > ZERO).min();
+        let offset = least.map_or(0, |least| least - ZERO - 1);
+        let packed = codes.iter().map(|&code| if code > ZERO { code - offset } else { code });
+        let width = (ValueCode::BITS - packed.clone().max().unwrap_or(0).leading_zeros()) as usize;
+        let mut words = vec![0; width + 2];
+        for (index, bits) in packed.enumerate() {
+            let (word, shift) = (index * width / BLOCK, index * width % BLOCK);
+            let shifted = u128::from(bits) << shift;
+            words[word] |= shifted as u64;
+            words[word + 1] |= (shifted >> BLOCK) as u64;
+        }
+        words.truncate(width);
+        let filled = codes.iter().filter(|&&code| code != MISSING).count() as u8;
+        (Self { offset, first_word: first_word as u16, width: width as u8, filled }, words)
+    }
+
+    fn words(self) -> Range<usize> {
+        self.first_word.into()..usize::from(self.first_word) + usize::from(self.width)
+    }
+
+    fn get(self, words: &[u64], index: usize) -> ValueCode {
+        let position = usize::from(self.first_word) * BLOCK + index * usize::from(self.width);
+        let word = |number: usize| u128::from(words.get(number).copied().unwrap_or(0));
+        let pair = word(position / BLOCK) | word(position / BLOCK + 1) << BLOCK;
+        let bits = (pair >> (position % BLOCK) & ((1 << self.width) - 1)) as ValueCode;
+        if bits > ZERO { bits + self.offset } else { bits }
+    }
+
+    fn unpack(self, words: &[u64]) -> [ValueCode; BLOCK] {
+        std::array::from_fn(|index| self.get(words, index))
+    }
 }
 
 impl Codes {
     pub fn len(&self) -> usize {
-        match self {
-            Self::Narrow { bytes, .. } => bytes.len(),
-            Self::Wide(codes) => codes.len(),
-        }
+        self.len as usize
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len == 0
     }
 
     /// Counts the codes that are not [`MISSING`].
     pub fn filled(&self) -> usize {
-        match self {
-            Self::Narrow { bytes, .. } => bytes.iter().filter(|&&byte| ValueCode::from(byte) != MISSING).count(),
-            Self::Wide(codes) => codes.iter().filter(|&&code| code != MISSING).count(),
-        }
+        self.blocks.iter().map(|block| usize::from(block.filled)).sum()
     }
 
     pub fn get(&self, index: usize) -> Option<ValueCode> {
-        match self {
-            Self::Narrow { offset, bytes } => bytes.get(index).map(|&byte| widen(byte, *offset)),
-            Self::Wide(codes) => codes.get(index).copied(),
-        }
+        let (number, within) = self.locate(index)?;
+        Some(self.blocks[number].get(&self.words, within))
     }
 
-    pub fn all(&self) -> Cow<'_, [ValueCode]> {
-        match self {
-            Self::Narrow { offset, bytes } => bytes.iter().map(|&byte| widen(byte, *offset)).collect(),
-            Self::Wide(codes) => codes.into(),
-        }
+    pub fn all(&self) -> Vec<ValueCode> {
+        let mut all = Vec::with_capacity(self.blocks.len() * BLOCK);
+        self.blocks.iter().for_each(|block| all.extend(block.unpack(&self.words)));
+        all.drain(..self.skipped as usize);
+        all.truncate(self.len());
+        all
     }
 
     /// Replaces the code at `index`. An index past the end is ignored.
     pub fn set(&mut self, index: usize, code: ValueCode) {
-        match self {
-            _ if index >= self.len() => {}
-            Self::Wide(codes) => codes[index] = code,
-            Self::Narrow { offset, bytes } if let Some(byte) = narrow(code, *offset) => bytes[index] = byte,
-            Self::Narrow { .. } => {
-                let mut codes = self.all().into_owned();
-                codes[index] = code;
-                *self = codes.into();
-            }
+        let Some((number, within)) = self.locate(index) else { return };
+        let before = self.blocks[number];
+        if before.get(&self.words, within) == code {
+            return;
+        }
+        let mut codes = before.unpack(&self.words);
+        codes[within] = code;
+        let (after, words) = Block::pack(&codes, before.first_word.into());
+        self.blocks[number] = after;
+        if after.width == before.width {
+            return self.words[after.words()].copy_from_slice(&words);
+        }
+        self.words = [&self.words[..before.words().start], &words, &self.words[before.words().end..]].concat().into();
+        for later in &mut self.blocks[number + 1..] {
+            later.first_word = later.first_word + u16::from(after.width) - u16::from(before.width);
         }
     }
 
     /// Adds [`MISSING`] codes at each end.
     pub fn pad(&mut self, before: usize, after: usize) {
-        fn pad<T: Copy + Default>(all: &mut Vec<T>, before: usize, after: usize) {
-            if all.len() + before + after > all.capacity() {
-                all.reserve_exact(before + after + SPARE);
-            }
-            all.splice(..0, repeat_n(T::default(), before));
-            all.extend(repeat_n(T::default(), after));
-        }
-        match self {
-            Self::Narrow { bytes, .. } => pad(bytes, before, after),
-            Self::Wide(codes) => pad(codes, before, after),
+        if before == 0 && self.skipped as usize + self.len() + after <= self.blocks.len() * BLOCK {
+            self.len += after as u32;
+        } else {
+            *self = [vec![MISSING; before], self.all(), vec![MISSING; after]].concat().into();
         }
     }
 
     pub fn keep(&mut self, indices: Range<usize>) {
-        fn keep<T>(all: &mut Vec<T>, indices: Range<usize>) {
+        // A full series drops its oldest code for each new one, which must not unpack it all.
+        if indices.end >= self.len() && indices.start <= 1 && indices.start < self.len() {
+            (0..indices.start).for_each(|index| self.set(index, MISSING));
+            (self.skipped, self.len) = (self.skipped + indices.start as u32, self.len - indices.start as u32);
+        } else {
+            let mut all = self.all();
             all.truncate(indices.end);
-            all.drain(..indices.start.min(all.len()));
+            *self = all.split_off(indices.start.min(all.len())).into();
         }
-        match self {
-            Self::Narrow { bytes, .. } => keep(bytes, indices),
-            Self::Wide(codes) => keep(codes, indices),
-        }
+    }
+
+    /// Returns the number of a code's block, and its place there.
+    fn locate(&self, index: usize) -> Option<(usize, usize)> {
+        let position = (index < self.len()).then(|| self.skipped as usize + index)?;
+        Some((position / BLOCK, position % BLOCK))
     }
 }
 
 impl From<Vec<ValueCode>> for Codes {
-    /// Centres the codes in a byte's range, so that later values can be either higher or lower.
     fn from(codes: Vec<ValueCode>) -> Self {
-        let nonzero = || codes.iter().copied().filter(|&code| code > ZERO);
-        let middle = nonzero().min().unwrap_or(0).midpoint(nonzero().max().unwrap_or(0));
-        let offset = middle.saturating_sub(128);
-        let mut bytes = Vec::with_capacity(codes.len() + SPARE);
-        bytes.extend(codes.iter().map_while(|&code| narrow(code, offset)));
-        if bytes.len() == codes.len() { Self::Narrow { offset, bytes } } else { Self::Wide(codes) }
-    }
-}
-
-impl Default for Codes {
-    fn default() -> Self {
-        Self::Narrow { offset: 0, bytes: Vec::new() }
+        let mut words = Vec::new();
+        let blocks = codes.chunks(BLOCK).map(|codes| {
+            let (block, packed) = Block::pack(codes, words.len());
+            words.extend(packed);
+            block
+        });
+        Self { blocks: blocks.collect(), words: words.as_slice().into(), skipped: 0, len: codes.len() as u32 }
     }
 }
 
@@ -136,9 +163,18 @@ mod tests {
     use crate::fixtures::seeded;
 
     #[test]
-    fn a_twelvefold_range_takes_a_byte_each_whatever_is_missing_or_zero() {
-        assert!(matches!(vec![MISSING, ZERO, 1000, 1253].into(), Codes::Narrow { .. }));
-        assert!(matches!(vec![1000, 1254].into(), Codes::Wide(_)));
+    fn each_block_takes_the_bits_of_its_own_range_whatever_is_missing_or_zero() {
+        let blocks = [[MISSING; 4], [MISSING, ZERO, 1000, 1005], [1000, 1253, 1000, 1000], [2, 4631, 2, 2]];
+        let codes = Codes::from(blocks.map(|block| block.repeat(BLOCK / 4)).concat());
+        assert_eq!(codes.blocks.iter().map(|block| block.width).collect::<Vec<_>>(), [0, 3, 8, 13]);
+
+        let mut sliding = Codes::from(vec![1000; 100]);
+        for _ in 0..1000 {
+            sliding.keep(1..100);
+            sliding.pad(0, 1);
+            sliding.set(99, 1000);
+        }
+        assert_eq!((sliding.all(), sliding.blocks.len()), (vec![1000; 100], 2));
     }
 
     proptest! {
@@ -147,13 +183,13 @@ mod tests {
         #[test]
         fn it_behaves_as_a_vector(
             least in prop_oneof![0..4_u16, 0..4000_u16],
-            edits in prop::collection::vec((0..3_usize, 0..2_usize, 0..8_usize, 0..280_u16), 0..30),
+            edits in prop::collection::vec((0..3_usize, 0..3_usize, 0..400_usize, 0..280_u16), 0..60),
         ) {
             let mut codes = Codes::default();
             let mut plain = Vec::new();
             for (padding, dropped, index, rise) in edits {
-                codes.pad(padding / 2, padding % 2 + 1);
-                plain = [vec![MISSING; padding / 2], plain, vec![MISSING; padding % 2 + 1]].concat();
+                codes.pad(padding / 2, padding % 2 * 30 + 2);
+                plain = [vec![MISSING; padding / 2], plain, vec![MISSING; padding % 2 * 30 + 2]].concat();
                 let index = index % plain.len();
                 let code = if rise < 20 { rise % 2 } else { least + rise - 20 };
                 codes.set(index, code);

@@ -1,14 +1,15 @@
 //! The tracks of each container, and the span of time that they cover.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
+use litemap::LiteMap;
 
 use super::scale::{ValueCode, value_of};
 use super::series::Series;
 use super::track::Track;
 use crate::model::resources::Resource;
+use crate::model::small_map::SmallMap;
 use crate::model::time::earlier_by;
 use crate::model::workload::WorkloadKind;
 
@@ -16,13 +17,13 @@ use crate::model::workload::WorkloadKind;
 const MAX_DAYS_PER_SAMPLED_DAY: i64 = 7;
 
 /// A workload's usage, by container name.
-pub type History = BTreeMap<String, ContainerHistory>;
+pub type History = SmallMap<ContainerHistory>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerHistory {
     /// The time from the container's first steady sample, which may have aged out, to its last.
     pub span: Option<Span>,
-    pub tracks: BTreeMap<Track, Series>,
+    pub tracks: LiteMap<Track, Series>,
     /// How many of a group's runs have had the container measured, and have ended.
     pub runs: u32,
 }
@@ -86,10 +87,8 @@ impl ContainerHistory {
     }
 
     pub(super) fn keep(&mut self, from: Timestamp, until: Timestamp) {
-        self.tracks.retain(|track, series| {
-            series.keep(track.slot(from) + 1..=track.slot(until));
-            !series.codes.is_empty()
-        });
+        self.tracks.iter_mut().for_each(|(track, series)| series.keep(track.slot(from) + 1..=track.slot(until)));
+        self.tracks.retain(|_, series| !series.codes.is_empty());
         let is_steady = Resource::ALL.iter().any(|&resource| self.tracks.contains_key(&Track::steady(resource)));
         self.span = match self.span {
             Some(span) if is_steady => Some(Span { until: span.until.min(until), ..span }),

@@ -1,9 +1,10 @@
 //! Folds samples of single Pods into a workload's history.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use litemap::LiteMap;
 
 use super::container::{ContainerHistory, History, Span};
 use super::runs::OpenRuns;
@@ -48,7 +49,7 @@ pub struct JvmSample {
 #[derive(Debug, Default)]
 pub struct Recorder {
     pub history: History,
-    open: BTreeMap<Arc<str>, OpenSlot>,
+    open: LiteMap<Arc<str>, OpenSlot>,
     /// Set while a new source replays the past: the containers whose history it has already replaced.
     replaced: Option<BTreeSet<Arc<str>>>,
     has_surged: bool,
@@ -71,7 +72,7 @@ impl Recorder {
 
     /// Makes each container's next sample replace all that was known from that sample's time on.
     pub fn start_over(&mut self) {
-        (self.open, self.replaced, self.runs) = (BTreeMap::new(), Some(BTreeSet::new()), OpenRuns::default());
+        (self.open, self.replaced, self.runs) = (LiteMap::new(), Some(BTreeSet::new()), OpenRuns::default());
     }
 
     /// Records samples, which must come in order of time. Returns whether any was usable.
@@ -158,12 +159,12 @@ impl Recorder {
     /// Drops samples that are too old, or that a wrong clock has put in the future. Age counts from a container's
     /// newest sample, because otherwise a long pause would leave only the last idle minutes before it.
     pub fn trim(&mut self, now: Timestamp) {
-        self.history.retain(|_, history| {
+        for history in self.history.values_mut() {
             let newest = history.span.map_or(now, |span| span.until.min(now));
             let is_recent = now.duration_since(newest) < RETENTION;
             history.keep(earlier_by(if is_recent { newest } else { now }, RETENTION), now);
-            !history.tracks.is_empty()
-        });
+        }
+        self.history.retain(|_, history| !history.tracks.is_empty());
         self.open.retain(|_, open| open.slot + 1 >= Track::Cpu.slot(now));
     }
 }

@@ -1,9 +1,9 @@
 //! A series holds one value for each slot of time, to within a percent.
 
-use super::scale::{MISSING, ValueCode, value_of};
 use std::ops::RangeInclusive;
 
 use super::codes::Codes;
+use super::scale::{MISSING, ValueCode, value_of};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Series {

@@ -11,13 +11,15 @@ use crate::api::pod_records::{Boost, Originals, PodLevelRequests, PodRecord};
 use crate::api::target::{Budget, Target};
 use crate::formats::knative;
 use crate::formats::kubernetes::Metadata;
-use crate::index::{Index, IndexedWorkload, NamespaceIndex, Owner, Role, WorkloadEntry, originals, permission};
+use crate::index::{
+    AdmissionEntry, Index, IndexedWorkload, NamespaceIndex, Owner, Role, WorkloadEntry, originals, permission,
+};
 use crate::model::constraints::Constraints;
 use crate::model::limit_range::with_defaults;
 use crate::model::pod::{Pod, Role as PodRole};
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::Amounts;
-use crate::model::time::later_by;
+use crate::model::time::{earliest, later_by};
 use crate::model::workload::{OwnerRef, WorkloadKind, WorkloadRef};
 use crate::sizing::{self, quota};
 
@@ -154,6 +156,19 @@ fn service_by_name<'a>(
     if deployment.ends_with("-deployment") { namespace.owners.identified(&knative::service_of(pod)?) } else { None }
 }
 
+/// Works out all that depends on the workload's settings and not on the Pod, and when time alone may change that.
+fn compile(workload: &IndexedWorkload<'_>, now: Timestamp) -> (AdmissionEntry, Option<Timestamp>) {
+    let resolved = workload.resolve(now);
+    let approval = workload.last_target().is_none().then(|| target::approve(workload, &resolved, &[], now));
+    let until = earliest(resolved.recheck, approval.as_ref().and_then(|approval| approval.recheck));
+    let entry = AdmissionEntry {
+        suspension: permission::suspension(workload, &resolved.settings).or_else(|| workload.unreadable_sizing()),
+        no_target: approval.and_then(|approval| approval.outcome.err()),
+        boost: BoostRequest::settings(workload, &resolved).map(|settings| settings.map(|one| one.clone().into())),
+    };
+    (entry, until)
+}
+
 fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<'a, Target>, Reason> {
     let target = match workload.last_target() {
         // The Pods of a scale-up come before the applier's next reconcile, and a budget for fewer would starve them.
@@ -186,10 +201,9 @@ fn is_outgrown(workload: &IndexedWorkload<'_>, budget: Option<&Budget>) -> bool 
 
 /// Sizes and boosts a Pod whose workload is known.
 fn admit_for(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timestamp) -> Result<Verdict, Reason> {
-    // No policy can pause a workload, so most Pods never pay for matching them.
-    let own_settings = workload.layers(&[]).settings();
-    if let Some(reason) = permission::suspension(workload, &own_settings).or_else(|| workload.unreadable_sizing()) {
-        return Err(reason);
+    let entry = workload.admission_entry(now, || compile(workload, now));
+    if let Some(reason) = &entry.suspension {
+        return Err(reason.clone());
     }
     let constraints = workload.constraints()?;
 
@@ -198,14 +212,19 @@ fn admit_for(workload: &IndexedWorkload<'_>, arrival: &Arrival<'_>, now: Timesta
     let earlier_boost = record_in::<Boost>(arrival);
     let unboosted = earlier_boost.as_ref().map(|boost| originals::unboosted(&arrived, Some(boost)));
     let unboosted = unboosted.as_ref().unwrap_or(&arrived);
-    let (steady, originals, mut reasons) = match target_for(workload, now) {
+    let (steady, originals, mut reasons) = match entry.no_target.clone().map_or_else(|| target_for(workload, now), Err)
+    {
         Ok(target) => to_target(unboosted, record_in(arrival), &target, &constraints),
         Err(reason) => (None, None, vec![reason]),
     };
     let steady = steady.as_ref().unwrap_or(unboosted);
 
-    let may_boost = own_settings.boost.enabled || workload.any_policy_boosts();
-    let boost = may_boost.then(|| to_boost(workload, steady, &constraints, &mut reasons, now)).flatten();
+    let boost = entry.boost.as_ref().and_then(|settings| {
+        let request = settings.as_ref().map_err(Reason::clone);
+        let request = request.and_then(|settings| BoostRequest::with_settings(workload, settings, steady, now));
+        let boost = request.and_then(|request| to_boost(workload, request, &constraints, &mut reasons));
+        boost.map_err(|reason| reasons.push(reason)).ok()
+    });
     let (pod, boost) = boost.as_ref().map_or((steady, None), |(pod, record)| (pod, Some(record)));
     let mut records: Vec<_> = originals.map(|record| (Originals::KEY, Some(record.encode()))).into_iter().collect();
     if boost != earlier_boost.as_ref() {
@@ -267,20 +286,15 @@ fn record_of(original: &Pod, sized: &Pod, target: &Target) -> Originals {
 
 fn to_boost(
     workload: &IndexedWorkload<'_>,
-    steady: &Pod,
+    mut request: BoostRequest<'_>,
     constraints: &Constraints<'_>,
     reasons: &mut Vec<Reason>,
-    now: Timestamp,
-) -> Option<(Pod, Boost)> {
-    let resolved = workload.resolve(now);
-    let outcome = BoostRequest::new(workload, &resolved, steady, now)?.and_then(|mut request| {
-        let stored = workload.boost_budget().filter(|&budget| !is_outgrown(workload, Some(budget)));
-        let boosted = request.grant(stored.cloned().or_else(|| request.budget()), constraints, None)?;
-        reasons.append(&mut request.reasons);
-        let record = request.record(&boosted);
-        Ok((boosted, record))
-    });
-    outcome.map_err(|reason| reasons.push(reason)).ok()
+) -> Result<(Pod, Boost), Reason> {
+    let stored = workload.boost_budget().filter(|&budget| !is_outgrown(workload, Some(budget)));
+    let boosted = request.grant(stored.cloned().or_else(|| request.budget()), constraints, None)?;
+    reasons.append(&mut request.reasons);
+    let record = request.record(&boosted);
+    Ok((boosted, record))
 }
 
 #[cfg(test)]

@@ -137,7 +137,7 @@ impl Following<'_> {
         }
         let each = pods.into_iter().map(|pod| {
             let resizes = resizes.iter().filter(|(resized, _)| resized.uid == pod.uid);
-            let current = resizes.map(|(_, to)| pod.spec.with_sizes(to)).chain([pod.spec.clone()]).collect();
+            let current = resizes.map(|(_, to)| pod.spec.with_sizes(to)).chain([Pod::clone(&pod.spec)]).collect();
             PodChange { original: as_created(pod, self.workload.object), current }
         });
         each.collect()
@@ -171,6 +171,8 @@ impl Following<'_> {
             _ if to == from => None,
             _ if to == present => restated(),
             _ if leaves_original && is_awaited && last.resource_version == scaler.resource_version => restated(),
+            // Helm writes only when someone upgrades, so its putting the target back is no fight.
+            _ if leaves_original && scaler.helm_wrote_at >= Some(last.at.0) => Some(moves(earlier.max(1))),
             _ if leaves_original => Some(moves(earlier + 1)),
             _ if has_shown => Some(moves(earlier.max(1))),
             _ if is_awaited => restated(),

@@ -137,6 +137,26 @@ fn a_target_that_keeps_being_reverted_is_given_up_with_its_requests() {
 }
 
 #[test]
+fn any_number_of_helm_upgrades_may_put_a_target_back_but_an_old_one_excuses_nothing() {
+    for (upgrades_go_on, expected) in [(true, [80; 5]), (false, [80, 80, 80, 40, 40])] {
+        let mut cluster = halved(PRESERVE);
+        let targets = [0, 1, 2, 3, 4].map(|round| {
+            let time = if upgrades_go_on { cluster.now } else { jiff::Timestamp::UNIX_EPOCH };
+            let managers =
+                format!("[{{manager: helm, time: '{time}', fieldsV1: {{'f:spec': {{'f:metrics': {{}}}}}}}}]");
+            cluster.apply(merged(
+                hpa(40, None),
+                &format!("metadata: {{resourceVersion: '{round}', managedFields: {managers}}}"),
+            ));
+            let moved = target(&mut cluster);
+            cluster.wait("10m");
+            moved
+        });
+        assert_eq!(targets, expected);
+    }
+}
+
+#[test]
 fn a_scaled_object_is_edited_in_place_of_its_hpa_and_an_operators_hpa_not_at_all() {
     let mut cluster = halved(PRESERVE);
     cluster.apply(merged(hpa(40, None), &format!("metadata: {{ownerReferences: {}}}", owned_by("ScaledObject", "s"))));

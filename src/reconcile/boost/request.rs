@@ -38,18 +38,33 @@ impl<'a> BoostRequest<'a> {
         steady: &'a Pod,
         now: Timestamp,
     ) -> Option<Result<Self, Reason>> {
-        let settings = &resolved.settings;
-        settings.boost.enabled.then(|| {
-            if let Some(why) = permission::freeze(workload, resolved).or(resolved.closed.clone()) {
-                return Err(why);
-            }
-            let startup = startup_values(workload, settings, now)?;
-            let mut boost_request = Self { workload, settings, steady, target: Target::default(), reasons: Vec::new() };
-            for container in steady.long_running() {
-                Resource::ALL.into_iter().for_each(|resource| boost_request.add(container, resource, startup));
-            }
-            Ok(boost_request)
-        })
+        Some(
+            Self::settings(workload, resolved)?
+                .and_then(|settings| Self::with_settings(workload, settings, steady, now)),
+        )
+    }
+
+    /// Returns the settings to boost by, or why there are no boosts just now, or nothing if they are not enabled.
+    pub fn settings(
+        workload: &IndexedWorkload<'_>,
+        resolved: &'a Resolved<'_>,
+    ) -> Option<Result<&'a Settings, Reason>> {
+        let refusal = || permission::freeze(workload, resolved).or(resolved.closed.clone());
+        resolved.settings.boost.enabled.then(|| refusal().map_or(Ok(&resolved.settings), Err))
+    }
+
+    pub fn with_settings(
+        workload: &'a IndexedWorkload<'a>,
+        settings: &'a Settings,
+        steady: &'a Pod,
+        now: Timestamp,
+    ) -> Result<Self, Reason> {
+        let startup = startup_values(workload, settings, now)?;
+        let mut request = Self { workload, settings, steady, target: Target::default(), reasons: Vec::new() };
+        for container in steady.long_running() {
+            Resource::ALL.into_iter().for_each(|resource| request.add(container, resource, startup));
+        }
+        Ok(request)
     }
 
     pub fn budget(&self) -> Option<Budget> {

@@ -98,7 +98,8 @@ pub fn owed(context: &Context<'_>, pod: &RunningPod) -> Option<Relief> {
         return Some(Relief { from: assured, to: raised });
     }
     let lowered = within_room(context, &original, &pod.spec, pod.node.as_ref());
-    (lowered != pod.spec && originals::boost_on(pod).is_none()).then(|| Relief { from: pod.spec.clone(), to: lowered })
+    (lowered != *pod.spec && originals::boost_on(pod).is_none())
+        .then(|| Relief { from: Pod::clone(&pod.spec), to: lowered })
 }
 
 pub struct Relief {
@@ -130,9 +131,9 @@ pub fn assured(pod: &RunningPod) -> Pod {
     let attempt = originals::record_on::<Attempt>(pod).ok().flatten();
     let Some(Attempt { from, .. }) = attempt.filter(|attempt| attempt.to == pod.spec.sizes() && !pod.is_confirmed())
     else {
-        return pod.spec.clone();
+        return Pod::clone(&pod.spec);
     };
-    let mut assured = pod.spec.clone();
+    let mut assured = Pod::clone(&pod.spec);
     for container in &mut assured.containers {
         let (Some(before), now) = (from.get(&container.name), container.resources) else { continue };
         // A running Pod can lose no request or limit, so an amount that the resize added stays.
@@ -194,10 +195,10 @@ fn cgroup_repair(context: &Context<'_>, pod: &RunningPod, in_place: &InPlace<'_>
         return None;
     }
     if let Some(attempt) = originals::record_on::<Attempt>(pod).ok()? {
-        return attempt.failure.is_none().then(|| pod.spec.clone());
+        return attempt.failure.is_none().then(|| Pod::clone(&pod.spec));
     }
     let original = originals::before_snug(pod, context.workload.object).container(&floor.container)?.resources;
-    let mut next = pod.spec.clone();
+    let mut next = Pod::clone(&pod.spec);
     let resources = &mut next.containers.iter_mut().find(|container| container.name == floor.container)?.resources;
     let limit = resources.limits.memory?;
     // Only a raise shows that the cgroup has been set, so a limit that is above its original goes a step further up.

@@ -41,8 +41,12 @@ pub async fn namespaces(Inspector { client, own_namespace, scope }: &Inspector) 
             other => ignored.push(format!("{name}, where it is {other:?} and not \"true\"")),
         }
     }
-    let fix =
-        format!("kubectl label --overwrite namespace {} {ENABLED_LABEL}=true", scope.as_deref().unwrap_or("NAME"));
+    let is_home_labelled = ignored.iter().any(|one| one.starts_with(&format!("{own_namespace}, ")));
+    let fix = if is_home_labelled {
+        "install snug in a namespace of its own, apart from the workloads that it is to size".into()
+    } else {
+        format!("kubectl label --overwrite namespace {} {ENABLED_LABEL}=true", scope.as_deref().unwrap_or("NAME"))
+    };
     Ok(match (&enabled[..], &ignored[..]) {
         ([], []) => Failed.because("no namespace here has opted in").fix(fix),
         (_, []) => Passed.because(format!("opted in: {}", first_few(&enabled))),

@@ -135,3 +135,27 @@ fn each_role_can_have_its_own_resources_and_only_the_recommender_is_told_of_the_
     });
     assert_eq!(each.collect::<Vec<_>>(), [r#""7m" false"#, r#""50m" false"#, r#""50m" true"#]);
 }
+
+#[test]
+fn long_numbers_stay_whole_and_values_that_snug_cannot_start_with_are_refused() {
+    let values = tempfile::NamedTempFile::new().unwrap();
+    write(
+        &values,
+        "{image: {tag: 20260131}, podLabels: {built: 20260131}, prometheus: {url: 'http://p', headers: {T: 1234567}}}",
+    )
+    .unwrap();
+    let rendered = run(
+        "helm",
+        &["template", "manifests/chart", "-f", values.path().to_str().unwrap(), "-s", "templates/deployments.yaml"],
+    );
+    assert!(rendered.contains("T=1234567") && !rendered.contains("e+0"), "{rendered}");
+    for (values, named) in [
+        ("hostNetwork=true,webhook.port=10250", "the kubelet's"),
+        ("webhook.port=8080", "healthPort"),
+        ("prometheus.url=http://p,prometheus.username=me", "passwordKey"),
+    ] {
+        let output =
+            std::process::Command::new("helm").args(["template", "manifests/chart", "--set", values]).output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains(named), "{values}");
+    }
+}

@@ -63,7 +63,12 @@ impl Replicas {
         let expired = Instant::now();
         for proxy in &self.proxies {
             proxy.faults.expiry.notify_waiters();
-            await_true(|| proxy.calls_since(expired).iter().any(|call| !call.is_watch && call.path == "/api/v1/pods"));
+            await_true(|| {
+                proxy
+                    .calls_since(expired)
+                    .iter()
+                    .any(|call| (!call.is_watch || call.is_streamed_list) && call.path == "/api/v1/pods")
+            });
         }
     }
 

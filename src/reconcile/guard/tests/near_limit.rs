@@ -68,7 +68,13 @@ fn only_the_limits_that_snug_could_raise_in_place_are_watched() {
     for (settings, sizes, expected) in cases {
         let mut scene = Scene::new(1, &settings);
         assert_eq!(
-            scene.recommend(sizes).cluster.index.watched_limits(Resource::Memory, NOW).len(),
+            scene
+                .recommend(sizes)
+                .cluster
+                .index
+                .workloads()
+                .flat_map(|one| crate::index::watched_limits::list(&one, Resource::Memory, NOW))
+                .count(),
             expected,
             "{settings}"
         );
