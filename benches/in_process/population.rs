@@ -86,10 +86,12 @@ impl Population {
         let count = if kind == "DaemonSet" { self.nodes } else { replicas(index) };
         let spec =
             json!({"replicas": count, "selector": {"matchLabels": {"app": key.name}}, "template": template(&key.name)});
-        let status = json!({
-            "observedGeneration": 1, "replicas": count, "updatedReplicas": count, "readyReplicas": count, "availableReplicas": count,
-            "desiredNumberScheduled": count, "updatedNumberScheduled": count, "numberReady": count, "numberAvailable": count,
-        });
+        let counts = if kind == "DaemonSet" {
+            ["desiredNumberScheduled", "updatedNumberScheduled", "numberReady", "numberAvailable"]
+        } else {
+            ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"]
+        };
+        let status: Value = counts.map(|name| (name, count)).into_iter().chain([("observedGeneration", 1)]).collect();
         let workload = server.merge(kind, &key, &json!({"spec": spec, "status": status}));
         if kind == "Deployment" {
             let replica_set = json!({"metadata": {"ownerReferences": owned_by(&workload)}, "spec": spec});

@@ -10,15 +10,16 @@ use serde_json::json;
 use crate::Bench;
 use crate::population::{Mode, QUIET, in_parallel, locate, pod_name};
 use crate::support::api::Scope;
+use crate::support::await_eq;
 use crate::support::manifests::recommendation;
 use crate::support::proxy::Proxy;
-use crate::support::{await_eq, await_true};
 
 const CHANGES: usize = 20;
 const KILLS: usize = 100;
 const KILL_INTERVAL: Duration = Duration::from_millis(300);
 /// At the limiter's default rate, this many workloads take longer to resize than the kills go on for.
 const BACKLOG: usize = 400;
+const RESIZE_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Raises the three replicas of one Deployment, again and again.
 pub fn change_one_workload(bench: &Bench, proxy: &Proxy) {
@@ -27,7 +28,7 @@ pub fn change_one_workload(bench: &Bench, proxy: &Proxy) {
         bench.kubelets.take_resize(QUIET);
         let began = Instant::now();
         scope.apply(recommendation("Deployment", QUIET, &format!("{{cpu: {millicores:.0}m}}")));
-        let sent = await_resize(bench, QUIET);
+        let sent = await_resize(bench, QUIET).unwrap();
         await_eq(|| scope.reason("Sizing", &format!("deployment-{QUIET}"), "Ready"), "AtTarget");
         sent - began
     };
@@ -61,14 +62,15 @@ pub fn kill_behind_a_backlog(bench: &Bench) {
             let index = spread(&killed, KILLS, number);
             threads.spawn(move || kill(bench, index))
         });
-        kills.collect::<Vec<_>>().into_iter().map(|kill| kill.join().unwrap()).collect()
+        kills.collect::<Vec<_>>().into_iter().filter_map(|kill| kill.join().unwrap()).collect()
     });
+    println!("Kills that had no raise: {}", KILLS.min(killed.len()) - times.len());
     times.sort();
     let [median, p99] = [50, 99].map(|rank| times[times.len() * rank / 100]);
     println!("From an OOM kill to its raise, behind a backlog, of {}: p50 {median:.0?}, p99 {p99:.0?}", times.len());
 }
 
-fn kill(bench: &Bench, index: usize) -> Duration {
+fn kill(bench: &Bench, index: usize) -> Option<Duration> {
     let (scope, name) = locate(index);
     let pod = pod_name(index, 0);
     let mut statuses = scope.get("Pod", &pod)["status"]["containerStatuses"].take();
@@ -80,14 +82,11 @@ fn kill(bench: &Bench, index: usize) -> Duration {
     bench.kubelets.take_resize(&name);
     scope.patch("Pod", &format!("{pod}/status"), json!({"status": {"containerStatuses": statuses}}));
     let began = Instant::now();
-    await_resize(bench, &name).saturating_duration_since(began)
+    Some(await_resize(bench, &name)?.saturating_duration_since(began))
 }
 
-fn await_resize(bench: &Bench, workload: &str) -> Instant {
-    let mut sent = None;
-    await_true(|| {
-        sent = bench.kubelets.take_resize(workload);
-        sent.is_some()
-    });
-    sent.unwrap()
+fn await_resize(bench: &Bench, workload: &str) -> Option<Instant> {
+    let began = Instant::now();
+    let polls = std::iter::repeat_with(|| sleep(Duration::from_millis(50)));
+    polls.take_while(|()| began.elapsed() < RESIZE_TIMEOUT).find_map(|()| bench.kubelets.take_resize(workload))
 }

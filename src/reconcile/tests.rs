@@ -41,6 +41,17 @@ fn a_converged_workload_needs_no_write() {
 }
 
 #[test]
+fn the_last_token_goes_to_the_pod_that_was_oom_killed() {
+    let mut cluster = cluster();
+    let mut killed = running("q", owned_by("ReplicaSet", "web-1"), "app 100m/- -/-");
+    killed["status"]["containerStatuses"][0]["lastState"] = yaml("terminated: {reason: OOMKilled, exitCode: 137}");
+    cluster.apply(killed);
+    let inputs = Inputs { now: cluster.now, resize_tokens: 1, ..Inputs::default() };
+    let plan = reconcile(&cluster.index, &cluster.id("web"), &inputs).ok().unwrap();
+    assert_eq!(plan.pods.iter().map(|pod| &pod.name).collect::<Vec<_>>(), ["q"]);
+}
+
+#[test]
 fn running_pods_are_left_alone_for_a_stated_reason() {
     let cases = [
         ("snug.dev/apply.method: WebhookDeferredRollout", "Deferred"),

@@ -45,5 +45,5 @@ pub fn sum(served: &str, selector: &str) -> u64 {
         let is_known = documented().get(name).is_some_and(|cell| words.all(|word| cell.contains(&format!("`{word}`"))));
         assert!(is_known, "{selector} is neither served nor documented");
     }
-    series.iter().map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    series.iter().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64).sum()
 }

@@ -166,8 +166,11 @@ fn require_usage(pods: &[PodPlan<'_>], inputs: &Inputs) -> Result<(), InputReque
     if inputs.usage.is_none() && !nodes.is_empty() { Err(InputRequest::Usage(nodes)) } else { Ok(()) }
 }
 
+/// With too few tokens for all, the Pod that was OOM-killed last goes first.
 fn throttle_resizes(plan: &mut PodsPlan<'_>, tokens: usize) {
-    for pod in plan.pods.iter_mut().filter(|pod| pod.resizes_to().is_some()).skip(tokens) {
+    let mut due: Vec<_> = plan.pods.iter_mut().filter(|pod| pod.resizes_to().is_some()).collect();
+    due.sort_by_key(|plan| Reverse(plan.pod.kills().map(|kill| kill.at).max()));
+    for pod in due.into_iter().skip(tokens) {
         plan.is_throttled = true;
         plan.throttled.extend(pod.first_resize().map(|to| (pod.pod, to.clone())));
         *pod = PodPlan::new(pod.pod, PodState::Throttled);

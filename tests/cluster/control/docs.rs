@@ -29,7 +29,7 @@ fn whole(example: &str) -> Option<Value> {
 #[test]
 fn every_yaml_example_is_accepted() {
     let (_scope, _snug) = set_up("documented");
-    for name in ["shop", "snug-system"] {
+    for name in ["shop", "snug-system", "airflow", "logging"] {
         Scope::create(name, false);
     }
     let pages = WalkDir::new("docs")
