@@ -25,6 +25,7 @@ mod resize;
 mod state;
 mod template;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
