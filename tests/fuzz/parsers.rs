@@ -99,7 +99,7 @@ pub fn history(bytes: &[u8]) {
     let Ok(history) = restore(&[StoredContainer { name: "app".into(), observed: None, series }]) else { return };
     // Only a history that is over the size limit may lose anything when it is stored again.
     let again = restore(&store(&history)).unwrap();
-    assert!(again == history || bytes.len() > 8192 || history["app"].tracks.is_empty());
+    assert!(again == history || bytes.len() > 8192 || history.values().all(|one| one.tracks.is_empty()));
     let mut recorder = Recorder::new(history);
     let length = SignedDuration::from_secs(15);
     recorder.record([Sample { container: "app".into(), end: NOW, length, cpu: Some(1.0), ..Sample::default() }]);
