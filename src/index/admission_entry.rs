@@ -7,7 +7,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::workload::IndexedWorkload;
 use crate::model::reason::Reason;
 use crate::model::workload::WorkloadRef;
 use crate::settings::Settings;
@@ -22,31 +21,29 @@ pub struct AdmissionEntry {
     pub boost: Option<Result<Box<Settings>, Reason>>,
 }
 
-pub(super) type Admissions = Mutex<HashMap<WorkloadRef, (Range<Timestamp>, Arc<AdmissionEntry>)>>;
+/// A namespace's entries, each with the time for which it holds.
+#[derive(Default)]
+pub struct Admissions(Mutex<HashMap<WorkloadRef, (Range<Timestamp>, Arc<AdmissionEntry>)>>);
 
-impl IndexedWorkload<'_> {
-    /// Returns the workload's entry. `compile` makes it if need be, and says when time alone may change it.
-    pub fn admission_entry(
+impl Admissions {
+    pub(super) fn outdate(&mut self, workload: &WorkloadRef) {
+        self.0.get_mut().remove(workload);
+    }
+
+    pub(super) fn consult(
         &self,
+        workload: &WorkloadRef,
         now: Timestamp,
         compile: impl Fn() -> (AdmissionEntry, Option<Timestamp>),
     ) -> Arc<AdmissionEntry> {
-        let all = &self.namespace.admissions;
-        // A workload that was fetched for one Pod is not in the index, and nothing would outdate its entry.
-        let indexed = self.namespace.owners.named(self.reference());
-        let is_indexed = indexed.is_some_and(|entry| std::ptr::eq(&entry.workload, self.object));
-        if let Some((_, entry)) = all.lock().get(self.reference()).filter(|(valid, _)| valid.contains(&now))
-            && is_indexed
-        {
+        if let Some((_, entry)) = self.0.lock().get(workload).filter(|(valid, _)| valid.contains(&now)) {
             #[cfg(test)]
             assert_eq!(**entry, compile().0);
             return entry.clone();
         }
         let (entry, until) = compile();
         let entry = Arc::new(entry);
-        if is_indexed {
-            all.lock().insert(self.reference().clone(), (now..until.unwrap_or(Timestamp::MAX), entry.clone()));
-        }
+        self.0.lock().insert(workload.clone(), (now..until.unwrap_or(Timestamp::MAX), entry.clone()));
         entry
     }
 }

@@ -183,7 +183,7 @@ impl NamespaceIndex {
         match workload {
             Some(workload) => {
                 self.ledgers.outdate(workload);
-                self.admissions.get_mut().remove(workload);
+                self.admissions.outdate(workload);
             }
             None => (self.ledgers, self.admissions) = Default::default(),
         }

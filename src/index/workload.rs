@@ -3,7 +3,11 @@
 //! The rest of the index is out of reach, so the methods here are the whole list of what a decision can read.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use jiff::Timestamp;
+
+use super::admission_entry::AdmissionEntry;
 use super::cluster_scoped::ClusterScoped;
 use super::grouped::Grouped;
 use super::key::ObjectKey;
@@ -488,6 +492,21 @@ impl<'a> IndexedWorkload<'a> {
             Some(claim(&self.neighbour(entry)))
         };
         ledgers.consult((quota.into(), self.sees_pods), owners.workloads.keys(), claim, read)
+    }
+
+    /// Returns what admission needs of the workload. `compile` makes that if need be, and says when time alone may
+    /// change it.
+    pub fn admission_entry(
+        &self,
+        now: Timestamp,
+        compile: impl Fn() -> (AdmissionEntry, Option<Timestamp>),
+    ) -> Arc<AdmissionEntry> {
+        // A workload that was fetched for one Pod is not in the index, and nothing would outdate its entry.
+        let indexed = self.namespace.owners.named(self.reference());
+        if !indexed.is_some_and(|entry| std::ptr::eq(&entry.workload, self.object)) {
+            return compile().0.into();
+        }
+        self.namespace.admissions.consult(self.reference(), now, compile)
     }
 
     /// The Pods in its namespace that belong to no workload.
