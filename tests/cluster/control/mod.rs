@@ -83,7 +83,7 @@ pub fn with_kubelet<T>(scope: &Scope, test: impl FnOnce() -> T) -> T {
 /// Has every workload reconciled, by a change of a RecommendationPolicy that none of them names.
 fn reconcile_everything(snug: &Snug, round: u32) {
     let (reconciles, workloads) = (snug.metric("snug_reconciles_total"), CLUSTER.list("Sizing").len() as u64);
-    CLUSTER.apply(recommendation_policy("unused", &format!("evaluationPeriod: {}m", round + 1)));
+    CLUSTER.apply(recommendation_policy("requeues-all", &format!("evaluationPeriod: {}m", round + 1)));
     await_true(|| snug.metric("snug_reconciles_total") >= reconciles + workloads);
 }
 

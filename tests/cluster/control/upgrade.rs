@@ -83,7 +83,7 @@ fn await_every_chance_to_act(snug: &Snug) {
         }
     });
     (0..3).for_each(|round| super::reconcile_everything(snug, round));
-    CLUSTER.delete("RecommendationPolicy", "unused");
+    CLUSTER.delete("RecommendationPolicy", "requeues-all");
     CLUSTER.delete("Namespace", "witness");
 }
 
