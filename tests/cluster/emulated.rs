@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::node::Tenant;
 use crate::support::api::{CLUSTER, Scope};
-use crate::support::manifests::{container, recommendation, workload};
+use crate::support::manifests::{annotated, container, recommendation, workload};
 use crate::support::process::Snug;
 use crate::support::{await_within, run};
 use crate::{name, uids};
@@ -108,6 +108,8 @@ fn a_throttled_container_gets_its_cpu_back_and_its_node_is_not_called_short_of_c
 fn a_node_that_is_busy_and_stalls_is_short_of_cpu() {
     let (_node, tenant) = (NODE.write(), Tenant::create("pressed"));
     let scope = &tenant.0;
+    // Without bump-ups a quiet node is read only every two minutes, which is too long for this node to be overloaded.
+    CLUSTER.patch("Namespace", "pressed", annotated(json!({}), "reliability.cpu-pressure.cpu-bump-up.enabled: 'true'"));
     start(scope, "web", "requests: {cpu: 10m}", &format!("for _ in 1 2 3; do (while :; do :; done) & done; {SPIN}"));
     await_within(TIMEOUT, || scope.events("CPUPressure").len(), 1);
 }
