@@ -105,7 +105,7 @@ fn a_throttled_container_gets_its_cpu_back_and_its_node_is_not_called_short_of_c
 }
 
 #[test]
-fn a_node_that_is_busy_and_stalls_is_short_of_cpu() {
+fn the_node_is_short_of_cpu_once_it_is_busy_and_stalls() {
     let (_node, tenant) = (NODE.write(), Tenant::create("pressed"));
     let scope = &tenant.0;
     // Without bump-ups a quiet node is read only every two minutes, which is too long for this node to be overloaded.
