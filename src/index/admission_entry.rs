@@ -21,9 +21,12 @@ pub struct AdmissionEntry {
     pub boost: Option<Result<Box<Settings>, Reason>>,
 }
 
-/// A namespace's entries, each with the time for which it holds.
+/// An entry, with the time for which it holds.
+type DatedEntry = (Range<Timestamp>, Arc<AdmissionEntry>);
+
+/// A namespace's entries.
 #[derive(Default)]
-pub struct Admissions(Mutex<HashMap<WorkloadRef, (Range<Timestamp>, Arc<AdmissionEntry>)>>);
+pub struct Admissions(Mutex<HashMap<WorkloadRef, DatedEntry>>);
 
 impl Admissions {
     pub(super) fn outdate(&mut self, workload: &WorkloadRef) {
