@@ -23,7 +23,7 @@ const FLOOR_MARGIN_PERCENT: u128 = 25;
 pub struct Guard {
     /// The target as it was approved, while a decrease in it is withheld.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub approved: Option<Target>,
+    pub approved: Option<Box<Target>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Soak>,
     /// Decreases that are in force, oldest first.

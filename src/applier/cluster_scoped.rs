@@ -26,6 +26,7 @@ use crate::reconcile::cluster_scoped::{self, ClusterWrite};
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause is also this many times as long as that look took.
 const REST_PER_LOOK: u32 = 100;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn run(backend: &Kubernetes<'_>) {
@@ -39,7 +40,7 @@ pub async fn run(backend: &Kubernetes<'_>) {
         for write in &due {
             log_failure(writer.send(intent(write), carry_out(backend, write)).await.map(drop));
         }
-        sleep(pause.min(MAX_INTERVAL)).await;
+        sleep(pause.min(LONGEST_PAUSE)).await;
         let edge = earliest(cluster_scoped::next_edge(&backend.store.index(), now), writer.retry_at);
         let wait =
             edge.map_or(MAX_INTERVAL, |edge| edge.duration_since(Timestamp::now()).try_into().unwrap_or_default());

@@ -1,6 +1,7 @@
 //! Which workload or Pod to reconcile next. Each is queued once, and is never in two reconciles at a time.
 //!
-//! Each lane has workers of its own. Within a lane namespaces take turns, and none has all the workers.
+//! Each lane has workers of its own, and routine work slows down while there is relief. Within a lane namespaces take
+//! turns, and none has all the workers.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
@@ -12,7 +13,10 @@ use crate::index::ObjectKey;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::lane::Lane;
 
-const WORKERS_PER_LANE: usize = 8;
+const RELIEF_WORKERS: usize = 24;
+const ROUTINE_WORKERS: usize = 8;
+/// A busy API server shares its time among the calls in flight, so routine work keeps few there while relief needs it.
+const ROUTINE_WORKERS_BESIDE_RELIEF: usize = 2;
 const WORKERS_PER_NAMESPACE: usize = 5;
 const FIRST_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(60);
@@ -114,7 +118,12 @@ impl<K: Subject> Queue<K> {
 
     fn next_in(&self, lane: Lane, is_serial: impl Fn(&str) -> bool) -> Option<K> {
         let in_lane = || self.running.iter().filter(|(_, other)| *other == lane).map(|(id, _)| id);
-        if in_lane().count() >= WORKERS_PER_LANE {
+        let workers = match lane {
+            Lane::Relief => RELIEF_WORKERS,
+            _ if self.running.iter().any(|(_, lane)| *lane == Lane::Relief) => ROUTINE_WORKERS_BESIDE_RELIEF,
+            _ => ROUTINE_WORKERS,
+        };
+        if in_lane().count() >= workers {
             return None;
         }
         let has_a_worker = |namespace: &&String| {
@@ -241,6 +250,15 @@ mod tests {
         assert_eq!(start_all(&mut queue), "a1 b1 c1 d1 e1 f1 g1 h1");
         queue.add(key("i2"), Lane::Relief);
         assert_eq!(start_all(&mut queue), "i2");
+    }
+
+    #[test]
+    fn routine_work_slows_down_until_relief_is_done() {
+        let mut queue = queue_of("a1 b1 c1 d1");
+        queue.add(key("e1"), Lane::Relief);
+        assert_eq!(start_all(&mut queue), "e1 a1 b1");
+        queue.finish(key("e1"), DONE);
+        assert_eq!(start_all(&mut queue), "c1 d1");
     }
 
     #[tokio::test(start_paused = true)]

@@ -343,7 +343,7 @@ impl StoredSizing {
         let Object { metadata, spec, status } = parse::<Object<'_, SizingSpec, SizingStatus>>(json)?;
         let spec = spec.ok_or("spec is missing")?;
         let mut status = status.unwrap_or_default();
-        let approved = status.guard.as_mut().and_then(|guard| guard.approved.as_mut());
+        let approved = status.guard.as_mut().and_then(|guard| guard.approved.as_deref_mut());
         status.target.as_deref_mut().into_iter().chain(approved).for_each(Target::migrate);
         Ok(Self {
             workload: (&spec.target_ref).into(),
@@ -353,7 +353,8 @@ impl StoredSizing {
             owner_uid: metadata.controller().map(|owner| owner.uid).unwrap_or_default(),
             resource_version: (&metadata.resource_version).into(),
             generation: metadata.generation,
-            status,
+            // The parser leaves each list room to grow, which a copy does not have.
+            status: status.clone(),
         })
     }
 }

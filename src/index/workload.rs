@@ -182,7 +182,7 @@ impl<'a> IndexedWorkload<'a> {
 
     /// The last approved target, which includes any decrease that the guard withholds.
     pub fn last_approved(&self) -> Option<&'a Target> {
-        self.guard().and_then(|guard| guard.approved.as_ref()).or(self.last_target())
+        self.guard().and_then(|guard| guard.approved.as_deref()).or(self.last_target())
     }
 
     pub fn guard(&self) -> Option<&'a Guard> {

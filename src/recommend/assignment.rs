@@ -13,7 +13,7 @@ pub struct Assignment {
     /// The steady policy's name, even if there is no such policy.
     pub name: String,
     pub steady: Result<RecommendationPolicy, Reason>,
-    pub startup: Option<Result<RecommendationPolicy, Reason>>,
+    pub startup: Option<Result<Box<RecommendationPolicy>, Reason>>,
 }
 
 impl Assignment {
@@ -34,7 +34,8 @@ impl Assignment {
                 .recommendation_policy(name)
                 .map(|policy| policy.with_goals(settings.goals, horizon, raises_at_once))
                 .map(|policy| RecommendationPolicy { method: policy.method.for_kind(workload.kind()), ..policy }),
-            startup: startup.map(|name| workload.recommendation_policy(name).and_then(require_percentile)),
+            startup: startup
+                .map(|name| workload.recommendation_policy(name).and_then(require_percentile).map(Box::new)),
         }
     }
 }

@@ -282,7 +282,7 @@ impl Inputs {
 
     /// Computes the startup values. If their policy cannot be used, the last values are kept.
     fn startup_results(&self, workload: &IndexedWorkload<'_>, history: &History) -> Results {
-        match &self.assignment.startup {
+        match self.assignment.startup.as_ref().map(Result::as_deref) {
             Some(Ok(RecommendationPolicy { method: RecommendationMethod::Rules(rules), .. })) => {
                 Results::by_rules(rules, Track::startup, history, &self.baseline)
             }

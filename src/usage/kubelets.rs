@@ -1,9 +1,14 @@
 //! Reads `/stats/summary` and `/configz` straight from kubelets. Going through the API server would take
 //! `nodes/proxy`, which also allows running commands in any container.
 
+use hyper_util::client::legacy;
+use hyper_util::rt::TokioExecutor;
+use kube::client::ConfigExt;
+use moka::policy::EvictionPolicy;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tower::{BoxError, ServiceBuilder};
 
 use axum::http::Request;
 use futures::StreamExt;
@@ -30,6 +35,10 @@ const LOG_INTERVAL: Duration = Duration::from_hours(1);
 const ATTEMPTS: usize = 2;
 /// Each open connection keeps its buffers, so kubelets beyond this many get a new one for each read.
 const MAX_OPEN_CONNECTIONS: u64 = 500;
+/// Left to itself, a connection's buffer grows to the size of a summary and stays so.
+const READ_BUFFER_BYTES: usize = 16 << 10;
+/// An expired summary is dropped only at a later read, so this bounds what is held between sweeps.
+const MAX_RECENT_SUMMARIES: u64 = 16;
 pub const MAX_CONCURRENT_READS: usize = 64;
 
 pub struct Kubelets {
@@ -54,7 +63,8 @@ impl Kubelets {
             // An empty list keeps each read from loading the system's authorities, only to ignore them.
             config.root_cert.get_or_insert_default();
         }
-        let recent = Cache::builder().max_capacity(1000).time_to_live(SUMMARY_TTL).build();
+        let recent = Cache::builder().max_capacity(MAX_RECENT_SUMMARIES).eviction_policy(EvictionPolicy::lru());
+        let recent = recent.time_to_live(SUMMARY_TTL).build();
         let addresses = |ttl| Cache::builder().max_capacity(10_000).time_to_live(ttl).build();
         let clients = Cache::builder().max_capacity(MAX_OPEN_CONNECTIONS).time_to_idle(4 * SWEEP_INTERVAL).build();
         Self { config, metrics, clients, recent, down: addresses(DOWN_TTL), logged: addresses(LOG_INTERVAL) }
@@ -132,8 +142,21 @@ impl Kubelets {
     fn connect(&self, address: &str) -> Result<Client, String> {
         let mut config = self.config.clone();
         config.cluster_url = format!("https://{address}").parse().map_err(|_| "its node's address is no host name")?;
-        // A proxy that leads to the API server is no way to the nodes.
-        config.proxy_url = None;
-        Client::try_from(config).map_err(|error| error.to_string())
+        direct_client(&config).map_err(|error| error.to_string())
     }
+}
+
+/// Makes a client that uses no proxy, since one that leads to the API server is no way to the nodes.
+fn direct_client(config: &Config) -> kube::Result<Client> {
+    let connection = legacy::Client::builder(TokioExecutor::new())
+        .http1_max_buf_size(READ_BUFFER_BYTES)
+        .pool_max_idle_per_host(1)
+        .build(config.rustls_https_connector()?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(connection);
+    Ok(Client::new(service, &config.default_namespace))
 }

@@ -103,7 +103,7 @@ pub fn evaluate(
         target.room = room::for_new_pods(&analysis, target, constraints);
     }
     let Analysis { mut record, passed_canary, reasons, events, changes, recheck, .. } = analysis;
-    record.approved = approved.filter(|&approved| Some(approved) != decided.target.as_ref()).cloned();
+    record.approved = approved.filter(|&approved| Some(approved) != decided.target.as_ref()).cloned().map(Box::new);
     Guarded { record, passed_canary, reasons, events, changes, recheck, ..decided }
 }
 
