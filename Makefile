@@ -73,7 +73,7 @@ lint: build ## Check formatting, types, lints, dependencies, scripts, workflows,
 	cargo clippy --locked --test cluster --test conformance --examples --features fuzz,in-process -- -D warnings
 	"$$(tests/lab/tools cargo-deny)" --locked check --config .ci/deny.toml --hide-inclusion-graph licenses bans
 	"$$(tests/lab/tools shellcheck)" --external-sources $(SCRIPTS)
-	"$$(tests/lab/tools actionlint)" -shellcheck "$$(tests/lab/tools shellcheck)" .github/workflows/*
+	"$$(tests/lab/tools actionlint)" -shellcheck "$$(tests/lab/tools shellcheck)" .github/workflows/* docs/sizes-workflow.yaml
 	$(HELM) lint --strict --quiet manifests/chart
 	"$$(tests/lab/tools promtool)" test rules tests/alerts.yaml
 	before=$$(cat $(GENERATED)) && $(MAKE) --silent generate && diff <(echo "$$before") <(cat $(GENERATED))

@@ -1,5 +1,7 @@
 //! Short ways for unit tests to spell Pods and clusters.
 
+use crate::api::actions::Requester;
+use crate::model::small_map::SmallMap;
 use jiff::{SignedDuration, Timestamp};
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
@@ -190,6 +192,7 @@ pub struct Cluster {
     /// Why the pre-check of any disruption fails.
     pub refusal: Option<PrecheckFailure>,
     pub apply_request: Option<String>,
+    pub requested_by: SmallMap<Requester>,
     /// The one role whose view this is, if it is not the full one.
     pub role: Option<ServerRole>,
 }
@@ -197,7 +200,15 @@ pub struct Cluster {
 impl Cluster {
     pub fn with(objects: impl IntoIterator<Item = Value>) -> Self {
         let index = Index::new("snug-system");
-        let mut cluster = Self { index, now: NOW, usage: Usage::new(), refusal: None, apply_request: None, role: None };
+        let mut cluster = Self {
+            index,
+            now: NOW,
+            usage: Usage::new(),
+            refusal: None,
+            apply_request: None,
+            requested_by: SmallMap::new(),
+            role: None,
+        };
         cluster.apply(yaml("{kind: Namespace, metadata: {name: shop, labels: {snug.dev/enabled: 'true'}}}"));
         objects.into_iter().for_each(|object| cluster.apply(object));
         cluster
@@ -303,7 +314,7 @@ impl Cluster {
         self.apply(json!({
             "kind": "Sizing",
             "metadata": {"name": sizing_name(&id.workload), "uid": "sizing", "generation": 1, "ownerReferences": owner.unwrap_or_default()},
-            "spec": {"targetRef": TargetRef::from(&id.workload), "applyRequest": self.apply_request},
+            "spec": {"targetRef": TargetRef::from(&id.workload), "applyRequest": self.apply_request, "requestedBy": self.requested_by},
             "status": status,
         }));
     }

@@ -77,3 +77,33 @@ tests:
       - expr: count by (alertname, severity) (ALERTS{alertstate="firing", alertname="SnugFallingBehind"})
         eval_time: 30m
         exp_samples: [{labels: '{alertname="SnugFallingBehind", severity="warning"}', value: 1}]
+  - name: SnugChangeReverted
+    interval: 1m
+    input_series: [{series: 'snug_workload_last_revert_timestamp_seconds{cluster="east", namespace="shop", workload="deployment/web"}', values: 1x90}]
+    promql_expr_test:
+      - expr: &SnugChangeReverted count by (cluster, namespace, workload) (ALERTS{alertstate="firing", alertname="SnugChangeReverted", severity="warning"})
+        eval_time: 30m
+        exp_samples: [{labels: '{cluster="east", namespace="shop", workload="deployment/web"}', value: 1}]
+      - {expr: *SnugChangeReverted, eval_time: 70m, exp_samples: []}
+  - name: SnugContainerOOMKilled
+    interval: 1m
+    input_series: [{series: 'snug_container_last_oom_kill_timestamp_seconds{cluster="east", namespace="shop", workload="deployment/web", container="app"}', values: 1x90}]
+    promql_expr_test:
+      - expr: &SnugContainerOOMKilled count by (cluster, namespace, workload) (ALERTS{alertstate="firing", alertname="SnugContainerOOMKilled", severity="warning"})
+        eval_time: 30m
+        exp_samples: [{labels: '{cluster="east", namespace="shop", workload="deployment/web"}', value: 1}]
+      - {expr: *SnugContainerOOMKilled, eval_time: 70m, exp_samples: []}
+  - name: SnugLeakAtCeiling
+    interval: 1m
+    input_series: [{series: 'snug_container_bump_up_at_ceiling{cluster="east", namespace="shop", workload="deployment/web", container="app", resource="memory"}', values: 1x90}]
+    promql_expr_test:
+      - expr: count by (cluster, namespace, workload) (ALERTS{alertstate="firing", alertname="SnugLeakAtCeiling", severity="critical"})
+        eval_time: 30m
+        exp_samples: [{labels: '{cluster="east", namespace="shop", workload="deployment/web"}', value: 1}]
+  - name: SnugWriteGivenUp
+    interval: 1m
+    input_series: [{series: 'snug_workload_write_given_up{cluster="east", namespace="shop", workload="deployment/web", write="resize"}', values: 1x90}]
+    promql_expr_test:
+      - expr: count by (cluster, namespace, workload) (ALERTS{alertstate="firing", alertname="SnugWriteGivenUp", severity="warning"})
+        eval_time: 30m
+        exp_samples: [{labels: '{cluster="east", namespace="shop", workload="deployment/web"}', value: 1}]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Instant;
+use tokio::sync::mpsc;
 
 use axum::Router;
 use axum::routing::get;
@@ -73,10 +74,20 @@ impl Kubelets {
         kubelets.register(CLUSTER.list("Node").len());
         let observed = kubelets.observed.clone();
         let events = watcher(Api::<Pod>::all(client()), watcher::Config::default()).default_backoff();
-        kubelets.runtime.spawn(
-            events
-                .for_each_concurrent(8, move |event| report(event.ok().and_then(|event| observed.lock().take(event)))),
-        );
+        // Reports wait their turn apart from the watch, so that a resize is timed when it shows, as its own kubelet
+        // would see it.
+        let (updates, mut waiting) = mpsc::unbounded_channel();
+        kubelets.runtime.spawn(events.for_each(move |event| {
+            event
+                .ok()
+                .and_then(|event| observed.lock().take(event))
+                .into_iter()
+                .for_each(|update| _ = updates.send(update));
+            std::future::ready(())
+        }));
+        kubelets
+            .runtime
+            .spawn(futures::stream::poll_fn(move |context| waiting.poll_recv(context)).for_each_concurrent(8, report));
         kubelets
     }
 
@@ -177,8 +188,7 @@ impl Observed {
     }
 }
 
-async fn report(update: Option<(Pod, Value)>) {
-    let Some((pod, status)) = update else { return };
+async fn report((pod, status): (Pod, Value)) {
     let api = Api::<Pod>::namespaced(client(), &pod.namespace().unwrap());
     // The Pod may have gone.
     let _ = api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(status)).await;

@@ -79,6 +79,8 @@ monitoring:
   rules: false
   # Creates a ConfigMap with the dashboard, for Grafana's sidecar.
   dashboard: false
+  # Adds series for each workload and container, up to 2,000 containers. The alerts that name a workload need them.
+  workloadMetrics: false
   # Labels all three objects, for a Prometheus or a Grafana that selects by label, such as {release: kube-prometheus-stack}.
   labels: {}
 

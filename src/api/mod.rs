@@ -2,7 +2,9 @@
 
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
+pub mod actions;
 pub mod delivery;
+pub mod forecast;
 pub mod guard;
 pub mod keys;
 pub mod metric_profile;

@@ -13,7 +13,7 @@ pub struct Reliability {
     pub oom_kills: u64,
     #[schemars(with = "i64")]
     pub cpu_pressure_events: u64,
-    /// The last 20 OOM kills and pressure events, oldest first.
+    /// The last 20 OOM kills and the last 20 pressure events, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Incident>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,5 +1,7 @@
 //! `Sizing`: snug's record of one workload. The applier writes it; the webhook reads its target.
 
+use super::actions::{Action, Requester};
+use super::forecast::Forecast;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -74,6 +76,10 @@ pub struct SizingSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub apply_request: Option<String>,
+    /// Who last asked for each of `apply`, `pause`, `resume` and `restore`. The commands and the console write it.
+    #[serde(default, skip_serializing_if = "SmallMap::is_empty")]
+    #[schemars(extend("maxProperties" = 8))]
+    pub requested_by: SmallMap<Requester>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +102,13 @@ pub struct SizingStatus {
     /// What the scheduler counts for one Pod. Present where that is not the sum of the template's containers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effective_requests: Option<Box<EffectiveRequests>>,
+    /// Where the Recommendation leads. Present where that is not simply to its own amounts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Box<Forecast>>,
+    /// How many Pods no node has room for. Savings leave those out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    pub unschedulable: Option<u32>,
     /// Since when a group or a node class has had no Pod. Its Sizing is deleted after 15 days of that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idle_since: Option<Time>,
@@ -142,7 +155,7 @@ pub struct SizingStatus {
     /// What the next Pod gets while it starts, and the Pods that are boosted now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boost: Option<Box<BoostStatus>>,
-    /// The counts of OOM kills and CPU pressure, the last 20 of them, and the bump-ups.
+    /// The counts of OOM kills and CPU pressure, the last 20 of each, and the bump-ups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reliability: Option<Box<Reliability>>,
     /// The policy and source behind the computed Recommendation, its arithmetic, and any reports.
@@ -154,9 +167,12 @@ pub struct SizingStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// The last 20 changes of target, oldest first.
+    /// The last 20 reverts, and the last 20 other changes of target, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// The last 20 applies, and the last 20 pauses, resumes, restores and switches, each with who asked. Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<Action>,
 }
 
 /// One Pod's requests, with its injected sidecars, init containers, pod-level requests and overhead counted.
@@ -270,6 +286,9 @@ pub struct PodNote {
 pub struct Change {
     pub at: Time,
     pub message: String,
+    /// True where snug took back a change that did harm or found no room.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub revert: bool,
 }
 
 impl Sizing {
@@ -295,6 +314,11 @@ impl SizingStatus {
     /// Returns the stored condition, if it has one of these reasons.
     pub fn condition_among(&self, kind: &str, codes: &[Code]) -> Option<&Condition> {
         self.condition(kind).filter(|condition| Code::is_among(&condition.reason, codes))
+    }
+
+    /// Returns how many replicas take room on a node. It is `None` for a Job, a CronJob or a group.
+    pub fn scheduled_replicas(&self) -> Option<u32> {
+        Some(self.replicas?.saturating_sub(self.unschedulable.unwrap_or(0)))
     }
 
     /// Returns one Pod's requests as the scheduler counts them.

@@ -17,6 +17,7 @@ mod precheck;
 mod queue;
 mod repeats;
 pub mod worker;
+mod workload_metrics;
 
 use std::sync::Arc;
 
@@ -47,6 +48,7 @@ pub struct Applier {
     pub prometheus: Option<Arc<Prometheus>>,
     pub own_namespace: String,
     pub identity: String,
+    pub serves_workload_metrics: bool,
 }
 
 impl Applier {
@@ -61,7 +63,7 @@ impl Applier {
             dispatcher.run(),
             cluster_scoped::run(&backend),
             cluster_scoped::clean_up(&backend),
-            gauges::run(&backend)
+            gauges::run(&backend, self.serves_workload_metrics)
         );
     }
 

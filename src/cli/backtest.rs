@@ -12,7 +12,7 @@ use super::misuse::misuse;
 use super::output::{Output, Progress, complain, print, print_view};
 use super::prices::PriceFlags;
 use super::sources::PrometheusFlags;
-use super::usage::{UsageInput, scan};
+use super::usage::{Survey, UsageInput, analyses, scan};
 use crate::formats::duration;
 use crate::index::Index;
 use crate::model::resources::Amounts;
@@ -61,8 +61,12 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let mut usage = UsageInput::read(&args.files, &mut progress)?;
     let mut all_series = usage.take_series();
     if let Some(prometheus) = prometheus {
-        let scanned = scan(&prometheus, usage.profile(None)?, connection, &mut progress).await?;
-        all_series.extend(scanned.into_iter().map(UsageSeries::from_history));
+        let mut survey = Survey::from_cluster(&Survey::connect(connection, false).await?).await?;
+        survey.warnings.iter().for_each(|warning| complain(Severity::Warning, warning));
+        let ids = survey.ids();
+        scan(&prometheus, usage.profile(None)?, &mut survey.estate, &ids, &mut progress).await?;
+        all_series
+            .extend(analyses(&survey.estate).into_iter().map(|(_, analysis)| UsageSeries::from_history(analysis)));
     }
     all_series.retain(|series| !series.rows.is_empty());
     ensure!(

@@ -46,10 +46,15 @@ impl Connection {
     /// Connects for a command that only reads. The command looks in every namespace with `-A`, or without `-n` if
     /// `defaults_to_all`. Someone who may not read every namespace is shown that of their context.
     pub async fn inspector(&self, defaults_to_all: bool) -> anyhow::Result<Inspector> {
+        self.inspector_of(&Kind::Sizing, defaults_to_all).await
+    }
+
+    /// The same, where it is this kind that the user has to be able to read.
+    pub async fn inspector_of(&self, kind: &Kind, defaults_to_all: bool) -> anyhow::Result<Inspector> {
         let client = self.client().await?;
         let mut scope =
             if defaults_to_all && self.namespace.is_none() { None } else { self.scope(&client).map(String::from) };
-        if scope.is_none() && !may_list_everywhere(&client).await {
+        if scope.is_none() && !may_list_everywhere(&client, kind).await {
             let own = scope.insert(self.namespace.clone().unwrap_or(client.default_namespace().into()));
             complain(
                 Severity::Warning,
@@ -101,10 +106,10 @@ fn take_proxy(mut file: Kubeconfig, context: Option<&str>) -> (Kubeconfig, Optio
     (file, proxy.filter(|text| !text.is_empty()))
 }
 
-async fn may_list_everywhere(client: &Client) -> bool {
-    let api = Raw::api(client, &Kind::Sizing, None);
+async fn may_list_everywhere(client: &Client, kind: &Kind) -> bool {
+    let api = Raw::api(client, kind, None);
     let one = ListParams::default().limit(1);
-    !call("list Sizings", api.list(&one)).await.is_err_and(|error| error.is_forbidden())
+    !call("list every namespace's objects", api.list(&one)).await.is_err_and(|error| error.is_forbidden())
 }
 
 pub fn connect(config: Config) -> anyhow::Result<Client> {

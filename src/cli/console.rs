@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::connection::Connection;
 use super::listen::{address, bind};
 use super::output::print;
-use super::prices::PriceFlags;
+use super::prices::MoneyFlags;
 use crate::tools::console::{Console, routes};
 use crate::tools::inspect::fleet::Fleet;
 use crate::tools::views::fleet::Prices;
@@ -17,13 +17,13 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8480", value_parser = loopback)]
     listen: SocketAddr,
     #[command(flatten)]
-    prices: PriceFlags,
-    /// What goes before an amount of money
-    #[arg(long, value_name = "SYMBOL", default_value = "$")]
-    currency: String,
+    money: MoneyFlags,
 }
 
-pub async fn run(Args { listen, prices, currency }: Args, connection: &Connection) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    Args { listen, money: MoneyFlags { prices, currency } }: Args,
+    connection: &Connection,
+) -> anyhow::Result<ExitCode> {
     let listener = tokio::net::TcpListener::from_std(bind(listen, "--listen")?)?;
     let inspector = connection.inspector(true).await?;
     let prices = Prices(prices.hourly());

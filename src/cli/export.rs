@@ -1,5 +1,7 @@
 //! `snug export`.
 
+use super::update;
+use clap::builder::ArgPredicate;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -31,12 +33,14 @@ pub struct Args {
     /// Strategic merge patches for Kustomize, CSV, or the JSON of Kruize's v1 API
     #[arg(long, default_value = "kustomize")]
     format: Format,
-    /// The sizes in force, or those that snug apply would lead to
-    #[arg(long, default_value = "approved")]
+    /// The sizes in force, or those that snug apply would lead to, which is the default with --update
+    #[arg(long, default_value = "approved", default_value_if("update", ArgPredicate::IsPresent, "recommended"))]
     sizes: SizesFlag,
     /// Write a Kustomize Component in this directory, and print nothing
     #[arg(long, value_name = "DIR", conflicts_with = "format")]
     dir: Option<PathBuf>,
+    #[command(flatten)]
+    update: update::UpdateFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -57,9 +61,11 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     if output.is_some() && (args.format == Format::Csv || args.dir.is_some()) {
         return Err(misuse("-o does not go with --format csv or --dir; leave it out"));
     }
+    let is_update = !args.update.paths.is_empty();
+    ensure!(!is_update || format != Format::Kruize, misuse("-o kruize does not go with --update; write json or yaml"));
     let inspector = connection.inspector(false).await?;
     inspector.check_connection().await?;
-    let mut snapshot = Snapshot::take(&inspector, inspector.scope.as_deref(), snapshot::is_read_by_applier).await?;
+    let snapshot = Snapshot::take(&inspector, inspector.scope.as_deref(), snapshot::is_read_by_applier).await?;
     snapshot.warning().iter().for_each(|warning| complain(Severity::Warning, warning));
 
     let stage = if args.sizes == SizesFlag::Approved { ExportStage::Approved } else { ExportStage::Recommended };
@@ -74,14 +80,19 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let mut has_failures = false;
     let now = Timestamp::now();
     for id in &ids {
-        let export = Export::new(&mut snapshot.index, id, stage, now);
+        let export = Export::new(&snapshot.index, id, stage, now);
         has_failures |= export.is_err();
         exports.extend(export.inspect_err(|why| warn(id, &format!("it is left out: {why}"))).ok().flatten());
     }
-    exports.iter().for_each(|export| export.caveats.iter().for_each(|caveat| warn(&export.id, caveat)));
+    if !is_update {
+        exports.iter().for_each(|export| export.caveats.iter().for_each(|caveat| warn(&export.id, caveat)));
+    }
     exports.retain(|export| export.containers().next().is_some());
     let needed = if stage == ExportStage::Approved { "a target; try --sizes recommended" } else { "a Recommendation" };
     ensure!(!exports.is_empty(), "no such workload here has {needed}, or look elsewhere with -n or -A");
+    if is_update {
+        return update::run(&args.update, &exports, &snapshot.index, &inspector, output).await;
+    }
 
     match (format, &args.dir) {
         (Format::Csv, _) => print(&csv(&exports)?)?,

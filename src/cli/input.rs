@@ -33,8 +33,26 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
 }
 
 pub fn files(paths: &[PathBuf], extensions: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
-    let each: anyhow::Result<Vec<_>> = paths.iter().map(|path| files_under(path, extensions)).collect();
+    let each: anyhow::Result<Vec<_>> = paths.iter().map(|path| files_under(path, extensions, Purpose::Read)).collect();
     Ok(each?.concat())
+}
+
+/// Lists the files that an update may edit. Links under a directory are not followed, since they may lead out of it.
+pub fn files_of_checkout(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let each: anyhow::Result<Vec<_>> = paths.iter().map(|path| files_under(path, MANIFESTS, Purpose::Edit)).collect();
+    Ok(each?.concat())
+}
+
+/// Reads a file that will be written back, and so keeps its byte order mark.
+pub fn exact_text(file: &Path) -> anyhow::Result<String> {
+    ensure!(std::fs::metadata(file)?.len() <= MAX_BYTES as u64, "it is larger than {} MiB", MAX_BYTES >> 20);
+    String::from_utf8(std::fs::read(file)?).ok().context("it is not UTF-8; save it as that")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Read,
+    Edit,
 }
 
 pub fn name_of(file: &Path) -> String {
@@ -61,20 +79,22 @@ pub fn each_entry(file: &Path, text: &str, mut take: impl FnMut(&Value) -> Resul
 }
 
 /// Returns the path itself if it is a file, or else the files with these extensions anywhere below it, in name order.
-fn files_under(path: &Path, extensions: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
+fn files_under(path: &Path, extensions: &[&str], purpose: Purpose) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
     let visible =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut files = Vec::new();
-    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+    for entry in
+        WalkDir::new(path).follow_links(purpose == Purpose::Read).sort_by_file_name().into_iter().filter_entry(visible)
+    {
         let file = entry.with_context(|| format!("cannot read {}", path.display()))?.into_path();
         let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
-        // A kustomization file is skipped, because Kustomize lets it go without a kind.
+        // A kustomization file is no manifest, because Kustomize lets it go without a kind, but it can hold patches.
         let is_manifest = extensions.iter().any(|known| extension == *known)
-            && file.file_stem().is_some_and(|stem| stem != "kustomization");
-        if is_manifest && file.is_file() {
+            && (purpose == Purpose::Edit || file.file_stem().is_some_and(|stem| stem != "kustomization"));
+        if is_manifest && file.is_file() && (purpose == Purpose::Read || !file.is_symlink()) {
             files.push(file);
         }
     }

@@ -18,10 +18,12 @@ mod plan;
 mod prices;
 mod recommend;
 mod reference;
+mod report;
 mod serve;
 mod sources;
 mod status;
 mod switch;
+mod update;
 mod usage;
 mod validate;
 
@@ -62,6 +64,9 @@ enum Command {
     /// Show why a workload is the size that it is, and what happens next
     #[command(after_help = examples!("snug explain -n shop deployment/web"))]
     Explain(explain::Args),
+    /// Show what could be saved, in cores, memory, money and nodes. It needs no installed snug
+    #[command(after_help = examples!("snug report", "snug report --cpu-price 0.03 --memory-price 0.004 --format html > report.html", "snug report -f usage.csv"))]
+    Report(report::Args),
     /// Serve a web console on this machine
     #[command(after_help = examples!("snug console", "snug console -n shop --cpu-price 0.03 --memory-price 0.004"))]
     Console(console::Args),
@@ -86,8 +91,8 @@ enum Command {
     /// Undo snug off
     #[command(after_help = examples!("snug on"))]
     On,
-    /// Print sizes to keep in Git
-    #[command(after_help = examples!("snug export -n shop > sizes.yaml", "snug export -n shop --sizes recommended --dir sizes", "snug export -A --format csv"))]
+    /// Print sizes to keep in Git, or edit them in a checkout
+    #[command(after_help = examples!("snug export -n shop --update deploy/", "snug export -n shop > sizes.yaml", "snug export -n shop --sizes recommended --dir sizes", "snug export -A --format csv"))]
     Export(export::Args),
     /// Show each workload's next Pod, from manifests alone
     #[command(after_help = examples!("snug plan -f docs/example", "helm template shop ./chart | snug plan -f - -f recommendations/ -o json"))]
@@ -135,6 +140,7 @@ pub fn run() -> ExitCode {
             Err(misuse("-o kruize is for snug recommend and export; write json or yaml"))
         }
         Command::Backtest(args) => block_on(backtest::run(&args, &connection, output)),
+        Command::Report(args) => block_on(report::run(&args, &connection, output)),
         Command::Import(args) => import::run(&args, &connection, output),
         Command::Serve(args) => block_on(serve::run(args, &connection)),
         Command::Crds => output::print_objects(output, &crate::api::crds()).map(done),

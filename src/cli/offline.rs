@@ -43,6 +43,10 @@ pub struct OfflineCluster {
 
 impl OfflineCluster {
     pub fn read(files: &Files, connection: &Connection) -> anyhow::Result<Self> {
+        Ok(Self::from_manifests(&input::read(&files.files)?, connection))
+    }
+
+    pub fn from_manifests(manifests: &[Manifest], connection: &Connection) -> Self {
         let mut offline = Self {
             index: Index::new(DEFAULT_NAMESPACE),
             unreadable: Vec::new(),
@@ -52,9 +56,8 @@ impl OfflineCluster {
             places: HashMap::new(),
         };
         let default_namespace = connection.namespace.as_deref().unwrap_or("default");
-        let manifests = input::read(&files.files)?;
         let mut unknown = Vec::new();
-        for manifest in &manifests {
+        for manifest in manifests {
             match kind_of(&manifest.object).transpose() {
                 Some(kind) => offline.take(kind, manifest, default_namespace),
                 None => unknown.push(manifest),
@@ -71,11 +74,11 @@ impl OfflineCluster {
             }
         }
         offline.opt_in();
-        for manifest in &manifests {
+        for manifest in manifests {
             offline.check_knative(manifest, default_namespace);
             offline.check_stormforge(manifest, default_namespace);
         }
-        Ok(offline)
+        offline
     }
 
     fn take(&mut self, kind: Result<Kind, String>, manifest: &Manifest, default_namespace: &str) {

@@ -12,6 +12,15 @@ pub struct PriceFlags {
     memory_price: Option<f64>,
 }
 
+#[derive(clap::Args)]
+pub struct MoneyFlags {
+    #[command(flatten)]
+    pub prices: PriceFlags,
+    /// What goes before an amount of money
+    #[arg(long, value_name = "SYMBOL", default_value = "$")]
+    pub currency: String,
+}
+
 impl PriceFlags {
     pub fn hourly(&self) -> ByResource<Option<f64>> {
         ByResource { cpu: self.cpu_price, memory: self.memory_price }

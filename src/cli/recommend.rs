@@ -1,6 +1,12 @@
 //! `snug recommend`.
 
-use std::collections::BTreeSet;
+use crate::model::resources::ByResource;
+use crate::tools::report::inventory::Inventory;
+use crate::tools::report::plain;
+use crate::tools::report::pricing::Pricing;
+use crate::tools::report::summary::{Report, Scope};
+use crate::tools::views::findings::Severity;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,9 +15,9 @@ use anyhow::{anyhow, ensure};
 use super::connection::Connection;
 use super::import;
 use super::misuse::misuse;
-use super::output::{Output, Progress, fitted, print};
+use super::output::{Output, Progress, complain, fitted, print};
 use super::sources::PrometheusFlags;
-use super::usage::{UsageInput, scan};
+use super::usage::{self, Survey, UsageInput, scan};
 use crate::api::recommendation_policy::KruizeMode;
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::kruize::{Term, Tuning};
@@ -48,9 +54,19 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let is_report = output == Some(Output::Kruize);
     let named_policy = named_policy(args, &usage)?;
     let mut analyses = usage.take_analyses(args.accelerator.as_ref(), &mut progress);
+    let mut survey = Survey::from_files(&usage.manifests, connection);
+    let mut scanned = Vec::new();
     if let Some(prometheus) = prometheus {
-        let profile = usage.profile(named_policy.as_ref())?;
-        analyses.extend(scan(&prometheus, profile, connection, &mut progress).await?);
+        survey = Survey::from_cluster(&Survey::connect(connection, false).await?).await?;
+        let (profile, ids) = (usage.profile(named_policy.as_ref())?, survey.ids());
+        scan(&prometheus, profile, &mut survey.estate, &ids, &mut progress).await?;
+        scanned = usage::analyses(&survey.estate);
+    }
+    survey.warnings.iter().for_each(|warning| complain(Severity::Warning, warning));
+    let mut ids = if output.is_none() { survey.estate.add_files(&analyses) } else { BTreeMap::new() };
+    for (id, analysis) in scanned {
+        ids.insert(analysis.subject.clone(), id);
+        analyses.push(analysis);
     }
     ensure!(!analyses.is_empty(), "there is no usage in the input; give CSV, Kruize's results, or --prometheus-url");
 
@@ -85,7 +101,18 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let has_results = is_report || savings.iter().any(|(_, results)| !results.sizes.is_empty());
     match output {
         Some(Output::Kruize) => print(&(serde_json::to_string_pretty(&experiments)? + "\n"))?,
-        None => print(&fitted(&Savings { policies: names, analyses: savings }))?,
+        None => {
+            let is_chosen = named_policy.is_some() || !args.model.is_empty() || !args.term.is_empty();
+            let chosen = savings
+                .iter()
+                .filter_map(|(analysis, results)| Some((ids.get(&analysis.subject)?.clone(), results.sizes.clone())));
+            survey.estate.size_the_rest(&if is_chosen { chosen.collect() } else { BTreeMap::new() });
+            let report = Report::new(Scope::default(), &survey.estate, &Inventory::default(), &Pricing::default());
+            let totals = (report.total.requested.size != ByResource::default()).then(|| plain::headline(&report));
+            let mut rows: BTreeMap<_, _> = survey.estate.rows().into_iter().map(|row| (row.id.clone(), row)).collect();
+            let rows = ids.into_iter().filter_map(|(subject, id)| Some((subject, rows.remove(&id)?))).collect();
+            print(&fitted(&Savings { policies: names, analyses: savings, rows, totals }))?;
+        }
         Some(_) => {
             let mut objects = Imports::default();
             for (analysis, results) in savings {

@@ -67,6 +67,9 @@ pub struct Args {
     /// Do not verify kubelets' certificates, which many clusters leave self-signed
     #[arg(long)]
     kubelet_insecure_tls: bool,
+    /// Serve metrics that name each workload and container, for up to 2,000 containers
+    #[arg(long)]
+    workload_metrics: bool,
     /// How to write logs [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<logs::Format>,
@@ -266,6 +269,7 @@ impl Process {
             prometheus: prometheus.clone(),
             own_namespace: self.namespace.clone(),
             identity: identity.clone(),
+            serves_workload_metrics: args.workload_metrics,
         });
         let recommender = roles.contains(&ServerRole::Recommender).then(|| Recommender {
             client: client.clone(),

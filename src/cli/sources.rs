@@ -57,6 +57,11 @@ impl PrometheusFlags {
         Ok(Some(prometheus))
     }
 
+    /// Whether the flags name a server.
+    pub fn is_named(&self) -> bool {
+        self.prometheus_url.is_some()
+    }
+
     /// Checks the URL and the headers here, because clap would print a wrong one along with any secret in it.
     pub fn connect(&self) -> anyhow::Result<Option<Prometheus>> {
         let Some(url) = &self.prometheus_url else {

@@ -12,3 +12,4 @@ pub mod prometheus;
 pub mod promql;
 pub mod stormforge;
 pub mod usage_csv;
+pub mod yaml_source;

@@ -24,6 +24,8 @@ pub struct ClusterScoped {
     pub own_namespace: String,
     pub config: ClusterConfig,
     pub off: Option<SwitchedOff>,
+    /// Who last ran `snug on`, if this process saw it.
+    pub switched_on_by: Option<String>,
     /// The kinds whose watch keeps failing, each with since when. The index may lack any later change of those.
     pub stale: HashMap<Kind, Timestamp>,
     pub knative: knative::Config,
@@ -46,6 +48,7 @@ impl ClusterScoped {
             own_namespace: own_namespace.into(),
             config: ClusterConfig::default(),
             off: None,
+            switched_on_by: None,
             stale: HashMap::new(),
             knative: knative::Config::default(),
             access: BTreeMap::new(),

@@ -138,7 +138,13 @@ impl Index {
                 }
                 return everything(before != *config);
             }
-            CachedObject::Switch(off) => return everything(std::mem::replace(&mut cluster.off, off.clone()) != *off),
+            CachedObject::Switch(off) => {
+                let before = std::mem::replace(&mut cluster.off, off.clone());
+                if let Some(before) = &before {
+                    cluster.switched_on_by.clone_from(&before.ended_by);
+                }
+                return everything(before != *off);
+            }
             CachedObject::Stale(kind, Some(since)) => {
                 cluster.stale.entry(kind.clone()).or_insert(*since);
                 return Vec::new();
@@ -296,6 +302,7 @@ impl Index {
             resource_version: String::new(),
             generation: 0,
             apply_request: None,
+            requested_by: Default::default(),
             status,
         };
         let key = ObjectKey { namespace: id.namespace.clone(), name: sizing_name(&id.workload) };

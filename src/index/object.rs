@@ -1,5 +1,7 @@
 //! One object, reduced to what deciding needs.
 
+use crate::api::actions::Requester;
+use crate::model::small_map::SmallMap;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -136,6 +138,7 @@ pub struct StoredSizing {
     pub resource_version: String,
     pub generation: i64,
     pub apply_request: Option<String>,
+    pub requested_by: SmallMap<Requester>,
     pub status: SizingStatus,
 }
 
@@ -350,6 +353,7 @@ impl StoredSizing {
             uid: (&metadata.uid).into(),
             layer: (spec.target_ref.kind() == WorkloadKind::Group).then(|| Layer::from_object(&metadata).into()),
             apply_request: spec.apply_request,
+            requested_by: spec.requested_by,
             owner_uid: metadata.controller().map(|owner| owner.uid).unwrap_or_default(),
             resource_version: (&metadata.resource_version).into(),
             generation: metadata.generation,

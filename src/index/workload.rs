@@ -143,6 +143,10 @@ impl<'a> IndexedWorkload<'a> {
         self.cluster.off.as_ref()
     }
 
+    pub fn switched_on_by(&self) -> Option<&'a String> {
+        self.cluster.switched_on_by.as_ref()
+    }
+
     /// Says why the workload's Sizing cannot be read. snug then leaves both alone.
     pub fn unreadable_sizing(&self) -> Option<Reason> {
         let unreadable = &self.namespace.unreadable;

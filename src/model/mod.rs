@@ -18,6 +18,7 @@ pub mod limit_policy;
 pub mod limit_range;
 pub mod limited_container;
 pub mod memory_growth;
+pub mod peers;
 pub mod placement;
 pub mod pod;
 pub mod pod_names;
@@ -54,4 +55,14 @@ pub fn is_object_name(text: &str) -> bool {
 /// Whether Kubernetes would take the text as a label's value, or as the name in its key. It is not empty.
 pub fn is_label_value(text: &str) -> bool {
     text.len() <= 63 && text.ends_with(char::is_alphanumeric) && is_object_name(&text.replace('_', "-"))
+}
+
+/// Drops the oldest of `all` until each class has at most `most`, so that one class cannot push another out.
+pub fn keep_last_of_each<T>(all: &mut Vec<T>, most: usize, is_first_class: impl Fn(&T) -> bool) {
+    let mut left = [false, true].map(|class| all.iter().filter(|one| is_first_class(one) == class).count());
+    all.retain(|one| {
+        let left = &mut left[usize::from(is_first_class(one))];
+        *left -= 1;
+        *left < most
+    });
 }

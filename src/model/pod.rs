@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::ceiling::Ceiling;
 use super::heap::{Heap, Heaps};
 use super::launch::Launch;
@@ -36,6 +38,7 @@ pub struct Container {
     pub restarts_on: Vec<Resource>,
     /// Storage, huge pages and devices, as written.
     pub other: Vec<OtherResource>,
+    pub claims: Vec<ResourceClaim>,
     pub launch: Launch,
     pub ceilings: Vec<Ceiling>,
     pub probes: Probes,
@@ -50,6 +53,7 @@ impl Container {
             resources,
             restarts_on: Vec::new(),
             other: Vec::new(),
+            claims: Vec::new(),
             launch: Launch::default(),
             ceilings: Vec::new(),
             probes: Probes::default(),
@@ -80,6 +84,15 @@ impl Container {
     pub fn needs_new_process(&self, next: &Self) -> bool {
         self.changes_heap(next) || self.short_ceilings(next).next().is_some()
     }
+}
+
+/// A container's use of a device through dynamic resource allocation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResourceClaim {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::{Index, IndexMut};
+use std::ops::{AddAssign, Index, IndexMut, Mul, Sub};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::ser::SerializeMap;
@@ -194,7 +194,45 @@ pub struct Amounts {
     pub memory: Option<Quantity>,
 }
 
+impl ByResource<f64> {
+    pub fn at_least_zero(self) -> Self {
+        Self::from_fn(|resource| self[resource].max(0.0))
+    }
+
+    /// Turns CPU and memory into one number to sort by. A core counts as 8 GiB, which is about what clouds charge.
+    pub fn in_cores(self) -> f64 {
+        self.cpu + self.memory / GIB / 8.0
+    }
+}
+
+impl AddAssign for ByResource<f64> {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self::from_fn(|resource| self[resource] + other[resource]);
+    }
+}
+
+impl Sub for ByResource<f64> {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self::from_fn(|resource| self[resource] - other[resource])
+    }
+}
+
+impl Mul<f64> for ByResource<f64> {
+    type Output = Self;
+
+    fn mul(self, factor: f64) -> Self {
+        Self::from_fn(|resource| self[resource] * factor)
+    }
+}
+
 impl Amounts {
+    /// Returns the amounts in cores and bytes, for sums. One that is unset counts as nothing.
+    pub fn to_figures(self) -> ByResource<f64> {
+        ByResource::from_fn(|resource| self[resource].unwrap_or_default().as_f64())
+    }
+
     pub fn from_fn(mut amount: impl FnMut(Resource) -> Option<Quantity>) -> Self {
         Self { cpu: amount(Resource::Cpu), memory: amount(Resource::Memory) }
     }

@@ -6,7 +6,7 @@ use super::small_map::SmallMap;
 
 pub type Labels = SmallMap<String>;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Requirement {
     #[serde(alias = "scopeName")]
     pub key: String,
@@ -15,7 +15,7 @@ pub struct Requirement {
     pub values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub enum Operator {
     In,
     NotIn,
@@ -46,7 +46,7 @@ impl Requirement {
 }
 
 /// Requirements that must all hold. An empty selector matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct Selector(pub Vec<Requirement>);
 
 impl Selector {

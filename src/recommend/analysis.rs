@@ -13,7 +13,7 @@ use crate::model::history::{self, History, RETENTION, Recorder, Sample, Track};
 use crate::model::intervals::{Interval, Measured, Metric, Subject};
 use crate::model::limit_policy::LimitRules;
 use crate::model::pod::{Container, Pod};
-use crate::model::resources::{Amounts, ByResource, Resource, Resources, Sizes};
+use crate::model::resources::{Amounts, Resource, Sizes};
 use crate::model::time::earlier_by;
 use crate::settings::Settings;
 use crate::settings::recommendation_policy::RecommendationMethod;
@@ -130,20 +130,6 @@ impl OfflineAnalysis {
             ))
         }));
         Some(results)
-    }
-
-    /// What the scheduler would count less for one Pod, in cores or bytes. It is `None` with no request to compare.
-    pub fn saved(&self, results: &Results) -> ByResource<Option<f64>> {
-        let [before, after] =
-            [self.sized(&Results::default()), self.sized(results)].map(|pod| pod.footprint().requests);
-        ByResource::from_fn(|resource| {
-            let is_compared = |(name, current): (&String, &Resources)| {
-                current.requests[resource]
-                    .and(results.sizes.get(name).and_then(|sized| sized.requests[resource]))
-                    .is_some()
-            };
-            self.current.iter().any(is_compared).then_some(before[resource]?.as_f64() - after[resource]?.as_f64())
-        })
     }
 
     /// Returns the Pod with each request that it has replaced by the recommended one.

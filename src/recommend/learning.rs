@@ -1,5 +1,6 @@
 //! How much usage snug's own Recommendation needs, and which containers have enough to be in it.
 
+use crate::index::choice;
 use jiff::SignedDuration;
 
 use crate::api::recommendation::Observed;
@@ -82,4 +83,10 @@ pub fn containers(workload: &IndexedWorkload<'_>, settings: &Settings, history: 
         (!is_group && own.contains(name)) || has_learned()
     });
     (sizes, own)
+}
+
+/// Whether the workload follows snug's own Recommendation, and that rests on too little usage.
+pub fn is_preliminary(workload: &IndexedWorkload<'_>, settings: &Settings) -> bool {
+    let own = choice::winner(&workload.recommendations(), workload.last_target()).filter(|winner| winner.is_own);
+    own.and_then(|own| own.observed()).is_some_and(|observed| !Learning::new(workload, settings).is_over(&observed))
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::autoscalers;
-use crate::index::{Index, IndexedWorkload, NamespaceIndex, choice, permission};
+use super::causes::{self, Cause, Uncovered};
+use crate::index::{Index, IndexedWorkload, NamespaceIndex, choice};
 use crate::model::group::may_be_a_run;
-use crate::model::pod::{Container, Pin, Pod, Qos};
+use crate::model::pod::Pin;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{ByResource, Resource, Sizes};
 use crate::model::running::RunningPod;
@@ -37,33 +37,6 @@ pub struct Gap {
     pub examples: Vec<String>,
     pub fix: String,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-pub enum Cause {
-    #[strum(to_string = "Pods with no lasting owner")]
-    NoLastingOwner,
-    #[strum(to_string = "Pods whose owner snug does not know")]
-    UnknownOwner,
-    #[strum(to_string = "workloads that are paused, or left to a VPA")]
-    Suspended,
-    #[strum(to_string = "resources that a setting leaves out")]
-    NotOptimized,
-    #[strum(to_string = "resources that an autoscaler scales on")]
-    ScaledByHPA,
-    #[strum(to_string = "injected sidecars")]
-    InjectedContainers,
-    #[strum(to_string = "memory that a Go or Node.js ceiling holds")]
-    RuntimeCeilings,
-    #[strum(to_string = "init containers that ask more than the rest")]
-    InitContainers,
-    #[strum(to_string = "pod-level requests")]
-    PodLevelRequests,
-    #[strum(to_string = "the overhead of a RuntimeClass")]
-    Overhead,
-}
-
-/// A cause, and what would remove it.
-type Uncovered = (Cause, String);
 
 struct SizedWorkload<'a> {
     workload: IndexedWorkload<'a>,
@@ -150,13 +123,8 @@ impl<'a> SizedWorkload<'a> {
 
     fn uncovered(&self, pod: &RunningPod, resource: Resource) -> Vec<(Uncovered, Quantity)> {
         let (spec, request) = (&pod.spec, resource.request());
-        if let Some(why) = permission::suspension(&self.workload, &self.settings) {
-            let fix = if self.workload.active_vpa().is_some() {
-                "set the VPA's updateMode to Off".into()
-            } else {
-                why.message
-            };
-            return vec![((Cause::Suspended, fix), spec.footprint().or_zero(request))];
+        if let Some(suspended) = causes::suspension(&self.workload, &self.settings) {
+            return vec![(suspended, spec.footprint().or_zero(request))];
         }
         if self.never_learns {
             let fix = "their runs do not end, so their group cannot learn; name their owner in an AutoscalingPolicy, \
@@ -164,7 +132,10 @@ impl<'a> SizedWorkload<'a> {
             return vec![((Cause::NoLastingOwner, fix.into()), spec.footprint().or_zero(request))];
         }
         let of_containers = spec.long_running().filter_map(|container| {
-            Some((self.why_left_out(spec, container, resource)?, container.resources.or_zero(request)))
+            Some((
+                causes::left_out(&self.workload, &self.settings, &self.named, spec, container, resource)?,
+                container.resources.or_zero(request),
+            ))
         });
         let pinned = spec.pin(resource).and_then(|pin| {
             let (cause, fix) = match pin {
@@ -182,33 +153,6 @@ impl<'a> SizedWorkload<'a> {
         let overhead = spec.overhead[resource]
             .map(|amount| ((Cause::Overhead, "only the RuntimeClass can change it".into()), amount));
         of_containers.chain(pinned).chain(overhead).collect()
-    }
-
-    fn why_left_out(&self, pod: &Pod, container: &Container, resource: Resource) -> Option<Uncovered> {
-        let Self { workload, settings, named, .. } = self;
-        let name = &container.name;
-        let is_held_by_ceiling = resource == Resource::Memory
-            && pod.qos() == Qos::Guaranteed
-            && container.launch.tunables.iter().any(|tunable| tunable.kind.source().is_some());
-        let (cause, fix) = if !settings.resources[resource] {
-            (Cause::NotOptimized, format!("add {resource} to snug.dev/update-resources"))
-        } else if !settings.sizes(name, resource) {
-            (
-                Cause::NotOptimized,
-                format!("take DoNotOptimize out of snug.dev/containers.{resource}.optimization-policy"),
-            )
-        } else if workload.is_injected(name) && !settings.sizes_injected && !named.contains_key(name) {
-            (Cause::InjectedContainers, "set snug.dev/injected-containers=true".into())
-        } else if autoscalers::hold(workload, settings, name, resource).is_some() {
-            let settings =
-                "snug.dev/hpa.shrink-at-min-replicas=true, or snug.dev/hpa.preserve-horizontal-scale-point=true";
-            (Cause::ScaledByHPA, format!("set {settings}"))
-        } else if is_held_by_ceiling && !settings.scales_ceilings {
-            (Cause::RuntimeCeilings, "set snug.dev/runtime-ceilings=true".into())
-        } else {
-            return None;
-        };
-        Some((cause, fix))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::api::sizing::{
 };
 use crate::index::{Index, IndexedWorkload, Requeue, originals};
 use crate::model::reason::Code;
-use crate::model::resources::{ByResource, Resource};
+use crate::model::resources::{Amounts, ByResource, Resource};
 use crate::model::time::later_by;
 
 /// How long an OOM kill asks for attention.
@@ -70,6 +70,10 @@ pub struct Footprint {
     pub requested: ByResource<f64>,
     /// The requested amount stands in where nothing is recommended.
     pub recommended: ByResource<f64>,
+    /// What is requested once snug has applied all of the Recommendation that it may.
+    pub attainable: ByResource<f64>,
+    /// The savings that a setting, an autoscaler or a heap keeps snug from.
+    pub held: ByResource<f64>,
 }
 
 #[derive(Debug, Default)]
@@ -135,37 +139,44 @@ impl Phase {
 impl Footprint {
     pub fn per_pod(status: &SizingStatus) -> Self {
         let EffectiveRequests { baseline, requested, recommended } = status.effective_requests();
-        let [baseline, requested, recommended] = [baseline, requested, recommended]
-            .map(|amounts| ByResource::from_fn(|resource| amounts[resource].unwrap_or_default().as_f64()));
-        Self { baseline, requested, recommended }
+        let attainable = status.forecast.as_ref().map_or(recommended, |forecast| forecast.requests);
+        let holds = status.forecast.iter().flat_map(|forecast| &forecast.held);
+        let held = holds.fold(Amounts::default(), |all, hold| all.or(hold.amounts));
+        let [baseline, requested, recommended, attainable, held] =
+            [baseline, requested, recommended, attainable, held].map(|amounts| amounts.to_figures());
+        Self { baseline, requested, recommended, attainable, held }
     }
 
     /// Sums over all replicas. A Job has none, as it holds nothing between its runs.
     pub fn from_status(status: &SizingStatus) -> Self {
-        let pod = Self::per_pod(status);
-        let replicas = f64::from(status.replicas.unwrap_or(0));
-        let all = |one: ByResource<f64>| ByResource::from_fn(|resource| one[resource] * replicas);
-        Self { baseline: all(pod.baseline), requested: all(pod.requested), recommended: all(pod.recommended) }
+        Self::per_pod(status).times(status.scheduled_replicas().unwrap_or(0).into())
+    }
+
+    pub fn times(self, pods: f64) -> Self {
+        let Self { baseline, requested, recommended, attainable, held } = self;
+        let [baseline, requested, recommended, attainable, held] =
+            [baseline, requested, recommended, attainable, held].map(|one| one * pods);
+        Self { baseline, requested, recommended, attainable, held }
     }
 
     /// The saving so far, which is negative where more is requested than at first.
     pub fn saved(&self) -> ByResource<f64> {
-        ByResource::from_fn(|resource| self.baseline[resource] - self.requested[resource])
+        self.baseline - self.requested
     }
 
     /// The saving still to be had, which is negative where more is needed.
     pub fn available(&self) -> ByResource<f64> {
-        ByResource::from_fn(|resource| self.requested[resource] - self.recommended[resource])
+        self.requested - self.attainable
     }
 }
 
 impl AddAssign for Footprint {
     fn add_assign(&mut self, other: Self) {
-        for resource in Resource::ALL {
-            self.baseline[resource] += other.baseline[resource];
-            self.requested[resource] += other.requested[resource];
-            self.recommended[resource] += other.recommended[resource];
-        }
+        self.baseline += other.baseline;
+        self.requested += other.requested;
+        self.recommended += other.recommended;
+        self.attainable += other.attainable;
+        self.held += other.held;
     }
 }
 

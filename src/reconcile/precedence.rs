@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::index::IndexedWorkload;
-use crate::model::resources::Resource;
+use crate::model::resources::{ByResource, Resource};
 use crate::model::time::later_by;
 use crate::model::workload::{WorkloadId, WorkloadRef};
 
-/// The memory that costs about as much as a core.
-const BYTES_PER_CORE: f64 = (8_u64 << 30) as f64;
 /// A workload that has waited this long goes ahead of larger ones, which is well within the time that a canary has.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(3);
 /// How long after it was due a workload keeps its place.
@@ -41,7 +39,7 @@ impl Demand {
             both.map_or(0.0, |(now, then)| (now.as_f64() - then.as_f64()).abs())
         };
         let pods = workload.replicas().max(1) as usize;
-        let per_pod = distance(Resource::Cpu) + distance(Resource::Memory) / BYTES_PER_CORE;
+        let per_pod = ByResource::from_fn(distance).in_cores();
         Self { worth: per_pod * pods as f64, pods: pods.min(max_pods) }
     }
 }

@@ -10,12 +10,15 @@ use serde::Deserialize;
 use super::effective::Restore;
 
 const VERSION: &str = "1";
+pub const ENDED_BY: &str = "endedBy";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SwitchedOff {
     pub since: Option<Timestamp>,
     pub by: Option<String>,
     pub restore: Option<Restore>,
+    /// Who is switching snug on. `snug on` writes this just before it deletes the ConfigMap.
+    pub ended_by: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -41,7 +44,7 @@ impl SwitchedOff {
             _ => None,
         };
         let since = data.get("since").and_then(|time| time.parse().ok()).or(metadata.creation_timestamp);
-        Self { since, by: data.remove("by"), restore }
+        Self { since, by: data.remove("by"), restore, ended_by: data.remove(ENDED_BY) }
     }
 
     pub fn to_data(&self) -> BTreeMap<String, String> {

@@ -1,14 +1,19 @@
-//! Prometheus metrics. Every label value is a constant, so the number of series is bounded.
+//! Prometheus metrics. Every label value here is a constant, so the number of series is bounded.
 
+use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+
+use super::workload_series::WorkloadSeries;
 
 pub struct Metrics {
     registry: Registry,
@@ -41,6 +46,10 @@ pub struct Metrics {
     pub memory: Gauges,
     pub overdue_boosts: Gauge,
     pub probe_failing: Gauge,
+    pub by_workload: WorkloadSeries,
+    pub unreported_workloads: Gauge,
+    /// When a write that only this process counts was last given up, by its workload's UID.
+    pub blocked_writes: Mutex<HashMap<String, Timestamp>>,
 }
 
 /// A family of counters with `N` labels.
@@ -108,6 +117,8 @@ fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, 
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("snug");
+        let by_workload = WorkloadSeries::default();
+        registry.register_collector(Box::new(by_workload.clone()));
         let r = &mut registry;
         let durations = Histogram::new(exponential_buckets(0.000_025, 4.0, 9));
         Self {
@@ -165,6 +176,14 @@ impl Metrics {
                 "1 while the webhook is not mutating",
                 Gauge::default(),
             ),
+            unreported_workloads: register(
+                r,
+                "workloads_unreported",
+                "Workloads past the cap on series",
+                Gauge::default(),
+            ),
+            by_workload,
+            blocked_writes: Mutex::default(),
             registry,
         }
     }
@@ -174,7 +193,10 @@ impl Metrics {
         [&self.queue_depth, &self.workloads, &self.problems, &self.cpu, &self.memory]
             .iter()
             .for_each(|gauges| gauges.family.clear());
-        [&self.leader, &self.overdue_boosts, &self.probe_failing].iter().for_each(|gauge| _ = gauge.set(0));
+        [&self.leader, &self.overdue_boosts, &self.probe_failing, &self.unreported_workloads]
+            .iter()
+            .for_each(|gauge| _ = gauge.set(0));
+        self.by_workload.replace(Vec::new());
     }
 
     /// Renders every metric in the OpenMetrics text format.
@@ -186,7 +208,10 @@ impl Metrics {
 
 #[cfg(test)]
 mod tests {
+    use strum::VariantArray;
+
     use super::*;
+    use crate::telemetry::workload_series::{Sample, WorkloadMetric};
 
     #[test]
     fn every_metric_that_an_alert_or_the_dashboard_uses_exists_with_its_labels() {
@@ -197,6 +222,10 @@ mod tests {
             [&m.reconciles, &m.resizes, &m.disruptions, &m.boosts, &m.incidents, &m.kubelet_reads, &m.watch_errors];
         counters.iter().for_each(|counters| counters.count([""]));
         [&m.admissions, &m.source_reads].iter().for_each(|counters| counters.count(["", ""]));
+        let labels =
+            ["namespace", "workload", "container", "stage", "savings", "state", "trouble", "write", "resource"];
+        let sample = |&metric| Sample { metric, labels: labels.map(|name| (name, "".into())).into(), value: 1.0 };
+        m.by_workload.replace(WorkloadMetric::VARIANTS.iter().map(sample).collect());
         let served = m.render();
 
         let files = ["alerts.yaml", "dashboard.json"]
@@ -204,6 +233,8 @@ mod tests {
         for rest in files.iter().flat_map(|text| text.split("snug_").skip(1)) {
             let (name, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_lowercase() && c != '_').unwrap());
             let label = rest.strip_prefix('{').and_then(|rest| rest.split('=').next()).unwrap_or_default();
+            // Whoever scrapes snug adds the cluster's label.
+            let label = if label == "cluster" { "" } else { label };
             let is_match =
                 |line: &str| line.split([' ', '{']).next() == Some(&format!("snug_{name}")) && line.contains(label);
             let is_histogram = served.contains(&format!("# TYPE snug_{name} histogram"));

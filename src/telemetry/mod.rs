@@ -4,3 +4,4 @@ pub mod logs;
 pub mod metrics;
 pub mod panics;
 pub mod probes;
+pub mod workload_series;

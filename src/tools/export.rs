@@ -2,17 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::preview::record_request;
-use super::requests::UserRequest;
 use crate::api::target::Target;
 use crate::index::{Index, IndexedWorkload, choice, permission};
 use crate::model::pod::{Container, Pod};
+use crate::model::reason::Reason;
 use crate::model::resources::Resource;
-use crate::model::workload::{WorkloadId, WorkloadRef};
+use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
+use crate::recommend::learning;
 use crate::reconcile::autoscalers::moves_needed;
 use crate::reconcile::target;
-use crate::settings::Settings;
-use crate::sizing::lasting_size;
+use crate::settings::{Resolved, Settings};
+use crate::sizing::{lasting_size, quota};
+
+pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ExportStage {
@@ -32,26 +34,31 @@ pub struct Export {
     /// When the Recommendation was made, or the target approved.
     pub at: Option<Timestamp>,
     pub caveats: Vec<String>,
+    /// How many Pods it has, unless they run to completion.
+    pub replicas: Option<u32>,
+    /// Whether its CPU is sized for the hour at hand, and so is no size to keep.
+    pub follows_load: bool,
+    /// Whether its size rests on less usage than the learning period.
+    pub is_preliminary: bool,
     target: Target,
 }
 
 impl Export {
     /// Returns `None` for a workload that has not reached the stage.
-    pub fn new(index: &mut Index, id: &WorkloadId, stage: ExportStage, now: Timestamp) -> Result<Option<Self>, String> {
-        if stage == ExportStage::Recommended {
-            [UserRequest::Resume, UserRequest::Apply("export".into())]
-                .iter()
-                .for_each(|request| _ = record_request(index, id, request));
-        }
+    pub fn new(index: &Index, id: &WorkloadId, stage: ExportStage, now: Timestamp) -> Result<Option<Self>, String> {
         let Some(workload) = index.workload(id) else { return Ok(None) };
-        let found = match stage {
-            ExportStage::Approved => {
-                workload.last_target().map(|target| (target.clone(), target.step.as_ref().map(|step| step.at.0)))
+        let resolved = workload.resolve(now);
+        let recommendation = choice::winner(&workload.recommendations(), workload.last_target());
+        let (mut target, at) = match (stage, workload.last_target(), recommendation) {
+            (ExportStage::Approved, Some(target), _) => (target.clone(), target.step.as_ref().map(|step| step.at.0)),
+            (ExportStage::Recommended, _, Some(recommendation)) => {
+                (recommended(&workload, &resolved, now).map_err(|why| why.to_string())?, recommendation.made)
             }
-            ExportStage::Recommended => recommended(&workload, now)?,
+            _ => return Ok(None),
         };
-        let Some((mut target, at)) = found else { return Ok(None) };
-        let settings = workload.resolve(now).settings;
+        let follows_load = target.computed && workload.raises_at_once(&resolved);
+        let settings = resolved.settings;
+        let is_preliminary = stage == ExportStage::Recommended && learning::is_preliminary(&workload, &settings);
         let mut caveats = caveats(&workload, &settings, &target, stage);
         // The stored sizes are preferred, because the applier has seen what this user may not, such as the nodes.
         let is_in_force = stage == ExportStage::Approved && permission::suspension(&workload, &settings).is_none();
@@ -71,30 +78,49 @@ impl Export {
         caveats.extend(moves.iter().map(|change| format!("commit this with it, or it scales differently: {change}")));
         let is_authored = workload.object.owner.is_none() && !workload.kind().is_custom() && !id.workload.is_derived();
         let holder = is_authored.then(|| workload.object.template_from.clone().unwrap_or(id.workload.clone()));
-        Ok(Some(Self { id: id.clone(), holder, baseline, pod, at, caveats, target }))
+        let replicas = (!workload.kind().is_batch()).then(|| workload.replicas());
+        Ok(Some(Self {
+            id: id.clone(),
+            holder,
+            baseline,
+            pod,
+            at,
+            caveats,
+            replicas,
+            follows_load,
+            is_preliminary,
+            target,
+        }))
+    }
+
+    pub fn covers(&self, container: &str, resource: Resource) -> bool {
+        self.target.covers(container, resource)
     }
 
     /// Lists the containers that the target covers, even those whose template already has the size.
     pub fn containers(&self) -> impl Iterator<Item = &Container> {
         let reached = self.pod.containers.iter().filter(|container| self.target.reaches(container.role));
-        reached.filter(|container| Resource::ALL.iter().any(|&r| self.target.covers(&container.name, r)))
+        reached.filter(|container| Resource::ALL.iter().any(|&r| self.covers(&container.name, r)))
     }
 }
 
-fn recommended(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Option<(Target, Option<Timestamp>)>, String> {
-    let Some(recommendation) = choice::winner(&workload.recommendations(), workload.last_target()) else {
-        return Ok(None);
-    };
-    let mut resolved = workload.resolve(now);
-    // Step limits are lifted, except a limit of 0, which forbids the direction altogether.
-    for most in [&mut resolved.settings.max_percent_increase, &mut resolved.settings.max_percent_decrease] {
-        most.take_if(|percent| *percent > 0);
+/// Returns the keys that lead from a workload's manifest to its Pods' spec.
+pub fn path_to_pod(kind: &WorkloadKind) -> &'static [&'static str] {
+    match kind {
+        WorkloadKind::CronJob => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => &["spec", "template", "spec"],
+    }
+}
+
+fn recommended(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Timestamp) -> Result<Target, Reason> {
+    if let Some(obstacle) = permission::exclusion(workload).or_else(|| resolved.errors.first().cloned()) {
+        return Err(obstacle);
     }
     let bump_ups =
         workload.status().and_then(|status| status.reliability.as_ref()).map_or(&[][..], |all| &all.bump_ups);
-    let approval = target::approve(workload, &resolved, bump_ups, now);
-    approval.outcome.map_err(|reason| reason.to_string())?;
-    Ok(approval.target.map(|target| (target, recommendation.made)))
+    let target = target::eventual(workload, resolved, bump_ups, now)?;
+    let budget = workload.last_approved().and_then(|last| last.budget.as_ref());
+    Ok(Target { budget: quota::allot(workload, &workload.representative_pod(), &target, budget), ..target })
 }
 
 fn caveats(workload: &IndexedWorkload<'_>, settings: &Settings, target: &Target, stage: ExportStage) -> Vec<String> {
@@ -125,6 +151,8 @@ fn caveats(workload: &IndexedWorkload<'_>, settings: &Settings, target: &Target,
 mod tests {
     use super::*;
     use crate::fixtures::{Cluster, NOW, annotated, deployment_id, launched, pod, recommendation, workload, yaml};
+    use crate::tools::preview::record_request;
+    use crate::tools::requests::UserRequest;
 
     #[test]
     fn a_recommendation_is_exported_within_its_settings_and_past_its_gates_and_steps() {
@@ -144,7 +172,7 @@ mod tests {
             let web = annotated(workload("Deployment", "web", "app 1/- 1Gi/1536Mi; proxy 1/- -/-"), settings);
             let mut cluster = Cluster::with([web, recommendation("Deployment", "web", "app 100m/- 2Gi/-")]);
             cluster.reconcile("web");
-            let export = Export::new(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap();
+            let export = Export::new(&cluster.index, &deployment_id("web"), stage, NOW).unwrap();
             let sizes = export.map(|export| export.containers().map(|c| (c.name.clone(), c.resources)).collect());
             assert_eq!(sizes, expected.map(|sizes| pod(sizes).sizes()), "{settings}");
         }
@@ -155,7 +183,7 @@ mod tests {
         let web = |settings| annotated(workload("Deployment", "web", "app 200m/- 1Gi/-"), settings);
         let recommendation = recommendation("Deployment", "web", "app 125m/- -/-");
         let caveats = |cluster: &mut Cluster, stage| {
-            Export::new(&mut cluster.index, &deployment_id("web"), stage, NOW).unwrap().unwrap().caveats.concat()
+            Export::new(&cluster.index, &deployment_id("web"), stage, NOW).unwrap().unwrap().caveats.concat()
         };
         let hpa = yaml(
             "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web, namespace: shop}, \
@@ -181,8 +209,7 @@ mod tests {
         recommendation["spec"]["containers"][0]["heap"] = serde_json::json!({"xms": "128Mi", "xmx": "256Mi"});
         let mut cluster = Cluster::with([web, recommendation]);
         cluster.reconcile("web");
-        let export =
-            Export::new(&mut cluster.index, &deployment_id("web"), ExportStage::Approved, NOW).unwrap().unwrap();
+        let export = Export::new(&cluster.index, &deployment_id("web"), ExportStage::Approved, NOW).unwrap().unwrap();
         assert_eq!((export.pod.sizes(), export.caveats.len()), (pod("app 1/- 1228Mi/3Gi").sizes(), 1));
     }
 }

@@ -1,6 +1,7 @@
 //! What a user can ask for on demand, and how a Sizing shows what came of it.
 
 use super::sizing_state::{ApprovalState, Readiness, SizingState, condition_note};
+use crate::api::actions::Verb;
 use crate::api::sizing::{READY, SizingStatus};
 use crate::model::reason::Code;
 use crate::settings::{RESTORE, Restore};
@@ -38,6 +39,16 @@ impl RequestProgress {
 }
 
 impl UserRequest {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Apply(_) => Verb::Apply,
+            Self::Pause => Verb::Pause,
+            Self::Resume => Verb::Resume,
+            Self::Restore { .. } => Verb::Restore,
+            Self::Off { .. } => Verb::Off,
+        }
+    }
+
     /// Whether a request for every workload includes this workload.
     pub fn concerns(&self, status: &SizingStatus) -> bool {
         let state = SizingState::from_status(status);

@@ -1,6 +1,7 @@
 //! Reads usage from Prometheus, a namespace at a time and in spans that the server accepts.
 
-use std::collections::HashMap;
+use crate::formats::promql::costs::{self, NodeCost};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -164,6 +165,13 @@ impl Prometheus {
     pub async fn has_usage(&self) -> Result<bool, QueryError> {
         let query = scrape::any_usage(self.cluster.as_ref());
         Ok(!self.query("query", &[("query", &query)]).await?.is_empty())
+    }
+
+    /// Reads each node's prices over the last day. There are none where OpenCost is not scraped.
+    pub async fn node_costs(&self) -> Result<BTreeMap<String, NodeCost>, String> {
+        let answer = self.query("query", &[("query", &costs::query(self.cluster.as_ref()))]).await;
+        let answer = answer.map_err(|error| self.cannot_read(&error))?;
+        Ok(costs::read(answer.iter().filter_map(|series| Some((&series.labels, series.points.last()?.1)))))
     }
 
     pub fn address(&self) -> &str {

@@ -13,6 +13,7 @@ mod recommend;
 mod released;
 mod released_states;
 mod released_surface;
+mod report;
 mod usage;
 mod validate;
 

@@ -30,7 +30,16 @@ fn the_docs_name_every_reason_and_metric() {
 
     let reasons = reasons.map(|name| format!("`{name}`"));
     let metrics = words_after(&metrics, "register(r,\"").map(|name| format!("`snug_{name}"));
-    let missing: Vec<String> = reasons.chain(metrics).filter(|name| !docs.contains(name)).collect();
+    let by_workload = read_to_string("src/telemetry/workload_series.rs").unwrap();
+    let variants = by_workload.lines().filter_map(|line| line.trim().strip_suffix(','));
+    let snake_case = |name: &str| {
+        name.chars()
+            .flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain(c.to_lowercase()))
+            .collect::<String>()
+    };
+    let by_workload =
+        variants.filter(|name| name.chars().all(char::is_alphabetic)).map(|name| format!("`snug{}`", snake_case(name)));
+    let missing: Vec<String> = reasons.chain(metrics).chain(by_workload).filter(|name| !docs.contains(name)).collect();
     assert_eq!(missing, [""; 0]);
 }
 

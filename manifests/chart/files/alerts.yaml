@@ -1,4 +1,5 @@
 # Prometheus rules for snug. The chart wraps them in a PrometheusRule; they also work as a rule file.
+# Each keeps the label `cluster`, for clusters that share a store.
 groups:
   - name: snug
     rules:
@@ -11,14 +12,14 @@ groups:
           summary: No replica of snug leads, or none is scraped
           description: Running Pods are not resized and boosts do not end. Run snug doctor.
       - alert: SnugWebhookNotMutating
-        expr: max(snug_webhook_probe_failing) == 1
+        expr: max by (cluster) (snug_webhook_probe_failing) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The API server does not get Pods mutated by snug
           description: New Pods get their template, and snug replaces none. Run snug doctor.
       - alert: SnugCacheStale
-        expr: max(snug_stale_watches) > 0
+        expr: max by (cluster) (snug_stale_watches) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -26,35 +27,35 @@ groups:
           description: It changes no Pod until it can, and gives no relief. Its log names the kind and the error.
       - alert: SnugCertificateNearExpiry
         # snug and cert-manager renew well before this, unless the whole lifetime is under three weeks.
-        expr: min(snug_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        expr: min by (cluster) (snug_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The webhook's certificate expires within a week
           description: It has not been renewed. Run snug doctor.
       - alert: SnugBreakerOpen
-        expr: max(snug_workloads_in_trouble{trouble="breaker_open"}) > 0
+        expr: max by (cluster) (snug_workloads_in_trouble{trouble="breaker_open"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: snug has stopped replacing the Pods of {{ $value }} workloads
           description: Their replacements came back at the wrong size. snug status -A names them.
       - alert: SnugBoostOverdue
-        expr: max(snug_boosts_overdue) > 0
+        expr: max by (cluster) (snug_boosts_overdue) > 0
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} Pods keep a startup boost past its end"
           description: The resize that ends it is refused or not applied. See their workloads' Events.
       - alert: SnugUsageStale
-        expr: max(snug_workloads_in_trouble{trouble="stale_usage"}) > 0
+        expr: max by (cluster) (snug_workloads_in_trouble{trouble="stale_usage"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: snug has no fresh usage of {{ $value }} workloads
           description: They keep their last Recommendation. Run snug doctor.
       - alert: SnugBumpUpAtCeiling
-        expr: max(snug_workloads_in_trouble{trouble="bump_up_at_ceiling"}) > 0
+        expr: max by (cluster) (snug_workloads_in_trouble{trouble="bump_up_at_ceiling"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -67,3 +68,29 @@ groups:
         annotations:
           summary: "{{ $value }} workloads keep waiting in snug's {{ $labels.lane }} queue"
           description: Check snug_reconcile_duration_seconds, the API server's latency and snug's CPU.
+      # The rest need monitoring.workloadMetrics.
+      - alert: SnugChangeReverted
+        expr: time() - max by (cluster, namespace, workload) (snug_workload_last_revert_timestamp_seconds) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: snug took back a change of {{ $labels.workload }} in {{ $labels.namespace }}
+          description: The new size did harm or found no room. Run snug explain -n {{ $labels.namespace }} {{ $labels.workload }}
+      - alert: SnugContainerOOMKilled
+        expr: time() - max by (cluster, namespace, workload, container) (snug_container_last_oom_kill_timestamp_seconds) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: Container {{ $labels.container }} of {{ $labels.workload }} in {{ $labels.namespace }} was OOM-killed
+          description: Run snug explain -n {{ $labels.namespace }} {{ $labels.workload }}
+      - alert: SnugLeakAtCeiling
+        expr: max by (cluster, namespace, workload, container) (snug_container_bump_up_at_ceiling{resource="memory"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Container {{ $labels.container }} of {{ $labels.workload }} in {{ $labels.namespace }} may leak memory
+          description: snug has raised its memory as far as it may. Run snug explain -n {{ $labels.namespace }} {{ $labels.workload }}
+      - alert: SnugWriteGivenUp
+        expr: max by (cluster, namespace, workload, write) (snug_workload_write_given_up) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: snug has given up changing {{ $labels.workload }} in {{ $labels.namespace }} ({{ $labels.write }})
+          description: Something refuses or undoes the change. Run snug explain -n {{ $labels.namespace }} {{ $labels.workload }}

@@ -1155,6 +1155,25 @@ spec:
                 maxLength: 64
                 nullable: true
                 type: string
+              requestedBy:
+                additionalProperties:
+                  description: Who last made a request with the commands or the console.
+                  properties:
+                    at:
+                      description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                      format: date-time
+                      type: string
+                    user:
+                      description: The user, as the API server names them.
+                      maxLength: 253
+                      type: string
+                  required:
+                  - at
+                  - user
+                  type: object
+                description: Who last asked for each of `apply`, `pause`, `resume` and `restore`. The commands and the console write it.
+                maxProperties: 8
+                type: object
               targetRef:
                 description: A workload in the same namespace.
                 properties:
@@ -1184,6 +1203,26 @@ spec:
           status:
             nullable: true
             properties:
+              actions:
+                description: The last 20 applies, and the last 20 pauses, resumes, restores and switches, each with who asked. Oldest first.
+                items:
+                  properties:
+                    at:
+                      description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                      format: date-time
+                      type: string
+                    by:
+                      description: Who asked. Absent where someone edited an object, and did not use snug's commands or console.
+                      nullable: true
+                      type: string
+                    verb:
+                      description: One of `apply`, `pause`, `resume`, `restore`, `off` and `on`.
+                      type: string
+                  required:
+                  - at
+                  - verb
+                  type: object
+                type: array
               answer:
                 description: The result of `spec.applyRequest`.
                 nullable: true
@@ -1336,7 +1375,7 @@ spec:
                     type: array
                 type: object
               changes:
-                description: The last 20 changes of target, oldest first.
+                description: The last 20 reverts, and the last 20 other changes of target, oldest first.
                 items:
                   properties:
                     at:
@@ -1345,6 +1384,9 @@ spec:
                       type: string
                     message:
                       type: string
+                    revert:
+                      description: True where snug took back a change that did harm or found no room.
+                      type: boolean
                   required:
                   - at
                   - message
@@ -1610,6 +1652,44 @@ spec:
                 - baseline
                 - recommended
                 - requested
+                type: object
+              forecast:
+                description: Where the Recommendation leads. Present where that is not simply to its own amounts.
+                nullable: true
+                properties:
+                  held:
+                    description: The savings that snug would not make, for one Pod.
+                    items:
+                      properties:
+                        amounts:
+                          properties:
+                            cpu:
+                              type: string
+                            memory:
+                              type: string
+                          type: object
+                        cause:
+                          description: What holds it, in words.
+                          type: string
+                        fix:
+                          description: What would free it.
+                          type: string
+                      required:
+                      - amounts
+                      - cause
+                      - fix
+                      type: object
+                    type: array
+                  requests:
+                    description: What one Pod requests once the Recommendation is applied in full.
+                    properties:
+                      cpu:
+                        type: string
+                      memory:
+                        type: string
+                    type: object
+                required:
+                - requests
                 type: object
               groupedBy:
                 description: The label whose value names a group.
@@ -3106,7 +3186,7 @@ spec:
                 - source
                 type: object
               reliability:
-                description: The counts of OOM kills and CPU pressure, the last 20 of them, and the bump-ups.
+                description: The counts of OOM kills and CPU pressure, the last 20 of each, and the bump-ups.
                 nullable: true
                 properties:
                   bumpUps:
@@ -3202,7 +3282,7 @@ spec:
                     format: int64
                     type: integer
                   recent:
-                    description: The last 20 OOM kills and pressure events, oldest first.
+                    description: The last 20 OOM kills and the last 20 pressure events, oldest first.
                     items:
                       properties:
                         at:
@@ -3704,6 +3784,11 @@ spec:
                 - containers
                 - recommendation
                 type: object
+              unschedulable:
+                description: How many Pods no node has room for. Savings leave those out.
+                format: int64
+                nullable: true
+                type: integer
             type: object
         required:
         - spec

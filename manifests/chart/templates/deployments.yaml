@@ -94,6 +94,9 @@ spec:
             {{- if $queries }}
             {{- include "snug.prometheusFlags" $.Values.prometheus | trim | nindent 12 }}
             {{- end }}
+            {{- if and (has "applier" $roles) $.Values.monitoring.workloadMetrics }}
+            - --workload-metrics
+            {{- end }}
             {{- if and (has "recommender" $roles) (eq (toString ($.Values.history).store) "prometheus") }}
             {{- $_ := required "history.store=prometheus needs prometheus.url" $.Values.prometheus.url }}
             - --history-store=prometheus

@@ -29,7 +29,8 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: snug, app.kubernetes.io/component: metrics}
   endpoints:
-    - {port: http, path: /metrics}
+    # A workload's series keep their own namespace and container, in place of those of snug's Pod.
+    - {port: http, path: /metrics, honorLabels: true}
 {{- end }}
 {{- if .Values.monitoring.rules }}
 ---

@@ -134,6 +134,11 @@ impl<'a, B: Backend> BoundedWriter<'a, B> {
             };
             self.retry_at = earliest(self.retry_at, due);
         }
+        if count == REPEAT.most
+            && let Some(workload) = &self.workload
+        {
+            self.backend.metrics().blocked_writes.lock().insert(workload.uid.clone(), now);
+        }
         let is_new = if refusal.is_some() { !was_refused } else { count == SUSPICIOUS_COUNT };
         if is_new || count == REPEAT.most {
             let why = refusal.unwrap_or("it is accepted and does not last, so something changes or undoes it".into());

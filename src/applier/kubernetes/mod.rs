@@ -239,7 +239,8 @@ impl Kubernetes<'_> {
 }
 
 fn blank_sizing(workload: &OwnerRef) -> Sizing {
-    let spec = SizingSpec { target_ref: (&workload.reference).into(), apply_request: None };
+    let spec =
+        SizingSpec { target_ref: (&workload.reference).into(), apply_request: None, requested_by: Default::default() };
     let mut sizing = Sizing::new(&sizing_name(&workload.reference), spec);
     sizing.metadata.owner_references = owned_by(workload);
     sizing

@@ -10,13 +10,13 @@ use crate::api::keys::DEFAULT_NAMESPACE;
 use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::api::recommendation_policy::KruizeSettings;
 use crate::api::usage_history::UsageHistorySpec;
-use crate::cli::input;
+use crate::cli::input::{self, Manifest};
 use crate::cli::output::{Progress, complain};
 use crate::formats::kruize::is_experiment;
 use crate::formats::kruize::profile::read_profile;
 use crate::formats::kruize::results::read_results;
 use crate::formats::kubernetes::{Object, parse};
-use crate::formats::manifests::text;
+use crate::formats::manifests::{drop_nulls, text};
 use crate::formats::promql::Profile;
 use crate::formats::usage_csv::{is_csv, read_csv};
 use crate::index::{CachedObject, Index, Kind, ObjectKey, StoredProfile};
@@ -33,6 +33,8 @@ pub struct UsageInput {
     histories: Vec<OfflineAnalysis>,
     /// The index holds only the policies and profiles.
     pub index: Index,
+    /// Every Kubernetes object in the input, but for the usage.
+    pub manifests: Vec<Manifest>,
     /// The settings of Kruize's experiments, by the experiment's name.
     pub experiments: BTreeMap<String, KruizeSettings>,
 }
@@ -43,6 +45,7 @@ impl UsageInput {
             measurements: Measurements::new(),
             histories: Vec::new(),
             index: Index::new(DEFAULT_NAMESPACE),
+            manifests: Vec::new(),
             experiments: BTreeMap::new(),
         };
         let files = input::files(paths, &[input::MANIFESTS, &["csv", "tsv", "gz"]].concat())?;
@@ -54,13 +57,13 @@ impl UsageInput {
                     .map_err(|problem| anyhow!("{}: {problem}", input::name_of(file)))?;
                 input::warn(file, &warnings);
             } else {
-                input::each_entry(file, &text, |entry| usage.add(entry))?;
+                input::each_entry(file, &text, |entry| usage.add(file, entry))?;
             }
         }
         Ok(usage)
     }
 
-    fn add(&mut self, entry: &Value) -> Result<(), String> {
+    fn add(&mut self, file: &Path, entry: &Value) -> Result<(), String> {
         if is_experiment(entry) {
             self.experiments.extend(text(&entry["experiment_name"]).zip(settings(entry)?));
             return read_results(entry, &mut self.measurements);
@@ -68,6 +71,11 @@ impl UsageInput {
         if entry["kind"] == "UsageHistory" {
             self.histories.push(read_history(entry)?);
             return Ok(());
+        }
+        if entry["apiVersion"].is_string() && read_profile(entry).is_none() {
+            let mut object = entry.clone();
+            drop_nulls(&mut object);
+            self.manifests.push(Manifest { file: input::name_of(file), object });
         }
         let kinds = [Kind::RecommendationPolicy, Kind::MetricProfile, Kind::AutoscalingPolicy];
         let (name, cached) = if let Some(read) = read_profile(entry) {

@@ -1,7 +1,9 @@
-//! Usage for `snug recommend` and `snug backtest`.
+//! Workloads and their usage, for `snug report`, `recommend` and `backtest`.
 
 mod files;
 mod scan;
+mod survey;
 
 pub use self::files::UsageInput;
-pub use self::scan::scan;
+pub use self::scan::{analyses, scan};
+pub use self::survey::Survey;

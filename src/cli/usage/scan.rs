@@ -1,38 +1,33 @@
-//! Reads a cluster's workloads and their usage, with no snug installed there.
+//! Reads the usage of a cluster's workloads from Prometheus, with no snug installed there.
 
 use std::collections::BTreeMap;
 
-use anyhow::{anyhow, ensure};
-use jiff::Timestamp;
+use anyhow::anyhow;
 
-use crate::cli::connection::Connection;
 use crate::cli::output::{Progress, complain};
 use crate::formats::promql::Profile;
-use crate::index::{Index, Kind, Requeue};
 use crate::model::history::Recorder;
 use crate::model::intervals::Subject;
-use crate::model::workload::WorkloadRef;
+use crate::model::workload::{WorkloadId, WorkloadRef};
 use crate::recommend::analysis::OfflineAnalysis;
 use crate::recommend::owners::Owners;
-use crate::tools::inspect::snapshot::Snapshot;
+use crate::tools::estate::{Estate, PastUsage};
 use crate::tools::views::findings::Severity;
 use crate::usage::prometheus::{Pace, Prometheus};
 
+/// Reads the past of these workloads, which must be in order of namespace.
 pub async fn scan(
     prometheus: &Prometheus,
     profile: &Profile,
-    connection: &Connection,
+    estate: &mut Estate,
+    ids: &[WorkloadId],
     progress: &mut Progress,
-) -> anyhow::Result<Vec<OfflineAnalysis>> {
-    let index = list(connection).await?;
-    let ids = index.affected(&Requeue::Cluster);
-    ensure!(!ids.is_empty(), "there are no workloads here; name a namespace with -n, or all with -A");
+) -> anyhow::Result<()> {
+    let Estate { index, usage, now } = estate;
     let namespaces: Vec<_> = ids.chunk_by(|a, b| a.namespace == b.namespace).collect();
-    let mut analyses = Vec::new();
-    let now = Timestamp::now();
     for (position, ids) in namespaces.iter().enumerate() {
         let Some(namespace) = ids.first().and_then(|id| index.namespace(&id.namespace)) else { continue };
-        let mut owners = Owners::new(&index, namespace, now);
+        let mut owners = Owners::new(index, namespace, *now);
         let mut recorders = BTreeMap::<WorkloadRef, Recorder>::new();
         let mut pages = prometheus.pages(profile, &namespace.name, &[], None, Pace::Eager);
         while let Some((samples, until)) = pages.next_or_retry().await.map_err(|error| anyhow!(error))? {
@@ -41,32 +36,27 @@ pub async fn scan(
             for (workload, samples) in owners.sort(samples) {
                 recorders.entry(workload).or_default().record(samples);
             }
+            for recorder in recorders.values_mut() {
+                recorder.end_runs(|pod, last_sample| owners.has_ended(pod, last_sample, until));
+            }
         }
         let warnings = prometheus.missing_series(profile, &namespace.name).await;
         warnings.iter().for_each(|warning| complain(Severity::Warning, warning));
-        analyses.extend(ids.iter().filter_map(|id| {
-            let workload = index.workload(id)?;
-            let WorkloadRef { kind, name } = &id.workload;
+        for id in *ids {
             let history = recorders.remove(&id.workload).unwrap_or_default().history;
-            let pod = workload.measured_pod(&workload.resolve(now).settings);
-            let pods = if id.workload.is_derived() { workload.replicas() } else { workload.object.replicas };
-            let analysis = OfflineAnalysis::from_history(
-                Subject::new(&id.namespace, kind.name(), name),
-                history,
-                pod.sizes(),
-                pods,
-            );
-            Some(analysis.with_pod(pod))
-        }));
+            usage.insert(id.clone(), PastUsage { history, until: *now });
+        }
     }
-    Ok(analyses)
+    Ok(())
 }
 
-async fn list(connection: &Connection) -> anyhow::Result<Index> {
-    let inspector = connection.inspector(false).await?;
-    let is_wanted =
-        |kind: &Kind| matches!(kind, Kind::LimitRange | Kind::Namespace | Kind::ClusterConfig | Kind::Pod | Kind::Node);
-    let snapshot = Snapshot::take(&inspector, inspector.scope.as_deref(), is_wanted).await?;
-    snapshot.warning().iter().for_each(|warning| complain(Severity::Warning, warning));
-    Ok(snapshot.index)
+pub fn analyses(estate: &Estate) -> Vec<(WorkloadId, OfflineAnalysis)> {
+    let each = estate.usage.iter().filter_map(|(id, PastUsage { history, .. })| {
+        let workload = estate.index.workload(id)?;
+        let subject = Subject::new(&id.namespace, id.workload.kind.name(), &id.workload.name);
+        let pod = workload.measured_pod(&workload.resolve(estate.now).settings);
+        let pods = if id.workload.is_derived() { workload.replicas() } else { workload.object.replicas };
+        Some((id.clone(), OfflineAnalysis::from_history(subject, history.clone(), pod.sizes(), pods).with_pod(pod)))
+    });
+    each.collect()
 }

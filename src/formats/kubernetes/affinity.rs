@@ -1,11 +1,10 @@
 //! A Pod's affinities and spread constraints.
 
+use crate::model::peers::HOSTNAME;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::model::placement::AffinityTerm;
-
-const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::Text;
 use super::resource_list::ResourceList;
+use crate::model::pod::ResourceClaim;
 use crate::model::probes::Probes;
 use crate::model::resources::{Resources, Side};
 
@@ -61,6 +62,7 @@ pub(super) struct Mount<'a> {
 pub struct Requirements {
     requests: Option<ResourceList>,
     limits: Option<ResourceList>,
+    pub(super) claims: Option<Vec<ResourceClaim>>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -12,6 +12,7 @@ pub(super) mod knative;
 mod language;
 mod launch;
 pub mod managed_fields;
+pub mod peers;
 pub mod pod;
 pub mod pod_metrics;
 pub mod query_services;

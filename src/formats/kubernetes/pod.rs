@@ -169,6 +169,7 @@ impl ContainerSpec<'_> {
             resources: self.resources.as_ref().map(Requirements::to_resources).unwrap_or_default(),
             restarts_on: Resource::ALL.into_iter().filter(restarts).collect(),
             other: other.collect(),
+            claims: self.resources.as_ref().and_then(|resources| resources.claims.clone()).unwrap_or_default(),
             ceilings: self.ceilings(&launch, memory_volumes),
             launch,
             probes: self.probes(),

@@ -1,6 +1,7 @@
 //! The PromQL that snug sends: profiles' queries for usage, and the guard's queries about one workload.
 
 mod built_in;
+pub mod costs;
 mod grouping;
 mod guard;
 mod placeholders;

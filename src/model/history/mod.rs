@@ -3,6 +3,7 @@
 mod codes;
 mod container;
 mod recorder;
+mod run_time;
 mod runs;
 pub mod scale;
 pub mod series;
@@ -12,6 +13,7 @@ mod track;
 
 pub use self::container::{ContainerHistory, History, Span, span};
 pub use self::recorder::{JvmSample, Recorder, Sample};
+pub use self::run_time::RunTime;
 pub use self::sustained::SUSTAINED;
 pub use self::track::{RETENTION, Track};
 

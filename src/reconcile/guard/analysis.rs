@@ -26,7 +26,7 @@ pub struct Analysis<'a> {
     pub passed_canary: Option<PodVersion>,
     pub reasons: Vec<Reason>,
     pub events: Vec<Event>,
-    pub changes: Vec<String>,
+    pub changes: Vec<Event>,
     pub recheck: Option<Timestamp>,
 }
 
@@ -95,7 +95,7 @@ impl<'a> Analysis<'a> {
 
     /// Records a change of the target in force, as an Event and in the Sizing's history.
     pub fn record_change(&mut self, event: Event) {
-        self.changes.push(event.message.clone());
+        self.changes.push(event.clone());
         self.events.push(event);
     }
 

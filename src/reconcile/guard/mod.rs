@@ -52,8 +52,8 @@ pub struct Guarded {
     /// The canary whose soak has just passed. That stands only if the Pod still is as the index has it.
     pub passed_canary: Option<PodVersion>,
     pub events: Vec<Event>,
-    /// How the target in force has changed, for the Sizing's history.
-    pub changes: Vec<String>,
+    /// How the target in force has changed, for the Sizing's history. Each warning is a revert.
+    pub changes: Vec<Event>,
     pub recheck: Option<Timestamp>,
 }
 

@@ -1,5 +1,7 @@
 //! A Sizing's short history of what has happened to its target.
 
+use crate::model::event::Event;
+use crate::model::keep_last_of_each;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::results::StageResults;
@@ -12,11 +14,11 @@ use crate::model::resources::describe;
 pub const MAX_CHANGES: usize = 20;
 
 pub fn list(results: &StageResults<'_>) -> Vec<Change> {
-    let of_target = of_target(results).map(|change| change.message);
-    let messages = of_target.into_iter().chain(results.desired.guarded.changes.iter().cloned());
+    let new = of_target(results).map(Event::normal).into_iter().chain(results.desired.guarded.changes.iter().cloned());
     let mut changes = results.previous.changes.clone();
-    changes.extend(messages.map(|message| Change { at: Time(results.now), message }));
-    changes.split_off(changes.len().saturating_sub(MAX_CHANGES))
+    changes.extend(new.map(|event| Change { at: Time(results.now), message: event.message, revert: event.warning }));
+    keep_last_of_each(&mut changes, MAX_CHANGES, |change| change.revert);
+    changes
 }
 
 /// Says what this reconcile has done to the approved target, if anything.

@@ -1,11 +1,13 @@
 //! The status stage, and the one exit at which states become reasons.
 //!
-//! - `sizing`: the Sizing's status, with its `conditions`, its tally of `pods` and its list of `changes`.
+//! - `sizing`: the Sizing's status, with its `conditions`, its tally of `pods`, and its lists of `changes` and
+//!   `actions`.
 //! - `health`: whether Pods are failing, which keeps a workload from being `Ready`.
 //! - `reasons`: the code and the words for each state of a Pod.
 //! - `events`: the Events that a change of status calls for.
 //! - `read_back`: reads a saved status back, for those who have nothing else to go by.
 
+mod actions;
 mod changes;
 mod conditions;
 mod events;

@@ -26,6 +26,15 @@ pub fn effective(
     }
 }
 
+/// Counts the Pods that no node has room for. A Job's are left out, since each run that waits would cost two writes.
+pub fn unschedulable(workload: &IndexedWorkload<'_>) -> Option<u32> {
+    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
+    let waiting = pods.iter().filter(|own| own.pod.unschedulable.is_some()).count() as u32;
+    // A rollout's surge can wait for room while every replica runs.
+    let missing = workload.replicas().saturating_sub(pods.len() as u32 - waiting);
+    Some(waiting.min(missing)).filter(|&count| count > 0)
+}
+
 /// Names what keeps a running Pod's request above a new Pod's, where only a new Pod can be rid of it.
 pub fn running_pins(workload: &IndexedWorkload<'_>, next_pod: &Pod) -> Vec<Reason> {
     let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };

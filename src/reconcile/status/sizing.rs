@@ -1,11 +1,14 @@
 //! Puts a Sizing's status together from the result of every stage.
 
+use super::actions;
 use super::results::StageResults;
 use super::{changes, conditions, pods, requests};
+use crate::api::forecast::Forecast;
 use crate::api::policy::Fallback;
 use crate::api::sizing::{ApplyAnswer, BoostStatus, PolicyInEffect, SizingStatus};
 use crate::index::{choice, permission, runtime};
 use crate::reconcile::derived;
+use crate::reconcile::forecast::Forecaster;
 use crate::reconcile::pods::{Blocker, Shortfall};
 use crate::settings::FALLBACK_REASONS;
 
@@ -32,6 +35,8 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         baseline: baseline.sizes(),
         injected,
         effective_requests: None,
+        forecast: None,
+        unschedulable: requests::unschedulable(workload),
         idle_since: derived::idle_since(workload, results.now),
         grouped_by: derived::grouped_by(workload),
         replicas: (!workload.kind().is_batch()).then(|| workload.replicas()),
@@ -58,9 +63,18 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         scaler_moves: results.autoscalers.counts.clone(),
         conditions: conditions::list(results, recommendation.map(|(recommendation, _)| recommendation), of_runtime),
         changes: changes::list(results),
+        actions: Vec::new(),
     };
     let effective = requests::effective(workload, &resolved.settings, next_pod, &status.recommended);
-    SizingStatus { effective_requests: (effective != status.summed_requests()).then(|| effective.into()), ..status }
+    let forecaster =
+        Forecaster { workload, resolved, desired, recommended: &status.recommended, requested: effective.requested };
+    let is_worth_saying = |forecast: &Forecast| forecast.requests != effective.recommended || !forecast.held.is_empty();
+    SizingStatus {
+        effective_requests: (effective != status.summed_requests()).then(|| effective.into()),
+        forecast: forecaster.forecast(results.now).filter(is_worth_saying).map(Box::new),
+        actions: actions::list(workload, previous, &status, results.now),
+        ..status
+    }
 }
 
 fn unless_empty<T: Default + PartialEq>(record: T) -> Option<Box<T>> {

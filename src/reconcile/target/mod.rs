@@ -74,7 +74,13 @@ pub fn approve(
     let takes_a_step = steady.as_ref().is_some_and(|steady| last_steady.is_none_or(|last| !last.is_same_step(steady)));
     let floors = Floors { workload, resolved, last, is_renewed: is_requested || takes_a_step, now };
     let (target, next_bump_up) = floors.apply(steady, bump_ups);
-    let target = target.map(|target| complete(workload, resolved, target, last, now));
+    let target = target.map(|target| {
+        let target = complete(&derivation, target, last, is_automatic || is_requested);
+        let budget = last.and_then(|last| last.budget.as_ref());
+        let budget = quota::allot(workload, &workload.representative_pod(), &target, budget);
+        let raises_at_once = target.computed && workload.raises_at_once(resolved);
+        Target { budget, raises_at_once, ..target }.with_id()
+    });
 
     let next_step = match &target {
         Some(target) if is_automatic && target.has_more_steps() => derivation.next_tick(Some(target)),
@@ -94,6 +100,29 @@ pub fn approve(
         _ => Ok(describe_in_force(target.as_ref(), next_step)),
     };
     Approval { target, is_applied: is_requested && outcome.is_ok(), outcome, recheck }
+}
+
+/// Finds the target that the Recommendation leads to once it has passed every gate and taken every step, whether or not
+/// the workload is paused. It has no share of any quota.
+pub fn eventual(
+    workload: &IndexedWorkload<'_>,
+    resolved: &Resolved<'_>,
+    bump_ups: &[BumpUp],
+    now: Timestamp,
+) -> Result<Target, Reason> {
+    let last = workload.last_approved();
+    let last_steady = last.filter(|last| last.has_recommendation()).map(Target::without_floors);
+    let (recommendation, sizes) = choice::usable(&workload.recommendations(), last)?;
+    // A step limit of 0 forbids its direction altogether, and so it stays.
+    let mut settings = resolved.settings.clone();
+    settings.max_percent_increase.take_if(|percent| *percent > 0);
+    if settings.max_percent_decrease != Some(0) {
+        settings.max_percent_decrease = Some(100);
+    }
+    let derivation = Derivation { workload, settings: &settings, last: last_steady.as_ref(), now };
+    let steady = derivation.adopt(recommendation, sizes, true);
+    let (target, _) = Floors { workload, resolved, last, is_renewed: true, now }.apply(Some(steady), bump_ups);
+    Ok(complete(&derivation, target.unwrap_or_default(), last, true).with_id())
 }
 
 /// Makes a target of the workload's Recommendation: at once for `snug apply`, and otherwise only past the gates.
@@ -139,35 +168,25 @@ fn follow_recommendation(derivation: &Derivation<'_>, resolved: &Resolved<'_>) -
     }
 }
 
-/// Adds what does not come from a Recommendation: whole cores, how the target is delivered, and its share of any
-/// quota.
-fn complete(
-    workload: &IndexedWorkload<'_>,
-    resolved: &Resolved<'_>,
-    mut target: Target,
-    last: Option<&Target>,
-    now: Timestamp,
-) -> Target {
-    autoscalers::keep_safe(workload, &resolved.settings, &mut target.containers);
-    autoscalers::shrink::follow_replicas(workload, &resolved.settings, &mut target, last, now);
-    whole_cores::mark(workload, &resolved.settings, &mut target, last);
-    let follows_settings = resolved.manual().is_none() || workload.open_request().is_some();
+/// Adds what does not come from a Recommendation: whole cores, and how the target is delivered.
+fn complete(derivation: &Derivation<'_>, mut target: Target, last: Option<&Target>, follows_settings: bool) -> Target {
+    let Derivation { workload, settings, now, .. } = *derivation;
+    autoscalers::keep_safe(workload, settings, &mut target.containers);
+    autoscalers::shrink::follow_replicas(workload, settings, &mut target, last, now);
+    whole_cores::mark(workload, settings, &mut target, last);
     let in_template = match last {
         _ if workload.reference().is_derived() => false,
         Some(last) if !follows_settings => last.in_template,
         // A Job's template cannot be changed.
-        _ => workload.method(resolved.settings.method) == Method::Patch && *workload.kind() != WorkloadKind::Job,
+        _ => workload.method(settings.method) == Method::Patch && *workload.kind() != WorkloadKind::Job,
     };
     let bridging =
         in_template && workload.object.record.is_none() && last.is_some_and(|last| !last.in_template || last.bridging);
     (target.lowers_pod_level, target.scales_ceilings) = match last {
         Some(last) if !follows_settings => (last.lowers_pod_level, last.scales_ceilings),
-        _ => (resolved.settings.lowers_pod_level, resolved.settings.scales_ceilings),
+        _ => (settings.lowers_pod_level, settings.scales_ceilings),
     };
-    let budget =
-        quota::allot(workload, &workload.representative_pod(), &target, last.and_then(|last| last.budget.as_ref()));
-    let raises_at_once = target.computed && workload.raises_at_once(resolved);
-    Target { in_template, bridging, budget, raises_at_once, ..target }.with_id()
+    Target { in_template, bridging, ..target }
 }
 
 fn describe_in_force(target: Option<&Target>, next_step: Option<Timestamp>) -> Reason {

@@ -8,18 +8,15 @@ pub mod usage_series;
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
 
 use self::usage_series::UsageSeries;
-use crate::api::keys::{PREFIX, SYSTEM_NAMESPACES};
-use crate::api::recommendation::computed_name;
-use crate::api::sizing::{SizingStatus, sizing_name};
-use crate::api::{TargetRef, owned_by};
+use super::made_up;
+use crate::api::keys::PREFIX;
 use crate::index::{CachedObject, Index, Kind, ObjectKey};
 use crate::model::history::{Recorder, SUSTAINED};
 use crate::model::resources::{Amounts, Resource, Sizes};
 use crate::model::time::{earlier_by, earliest, later_by};
-use crate::model::workload::{CLASS_SEPARATOR, WorkloadId, WorkloadKind, WorkloadRef};
+use crate::model::workload::WorkloadId;
 use crate::recommend::analysis;
 use crate::recommend::evaluation::{Evidence, Inputs, Trigger};
 use crate::recommend::sampling::for_kind;
@@ -86,17 +83,8 @@ impl Backtest {
 
 impl<'a> Replay<'a> {
     fn new(index: &'a mut Index, UsageSeries { subject, .. }: &UsageSeries) -> Self {
-        let is_usable = !subject.namespace.is_empty() && !SYSTEM_NAMESPACES.contains(&subject.namespace.as_str());
-        let namespace = if is_usable { &subject.namespace } else { "default" };
-        let kind = subject
-            .workload()
-            .map(|workload| workload.kind)
-            .filter(|kind| kind.is_built_in() || *kind == WorkloadKind::Group);
-        // A node class is replayed as a DaemonSet of its own.
-        let name = subject.name.replace(CLASS_SEPARATOR, ".");
-        let workload = WorkloadRef { kind: kind.unwrap_or(WorkloadKind::Deployment), name };
-        index.record(&ObjectKey::of_cluster(namespace), CachedObject::Namespace(Some(Layer::EMPTY)));
-        let id = WorkloadId { namespace: namespace.into(), workload };
+        let id = made_up::id_for(subject);
+        index.record(&ObjectKey::of_cluster(&id.namespace), CachedObject::Namespace(Some(Layer::EMPTY)));
         Self { index, id, recorder: Recorder::default(), generation: 0, requests: BTreeMap::new() }
     }
 
@@ -148,21 +136,7 @@ impl<'a> Replay<'a> {
     }
 
     fn deploy(&mut self, baseline: &Sizes, annotations: &BTreeMap<String, &str>, now: Timestamp) -> Result<(), String> {
-        let WorkloadRef { kind, name } = self.id.workload.clone();
-        let containers: Vec<_> =
-            baseline.iter().map(|(name, resources)| json!({"name": name, "resources": resources})).collect();
-        let spec = json!({"template": {"spec": {"containers": containers}}});
-        let spec = if kind == WorkloadKind::CronJob { json!({"jobTemplate": {"spec": spec}}) } else { spec };
-        let object = json!({"metadata": {"name": name, "uid": "replayed", "annotations": annotations}, "spec": spec});
-        if kind == WorkloadKind::Group {
-            let earlier = self.index.workload(&self.id).and_then(|group| group.status().cloned()).unwrap_or_default();
-            let status = SizingStatus { baseline: baseline.clone(), ..earlier };
-            let spec = json!({"targetRef": TargetRef::from(&self.id.workload)});
-            let sizing = json!({"metadata": object["metadata"], "spec": spec, "status": status});
-            self.record(&sizing_name(&self.id.workload), CachedObject::read(&Kind::Sizing, &sizing.to_string())?);
-        } else {
-            self.record(&name, CachedObject::read(&Kind::Owner(kind), &object.to_string())?);
-        }
+        made_up::record_workload(self.index, &self.id, baseline, 1, annotations)?;
         let problem =
             self.index.workload(&self.id).and_then(|workload| workload.resolve(now).errors.into_iter().next());
         problem.map_or(Ok(()), |problem| Err(problem.message))
@@ -210,11 +184,7 @@ impl<'a> Replay<'a> {
         let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, trigger, now);
         let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(false) };
         self.generation += 1;
-        let name = computed_name(&self.id.workload);
-        let owners = workload.owner_of_records().as_ref().and_then(owned_by);
-        let object =
-            json!({"metadata": {"name": name, "generation": self.generation, "ownerReferences": owners}, "spec": spec});
-        self.record(&name, CachedObject::read(&Kind::Recommendation, &object.to_string())?);
+        made_up::record_recommendation(self.index, &self.id, &spec, self.generation)?;
         Ok(true)
     }
 
@@ -222,10 +192,6 @@ impl<'a> Replay<'a> {
         for kind in [Kind::Recommendation, Kind::Sizing, Kind::Owner(self.id.workload.kind.clone())] {
             self.index.keys(&kind).iter().for_each(|key| _ = self.index.record(key, CachedObject::gone(&kind)));
         }
-    }
-
-    fn record(&mut self, name: &str, cached: CachedObject) {
-        self.index.record(&ObjectKey { namespace: self.id.namespace.clone(), name: name.into() }, cached);
     }
 }
 

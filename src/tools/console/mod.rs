@@ -23,9 +23,12 @@ use axum::http::header;
 use axum::middleware::from_fn;
 use axum::routing::get;
 
+pub use self::chart::bar;
 use self::errors::no_such_page;
 pub use self::state::Console;
 use self::state::ConsoleState;
+
+pub const STYLE: &str = include_str!("assets/console.css");
 
 pub fn routes(console: Console) -> Router {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
@@ -35,7 +38,7 @@ pub fn routes(console: Console) -> Router {
         .route("/workloads/{namespace}/{kind}/{name}", get(workload::page))
         .route("/workloads/{namespace}/{kind}/{name}/{action}", get(action::preview).post(action::confirm))
         .route("/policies", get(policies::page))
-        .route("/console.css", asset("text/css", include_str!("assets/console.css")))
+        .route("/console.css", asset("text/css", STYLE))
         .route("/console.js", asset("text/javascript", include_str!("assets/console.js")))
         .route("/logo.svg", asset("image/svg+xml", include_str!("assets/logo.svg")))
         .fallback(async |console: ConsoleState| console.respond(Err(no_such_page())))

@@ -1,5 +1,6 @@
 //! The first page: what is wasted, what is saved, and what needs a person.
 
+use crate::tools::views::text::counted;
 use axum::response::Response;
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -7,12 +8,13 @@ use strum::VariantArray;
 
 use super::chart;
 use super::layout::{OVERVIEW, Page};
-use super::parts::{self, grouped};
+use super::parts;
 use super::state::{Console, ConsoleState};
 use crate::model::resources::{ByResource, Resource};
 use crate::reconcile::fleet_summary::Phase;
 use crate::tools::inspect::fleet::FleetSnapshot;
-use crate::tools::views::fleet::{Filter, FleetRow, Order, Totals, kills_by_day, with_problems};
+use crate::tools::views::fleet::{Filter, FleetRow, Order, Totals, holds, kills_by_day, with_problems};
+use crate::tools::views::text::grouped;
 use crate::tools::views::text::roughly;
 
 const DAYS: i64 = 14;
@@ -32,7 +34,7 @@ fn body(console: &Console, rows: &[FleetRow]) -> Markup {
         h1 { "Overview" }
         div.grid.three {
             (saving(console, "Saved", "against the templates' requests", totals.footprint.saved()))
-            (saving(console, "Still available", "requested above recommendations", totals.excess))
+            (saving(console, "Still available", "which snug would save once applied", totals.excess))
             section.card.stat {
                 h2 { "Workloads" }
                 p.figure { (grouped(rows.len() as u64)) }
@@ -55,6 +57,7 @@ fn body(console: &Console, rows: &[FleetRow]) -> Markup {
             }
         }
         div.grid.two { (attention(console, rows)) (largest_savings(console, rows)) }
+        (held(console, rows))
     }
 }
 
@@ -73,11 +76,11 @@ fn saving(console: &Console, title: &str, meaning: &str, amounts: ByResource<f64
     }
 }
 
-fn requests(resource: Resource, Totals { footprint, used, unmeasured, shortfall, .. }: &Totals) -> Markup {
+fn requests(resource: Resource, totals @ Totals { footprint, used, unmeasured, shortfall, .. }: &Totals) -> Markup {
     let bars = [
         ("In templates", "baseline", footprint.baseline[resource]),
         ("Requested", "request", footprint.requested[resource]),
-        ("Recommended", "recommended", footprint.recommended[resource]),
+        ("Needed", "recommended", totals.needed()[resource]),
         ("Used", "usage", used[resource]),
     ];
     let most = bars.iter().map(|(.., value)| *value).fold(f64::MIN_POSITIVE, f64::max);
@@ -126,10 +129,32 @@ fn largest_savings(console: &Console, rows: &[FleetRow]) -> Markup {
     html! {
         section.card {
             header { h2 { "Largest savings available" } a href=(parts::search([("sort", "savings")])) { "See all" } }
-            @if all.is_empty() { p.quiet { "No workload requests more than is recommended for it." } }
+            @if all.is_empty() { p.quiet { "snug has nothing more to save." } }
             ul.rows {
                 @for row in all.iter().take(LISTED) {
                     li { div.who { (parts::link(&row.id)) } div.num { (console.saving(row.footprint.available())) } }
+                }
+            }
+        }
+    }
+}
+
+fn held(console: &Console, rows: &[FleetRow]) -> Markup {
+    let all = holds(rows);
+    html! {
+        @if !all.is_empty() {
+            section.card #held {
+                header { h2 { "Savings that are held" } span.sub { "snug does not make these until you free them" } }
+                ul.rows {
+                    @for hold in &all {
+                        li {
+                            div {
+                                strong { (parts::capitalized(hold.cause)) }
+                                span.sub { (counted(hold.parts.len(), "workload")) ". To free it, " (hold.fix) "." }
+                            }
+                            div.num { (console.saving(hold.amounts)) }
+                        }
+                    }
                 }
             }
         }

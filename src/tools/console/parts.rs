@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use crate::model::resources::{ByResource, Resource};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Phase, Problem};
-use crate::tools::views::text::roughly;
+use crate::tools::views::text;
 
 pub fn path(WorkloadId { namespace, workload }: &WorkloadId) -> String {
     let encoded = |part: &str| percent_encoding::utf8_percent_encode(part, UNSAFE_IN_A_SEGMENT).to_string();
@@ -58,16 +58,7 @@ pub fn title(resource: Resource) -> &'static str {
 
 /// Formats CPU and memory together, such as `2 cores · 1.5 GiB`.
 pub fn both(amounts: ByResource<f64>) -> String {
-    let each =
-        Resource::ALL.map(|resource| roughly(resource, amounts[resource])).into_iter().filter(|amount| amount != "0");
-    each.reduce(|cpu, memory| format!("{cpu} · {memory}")).unwrap_or("Nothing".into())
-}
-
-pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
+    capitalized(&text::both(amounts, " · "))
 }
 
 pub fn time(at: Timestamp) -> Markup {

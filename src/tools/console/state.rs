@@ -1,5 +1,6 @@
 //! What every page of the console is given.
 
+use crate::tools::views::text;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
@@ -34,8 +35,7 @@ impl Console {
 
     /// Formats what the amounts cost for a month. Returns `None` if no price is set.
     pub fn money(&self, amounts: ByResource<f64>) -> Option<String> {
-        let cost = self.prices.monthly(amounts)?.round();
-        Some(format!("{}{}{}", if cost < 0.0 { "-" } else { "" }, self.currency, parts::grouped(cost.abs() as u64)))
+        Some(text::money(&self.currency, self.prices.monthly(amounts)?))
     }
 
     pub fn saving(&self, amounts: ByResource<f64>) -> Markup {

@@ -96,8 +96,8 @@ fn heading(console: &Console, row: &FleetRow, status: &SizingStatus, explanation
             div { dt { "Method" } dd { (setting("apply.method")) } }
             div { dt { "Auto-deploy" } dd { (setting("auto-deploy")) } }
             @if let Some(policy) = &row.policy { div { dt { "Policy" } dd { a href={ "/policies#policy-" (policy) } { (policy) } } } }
-            @for (label, amounts) in [("Saved", footprint.saved()), ("Still available", footprint.available())] {
-                @if row.replicas.is_some() {
+            @for (label, amounts) in [("Saved", footprint.saved()), ("Still available", footprint.available()), ("Held", footprint.held)] {
+                @if row.replicas.is_some() && (label != "Held" || !row.holds.is_empty()) {
                     div {
                         dt { (label) }
                         dd {

@@ -14,6 +14,7 @@ use crate::model::resources::Resource;
 use crate::reconcile::fleet_summary::Phase;
 use crate::tools::inspect::fleet::FleetSnapshot;
 use crate::tools::views::fleet::{Filter, FleetRow, Order};
+use crate::tools::views::text::grouped;
 use crate::tools::views::text::roughly;
 
 const PER_PAGE: usize = 50;
@@ -82,7 +83,7 @@ fn body(console: &Console, rows: &[FleetRow], query: &ListQuery) -> Markup {
             }
         }
         nav.pages aria-label="Pages" {
-            span.sub { (parts::grouped(picked.len() as u64)) " of " (parts::grouped(rows.len() as u64)) " workloads · page " (page) " of " (pages) }
+            span.sub { (grouped(picked.len() as u64)) " of " (grouped(rows.len() as u64)) " workloads · page " (page) " of " (pages) }
             @if page > 1 { a.button rel="prev" href=(query.with("page", &(page - 1).to_string())) { "Previous" } }
             @if page < pages { a.button rel="next" href=(query.with("page", &(page + 1).to_string())) { "Next" } }
         }
@@ -132,7 +133,7 @@ fn table_row(console: &Console, row: &FleetRow) -> Markup {
                     @if !is_batch && let Some(used) = row.used { span.sub { "uses " (roughly(resource, used[resource])) } }
                 }
             }
-            td.num { @if footprint.requested == footprint.recommended { "–" } @else { (console.saving(footprint.available())) } }
+            td.num { @if footprint.requested == footprint.attainable { "–" } @else { (console.saving(footprint.available())) } }
         }
     }
 }

@@ -39,7 +39,8 @@ pub struct FleetSnapshot {
 impl Fleet {
     pub fn watch(inspector @ Inspector { client, scope, own_namespace }: &Inspector) -> Self {
         let used = |object: &Raw| {
-            Some(MeanUsage::from_history(&serde_json::from_str::<UsageHistory>(object.json()).ok()?.spec.open().ok()?))
+            let spec = serde_json::from_str::<UsageHistory>(object.json()).ok()?.spec;
+            Some(MeanUsage::from_history(&spec.open().ok()?, spec.saved_at.0))
         };
         let renewal = |object: &Raw| Some(serde_json::from_str::<Lease>(object.json()).ok()?.spec?.renew_time?.0);
         Self {

@@ -9,6 +9,7 @@ pub mod requests;
 pub mod sizings;
 pub mod snapshot;
 mod switch;
+mod user;
 pub mod waiting;
 
 pub use self::inspector::{Inspector, registration};

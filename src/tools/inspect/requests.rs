@@ -1,5 +1,8 @@
 //! Writes what a user asks for to the cluster. The applier does the work.
 
+use super::user::whoami;
+use crate::api::actions::{Requester, Verb};
+use crate::model::time::stored;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -14,7 +17,7 @@ use super::sizings;
 use crate::api::keys::{PREFIX, SETTING_PREFIXES};
 use crate::api::sizing::{Sizing, sizing_name};
 use crate::cluster::raw::Raw;
-use crate::cluster::{call, discovery};
+use crate::cluster::{CallError, call, discovery};
 use crate::formats::kubernetes::managed_fields::owns_annotation;
 use crate::formats::kubernetes::{Object, parse};
 use crate::index::Kind;
@@ -172,7 +175,24 @@ async fn send_keys(
     };
     let wanted = values.into_iter().filter(|(key, _)| keys.contains(key));
     let annotations: Map<String, Value> = wanted.map(|(key, value)| (format!("{PREFIX}{key}"), value)).collect();
-    if annotations.is_empty() { Ok(()) } else { annotate(client, id, manager, annotations).await }
+    if !annotations.is_empty() {
+        annotate(client, id, manager, annotations).await?;
+        // The request stands even if its user may not write to the Sizing, and is then recorded with no name.
+        let _ = patch_sizing(client, id, json!({"requestedBy": signature(client, request.verb()).await})).await;
+    }
+    Ok(())
+}
+
+async fn signature(client: &Client, verb: Verb) -> Value {
+    let requester = whoami(client).await.map(|user| Requester { user, at: stored(Timestamp::now()) });
+    json!({verb.to_string(): requester})
+}
+
+async fn patch_sizing(client: &Client, id: &WorkloadId, spec: Value) -> Result<(), CallError> {
+    let params = PatchParams { field_manager: Some(CLI_MANAGER.into()), ..PatchParams::default() };
+    let api = Raw::api(client, &Kind::Sizing, Some(&id.namespace));
+    let (name, patch) = (sizing_name(&id.workload), Patch::Merge(json!({"spec": spec})));
+    call("write the request to the Sizing", api.patch(&name, &params, &patch)).await.map(drop)
 }
 
 /// Returns the value that lifts a pause or a restore. That is null, which removes the annotation, so that a later pause
@@ -203,15 +223,12 @@ fn value_to_resume(
 /// Writes the request on the Sizing, which no GitOps tool will revert. Retries briefly, since a new workload's Sizing
 /// may not exist yet.
 async fn ask_to_apply(client: &Client, id: &WorkloadId, token: &str) -> anyhow::Result<()> {
-    let params = &PatchParams { field_manager: Some(CLI_MANAGER.into()), ..PatchParams::default() };
-    let api = Api::<Sizing>::namespaced(client.clone(), &id.namespace);
-    let name = sizing_name(&id.workload);
-    let patch = Patch::Merge(json!({"spec": {"applyRequest": token}}));
+    let spec = json!({"applyRequest": token, "requestedBy": signature(client, Verb::Apply).await});
     let deadline = Instant::now() + SIZING_CREATION_TIMEOUT;
     loop {
-        match call("ask for the Recommendation to be applied", api.patch(&name, params, &patch)).await {
+        match patch_sizing(client, id, spec.clone()).await {
             Err(error) if error.code == Some(404) => ensure!(Instant::now() < deadline, sizings::missing(&id.workload)),
-            outcome => return Ok(outcome.map(drop)?),
+            outcome => return Ok(outcome?),
         }
         sleep(POLL_INTERVAL).await;
     }

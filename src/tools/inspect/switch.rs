@@ -2,14 +2,14 @@
 
 use anyhow::bail;
 use jiff::Timestamp;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::inspector::Inspector;
 use super::requests::CLI_MANAGER;
+use super::user::whoami;
 use crate::api::keys::SWITCH;
 use crate::api::sizing::{Sizing, TARGET_APPROVED};
 use crate::cluster::raw::Raw;
@@ -17,7 +17,7 @@ use crate::cluster::{CallError, call};
 use crate::index::Kind;
 use crate::model::reason::Code;
 use crate::settings::Restore;
-use crate::settings::switch::SwitchedOff;
+use crate::settings::switch::{ENDED_BY, SwitchedOff};
 
 impl Inspector {
     /// Reads the switch, which is `None` while snug is on.
@@ -38,7 +38,9 @@ impl Inspector {
     pub async fn switch_off(&self, restore: Option<Restore>) -> anyhow::Result<SwitchedOff> {
         let off = match self.switch().await? {
             Some(off) => SwitchedOff { restore: off.restore.max(restore), ..off },
-            None => SwitchedOff { since: Some(Timestamp::now()), by: self.user().await, restore },
+            None => {
+                SwitchedOff { since: Some(Timestamp::now()), by: whoami(&self.client).await, restore, ended_by: None }
+            }
         };
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": SWITCH}, "data": off.to_data()});
         let params = PatchParams::apply(CLI_MANAGER).force();
@@ -52,6 +54,10 @@ impl Inspector {
 
     /// Returns whether snug was off.
     pub async fn switch_on(&self) -> Result<bool, CallError> {
+        // Nothing outlasts the ConfigMap, so the applier reads the name from its last version.
+        let signed = Patch::Merge(json!({"data": {ENDED_BY: whoami(&self.client).await}}));
+        let params = PatchParams { field_manager: Some(CLI_MANAGER.into()), ..PatchParams::default() };
+        let _ = call("sign the switch", self.config_maps().patch(SWITCH, &params, &signed)).await;
         match call("switch snug on", self.config_maps().delete(SWITCH, &DeleteParams::default())).await {
             Err(error) if error.code == Some(404) => Ok(false),
             deleted => deleted.map(|_| true),
@@ -60,12 +66,5 @@ impl Inspector {
 
     fn config_maps(&self) -> Api<ConfigMap> {
         Api::namespaced(self.client.clone(), &self.own_namespace)
-    }
-
-    /// Asks the API server who the user is.
-    async fn user(&self) -> Option<String> {
-        let api = Api::all(self.client.clone());
-        let review = call("ask who you are", api.create(&PostParams::default(), &SelfSubjectReview::default())).await;
-        review.ok()?.status?.user_info?.username
     }
 }

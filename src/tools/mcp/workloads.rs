@@ -109,7 +109,7 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
         .map(|error| format!("{error:#}"))
         .chain(session.fleet.state_warnings().await)
         .collect();
-    let used = history.ok().flatten().map(|(history, _)| MeanUsage::from_history(&history));
+    let used = history.ok().flatten().map(|(history, saved_at)| MeanUsage::from_history(&history, saved_at));
     let mut row = FleetRow::new(&sizing, used.as_ref(), Timestamp::now());
     if scope == ResourceScope::Pod {
         (row.footprint, row.used) = (Footprint::per_pod(&status), used.and_then(|used| used.per_pod(&status)));

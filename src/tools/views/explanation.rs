@@ -1,5 +1,6 @@
 //! Why one workload is the size that it is, as its Sizing records it.
 
+use crate::api::actions::Action;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -39,6 +40,7 @@ pub struct Explanation {
     pub reliability: Option<Incidents>,
     pub settings: Vec<Setting>,
     pub changes: Vec<Change>,
+    pub actions: Vec<Action>,
 }
 
 #[derive(Serialize)]
@@ -141,6 +143,7 @@ impl From<Sizing> for Explanation {
             }),
             settings: settings.collect(),
             changes: status.changes,
+            actions: status.actions,
         }
     }
 }
@@ -200,10 +203,12 @@ impl Explanation {
         computed.chain([heaps, reasons, guard]).collect()
     }
 
-    /// Lists the workload's changes, OOM kills and episodes of pressure, newest first.
+    /// Lists the workload's changes, requests, OOM kills and episodes of pressure, newest first.
     pub fn history(&self) -> Vec<(Timestamp, String)> {
         let incidents = self.reliability.iter().flat_map(|all| &all.recent).map(|one| (one.at.0, describe(one)));
-        let mut all: Vec<_> = incidents.chain(self.changes.iter().map(|one| (one.at.0, one.message.clone()))).collect();
+        let actions = self.actions.iter().map(|action| (action.at.0, action.to_string()));
+        let mut all: Vec<_> =
+            incidents.chain(actions).chain(self.changes.iter().map(|one| (one.at.0, one.message.clone()))).collect();
         all.sort_by_key(|(at, _)| *at);
         all.into_iter().rev().collect()
     }
@@ -225,7 +230,9 @@ impl Explanation {
             (format!("OOM kills ({oom_kills}) and CPU pressure ({cpu_pressure_events})"), lines.collect())
         });
         let changes = self.changes.iter().map(|change| format!("{}  {}", change.at.0, change.message));
-        pods.chain([boosts]).chain(incidents).chain([("Changes".into(), changes.collect())]).collect()
+        let actions = self.actions.iter().map(|action| format!("{}  {action}", action.at.0));
+        let record = [("Changes".into(), changes.collect()), ("Who did what".into(), actions.collect())];
+        pods.chain([boosts]).chain(incidents).chain(record).collect()
     }
 }
 

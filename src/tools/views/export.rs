@@ -11,34 +11,41 @@ use crate::model::pod::{Container, Role};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Field;
 use crate::model::workload::{WorkloadKind, WorkloadRef};
-use crate::tools::export::Export;
+use crate::tools::export::{CONTAINER_LISTS, Export, path_to_pod};
 
 /// Builds a strategic merge patch, which suits only built-in kinds. Kustomize knows no other schemas, and would replace
 /// a custom kind's whole list of containers.
 pub fn merge_patch(export: &Export, holder: &WorkloadRef) -> Value {
     let mut spec = json!({});
-    for container in export.containers() {
-        let mut resources = json!({});
-        for field @ Field(side, resource) in Field::ALL {
-            // A null removes what the template has. It is always written, so that the patch stays the same once it is
-            // committed.
-            resources[side.key()][resource.name()] =
-                json!(container.resources[field].map(|amount| resource.show(amount)));
-        }
-        let list = &mut spec[list_of(container)];
-        *list = list
-            .as_array()
-            .into_iter()
-            .flatten()
-            .cloned()
-            .chain([json!({"name": container.name, "resources": resources})])
+    for list in CONTAINER_LISTS {
+        let mut entries: Vec<Value> = (export.pod.containers.iter())
+            .filter(|container| list_of(container) == list)
+            .map(|container| merge_entry(export, container))
             .collect();
+        // Kustomize moves the containers that a patch names to the front, so each one before a sized one is named too.
+        while entries.pop_if(|last| last["resources"].is_null()).is_some() {}
+        if !entries.is_empty() {
+            spec[list] = entries.into();
+        }
     }
     let mut patch = path_to_pod(&holder.kind).iter().rev().fold(spec, |inner, key| json!({*key: inner}));
     patch["apiVersion"] = holder.kind.api_version().into();
     patch["kind"] = holder.kind.name().into();
     patch["metadata"] = json!({"name": holder.name, "namespace": export.id.namespace});
     patch
+}
+
+fn merge_entry(export: &Export, container: &Container) -> Value {
+    let mut entry = json!({"name": container.name});
+    if export.containers().any(|sized| sized.name == container.name) {
+        for field @ Field(side, resource) in Field::ALL {
+            // A null removes what the template has. It is always written, so that the patch stays the same once it is
+            // committed.
+            entry["resources"][side.key()][resource.name()] =
+                json!(container.resources[field].map(|amount| resource.show(amount)));
+        }
+    }
+    entry
 }
 
 /// Builds a JSON Patch that fails if the containers have been reordered since. A Knative container gets no such test,
@@ -49,21 +56,18 @@ pub fn json_patch(export: &Export, holder: &WorkloadRef) -> Value {
         let index = listed.position(|other| other.name == container.name).unwrap_or_default();
         let path = format!("/{}/{}/{index}", path_to_pod(&holder.kind).join("/"), list_of(container));
         let test = json!({"op": "test", "path": format!("{path}/name"), "value": container.name});
-        let add = json!({"op": "add", "path": format!("{path}/resources"), "value": as_in_a_spec(container)});
+        let mut resources = json!(as_in_a_spec(container));
+        if !container.claims.is_empty() {
+            resources["claims"] = json!(container.claims);
+        }
+        let add = json!({"op": "add", "path": format!("{path}/resources"), "value": resources});
         if holder.kind == WorkloadKind::Service { vec![add] } else { vec![test, add] }
     });
     each.collect()
 }
 
-fn path_to_pod(kind: &WorkloadKind) -> &'static [&'static str] {
-    match kind {
-        WorkloadKind::CronJob => &["spec", "jobTemplate", "spec", "template", "spec"],
-        _ => &["spec", "template", "spec"],
-    }
-}
-
 fn list_of(container: &Container) -> &'static str {
-    if container.role == Role::Regular { "containers" } else { "initContainers" }
+    CONTAINER_LISTS[usize::from(container.role == Role::Regular)]
 }
 
 pub fn csv(exports: &[Export]) -> Result<String, csv::Error> {

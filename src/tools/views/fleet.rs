@@ -1,5 +1,7 @@
 //! A summary of every workload: a row for each, their totals, and ways to pick and order them.
 
+use crate::api::forecast::HeldSaving;
+use crate::model::history::RunTime;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -14,10 +16,13 @@ use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Footprint, Phase, Problem, problems};
 
 const DAY: i64 = 86_400;
-const HOURS_IN_A_MONTH: f64 = 730.0;
+pub const HOURS_IN_A_MONTH: f64 = 730.0;
 
-/// What each container used in its busiest Pod, on average over the last day that has samples.
-pub struct MeanUsage(BTreeMap<String, ByResource<Option<f64>>>);
+pub struct MeanUsage {
+    /// What each container used in its busiest Pod, on average over the last day that has samples.
+    containers: BTreeMap<String, ByResource<Option<f64>>>,
+    run_time: RunTime,
+}
 
 pub struct FleetRow {
     pub id: WorkloadId,
@@ -27,7 +32,10 @@ pub struct FleetRow {
     pub reason: String,
     pub policy: Option<String>,
     pub replicas: Option<u32>,
+    /// How many Pods the figures count: the replicas that have a node, or a Job's Pods on average over time.
+    pub pods: f64,
     pub footprint: Footprint,
+    pub holds: Vec<HeldSaving>,
     pub is_recommended: bool,
     /// The mean usage, added up over all replicas.
     pub used: Option<ByResource<f64>>,
@@ -36,7 +44,7 @@ pub struct FleetRow {
 }
 
 /// The prices of a core and of a GiB, for an hour.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Prices(pub ByResource<Option<f64>>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,7 +88,8 @@ pub enum Order {
 pub type Rank = (i64, String, String, String);
 
 impl MeanUsage {
-    pub fn from_history(history: &History) -> Self {
+    /// `until` is the time up to which the history is complete.
+    pub fn from_history(history: &History, until: Timestamp) -> Self {
         let each = history.iter().map(|(name, history)| {
             let mean = ByResource::from_fn(|resource| {
                 let mut samples = history.samples(Track::steady(resource)).rev().peekable();
@@ -90,7 +99,7 @@ impl MeanUsage {
             });
             (name.clone(), mean)
         });
-        Self(each.collect())
+        Self { containers: each.collect(), run_time: RunTime::from_history(history, until) }
     }
 
     pub fn per_pod(&self, status: &SizingStatus) -> Option<ByResource<f64>> {
@@ -99,7 +108,7 @@ impl MeanUsage {
                 .baseline
                 .keys()
                 .chain(status.injected.keys())
-                .filter_map(|name| self.0.get(name)?[resource])
+                .filter_map(|name| self.containers.get(name)?[resource])
                 .reduce(|a, b| a + b)
         };
         Some(ByResource { cpu: sum(Resource::Cpu)?, memory: sum(Resource::Memory)? })
@@ -109,22 +118,26 @@ impl MeanUsage {
 impl FleetRow {
     pub fn new(sizing: &Sizing, used: Option<&MeanUsage>, now: Timestamp) -> Self {
         let blank = Default::default();
-        let status = sizing.status.as_ref().unwrap_or(&blank);
+        Self::from_status(sizing.id(), sizing.status.as_ref().unwrap_or(&blank), used, now)
+    }
+
+    pub fn from_status(id: WorkloadId, status: &SizingStatus, used: Option<&MeanUsage>, now: Timestamp) -> Self {
         let problems = problems(status, now);
-        let replicas = f64::from(status.replicas.unwrap_or(0));
+        let of_runs = || used.map_or(0.0, |used| used.run_time.mean_pods(&id.workload.kind));
+        let pods = status.scheduled_replicas().map_or_else(of_runs, f64::from);
         let incidents = status.reliability.iter().flat_map(|all| &all.recent);
         Self {
-            id: sizing.id(),
+            id,
             phase: Phase::from_status(status, !problems.is_empty()),
             problems,
             reason: status.condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
             policy: status.policy.as_ref().map(|policy| policy.name.clone()),
             replicas: status.replicas,
-            footprint: Footprint::from_status(status),
+            pods,
+            footprint: Footprint::per_pod(status).times(pods),
+            holds: status.forecast.iter().flat_map(|forecast| forecast.held.clone()).collect(),
             is_recommended: !status.recommended.is_empty(),
-            used: used
-                .and_then(|used| used.per_pod(status))
-                .map(|pod| ByResource::from_fn(|resource| pod[resource] * replicas)),
+            used: used.and_then(|used| used.per_pod(status)).map(|pod| pod * pods),
             kills: incidents.filter(|one| one.resource == Resource::Memory).map(|kill| kill.at.0).collect(),
         }
     }
@@ -151,10 +164,9 @@ impl Prices {
         hourly.into_iter().flatten().reduce(|a, b| a + b).map(|cost| cost * HOURS_IN_A_MONTH)
     }
 
-    /// Turns CPU and memory into one number to sort by. Without prices a core counts as 8 GiB, which is about what
-    /// clouds charge.
+    /// Turns CPU and memory into one number to sort by.
     pub fn weigh(self, amounts: ByResource<f64>) -> f64 {
-        self.monthly(amounts).unwrap_or(amounts.cpu + amounts.memory / GIB / 8.0)
+        self.monthly(amounts).unwrap_or(amounts.in_cores())
     }
 }
 
@@ -178,7 +190,7 @@ impl Filter {
 #[derive(Default)]
 pub struct Totals {
     pub footprint: Footprint,
-    /// Requests above their recommendations are summed apart from those below, so that one large need cannot hide all
+    /// Requests that snug would lower are summed apart from those that it would raise, so that one large need cannot hide all
     /// the waste.
     pub excess: ByResource<f64>,
     pub shortfall: ByResource<f64>,
@@ -192,16 +204,48 @@ impl Totals {
         let mut totals = Self::default();
         for row in rows {
             totals.footprint += row.footprint;
-            for resource in Resource::ALL {
-                let available = row.footprint.available()[resource];
-                totals.excess[resource] += available.max(0.0);
-                totals.shortfall[resource] += (-available).max(0.0);
-                totals.used[resource] += row.used.unwrap_or_default()[resource];
-            }
+            totals.excess += row.footprint.available().at_least_zero();
+            totals.shortfall += (row.footprint.available() * -1.0).at_least_zero();
+            totals.used += row.used.unwrap_or_default();
             totals.unmeasured += usize::from(row.used.is_none() && row.replicas.is_some_and(|replicas| replicas > 0));
         }
         totals
     }
+
+    /// What would be requested if every workload had its recommended size, and nothing held a saving.
+    pub fn needed(&self) -> ByResource<f64> {
+        self.footprint.attainable - self.footprint.held
+    }
+}
+
+/// A saving that one cause holds, over all workloads.
+pub struct Hold<'a> {
+    pub cause: &'a str,
+    pub fix: &'a str,
+    /// Each workload, with what is held of it.
+    pub parts: Vec<(&'a FleetRow, ByResource<f64>)>,
+    pub amounts: ByResource<f64>,
+}
+
+/// Lists what holds savings, the largest first.
+pub fn holds(rows: &[FleetRow]) -> Vec<Hold<'_>> {
+    let mut all = BTreeMap::new();
+    for (row, HeldSaving { amounts, cause, fix }) in
+        rows.iter().flat_map(|row| row.holds.iter().map(move |hold| (row, hold)))
+    {
+        let hold =
+            all.entry((cause, fix)).or_insert(Hold { cause, fix, parts: Vec::new(), amounts: ByResource::default() });
+        let amounts = amounts.to_figures() * row.pods;
+        hold.amounts += amounts;
+        match hold.parts.last_mut() {
+            Some((last, earlier)) if last.id == row.id => *earlier += amounts,
+            _ => hold.parts.push((row, amounts)),
+        }
+    }
+    let mut all: Vec<Hold<'_>> = all.into_values().filter(|hold| hold.amounts.in_cores() > 0.0).collect();
+    all.iter_mut().for_each(|hold| hold.parts.sort_by(|a, b| b.1.in_cores().total_cmp(&a.1.in_cores())));
+    all.sort_by(|a, b| b.amounts.in_cores().total_cmp(&a.amounts.in_cores()));
+    all
 }
 
 /// Returns the start of each of the last days in UTC, oldest first, with its number of OOM kills.
@@ -269,7 +313,7 @@ mod tests {
     fn totals_count_replicas_and_say_what_is_unmeasured() {
         let mut recorder = Recorder::default();
         recorder.record([sample("-30h", 9.0, GIB), sample("-1h", 0.1, GIB), sample("0s", 0.3, GIB)]);
-        let used = MeanUsage::from_history(&recorder.history);
+        let used = MeanUsage::from_history(&recorder.history, NOW);
         let rows = [row("shop", "web", 2, "app 500m/- -/-", Some(&used)), row("shop", "api", 3, "", None)];
         let totals = Totals::from_rows(&rows);
         assert_eq!(

@@ -9,6 +9,7 @@ pub mod export;
 pub mod findings;
 pub mod fleet;
 pub mod kruize;
+pub mod markdown;
 pub mod outcomes;
 pub mod plan;
 pub mod pods;

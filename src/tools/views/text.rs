@@ -5,7 +5,7 @@ use std::fmt;
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 
 use crate::model::quantity::Quantity;
-use crate::model::resources::{Field, GIB, Resource};
+use crate::model::resources::{ByResource, Field, GIB, Resource};
 
 /// Escapes control characters, so that text from a cluster or a file cannot drive the terminal.
 pub fn printable(text: &str) -> String {
@@ -82,6 +82,35 @@ pub fn roughly(resource: Resource, value: f64) -> String {
     let decimals = [100.0, 10.0].iter().filter(|&&bound| scaled.abs() < bound).count();
     let digits = format!("{scaled:.decimals$}");
     format!("{} {unit}", if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits })
+}
+
+/// Formats CPU and memory together, such as `2 cores and 1.5 GiB`.
+pub fn both(amounts: ByResource<f64>, separator: &str) -> String {
+    let each =
+        Resource::ALL.map(|resource| roughly(resource, amounts[resource])).into_iter().filter(|amount| amount != "0");
+    let each = each.map(|amount| if amount.ends_with('m') { amount + " CPU" } else { amount });
+    each.reduce(|cpu, memory| format!("{cpu}{separator}{memory}")).unwrap_or("nothing".into())
+}
+
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// Formats a count with its noun, such as `1 node` or `1,200 nodes`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
+}
+
+/// Formats a number of Pods, which for a Job is a mean over time.
+pub fn pods(count: f64) -> String {
+    if count.fract() == 0.0 { count.to_string() } else { format!("{count:.2}") }
+}
+
+pub fn money(currency: &str, cost: f64) -> String {
+    format!("{}{currency}{}", if cost.round() < 0.0 { "-" } else { "" }, grouped(cost.abs().round() as u64))
 }
 
 /// Escapes a name for CSV, so that a spreadsheet does not take it for a formula.

@@ -73,7 +73,7 @@ impl Timeline {
         let now = status.sizes_of(container, resource);
         let mut sizes =
             [0, 1, 2].map(|index| SizeSeries::new(levels(tracks[index]).collect(), now[index], changed, &period));
-        if let Some(first) = status.changes.first().map(|change| change.at.0.as_second()) {
+        if let Some(first) = status.changes.iter().find(|change| !change.revert).map(|change| change.at.0.as_second()) {
             // A full list of changes may have lost its oldest, and then the size before its first is unknown.
             let has_every_change = status.changes.len() < MAX_CHANGES;
             let baseline = match status.baseline.get(container) {

@@ -1,3 +1,4 @@
+use crate::support::await_eq;
 use serde_json::{Value, json};
 
 use super::{report_running, set_up, with_kubelet};
@@ -57,4 +58,32 @@ fn explain_shows_settings_stages_and_what_each_pod_waits_for() {
     assert!(settings.contains(&yaml("{key: schedule, value: '@daily', source: built-in}")));
     scope.assert_snug("explain deployment/web", 0, "Next: it gets the target when it is next replaced");
     scope.assert_snug("explain deployment/web", 0, "its next step is at");
+}
+
+#[test]
+fn each_request_is_recorded_with_the_name_that_the_api_server_gives_its_user() {
+    let (scope, _snug) = set_up("signed");
+    scope.apply(merged(workload("Deployment", "web"), "{metadata: {annotations: null}, spec: {replicas: 0}}"));
+    scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+    let mut expected = Vec::new();
+    let mut await_entry = |entry: &str| {
+        expected.push(entry.to_owned());
+        let recorded = || {
+            let actions = scope.existing("Sizing", "deployment-web")["status"]["actions"].take();
+            let each = actions.as_array().into_iter().flatten();
+            each.map(|one| format!("{} {}", one["verb"], one["by"]).replace('"', "")).collect::<Vec<_>>()
+        };
+        await_eq(recorded, expected.clone());
+    };
+    scope.await_state("deployment-web", "AutoDeployOff");
+    for command in
+        ["apply deployment/web", "pause deployment/web", "restore deployment/web", "resume deployment/web", "off", "on"]
+    {
+        scope.assert_snug(command, 0, "");
+        await_entry(&format!("{} admin", command.split(' ').next().unwrap()));
+    }
+    scope.patch("Deployment", "web", yaml("metadata: {annotations: {snug.dev/disable-proactive-update: 'true'}}"));
+    await_entry("pause null");
+    scope.assert_snug("explain deployment/web", 0, "admin switched snug on");
+    CLUSTER.delete("Namespace", "signed");
 }

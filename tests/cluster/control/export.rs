@@ -15,11 +15,16 @@ fn pod_spec(object: &mut Value) -> &mut Value {
     object.pointer_mut(path).unwrap()
 }
 
-/// Builds a workload in which `app` follows a container that has no Recommendation.
+/// Builds a workload in which `app` and the sidecar `mesh` each follow a container that has no Recommendation.
 fn manifest(kind: &str, resources: &str) -> Value {
     let mut object = annotated(workload(kind, "web"), "containers.cpu.optimization-policy: RemoveLimits");
     pod_spec(&mut object)["containers"] =
         json!([container("proxy", "{requests: {cpu: 5m}}"), container("app", resources)]);
+    let mesh = merged(container("mesh", resources), "restartPolicy: Always");
+    pod_spec(&mut object)["initContainers"] = json!([container("migrate", "{}"), mesh]);
+    if kind == "Rollout" {
+        pod_spec(&mut object)["containers"][1]["resources"]["claims"] = json!([{"name": "gpu"}]);
+    }
     merged(
         object,
         &format!("{{apiVersion: {}, metadata: {{namespace: exported}}, spec: {{replicas: null}}}}", api_version(kind)),
@@ -34,10 +39,10 @@ fn exported_sizes_pass_through_kustomize_and_kruizes_format_and_come_in_order() 
     let kinds = ["CronJob", "Deployment", "Rollout"];
     for kind in kinds {
         scope.apply(manifest(kind, TEMPLATE));
-        scope.apply(merged(
-            recommendation(kind, "web", "{cpu: 250m, memory: 100Mi}"),
-            &format!("metadata: {{name: {}}}", kind.to_lowercase()),
-        ));
+        let mut both = recommendation(kind, "web", "{cpu: 250m, memory: 100Mi}");
+        let app = both["spec"]["containers"][0].take();
+        both["spec"]["containers"] = json!([app, merged(app.clone(), "name: mesh")]);
+        scope.apply(merged(both, &format!("metadata: {{name: {}}}", kind.to_lowercase())));
     }
     scope.apply(annotated(workload("Deployment", "api"), "auto-deploy: 'false'"));
     scope.apply(recommendation("Deployment", "api", "cpu: 50m"));
@@ -54,10 +59,6 @@ fn exported_sizes_pass_through_kustomize_and_kruizes_format_and_come_in_order() 
         let objects = run("kubectl", &["kustomize", &path("")]);
         let mut objects: Vec<Value> = objects.split("\n---\n").map(yaml).collect();
         objects.sort_by_key(|object| object["kind"].to_string());
-        // A merge may reorder containers.
-        objects.iter_mut().for_each(|object| {
-            pod_spec(object)["containers"].as_array_mut().unwrap().sort_by_key(|one| one["name"] == "app")
-        });
         objects
     };
     std::fs::write(path("sizes.yaml"), export(&[])).unwrap();
@@ -74,7 +75,7 @@ fn exported_sizes_pass_through_kustomize_and_kruizes_format_and_come_in_order() 
     scope.assert_snug(&format!("export --dir {}", path("")), 1, "that snug did not write");
 
     let csv = export(&["--format=csv", "--sizes=recommended"]);
-    let rows: Vec<_> = csv.lines().skip(1).take(3).collect();
+    let rows: Vec<_> = csv.lines().filter(|row| row.contains(",app,")).take(3).collect();
     assert_eq!(
         rows,
         [
@@ -86,8 +87,8 @@ fn exported_sizes_pass_through_kustomize_and_kruizes_format_and_come_in_order() 
     std::fs::write(path("kruize.json"), export(&["deployment/web", "-o", "kruize"])).unwrap();
     let imported = yaml(&run(SNUG, &["import", "kruize", "-f", &path("kruize.json"), "-o", "json"]));
     assert_eq!(
-        imported["items"][0]["spec"]["containers"],
-        yaml("[{name: app, requests: {cpu: 250m, memory: 100Mi}, limits: {memory: 200Mi}}]")
+        imported["items"][0]["spec"]["containers"][0],
+        yaml("{name: app, requests: {cpu: 250m, memory: 100Mi}, limits: {memory: 200Mi}}")
     );
     CLUSTER.delete("Namespace", "exported");
 }

@@ -1,6 +1,7 @@
 //! Tests on the control plane alone, with snug running outside it. The tests stand in for the kubelet.
 
 mod admission;
+mod alerts;
 mod applier;
 mod bounds;
 mod certificates;
@@ -22,9 +23,11 @@ mod monitoring;
 mod networks;
 mod off;
 mod openshift;
+mod packing;
 mod policies;
 mod recommender;
 mod reliability;
+mod report;
 mod samples;
 mod server;
 mod sources;
@@ -32,6 +35,7 @@ mod stores;
 mod switches;
 mod tenants;
 mod unknown;
+mod update;
 mod upgrade;
 mod upgrade_surface;
 mod validity;

@@ -33,7 +33,7 @@ fn the_leader_counts_workloads_and_notices_a_webhook_that_does_not_mutate() {
 
 #[test]
 fn the_charts_monitoring_selects_snugs_pods_and_its_queries_are_valid() {
-    let values = "monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboard=true,monitoring.labels.release=mine,splitRoles=true";
+    let values = "monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboard=true,monitoring.workloadMetrics=true,monitoring.labels.release=mine,splitRoles=true";
     let rendered = run("helm", &["template", "snug", "manifests/chart", "--set", values]);
     let objects: Vec<Value> = rendered.split("\n---\n").filter(|text| text.contains("\nkind: ")).map(yaml).collect();
     let find = |kind: &str, name: &str| {
@@ -59,6 +59,7 @@ fn the_charts_monitoring_selects_snugs_pods_and_its_queries_are_valid() {
         serde_json::from_str(find("ConfigMap", "snug-dashboard")["data"]["snug.json"].as_str().unwrap()).unwrap();
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let queries = targets.map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "5m"));
+    assert!(rendered.contains("--workload-metrics") && monitor["spec"]["endpoints"][0]["honorLabels"] == true);
     let panels: Vec<_> =
         queries.enumerate().map(|(index, expr)| json!({"record": format!("panel_{index}"), "expr": expr})).collect();
     let groups =

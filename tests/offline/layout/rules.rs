@@ -23,7 +23,7 @@ pub const ROWS: [&[&str]; 11] = [
 pub const ROLES: [&str; 3] = ["webhook", "applier", "recommender"];
 
 /// These modules and all below them have no async, client, clock or log, and import only from each other.
-pub const PURE: [&str; 15] = [
+pub const PURE: [&str; 18] = [
     "model",
     "api",
     "formats",
@@ -33,11 +33,14 @@ pub const PURE: [&str; 15] = [
     "recommend",
     "reconcile",
     "tools::backtest",
+    "tools::estate",
     "tools::export",
     "tools::import",
+    "tools::made_up",
     "tools::preview",
     "tools::requests",
     "tools::sizing_state",
+    "tools::update",
     "tools::views",
 ];
 

@@ -5,6 +5,7 @@
 mod incidents;
 mod raise;
 
+use crate::model::keep_last_of_each;
 use jiff::Timestamp;
 
 use self::incidents::NewIncident;
@@ -63,7 +64,7 @@ impl Incidents {
                 container: (*container).into(),
             });
         }
-        record.recent.drain(..record.recent.len().saturating_sub(MAX_RECENT));
+        keep_last_of_each(&mut record.recent, MAX_RECENT, |incident| incident.resource == Resource::Memory);
     }
 
     /// Forgets a bump-up once it is over and has left the target.
