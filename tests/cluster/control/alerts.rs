@@ -82,7 +82,8 @@ fn an_oom_kill_reaches_slack_with_the_name_of_its_workload() {
     config["receivers"][1]["slack_configs"][0]["api_url_file"] = path("url").into();
     config["route"]["group_wait"] = "0s".into();
     write(path("config.yaml"), config.to_string()).unwrap();
-    let mut command = Command::new(run("tests/lab/tools", &["prometheus-alertmanager"]).trim());
+    assert!(run("tests/lab/alertmanager", &["--version"]).contains("alertmanager"));
+    let mut command = Command::new("tests/lab/alertmanager");
     command.args(["--config.file", &path("config.yaml"), "--storage.path", &path("data"), "--cluster.listen-address="]);
     command.arg(format!("--web.listen-address=127.0.0.1:{port}")).stderr(File::create(path("log")).unwrap());
     let _alertmanager = Alertmanager(command.spawn().unwrap());

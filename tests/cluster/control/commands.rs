@@ -1,4 +1,5 @@
-use crate::support::await_eq;
+use crate::support::process::SNUG;
+use crate::support::{await_eq, run};
 use serde_json::{Value, json};
 
 use super::{report_running, set_up, with_kubelet};
@@ -79,7 +80,8 @@ fn each_request_is_recorded_with_the_name_that_the_api_server_gives_its_user() {
     for command in
         ["apply deployment/web", "pause deployment/web", "restore deployment/web", "resume deployment/web", "off", "on"]
     {
-        scope.assert_snug(command, 0, "");
+        let namespace = if command.contains('/') { &["-n", "signed"][..] } else { &[] };
+        run(SNUG, &[&command.split(' ').collect::<Vec<_>>(), namespace].concat());
         await_entry(&format!("{} admin", command.split(' ').next().unwrap()));
     }
     scope.patch("Deployment", "web", yaml("metadata: {annotations: {snug.dev/disable-proactive-update: 'true'}}"));
