@@ -321,4 +321,7 @@ pub struct PolicyInEffect {
     /// The fallback reasons that the policy sets to `hold`, which are also needed once it is gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<String>,
+    /// The resources whose limits the policy says nothing of. A preview by someone who may not read it needs them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub default_limits: Vec<crate::model::resources::Resource>,
 }

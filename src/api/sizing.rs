@@ -137,6 +137,9 @@ pub struct SizingStatus {
     /// What the next Pod gets, by container, any startup boost aside.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub next_pod: Sizes,
+    /// What the Pods have on average, by container. Present where they have no target, and differ from the next Pod.
+    #[serde(default, skip_serializing_if = "Sizes::is_empty")]
+    pub running: Sizes,
     /// The heaps that snug sets in the next Pod.
     #[serde(default, skip_serializing_if = "Heaps::is_empty")]
     pub next_heaps: Heaps,
@@ -228,6 +231,12 @@ pub struct RecommenderStatus {
     /// The arithmetic, as of the last time that the Recommendation changed.
     #[serde(default)]
     pub workings: Vec<String>,
+    /// When the arithmetic was done.
+    #[serde(default, rename = "computedAt", skip_serializing_if = "Option::is_none")]
+    pub computed_at: Option<Time>,
+    /// How long a size has to last, which the schedule and the method decide.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub horizon: Option<String>,
     /// The results of a policy that only reports.
     #[serde(default)]
     pub reports: Vec<Report>,
@@ -347,7 +356,7 @@ impl SizingStatus {
         let resources_in = |sizes: &Sizes| sizes.get(container).copied().unwrap_or_default();
         [
             self.requests_of(container)[resource],
-            resources_in(&self.next_pod).limits[resource],
+            resources_in(if self.running.is_empty() { &self.next_pod } else { &self.running }).limits[resource],
             resources_in(&self.recommended).requests[resource],
         ]
     }
@@ -355,7 +364,8 @@ impl SizingStatus {
     /// Returns what a container requests in the running Pods, or else in the next Pod.
     pub fn requests_of(&self, container: &str) -> Amounts {
         let running = self.pods.as_ref().and_then(|pods| pods.requests.get(container).copied());
-        running.or(self.next_pod.get(container).map(|next| next.requests)).unwrap_or_default()
+        let untallied = self.running.get(container).or(self.next_pod.get(container));
+        running.or(untallied.map(|resources| resources.requests)).unwrap_or_default()
     }
 }
 

@@ -1,5 +1,7 @@
 //! `snug apply`, `pause`, `resume` and `restore`. Each writes its request to the cluster; the applier does the work.
 
+use crate::tools::inspect::previews;
+use crate::tools::views::preview::Previews;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -26,6 +28,9 @@ pub struct Args {
     /// Every workload in the namespace; -A is every one in the cluster
     #[arg(long)]
     all: bool,
+    /// Show what would change, and change nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
     #[command(flatten)]
     waiting: WaitFlags,
 }
@@ -36,7 +41,7 @@ pub struct WaitFlags {
     #[arg(long)]
     pub wait: bool,
     /// How long to wait
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::go)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
     pub timeout: SignedDuration,
 }
 
@@ -58,6 +63,9 @@ pub async fn run(
     let client = connection.client().await?;
     let scope = connection.scope(&client).map(String::from);
     let inspector = &Inspector::new(client, scope).await;
+    if args.dry_run {
+        return dry_run(inspector, args.target.as_ref(), &request, output).await;
+    }
     let mut outcomes = match &args.target {
         Some(workload) => vec![send_to_one(inspector, workload, &request).await?],
         None => send_to_all(inspector, &request).await?,
@@ -73,6 +81,28 @@ pub async fn run(
     let outcomes = RequestOutcomes::new(outcomes, wait);
     print_view(output, &outcomes)?;
     Ok(if outcomes.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn dry_run(
+    inspector: &Inspector,
+    target: Option<&WorkloadRef>,
+    request: &UserRequest,
+    output: Option<Output>,
+) -> anyhow::Result<ExitCode> {
+    let namespace = inspector.scope.as_deref();
+    let mut all = sizings::list(&inspector.client, namespace, target).await?;
+    match target {
+        Some(target) if all.is_empty() => return Err(sizings::missing(target)),
+        Some(_) => {}
+        None => {
+            all.retain(|one| !one.is_orphan() && one.status.as_ref().is_some_and(|status| request.concerns(status)))
+        }
+    }
+    let ids: Vec<WorkloadId> = all.iter().map(Sizing::id).collect();
+    let previews = Previews { workloads: previews::list(inspector, namespace, &ids, request).await? };
+    print_view(output, &previews)?;
+    let is_refused = previews.workloads.iter().any(|preview| preview.refusal.is_some());
+    Ok(if is_refused { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 async fn send_to_one(

@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
     /// Leave this much of each workload's start out of the scores
-    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration::go)]
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration::parse)]
     warm_up: SignedDuration,
     #[command(flatten)]
     prices: PriceFlags,

@@ -62,7 +62,7 @@ enum Command {
     #[command(after_help = examples!("snug status -A", "snug status -n shop deployment/web -o yaml"))]
     Status(status::Args),
     /// Show why a workload is the size that it is, and what happens next
-    #[command(after_help = examples!("snug explain -n shop deployment/web"))]
+    #[command(after_help = examples!("snug explain -n shop deployment/web", "snug explain -n shop pod/web-0 --verbose"))]
     Explain(explain::Args),
     /// Show what could be saved, in cores, memory, money and nodes. It needs no installed snug
     #[command(after_help = examples!("snug report", "snug report --cpu-price 0.03 --memory-price 0.004 --format html > report.html", "snug report -f usage.csv"))]
@@ -73,8 +73,8 @@ enum Command {
     /// Check that snug is installed and working, and say how to fix what is not
     #[command(after_help = examples!("snug doctor", "snug doctor -n shop -o json"))]
     Doctor,
-    /// Apply a workload's Recommendation now, past its gates
-    #[command(after_help = examples!("snug apply -n shop deployment/web --wait", "snug apply -n shop --all"))]
+    /// Apply a workload's Recommendation now, without waiting for its schedule
+    #[command(after_help = examples!("snug apply -n shop deployment/web --dry-run", "snug apply -n shop deployment/web --wait", "snug apply -n shop --all"))]
     Apply(act::Args),
     /// Stop changing a workload; new Pods get their template
     #[command(after_help = examples!("snug pause -n shop deployment/web", "snug pause -A"))]
@@ -82,7 +82,7 @@ enum Command {
     /// Undo pause or restore
     #[command(after_help = examples!("snug resume -n shop deployment/web"))]
     Resume(act::Args),
-    /// Return a workload to its baseline, and pause it
+    /// Return a workload to its template's size, and pause it
     #[command(after_help = examples!("snug restore -n shop deployment/web --wait", "snug restore -A --replace --wait"))]
     Restore(act::RestoreArgs),
     /// Stop all sizing in the cluster at once

@@ -62,7 +62,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = lifetime, conflicts_with = "cert_dir")]
     cert_lifetime: SignedDuration,
     /// How long to keep admitting after SIGTERM, while the Service drops this replica
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::go)]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse)]
     shutdown_delay: SignedDuration,
     /// Do not verify kubelets' certificates, which many clusters leave self-signed
     #[arg(long)]
@@ -312,5 +312,7 @@ impl Process {
 
 fn lifetime(text: &str) -> Result<SignedDuration, &'static str> {
     let sensible = SignedDuration::from_secs(15)..=SignedDuration::from_hours(3650 * 24);
-    Some(duration::go(text)?).filter(|lifetime| sensible.contains(lifetime)).ok_or("write a duration from 15s to 3650d")
+    Some(duration::parse(text)?)
+        .filter(|lifetime| sensible.contains(lifetime))
+        .ok_or("write a duration from 15s to 3650d")
 }

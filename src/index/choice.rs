@@ -32,8 +32,9 @@ pub fn usable<'a>(
     all: &[&'a Recommendation],
     last: Option<&Target>,
 ) -> Result<(&'a Recommendation, &'a Sizes), Reason> {
-    let recommendation =
-        winner(all, last).ok_or_else(|| Code::NoRecommendation.because("no Recommendation names this workload"))?;
+    let recommendation = winner(all, last).ok_or_else(|| {
+        Code::NoRecommendation.because("snug has computed no size yet, and no Recommendation names this workload")
+    })?;
     match &recommendation.sizes {
         Ok(sizes) => Ok((recommendation, sizes)),
         Err(problem) => {

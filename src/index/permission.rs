@@ -27,7 +27,7 @@ pub fn suspension(workload: &IndexedWorkload<'_>, settings: &Settings) -> Option
     exclusion(workload).or_else(|| match (settings.restore, settings.paused) {
         (Some(_), _) => Some(Code::Restoring.because("restore is on, so Pods get their baseline; run snug resume")),
         (None, true) => Some(
-            Code::Paused.because("disable-proactive-update is on, so new Pods get their template; run snug resume"),
+            Code::Paused.because("it is paused by disable-proactive-update: running Pods keep their size, and new ones get their template; run snug resume"),
         ),
         (None, false) => None,
     })

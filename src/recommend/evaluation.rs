@@ -1,5 +1,6 @@
 //! Evaluates a live workload: its Recommendation, or why the last one stays.
 
+use crate::model::time::stored;
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
@@ -60,6 +61,7 @@ pub struct Inputs {
     jvms: BTreeMap<String, Jvm>,
     error: Option<Reason>,
     learning: Learning,
+    horizon: jiff::SignedDuration,
 }
 
 /// Why a workload is evaluated.
@@ -161,6 +163,7 @@ impl Inputs {
             jvms: jvms(workload, &resolved.settings, history),
             baseline,
             learners,
+            horizon,
             error: resolved.errors.first().cloned(),
             learning,
         }
@@ -190,6 +193,8 @@ impl Inputs {
                 source: source.into(),
                 note: reason.into(),
                 workings,
+                computed_at: Some(stored(now)),
+                horizon: Some(format!("{:#}", self.horizon)),
                 reports,
                 notes: notes.iter().map(Into::into).collect(),
                 jvms: self.baseline.keys().filter(|name| reports_heap(evidence.history, name)).cloned().collect(),

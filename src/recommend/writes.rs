@@ -44,7 +44,7 @@ fn says_the_same(stored: &RecommenderStatus, new: &RecommenderStatus) -> bool {
     // differ at each try.
     let holds_server_error = Code::SourceFailed.is(&stored.note.reason);
     let stable_part = |status: &RecommenderStatus| {
-        let mut stable = RecommenderStatus { workings: Vec::new(), ..status.clone() };
+        let mut stable = RecommenderStatus { workings: Vec::new(), computed_at: None, ..status.clone() };
         if holds_server_error {
             let words = status.note.message.split(' ');
             stable.note.message = words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect();

@@ -76,7 +76,7 @@ const SETTINGS: [(&str, Set); 14] = [
         count(text).map(|count| (s.resizes.window_seconds, s.has_own_resize_rate) = (count, true))
     }),
     ("enablePreemptedPodGC", |s, text| values::switch(text).map(|on| s.cleans_preempted_pods = on)),
-    ("preemptedPodGCTTL", |s, text| duration::go(text).map(|ttl| s.preempted_pod_ttl = ttl).map_err(String::from)),
+    ("preemptedPodGCTTL", |s, text| duration::parse(text).map(|ttl| s.preempted_pod_ttl = ttl).map_err(String::from)),
     ("cpuPressureThreshold", |s, text| {
         values::count(text.trim_end_matches('%'), 100).map(|percent| s.pressure_percent = percent)
     }),

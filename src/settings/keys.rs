@@ -48,9 +48,9 @@ pub enum Setter {
 
 pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
     let step = |most| move |text: &str| optional(text, |text| values::percent(text, most));
-    let validity = |text: &str| optional(text, |text| Ok(duration::iso(text)?));
-    let timeout = |text: &str| values::positive(duration::go(text)?);
-    let length = |text: &str| Ok(duration::go(text)?);
+    let validity = |text: &str| optional(text, |text| Ok(duration::parse(text)?));
+    let timeout = |text: &str| values::positive(duration::parse(text)?);
+    let length = |text: &str| Ok(duration::parse(text)?);
     let label_keys =
         |text: &str| optional(text, |text| text.split(',').map(values::label_key).collect::<Read<Vec<_>>>());
     let mut keys = vec![
@@ -130,8 +130,8 @@ fn heap_key(bound: &str, set: fn(&mut ResourceSettings, Option<Quantity>)) -> Ke
 }
 
 fn boost_keys() -> [Key; 11] {
-    let length = |text: &str| Ok(duration::go(text)?);
-    let longest = |text: &str| values::positive(duration::go(text)?);
+    let length = |text: &str| Ok(duration::parse(text)?);
+    let longest = |text: &str| values::positive(duration::parse(text)?);
     let multiplier = |r: Resource| {
         let read = |text: &str| optional(text, values::factor);
         key(format!("startup-boost.{r}.multiplier"), "none", read, move |s, v| s.boost.multipliers[r] = v)
@@ -163,7 +163,7 @@ pub fn bump_up_key(resource: Resource, name: &str) -> String {
 
 fn bump_up_keys(r: Resource) -> [Key; 7] {
     let name = |name| bump_up_key(r, name);
-    let period = |text: &str| values::positive(duration::iso(text)?);
+    let period = |text: &str| values::positive(duration::parse(text)?);
     let most = move |text: &str| values::bound(r, text)?.ok_or("write an amount above zero".into());
     let default_most = if r == Resource::Cpu { "500m" } else { "2Gi" };
     [

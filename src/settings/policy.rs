@@ -30,6 +30,8 @@ pub struct Policy {
     pub windows: Windows,
     pub layer: Layer,
     pub on_removal: OnRemoval,
+    /// The resources for which it chooses no limit policy.
+    pub default_limits: Vec<Resource>,
     /// The PromQL query whose results mean harm. No annotation can set it, because it runs with snug's access to
     /// Prometheus.
     pub condition: Option<String>,
@@ -130,7 +132,10 @@ impl Policy {
             );
             let choice = spec.limit_policies.as_ref().and_then(|all| all[resource].clone()).unwrap_or_default();
             match limit_policy(&choice) {
-                Ok(policy) => self.set_limit_policy(resource, policy),
+                Ok(policy) => {
+                    self.default_limits.extend((policy.0 == Optimization::KeepByDefault).then_some(resource));
+                    set_limit_policy(&mut self.layer, resource, policy);
+                }
                 Err(problem) => self.problems.push(format!("spec.limitPolicies.{resource}{problem}")),
             }
         }
@@ -214,24 +219,6 @@ impl Policy {
         self.problems.extend(problem.map(|problem| format!("spec.guard.condition {problem}")));
     }
 
-    /// Sets a limit policy. It says nothing of what is sized, so it leaves a weaker level's `DoNotOptimize` standing.
-    fn set_limit_policy(&mut self, resource: Resource, (optimization, ratio): (Optimization, Option<Ratio>)) {
-        let setter = Setter::Container(Arc::new(move |container| {
-            if container[resource].optimization != Optimization::DoNotOptimize {
-                (container[resource].optimization, container[resource].ratio) = (optimization, ratio);
-            }
-        }));
-        let kind = if let Optimization::Chosen(kind) = optimization { kind } else { LimitKind::RequestsOnly };
-        let shown =
-            [("optimization-policy", Some(kind.to_string())), ("limits.limit-request-ratio", ratio.map(String::from))];
-        for (name, value) in shown {
-            let key = find(&format!("containers.{resource}.{name}"));
-            if let (Some(key), Some(value)) = (key, value) {
-                self.layer.put(key, "spec.limitPolicies", &value, Ok(vec![(ItemScope::All, setter.clone())]));
-            }
-        }
-    }
-
     /// Returns the items of a list that are valid, and records a problem for each of the rest.
     fn read_each<T, U>(&mut self, field: &str, items: &Option<Vec<T>>, read: fn(&T) -> Read<U>) -> Vec<U> {
         let read = items.iter().flatten().enumerate().filter_map(|(index, item)| {
@@ -243,6 +230,29 @@ impl Policy {
 
 fn listed(resources: &[Resource]) -> Scalar {
     Scalar(resources.iter().map(|resource| resource.name()).collect::<Vec<_>>().join(","))
+}
+
+/// Sets a limit policy. It says nothing of what is sized, so it leaves a weaker level's `DoNotOptimize` standing.
+fn set_limit_policy(layer: &mut Layer, resource: Resource, (optimization, ratio): (Optimization, Option<Ratio>)) {
+    let setter = Setter::Container(Arc::new(move |container| {
+        if container[resource].optimization != Optimization::DoNotOptimize {
+            (container[resource].optimization, container[resource].ratio) = (optimization, ratio);
+        }
+    }));
+    let kind = if let Optimization::Chosen(kind) = optimization { kind } else { LimitKind::RequestsOnly };
+    let shown =
+        [("optimization-policy", Some(kind.to_string())), ("limits.limit-request-ratio", ratio.map(String::from))];
+    for (name, value) in shown {
+        let key = find(&format!("containers.{resource}.{name}"));
+        if let (Some(key), Some(value)) = (key, value) {
+            layer.put(key, "spec.limitPolicies", &value, Ok(vec![(ItemScope::All, setter.clone())]));
+        }
+    }
+}
+
+/// Keeps a resource's limit as a policy does that says nothing of it, which no annotation can spell.
+pub fn keep_limit_by_default(layer: &mut Layer, resource: Resource) {
+    set_limit_policy(layer, resource, (Optimization::KeepByDefault, None));
 }
 
 fn limit_policy(choice: &LimitChoice) -> Read<(Optimization, Option<Ratio>)> {

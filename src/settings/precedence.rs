@@ -54,8 +54,11 @@ pub struct Resolved<'a> {
 impl Resolved<'_> {
     /// Returns why nothing starts unless someone asks for it, or `None` if changes are automatic now.
     pub fn manual(&self) -> Option<Reason> {
-        let off =
-            || Code::AutoDeployOff.because("run snug apply, or annotate the workload with snug.dev/auto-deploy=true");
+        let off = || {
+            Code::AutoDeployOff.because(
+                "snug only recommends here; run snug apply, or annotate the workload with snug.dev/auto-deploy=true",
+            )
+        };
         self.closed.clone().or_else(|| (!self.settings.auto_deploy).then(off))
     }
 }

@@ -42,8 +42,8 @@ impl FromStr for Schedule {
             "@weekly" => Self::Every(HOUR * 24 * 7),
             "@midnight" => Self::Cron("H H(0-2) * * *".into()),
             _ if text.contains(' ') => Self::Cron(text.into()),
-            _ => Self::Every(duration::iso(text).map_err(
-                |_| "write @hourly, @daily, @weekly, @midnight, @never, an ISO 8601 duration or five cron fields",
+            _ => Self::Every(duration::parse(text).map_err(
+                |_| "write @hourly, @daily, @weekly, @midnight, @never, a duration such as 12h or five cron fields",
             )?),
         };
         match &schedule {

@@ -50,7 +50,7 @@ fn the_documented_defaults_are_the_real_ones() {
 fn a_wrong_value_is_an_error_and_never_a_default() {
     let cases = [
         ("learning-period", "PT23H"),
-        ("learning-period", "7d"),
+        ("learning-period", "7"),
         ("validity-period", "soon"),
         ("schedule", "*/5 * * * *"),
         ("schedule.timezone", "Mars/Olympus"),

@@ -144,8 +144,8 @@ pub fn drift(resource: Resource, text: &str) -> Read<Threshold> {
 }
 
 pub fn learning_period(text: &str) -> Read<SignedDuration> {
-    let period = Some(duration::iso(text)?).filter(|period| period.as_hours() >= 24);
-    period.ok_or("write at least P1D".into())
+    let period = Some(duration::parse(text)?).filter(|period| period.as_hours() >= 24);
+    period.ok_or("write at least 1d".into())
 }
 
 pub fn positive(duration: SignedDuration) -> Read<SignedDuration> {

@@ -35,7 +35,7 @@ impl WindowRule {
             (None, None) => None,
             (Some(schedule), Some(length)) => Some((
                 Cron::read(schedule, &TimeZone::UTC).map_err(|fix| wrong("schedule", schedule, fix))?,
-                duration::go(length)
+                duration::parse(length)
                     .map_err(String::from)
                     .and_then(positive)
                     .map_err(|fix| wrong("duration", length, &fix))?,

@@ -232,8 +232,9 @@ impl DesiredResources {
             if kept {
                 let asked = field.show(asked);
                 let known = field.show(known[field]);
-                let why = format!("{field} {asked} is kept, because the target was approved against {known}");
-                note(Code::NewRelease, format!("{why}; update the Recommendation to size this release"));
+                let why = format!("this release asks for more: {field} {asked} is kept, where the last had {known}");
+                let until = if target.computed { "snug has seen its usage" } else { "you update the Recommendation" };
+                note(Code::NewRelease, format!("{why}. That holds until {until}"));
             }
             kept
         };

@@ -57,6 +57,7 @@ impl Estate {
             let mut id = made_up::id_for(subject);
             let named = subject.workload().map(|workload| WorkloadId { workload, ..id.clone() });
             id = named.filter(|named| self.index.workload(named).is_some()).unwrap_or(id);
+            id = self.same_but_for_namespace(subject, &id, analyses).unwrap_or(id);
             if self.usage.contains_key(&id) && !subject.cluster.is_empty() {
                 id.workload.name += &format!(".{}", subject.cluster);
             }
@@ -68,6 +69,26 @@ impl Estate {
             }
         }
         ids
+    }
+
+    /// Finds the one manifest for a subject, where either of the two names no namespace.
+    fn same_but_for_namespace(
+        &self,
+        subject: &Subject,
+        id: &WorkloadId,
+        all: &[OfflineAnalysis],
+    ) -> Option<WorkloadId> {
+        if self.index.workload(id).is_some() {
+            return None;
+        }
+        let namespaces = self.index.namespaces().map(|namespace| &namespace.name);
+        let mut found = namespaces
+            .filter(|name| subject.namespace.is_empty() || *name == "default")
+            .map(|name| WorkloadId { namespace: name.clone(), workload: id.workload.clone() })
+            .filter(|other| self.index.workload(other).is_some() && !self.usage.contains_key(other));
+        let (Some(only), None) = (found.next(), found.next()) else { return None };
+        let namesakes = all.iter().filter(|other| made_up::id_for(&other.subject).workload == id.workload);
+        (namesakes.count() == 1).then_some(only)
     }
 
     /// Whether an installed snug has reconciled the workload.

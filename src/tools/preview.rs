@@ -1,5 +1,6 @@
 //! What a request would do, found by putting it to the applier's own decision.
 
+use crate::settings::policy::keep_limit_by_default;
 use jiff::Timestamp;
 
 use super::requests::UserRequest;
@@ -14,9 +15,9 @@ use crate::settings::{Layer, PAUSE, RESTORE};
 
 /// Returns the Sizing's status after the applier's next reconcile. Memory in use is taken as unknown, and any
 /// disruption as allowed.
-pub fn preview(mut index: Index, id: &WorkloadId, request: &UserRequest, now: Timestamp) -> Option<SizingStatus> {
-    record_request(&mut index, id, request)?;
-    let next = reconcile_offline(&index, id, &Usage::default(), &Ok(()), now);
+pub fn preview(index: &mut Index, id: &WorkloadId, request: &UserRequest, now: Timestamp) -> Option<SizingStatus> {
+    record_request(index, id, request)?;
+    let next = reconcile_offline(index, id, &Usage::default(), &Ok(()), now);
     next.sizing.map(|update| update.status).or_else(|| index.workload(id)?.status().cloned())
 }
 
@@ -54,7 +55,13 @@ pub fn inherit_from_sizings(index: &mut Index) {
         let inherited =
             sizing.status.settings.iter().filter(|(_, set)| !["built-in", "workload"].contains(&&*set.source));
         let inherited: Vec<_> = inherited.map(|(key, set)| (format!("{PREFIX}{key}"), set.value.clone())).collect();
-        let inherited = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        let mut inherited = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        for &resource in sizing.status.policy.iter().flat_map(|policy| &policy.default_limits) {
+            let set = sizing.status.settings.get(format!("containers.{resource}.optimization-policy").as_str());
+            if set.is_some_and(|set| set.source.starts_with("policy ")) {
+                keep_limit_by_default(&mut inherited, resource);
+            }
+        }
         // The policy is missing from the index, so a status that still named it would look as if it had been removed.
         sizing.status.policy = None;
         let at = |name| ObjectKey { namespace: id.namespace.clone(), name };
@@ -125,13 +132,40 @@ mod tests {
             cluster.reconcile("web");
             let workload = WorkloadRef { kind: WorkloadKind::StatefulSet, name: "web".into() };
             let after =
-                preview(cluster.index, &WorkloadId { namespace: "shop".into(), workload }, &request, NOW).unwrap();
+                preview(&mut cluster.index, &WorkloadId { namespace: "shop".into(), workload }, &request, NOW).unwrap();
             assert!(
                 describe(&after.next_pod).contains(&format!("cpu request {cpu}")),
                 "{request:?}: {:?}",
                 after.next_pod
             );
             assert_eq!(after.pods.as_ref().map(|pods| pods.off_target[0].note.reason.as_str()), state, "{request:?}");
+        }
+    }
+
+    #[test]
+    fn a_member_who_may_not_read_the_policy_sees_the_administrators_preview() {
+        let guaranteed = "app 1/1 1Gi/1Gi";
+        let targets = "targetRefs: [{apiVersion: apps/v1, kind: StatefulSet}]";
+        let limits = ["", "limitPolicies: {cpu: {keepLimit: true}}", "limitPolicies: {memory: {multiplier: '2'}}"];
+        for spec in limits.map(|limits| format!("{targets}, {limits}")) {
+            let previewed = |is_member: bool| {
+                let mut cluster = Cluster::with([
+                    merged(workload("StatefulSet", "web", guaranteed), "metadata: {annotations: null}"),
+                    running("web-0", owned_by("StatefulSet", "web"), guaranteed),
+                    policy("all", &spec),
+                    recommendation("StatefulSet", "web", "app 250m/- 100Mi/-"),
+                ]);
+                cluster.reconcile("web");
+                if is_member {
+                    cluster.index.cluster.policies.clear();
+                    inherit_from_sizings(&mut cluster.index);
+                }
+                let workload = WorkloadRef { kind: WorkloadKind::StatefulSet, name: "web".into() };
+                let id = WorkloadId { namespace: "shop".into(), workload };
+                let after = preview(&mut cluster.index, &id, &UserRequest::Apply("now".into()), NOW).unwrap();
+                (after.next_pod, after.pods)
+            };
+            assert_eq!(previewed(true), previewed(false), "{spec}");
         }
     }
 
@@ -145,7 +179,7 @@ mod tests {
         cluster.reconcile("web");
         cluster.index.cluster.policies.clear();
         inherit_from_sizings(&mut cluster.index);
-        let after = preview(cluster.index, &deployment_id("web"), &UserRequest::Apply("now".into()), NOW).unwrap();
+        let after = preview(&mut cluster.index, &deployment_id("web"), &UserRequest::Apply("now".into()), NOW).unwrap();
         assert_eq!(after.next_pod, pod("app 250m/- 1Gi/-").sizes());
     }
 }

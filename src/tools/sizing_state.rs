@@ -3,8 +3,10 @@
 //! A status holds its state only as reason codes. They are parsed here and nowhere else in the tools, so the commands,
 //! the console and the MCP server agree on what each one means.
 
+use crate::api::recommendation::computed_name;
 use crate::api::sizing::{Note, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
 use crate::model::reason::Code;
+use crate::model::workload::WorkloadRef;
 use crate::reconcile::status::read_back;
 
 /// A field is `None` where its condition is missing, or has a reason that this release does not know.
@@ -57,6 +59,8 @@ pub enum NoteKind {
     /// The guard withholds a decrease, or cannot judge one.
     GuardHold,
     AwaitingSchedule,
+    /// A gate keeps a Recommendation from being applied unasked.
+    Gate,
     Other,
 }
 
@@ -120,6 +124,7 @@ impl NoteKind {
                 | Code::GuardConditionUnknown,
             ) => Self::GuardHold,
             Some(Code::AwaitingSchedule) => Self::AwaitingSchedule,
+            Some(Code::AutoDeployOff | Code::LearningPeriod | Code::BelowThreshold) => Self::Gate,
             _ => Self::Other,
         }
     }
@@ -132,6 +137,12 @@ impl NoteKind {
     pub fn is_routine(self) -> bool {
         matches!(self, Self::Watching | Self::AwaitingSchedule)
     }
+}
+
+/// Names the Recommendation that the workload follows, if a user wrote it.
+pub fn users_recommendation(status: &SizingStatus, workload: &WorkloadRef) -> Option<String> {
+    let selected = status.condition_among(RECOMMENDATION_READY, &[Code::Selected])?;
+    selected.message.strip_prefix("Recommendation ").filter(|&name| name != computed_name(workload)).map(String::from)
 }
 
 /// Gives a condition's reason and message in the shape of a note.

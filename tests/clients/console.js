@@ -35,6 +35,8 @@ await page.waitForURL(/search=/);
 assert.equal(await page.locator("tbody tr").count(), 1);
 await page.getByRole("link", { name: "web", exact: true }).press("Enter");
 await heading("Why this size");
+assert.match(await page.locator("#answer").innerText(), /^Each Pod asks for 10m of CPU/);
+await page.getByText("What the template asks for").first().waitFor();
 
 const chart = page.getByRole("group", { name: "Memory of app" });
 assert.match(await chart.locator("path.usage").getAttribute("d"), /^M[\d. ]+/);
@@ -67,6 +69,33 @@ for (const action of ["Pause", "Resume"]) {
 }
 await page.getByRole("link", { name: "Restore" }).click();
 await page.getByRole("cell", { name: "30m → 10m" }).waitFor();
+
+// OOM kills are filtered by period and namespace, and Back leaves the controls as the rows are.
+await page.getByRole("link", { name: "OOM kills" }).press("Enter");
+await page.getByLabel("Namespace").selectOption(namespace);
+await page.getByLabel("Period").selectOption("1h");
+await page.getByRole("button", { name: "Filter" }).press("Enter");
+await page.waitForURL(/period=1h/);
+assert.equal(await page.locator("tbody tr").count(), 1);
+await page.goBack();
+await page.locator('select[name=period]:has(option[value="14d"]:checked)').waitFor();
+await page.goto(`${url}/oom-kills?namespace=elsewhere`);
+await page.getByText("No container was killed").waitFor();
+
+// A second click reverses a sort.
+await page.goto(`${url}/workloads`);
+await page.locator("th[aria-sort] a").press("Enter");
+await page.locator('th[aria-sort="descending"]').waitFor();
+
+// On a phone, no page is wider than the screen, and the list's numbers are in view.
+await page.setViewportSize({ width: 360, height: 740 });
+for (const path of ["/", "/oom-kills", `/workloads/${namespace}/deployment/web`, "/workloads"]) {
+  await page.goto(url + path);
+  assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 360, path);
+}
+const last = await page.locator("tbody tr:first-child td:last-child").boundingBox();
+assert.ok(last.x + last.width <= 360);
+
 await page.getByRole("link", { name: "Policies" }).click();
 await heading(/policies/i);
 assert.deepEqual(mishaps, []);

@@ -70,6 +70,7 @@ impl Survey {
         let warnings = unreadable.iter().map(ToString::to_string).collect();
         let mut survey = Self { estate: Estate::new(index, Timestamp::now()), inventory, warnings };
         survey.opt_in();
+        survey.inventory.check_pods_against(&survey.estate.index);
         survey
     }
 
@@ -85,7 +86,7 @@ impl Survey {
             let params = ListParams::default().limit(PAGE_SIZE);
             match Raw::each(&Raw::api(&inspector.client, &kind, None), "list nodes and Pods", params, add).await {
                 Err(error) if error.is_forbidden() => {
-                    self.inventory.gap = Some(format!("you may not list every {}", kind.name()))
+                    self.inventory.gap.get_or_insert(format!("you may not list every {}", kind.name()));
                 }
                 listed => listed?,
             }

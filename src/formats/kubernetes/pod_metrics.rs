@@ -36,7 +36,7 @@ struct ContainerMetrics {
 pub fn read_pod_metrics(json: &str) -> Result<HashMap<(String, String), PodReadings>, String> {
     let pods = parse::<List<'_>>(json)?.items.into_iter().filter_map(|item| {
         let PodMetrics { metadata, timestamp: at, window, containers } = serde_json::from_str(item.get()).ok()?;
-        let window = duration::go(&window).ok()?;
+        let window = duration::parse(&window).ok()?;
         let readings = containers.into_iter().map(|ContainerMetrics { name, usage }| {
             let amount = |resource| usage.get(resource)?.parse().ok().map(Quantity::as_f64);
             let cpu = amount("cpu").map(|cores| CpuReading::Rate(cores, window));

@@ -109,7 +109,7 @@ pub fn read_pod(json: &str, prefix: &str) -> Result<Option<RunningPod>, String> 
     let protections = PROTECTIONS.into_iter().filter_map(|(key, lifted)| {
         let value = metadata.annotation(key).map(str::trim).filter(|value| !value.eq_ignore_ascii_case(lifted))?;
         // Karpenter also takes a duration, which counts from the Pod's start.
-        let length = if key == DO_NOT_DISRUPT { duration::go(value).ok() } else { None };
+        let length = if key == DO_NOT_DISRUPT { duration::parse(value).ok() } else { None };
         let until = length.filter(|length| length.is_positive()).zip(status.start_time);
         Some((key, until.map(|(length, start)| later_by(start, length))))
     });

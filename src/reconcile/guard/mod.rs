@@ -166,7 +166,8 @@ fn let_through(
 }
 
 fn withheld_note(decreases: &[Decrease], why: &Reason) -> Reason {
-    why.code.because(format!("{} is withheld: {}", decreases::describe(decreases), why.message))
+    let state = if why.code == Code::Soaking { "is being tried" } else { "is withheld" };
+    why.code.because(format!("{} {state}: {}", decreases::describe(decreases), why.message))
 }
 
 #[cfg(test)]

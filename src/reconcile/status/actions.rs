@@ -46,6 +46,12 @@ pub fn list(
     let seen = [is_new_mode.then(|| (mode(after), None)), is_answered.then_some((Verb::Apply, None))];
     let seen = seen.into_iter().flatten().chain(switch(workload, before, after));
     all.extend(seen.map(|(verb, by)| Action { at: stored(now), verb: verb.to_string(), by }));
+    if let Some(off) = workload.switched_off().filter(|off| off.restore.is_some())
+        && all.iter().filter_map(Action::verb).rfind(|verb| matches!(verb, Verb::Off | Verb::Restore))
+            == Some(Verb::Off)
+    {
+        all.push(Action { at: stored(now), verb: Verb::Restore.to_string(), by: off.by.clone() });
+    }
 
     keep_last_of_each(&mut all, MAX_CHANGES, |action| action.verb() == Some(Verb::Apply));
     // An entry that the spec still names would be taken for a new one if it were dropped.
@@ -146,6 +152,16 @@ mod tests {
         cluster.apply(merged(switched_off(""), &json!({"data": {"endedBy": "bo"}}).to_string()));
         cluster.record("snug-off", CachedObject::gone(&Kind::Switch));
         assert_eq!(record(&mut cluster), "off admin, on bo");
+    }
+
+    #[test]
+    fn a_restore_of_the_whole_cluster_is_recorded_once() {
+        let mut cluster = started();
+        for restore in ["", "true", "true"] {
+            cluster.apply(switched_off(restore));
+            cluster.wait("1s").reconcile("web");
+        }
+        assert_eq!(record(&mut cluster), "off admin, restore admin");
     }
 
     #[test]

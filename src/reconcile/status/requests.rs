@@ -5,7 +5,7 @@ use crate::index::{IndexedWorkload, originals};
 use crate::model::pod::{Pin, Pod};
 use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::{Amounts, Resource, Sizes};
+use crate::model::resources::{Amounts, Resource, Resources, Sizes};
 use crate::settings::Settings;
 
 pub fn effective(
@@ -24,6 +24,22 @@ pub fn effective(
         requested: mean(pods.iter().map(|pod| pod.footprint().requests).collect()),
         recommended: mean(pods.iter().map(|pod| as_recommended(pod, recommended, settings)).collect()),
     }
+}
+
+/// Returns what each container has on average in the Pods. It is empty where that is what the next Pod gets.
+pub fn running(workload: &IndexedWorkload<'_>, next_pod: &Pod) -> Sizes {
+    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
+    let all: Vec<Sizes> =
+        pods.iter().filter(|own| !own.pod.terminating).map(|own| originals::steady(own.pod).sizes()).collect();
+    let next = next_pod.sizes();
+    let each = next.iter().map(|(name, &next)| {
+        let (requests, limits): (Vec<_>, Vec<_>) =
+            all.iter().filter_map(|sizes| sizes.get(name)).map(|one| (one.requests, one.limits)).unzip();
+        let resources =
+            if requests.is_empty() { next } else { Resources { requests: mean(requests), limits: mean(limits) } };
+        (name.clone(), resources)
+    });
+    Some(each.collect::<Sizes>()).filter(|running| *running != next).unwrap_or_default()
 }
 
 /// Counts the Pods that no node has room for. A Job's are left out, since each run that waits would cost two writes.

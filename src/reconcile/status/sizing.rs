@@ -46,6 +46,7 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         target: desired.guarded.target.clone().map(Box::new),
         guard: unless_empty(desired.guarded.record.clone()),
         next_pod: next_pod.sizes(),
+        running: if tally.is_some() { Default::default() } else { requests::running(workload, next_pod) },
         next_heaps: next_pod.heaps(),
         pod_requests: next_pod.footprint().requests,
         reasons: desired
@@ -110,7 +111,13 @@ fn policy(results: &StageResults<'_>) -> Option<PolicyInEffect> {
         (Some(policy), _) => {
             let held = FALLBACK_REASONS.into_iter().filter(|&code| resolved.settings.fallback(code) == Fallback::Hold);
             let holds = held.map(|code| code.to_string()).collect();
-            Some(PolicyInEffect { name: policy.name.clone(), on_policy_removal: policy.on_removal, holds })
+            let default_limits = policy.default_limits.clone();
+            Some(PolicyInEffect {
+                name: policy.name.clone(),
+                on_policy_removal: policy.on_removal,
+                holds,
+                default_limits,
+            })
         }
         (None, last) if permission::freeze(workload, resolved).is_some() => last.clone(),
         (None, _) => None,

@@ -65,7 +65,14 @@ fn learning_period(derivation: &Derivation<'_>, recommendation: &Recommendation)
     if reached >= ends {
         return Ok(());
     }
-    let message = format!("Recommendation {name} is preliminary until {ends}; snug apply applies it now");
+    let awaited = if now < ends {
+        format!("until {ends}")
+    } else {
+        format!("until its Pods have run again, since their usage spans less than {:#}", settings.learning_period)
+    };
+    let message = format!(
+        "snug is learning what it uses, so Recommendation {name} is preliminary {awaited}; snug apply applies it now"
+    );
     Err(Held { reason: Code::LearningPeriod.because(message), until })
 }
 

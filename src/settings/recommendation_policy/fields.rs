@@ -25,7 +25,7 @@ pub fn rule(spec: &RecommendationPolicySpec, resource: Resource) -> Read<Request
     };
     let percentile = part("strategyPercentile", &spec.strategy_percentile, resource, whole)?;
     let window = part("historyWindowDuration", &spec.history_window_duration, resource, |text| {
-        values::positive(duration::go(text)?)
+        values::positive(duration::parse(text)?)
     })?;
     let bounds = spec.limits.clone().unwrap_or_default();
     let measure = |text: &str| measure(resource, text);
@@ -94,7 +94,7 @@ pub fn heap_rule(jvm: &JvmSettings) -> Read<HeapRule> {
         text.parse().ok().filter(|ratio| (0.0..1.0).contains(ratio)).ok_or("write a number from 0 to below 1".into())
     })?;
     let recent =
-        field("jvm.recentNonHeapWindow", &jvm.recent_non_heap_window, |text| values::positive(duration::go(text)?))?;
+        field("jvm.recentNonHeapWindow", &jvm.recent_non_heap_window, |text| values::positive(duration::parse(text)?))?;
     let default = HeapRule::default();
     Ok(HeapRule {
         percentile: percentile.unwrap_or(default.percentile),

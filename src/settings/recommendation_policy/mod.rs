@@ -144,7 +144,8 @@ impl RecommendationPolicy {
         let Object { metadata, spec, .. } = parse::<Object<'_, RecommendationPolicySpec>>(json)?;
         let spec = spec.unwrap_or_default();
         let mut policy = Self::new(&metadata.name.0, method(&spec)?);
-        let period = field("evaluationPeriod", &spec.evaluation_period, |text| values::positive(duration::go(text)?))?;
+        let period =
+            field("evaluationPeriod", &spec.evaluation_period, |text| values::positive(duration::parse(text)?))?;
         policy.every = match policy.method {
             RecommendationMethod::Rules(_) if !policy.method.is_adaptive() => {
                 period.ok_or("spec.evaluationPeriod is missing; write a duration such as 1m")?

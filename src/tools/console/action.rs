@@ -1,12 +1,11 @@
 //! Apply, pause, resume and restore: first a page of what will happen, and then the request.
 
-use anyhow::Context;
 use axum::Form;
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect, Response};
-use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
+use std::collections::BTreeSet;
 
 use super::errors::no_such_page;
 use super::layout::{Page, WORKLOADS};
@@ -16,13 +15,11 @@ use super::workload_path::WorkloadPath;
 use crate::api::sizing::SizingStatus;
 use crate::model::resources::Field;
 use crate::model::workload::WorkloadId;
-use crate::tools::inspect::requests;
-use crate::tools::inspect::snapshot::{self, Snapshot};
-use crate::tools::preview;
+use crate::tools::inspect::{previews, requests};
 use crate::tools::requests::{RequestProgress, UserRequest};
-use crate::tools::sizing_state::{NoteKind, SizingState};
-use crate::tools::views::pods::sentence;
-use crate::tools::views::text::transition;
+use crate::tools::sizing_state::SizingState;
+use crate::tools::views::preview::{ContainerChange, Preview};
+use crate::tools::views::text::{capitalized, transition};
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, strum::VariantArray)]
 #[strum(ascii_case_insensitive)]
@@ -40,19 +37,35 @@ pub struct ActionPath {
 
 #[derive(Deserialize)]
 pub struct Confirmation {
-    /// The fingerprint of the recommendation that the user saw in the preview.
+    /// The fingerprint of the preview that the user saw.
     seen: u32,
 }
 
 impl Action {
-    pub fn available_for(status: &SizingStatus) -> impl Iterator<Item = Self> {
+    fn available_for(status: &SizingStatus) -> impl Iterator<Item = Self> {
         let is_paused = SizingState::from_status(status).is_paused();
         let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();
         all.filter(move |&action| action.request().concerns(status) && !(action == Self::Pause && is_paused))
     }
 
-    pub fn button(self, id: &WorkloadId) -> Markup {
-        html! { a.button.primary[matches!(self, Self::Apply | Self::Resume)] href=(self.path(id)) { (self) "…" } }
+    /// Draws a button for each action that fits the workload. One that the user may not take is disabled, and says why.
+    pub async fn buttons(console: &Console, id: &WorkloadId, status: &SizingStatus) -> Markup {
+        let checks = Self::available_for(status).map(async |action| {
+            (action, requests::lacking_permission(&console.inspector.client, id, &action.request()).await)
+        });
+        let all = futures::future::join_all(checks).await;
+        let lacks: BTreeSet<&String> = all.iter().filter_map(|(_, lack)| lack.as_ref()).collect();
+        html! {
+            div {
+                div.actions {
+                    @for (action, lack) in &all {
+                        @if lack.is_some() { button.button disabled { (action) "…" } }
+                        @else { a.button.primary[matches!(action, Self::Apply | Self::Resume)] href=(action.path(id)) { (action) "…" } }
+                    }
+                }
+                @for lack in lacks { span.sub { (capitalized(lack)) "." } }
+            }
+        }
     }
 
     fn path(self, id: &WorkloadId) -> String {
@@ -102,10 +115,15 @@ pub async fn confirm(
         let action = action_path.action()?;
         let (mut page, fingerprint) = show(&console, &id, action).await?;
         if action == Action::Apply && form.seen != fingerprint {
-            page.warnings.push(
-                "The recommendation has changed since you looked, so nothing was applied. This is the new one.".into(),
-            );
+            page.warnings
+                .push("The result has changed since you looked, so nothing was applied. This is the new one.".into());
             return Ok(console.respond(Ok(page)));
+        }
+        if console.fleet.applier_warning().await.is_some() {
+            requests::send(&console.inspector.client, &id, &action.request()).await?;
+            let hint = html! { p { "snug carries it out when it runs again." } a href=(parts::path(&id)) { "Back to " (id.workload.name) } };
+            let body = parts::empty("Your request is on record", hint);
+            return Ok(console.respond(Ok(Page { body, ..page })));
         }
         match requests::send_and_await_applier(&console.inspector, &id, &action.request()).await? {
             RequestProgress::Failed(why) => Err(anyhow::anyhow!("snug refused it: {why}")),
@@ -122,20 +140,16 @@ impl ActionPath {
     }
 }
 
-/// Returns the preview page, and a fingerprint of the recommendation that it is based on.
+/// Returns the preview page, and a fingerprint of what it shows.
 async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Result<(Page, u32)> {
-    let snapshot = Snapshot::take(&console.inspector, Some(&id.namespace), snapshot::is_read_by_applier).await?;
-    let warnings = snapshot.warning().into_iter().collect();
-    let request = action.request();
-    let before = snapshot.index.workload(id).and_then(|workload| workload.status().cloned());
-    let after = preview::preview(snapshot.index, id, &request, Timestamp::now());
-    let (before, mut after) = before.zip(after).context("the workload cannot be read, or has gone")?;
-    if action == Action::Restore {
-        // A patched template is restored only after the reconcile that was previewed, so the baseline is filled in
-        // here.
-        after.next_pod.extend(after.baseline.clone());
-    }
-    let fingerprint = crc32fast::hash(serde_json::json!(after.recommended).to_string().as_bytes());
+    let (inspector, request) = (&console.inspector, action.request());
+    let (previews, lack, warnings) = tokio::join!(
+        previews::list(inspector, Some(&id.namespace), std::slice::from_ref(id), &request),
+        requests::lacking_permission(&inspector.client, id, &request),
+        console.fleet.state_warnings(),
+    );
+    let preview = previews?.pop().ok_or_else(no_such_page)?;
+    let fingerprint = preview.fingerprint();
     let title = format!("{action} {}?", id.workload.name);
     let body = html! {
         form.card.confirm method="post" action=(action.path(id)) {
@@ -143,43 +157,30 @@ async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Res
             h1 { (title) }
             p { (action.meaning()) }
             input type="hidden" name="seen" value=(fingerprint);
-            @let refusal = match request.progress(&after) { RequestProgress::Failed(why) => Some(why), _ => None };
-            @if let Some(why) = &refusal { p.notice.bad { strong { "snug would refuse." } " " (why) } } @else { (effects(&before, &after)) }
+            @if let Some(why) = &preview.refusal { p.notice.bad { strong { "snug would refuse." } " " (parts::prose(why)) } } @else { (effects(&preview)) }
+            @if let Some(lack) = &lack { p.notice.warn { (capitalized(lack)) ", so you can only look." } }
             div.actions {
                 a.button href=(parts::path(id)) { "Cancel" }
-                button.button.primary disabled[refusal.is_some()] { (action) }
+                button.button.primary disabled[preview.refusal.is_some() || lack.is_some()] { (action) }
             }
         }
     };
     Ok((Page { title, ..Page::in_tab(WORKLOADS, warnings, body) }, fingerprint))
 }
 
-fn effects(before: &SizingStatus, after: &SizingStatus) -> Markup {
-    // Includes the decreases that the guard withholds at first, since the request still leads to them.
-    let withheld = after.guard.iter().flat_map(|guard| &guard.soak).flat_map(|soak| &soak.decreases);
-    let mut eventual = after.next_pod.clone();
-    withheld.for_each(|decrease| {
-        eventual.entry(decrease.container.clone()).or_default().copy(decrease.resource, &decrease.to)
-    });
+fn effects(preview: &Preview) -> Markup {
     let rows = html! {
-        @for (name, then) in &eventual {
-            @let now = before.next_pod.get(name).copied().unwrap_or_default();
-            tr { th scope="row" { (name) } @for field in Field::ALL { td.num.changed[now[field] != then[field]] { (transition(field, now[field], then[field])) } } }
+        @for ContainerChange { name, before, after } in &preview.containers {
+            tr { th scope="row" { (name) } @for field in Field::ALL { td.num.changed[before[field] != after[field]] { (transition(field, before[field], after[field])) } } }
         }
     };
-    let pods = after.pods.clone().unwrap_or_default();
-    let (soaking, notes): (Vec<_>, Vec<_>) =
-        after.reasons.iter().partition(|note| NoteKind::from_note(note) == NoteKind::Soaking);
+    let list = |lines: &[String]| html! { ul.lines { @for line in lines { li { (parts::prose(line)) } } } };
     html! {
+        @for warning in &preview.warnings { p.notice.warn { (capitalized(warning)) "." } }
         h3 { "New Pods" }
         (parts::table(html! { th { "Container" } (parts::field_headings()) }, rows))
         h3 { "Running Pods" }
-        ul.lines {
-            @if pods.off_target.is_empty() { li { "None changes at once." } }
-            @for pod in pods.off_target.iter().take(10) { li { strong { (pod.name) } " " (sentence(&pod.note.to_string(), &pod.next)) } }
-            @if pods.off_target.len() > 10 { li { "And " (pods.total.saturating_sub(pods.at_target + 10)) " more." } }
-            @if !soaking.is_empty() { li { "One Pod tries the decrease first. The others, and new ones, get it once that has soaked with no harm." } }
-        }
-        @if !notes.is_empty() { h3 { "Also" } ul.lines { @for note in notes { li { (note) } } } }
+        (list(&preview.running_pods))
+        @if !preview.notes.is_empty() { h3 { "Also" } (list(&preview.notes)) }
     }
 }

@@ -34,8 +34,8 @@ struct Scale<'a> {
 impl<'a> Scale<'a> {
     fn new(Timeline { resource, period, usage, sizes: [request, limit, recommended], .. }: &'a Timeline) -> Self {
         let highest = |levels: &[Level]| levels.iter().map(|level| level.value).fold(0.0, f64::max);
-        let most =
-            [usage, &request.levels, &recommended.levels].map(|levels| highest(levels)).into_iter().fold(0.0, f64::max);
+        let drawn = [usage, &request.levels, request.assumed.as_slice(), &recommended.levels];
+        let most = drawn.map(highest).into_iter().fold(0.0, f64::max);
         let limits = limit.levels.iter().map(|level| level.value).filter(|&limit| limit <= most * FURTHEST_LIMIT);
         let quarter = (limits.fold(most, f64::max) * 1.04 / 4.0).max(resource.step().as_f64());
         let step = match resource {

@@ -1,5 +1,6 @@
 //! The pages that say why a request failed.
 
+use crate::tools::views::text::capitalized;
 use axum::http::StatusCode;
 use maud::html;
 
@@ -21,6 +22,6 @@ pub fn page(error: anyhow::Error) -> (StatusCode, Page) {
         let hint = html! { "Reload to try again, or run " code { "snug doctor" } "." };
         (StatusCode::BAD_GATEWAY, "That did not work", hint)
     };
-    let body = html! { p { (parts::capitalized(&format!("{error:#}"))) "." } p { (hint) } };
+    let body = html! { p { (capitalized(&format!("{error:#}"))) "." } p { (hint) } };
     (status, Page::new(title, parts::empty(title, body)))
 }

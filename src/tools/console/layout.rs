@@ -1,11 +1,11 @@
 //! The header, tabs and footer that surround every page.
 
+use crate::tools::views::text::{self, capitalized};
 use maud::{DOCTYPE, Markup, html};
-
-use super::parts;
 
 pub const OVERVIEW: (&str, &str) = ("/", "Overview");
 pub const WORKLOADS: (&str, &str) = ("/workloads", "Workloads");
+pub const KILLS: (&str, &str) = ("/oom-kills", "OOM kills");
 pub const POLICIES: (&str, &str) = ("/policies", "Policies");
 
 pub struct Page {
@@ -46,7 +46,7 @@ pub fn render(page: Page, cluster: &str, scope: Option<&str>) -> Markup {
                 header.top {
                     a.brand href="/" { img src="/logo.svg" alt="" width="24" height="24"; "snug" }
                     nav aria-label="Main" {
-                        @for tab in [OVERVIEW, WORKLOADS, POLICIES] {
+                        @for tab in [OVERVIEW, WORKLOADS, KILLS, POLICIES] {
                             a href=(tab.0) aria-current=[(page.tab == Some(tab)).then_some("page")] { (tab.1) }
                         }
                     }
@@ -54,7 +54,7 @@ pub fn render(page: Page, cluster: &str, scope: Option<&str>) -> Markup {
                     button #theme type="button" aria-label="Switch between light and dark" title="Light or dark" { "◐" }
                 }
                 main #main data-live[page.is_live] {
-                    @for warning in &page.warnings { p.notice.warn role="status" { (parts::capitalized(warning)) } }
+                    @for warning in &page.warnings { p.notice.warn role="status" { (capitalized(&text::with_times(warning, text::time))) } }
                     (page.body)
                 }
                 footer { "snug " (env!("CARGO_PKG_VERSION")) " · Times are in UTC." }

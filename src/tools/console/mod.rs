@@ -7,6 +7,7 @@ mod action;
 mod chart;
 mod cross_site;
 mod errors;
+mod kills;
 mod layout;
 mod overview;
 mod parts;
@@ -37,6 +38,7 @@ pub fn routes(console: Console) -> Router {
         .route("/workloads", get(workloads::page))
         .route("/workloads/{namespace}/{kind}/{name}", get(workload::page))
         .route("/workloads/{namespace}/{kind}/{name}/{action}", get(action::preview).post(action::confirm))
+        .route("/oom-kills", get(kills::page))
         .route("/policies", get(policies::page))
         .route("/console.css", asset("text/css", STYLE))
         .route("/console.js", asset("text/javascript", include_str!("assets/console.js")))

@@ -1,5 +1,6 @@
 //! The first page: what is wasted, what is saved, and what needs a person.
 
+use crate::tools::views::text::capitalized;
 use crate::tools::views::text::counted;
 use axum::response::Response;
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use maud::{Markup, html};
 use strum::VariantArray;
 
 use super::chart;
-use super::layout::{OVERVIEW, Page};
+use super::layout::{KILLS, OVERVIEW, Page};
 use super::parts;
 use super::state::{Console, ConsoleState};
 use crate::model::resources::{ByResource, Resource};
@@ -43,7 +44,7 @@ fn body(console: &Console, rows: &[FleetRow]) -> Markup {
                         @let count = rows.iter().filter(|row| row.phase == phase).count();
                         @if count > 0 {
                             @let key = <&str>::from(phase);
-                            a class={ "badge " (key) } href=(parts::search([("state", key)])) { (parts::phase_name(phase)) " " (grouped(count as u64)) }
+                            a class={ "badge " (key) } title=(parts::phase_meaning(phase)) href=(parts::search([("state", key)])) { (parts::phase_name(phase)) " " (grouped(count as u64)) }
                         }
                     }
                 }
@@ -52,7 +53,7 @@ fn body(console: &Console, rows: &[FleetRow]) -> Markup {
         div.grid.three {
             @for resource in Resource::ALL { (requests(resource, &totals)) }
             section.card {
-                header { h2 { "OOM kills" } span.sub { (killed) " in " (DAYS) " days" } }
+                header { h2 { "OOM kills" } a href=(KILLS.0) { (killed) " in " (DAYS) " days" } }
                 (chart::days(&kills))
             }
         }
@@ -70,7 +71,7 @@ fn saving(console: &Console, title: &str, meaning: &str, amounts: ByResource<f64
                 p.sub { (parts::both(amounts)) ", " (meaning) }
             } @else {
                 p.figure { (parts::both(amounts)) }
-                p.sub { (parts::capitalized(meaning)) ". " code { "--cpu-price" } " and " code { "--memory-price" } " show it in money." }
+                p.sub { (capitalized(meaning)) ". " code { "--cpu-price" } " and " code { "--memory-price" } " show it in money." }
             }
         }
     }
@@ -78,10 +79,10 @@ fn saving(console: &Console, title: &str, meaning: &str, amounts: ByResource<f64
 
 fn requests(resource: Resource, totals @ Totals { footprint, used, unmeasured, shortfall, .. }: &Totals) -> Markup {
     let bars = [
-        ("In templates", "baseline", footprint.baseline[resource]),
-        ("Requested", "request", footprint.requested[resource]),
-        ("Needed", "recommended", totals.needed()[resource]),
-        ("Used", "usage", used[resource]),
+        ("In templates, before snug", "baseline", footprint.baseline[resource]),
+        ("Requested by the Pods now", "request", footprint.requested[resource]),
+        ("Needed, as recommended", "recommended", totals.needed()[resource]),
+        ("Used, on average", "usage", used[resource]),
     ];
     let most = bars.iter().map(|(.., value)| *value).fold(f64::MIN_POSITIVE, f64::max);
     html! {
@@ -115,7 +116,7 @@ fn attention(console: &Console, rows: &[FleetRow]) -> Markup {
                 @for (row, problem, message) in all.iter().take(LISTED) {
                     li {
                         div.who { (parts::link(&row.id)) }
-                        div.why { span.badge.attention { (parts::problem_name(*problem)) } span.sub title=(message) { (message) } }
+                        div.why { span.badge.attention { (parts::problem_name(*problem)) } span.sub { (parts::prose(message)) } }
                     }
                 }
             }
@@ -149,7 +150,7 @@ fn held(console: &Console, rows: &[FleetRow]) -> Markup {
                     @for hold in &all {
                         li {
                             div {
-                                strong { (parts::capitalized(hold.cause)) }
+                                strong { (capitalized(hold.cause)) }
                                 span.sub { (counted(hold.parts.len(), "workload")) ". To free it, " (hold.fix) "." }
                             }
                             div.num { (console.saving(hold.amounts)) }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use crate::model::resources::{ByResource, Resource};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Phase, Problem};
-use crate::tools::views::text;
+use crate::tools::views::text::{self, capitalized};
 
 pub fn path(WorkloadId { namespace, workload }: &WorkloadId) -> String {
     let encoded = |part: &str| percent_encoding::utf8_percent_encode(part, UNSAFE_IN_A_SEGMENT).to_string();
@@ -35,8 +35,19 @@ pub fn phase_name(phase: Phase) -> &'static str {
     }
 }
 
+pub fn phase_meaning(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Attention => "Something is wrong that a person should look at.",
+        Phase::Recommended => "snug has a size for it, and has not given that to any Pod.",
+        Phase::Changing => "Its Pods are on their way to a new size.",
+        Phase::Learning => "snug has too little of its usage to recommend a size.",
+        Phase::Paused => "snug changes nothing: it is paused, snug is off, or its namespace has not opted in.",
+        Phase::Sized => "Every Pod has the size that snug chose.",
+    }
+}
+
 pub fn state(phase: Phase) -> Markup {
-    html! { span class={ "badge " (<&str>::from(phase)) } { (phase_name(phase)) } }
+    html! { span class={ "badge " (<&str>::from(phase)) } title=(phase_meaning(phase)) { (phase_name(phase)) } }
 }
 
 pub fn problem_name(problem: Problem) -> &'static str {
@@ -56,19 +67,30 @@ pub fn title(resource: Resource) -> &'static str {
     if resource == Resource::Cpu { "CPU" } else { "Memory" }
 }
 
-/// Formats CPU and memory together, such as `2 cores · 1.5 GiB`.
+/// Formats a saving, such as `2 cores · 1.5 GiB`. What is negative is said to be more.
 pub fn both(amounts: ByResource<f64>) -> String {
-    capitalized(&text::both(amounts, " · "))
+    let [less, more] = [amounts, amounts * -1.0].map(|amounts| text::both(amounts.at_least_zero(), " · "));
+    capitalized(&match (less.as_str(), more.as_str()) {
+        (_, "nothing") => less,
+        ("nothing", _) => format!("none; it takes {more} more"),
+        _ => format!("{less}; it takes {more} more"),
+    })
 }
 
 pub fn time(at: Timestamp) -> Markup {
-    html! { time datetime=(at) { (at.strftime("%b %-d, %H:%M")) } }
+    let is_this_year = at.strftime("%Y").to_string() == Timestamp::now().strftime("%Y").to_string();
+    html! { time datetime=(at) { (text::time(at)) @if !is_this_year { (at.strftime(", %Y")) } } }
 }
 
-/// Capitalizes a message that is shown alone. Messages start in lowercase, since they usually follow a reason's name.
-pub fn capitalized(message: &str) -> String {
-    let mut characters = message.chars();
-    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+/// Fits a stored message to the console, which shows times as people write them and has buttons for commands.
+pub fn prose(message: &str) -> String {
+    let buttons = ["apply", "resume"].into_iter().fold(message.to_owned(), |message, verb| {
+        let button = capitalized(verb);
+        message
+            .replace(&format!("run snug {verb}"), &format!("choose {button}"))
+            .replace(&format!("snug {verb}"), &button)
+    });
+    text::with_times(&buttons, text::time)
 }
 
 pub fn empty(title: &str, hint: Markup) -> Markup {
@@ -86,7 +108,7 @@ pub fn no_workloads() -> Markup {
 
 /// Wraps a table so that it scrolls by itself on a narrow screen.
 pub fn table(head: Markup, rows: Markup) -> Markup {
-    html! { div.scroll { table { thead { tr { (head) } } tbody { (rows) } } } }
+    html! { div.scroll tabindex="0" { table { thead { tr { (head) } } tbody { (rows) } } } }
 }
 
 pub fn field_headings() -> Markup {

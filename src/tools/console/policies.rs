@@ -1,5 +1,7 @@
 //! The AutoscalingPolicies: what each selects, and its next window.
 
+use crate::settings::values;
+use crate::tools::views::text::counted;
 use axum::response::Response;
 use maud::{Markup, html};
 
@@ -20,19 +22,19 @@ pub async fn page(console: ConsoleState) -> Response {
             @if all.is_empty() { (parts::empty("No policies", hint)) } @else {
                 h1 { "Policies" }
                 p.sub.lead { "Where several select a workload, the first here wins." }
-                @for (outline, _) in &all { (card(outline)) }
+                @for (outline, _) in &all { (card(outline, console.inspector.scope.as_deref())) }
             }
         };
         Page::in_tab(POLICIES, warnings, body)
     }))
 }
 
-fn card(policy: &PolicyOutline) -> Markup {
+fn card(policy: &PolicyOutline, scope: Option<&str>) -> Markup {
     let rules = html! {
         @for rule in policy.spec.update_schedule.iter().flatten() {
             tr {
                 td { (rule.name.0) }
-                td { (rule.mode) }
+                td { (rule.mode) @if rule.increases_only.as_ref().is_some_and(|only| values::switch(&only.0) == Ok(true)) { ", increases only" } }
                 td {
                     @if let Some((schedule, duration)) = rule.schedule.as_ref().zip(rule.duration.as_ref()).filter(|(schedule, _)| !schedule.is_empty()) {
                         code { (schedule) } " for " (duration)
@@ -46,7 +48,11 @@ fn card(policy: &PolicyOutline) -> Markup {
             header {
                 h2 { (policy.name) " " span.badge { "Priority " (policy.priority) } }
                 a href=(parts::search([("policy", policy.name.as_str())])) {
-                    @match policy.managed_workload_count { Some(1) => "1 workload", Some(count) => { (count) " workloads" }, None => "Its workloads" }
+                    @match (scope, policy.managed_workload_count) {
+                        (Some(namespace), _) => { "Its workloads in " (namespace) },
+                        (_, Some(count)) => (counted(count, "workload")),
+                        _ => "Its workloads",
+                    }
                 }
             }
             @for problem in &policy.problems { p.notice.bad { strong { "Invalid" } " " (problem) } }

@@ -40,8 +40,10 @@ impl Console {
 
     pub fn saving(&self, amounts: ByResource<f64>) -> Markup {
         match self.money(amounts) {
-            Some(money) => html! { strong { (money) } span.sub { (parts::both(amounts)) } },
-            None => html! { (parts::both(amounts)) },
+            Some(money) if self.prices.weigh(amounts) >= 0.0 => {
+                html! { strong { (money) } span.sub { (parts::both(amounts)) } }
+            }
+            _ => html! { (parts::both(amounts)) },
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The page of a single workload: its charts, and why it is the size that it is.
 
+use crate::tools::views::summary::Reader;
+use crate::tools::views::text::capitalized;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -41,13 +43,16 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
     let now = Timestamp::now();
     let row = FleetRow::new(&sizing, None, now);
     let status = sizing.status.clone().unwrap_or_default();
-    let (pods, history) =
-        tokio::join!(list_pods(&console.inspector, &row.id, &status), console.inspector.history(&row.id));
+    let (pods, history, buttons) = tokio::join!(
+        list_pods(&console.inspector, &row.id, &status),
+        console.inspector.history(&row.id),
+        Action::buttons(console, &row.id, &status),
+    );
     let mut warnings = console.fleet.state_warnings().await;
     warnings.extend(history.as_ref().err().map(|error| format!("{error:#}")));
     let (history, saved) = history.ok().flatten().unzip();
     let history = history.unwrap_or_default();
-    let explanation = Explanation::from(sizing);
+    let explanation = Explanation::new(sizing, &history, Reader::Console);
 
     let began = history
         .values()
@@ -59,8 +64,8 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
     let (range, hours) = chosen.or(RANGES.into_iter().find(|&(_, hours)| hours > age)).unwrap_or(RANGES[0]);
     let period = now.as_second() - hours * 3600..now.as_second();
     let body = html! {
-        (heading(console, &row, &status, &explanation))
-        @for (problem, message) in &row.problems { p.notice.bad { strong { (parts::problem_name(*problem)) } " " (message) } }
+        (heading(console, &row, &explanation, buttons))
+        @for (problem, message) in &row.problems { p.notice.bad { strong { (parts::problem_name(*problem)) } " " (parts::prose(message)) } }
         div.toolbar {
             span.sub {
                 @if let Some(saved) = saved { "Usage is of the busiest Pod, up to " (parts::time(saved)) ". snug saves it hourly." }
@@ -79,9 +84,14 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
     Ok(Page { title: row.id.workload.to_string(), is_live, ..Page::in_tab(WORKLOADS, warnings, body) })
 }
 
-fn heading(console: &Console, row: &FleetRow, status: &SizingStatus, explanation: &Explanation) -> Markup {
+fn heading(console: &Console, row: &FleetRow, explanation: &Explanation, buttons: Markup) -> Markup {
     let id = &row.id;
     let footprint = &row.footprint;
+    let savings = [
+        ("Saved", footprint.saved(), "Against the template's requests"),
+        ("Still available", footprint.available(), "What applying the recommendation saves"),
+        ("Held", footprint.held, "What a setting or an autoscaler keeps"),
+    ];
     let setting = |key| explanation.setting(key).map_or("", |setting| &setting.value);
     html! {
         div.heading {
@@ -89,22 +99,24 @@ fn heading(console: &Console, row: &FleetRow, status: &SizingStatus, explanation
                 p.sub { a href=(parts::search([("namespace", id.namespace.as_str())])) { (id.namespace) } " · " (id.workload.kind) }
                 h1 { (id.workload.name) " " (parts::state(row.phase)) }
             }
-            div.actions { @for action in Action::available_for(status) { (action.button(id)) } }
+            (buttons)
         }
+        p.card.answer #answer { @for sentence in &explanation.summary { (parts::prose(sentence)) " " } }
         dl.facts.card {
             @if let Some(replicas) = row.replicas { div { dt { "Replicas" } dd { (replicas) } } }
-            div { dt { "Method" } dd { (setting("apply.method")) } }
-            div { dt { "Auto-deploy" } dd { (setting("auto-deploy")) } }
+            div { dt { "Method" } dd { (setting("apply.method")) span.sub { "How a new size reaches the Pods" } } }
+            div { dt { "Auto-deploy" } dd { (setting("auto-deploy")) span.sub { "Whether snug applies sizes unasked" } } }
             @if let Some(policy) = &row.policy { div { dt { "Policy" } dd { a href={ "/policies#policy-" (policy) } { (policy) } } } }
-            @for (label, amounts) in [("Saved", footprint.saved()), ("Still available", footprint.available()), ("Held", footprint.held)] {
+            @for (label, amounts, meaning) in savings {
                 @if row.replicas.is_some() && (label != "Held" || !row.holds.is_empty()) {
                     div {
                         dt { (label) }
                         dd {
                             (parts::both(amounts))
-                            @if amounts != Default::default() && let Some(money) = console.money(amounts) {
+                            @if console.prices.weigh(amounts) > 0.0 && let Some(money) = console.money(amounts) {
                                 span.soft { ", or " (money) " a month" }
                             }
+                            span.sub { (meaning) }
                         }
                     }
                 }
@@ -118,7 +130,7 @@ fn container(stages: &ContainerStages, status: &SizingStatus, history: &History,
     let blank = Default::default();
     let rows = html! {
         @for (stage, resources) in stages.each() {
-            tr { th scope="row" { (parts::capitalized(stage)) } @for field in Field::ALL { td.num { (amount(field, resources[field])) } } }
+            tr { th scope="row" { (capitalized(stage)) span.sub { (stage_meaning(stage)) } } @for field in Field::ALL { td.num { (amount(field, resources[field])) } } }
         }
     };
     html! {
@@ -134,19 +146,30 @@ fn container(stages: &ContainerStages, status: &SizingStatus, history: &History,
     }
 }
 
+fn stage_meaning(stage: &str) -> &'static str {
+    match stage {
+        "baseline" => "What the template asks for",
+        "recommended" => "What its usage, or your Recommendation, calls for",
+        "target" => "What snug has approved, within your bounds",
+        "bump-up" => "The least it gets after an OOM kill or CPU pressure",
+        "next Pod" => "What a new Pod gets",
+        _ => "What a startup boost adds up to",
+    }
+}
+
 fn reasons(explanation: &Explanation) -> Markup {
     html! {
         section.card {
             header { h2 { "Why this size" } }
             @for (title, lines) in explanation.derivation() {
-                @if !lines.is_empty() { h3 { (title) } ul.lines { @for line in lines { li { (line) } } } }
+                @if !lines.is_empty() { h3 { (parts::prose(&title)) } ul.lines { @for line in lines { li { (parts::prose(&line)) } } } }
             }
             h3 { "Conditions" }
             ul.conditions {
                 @for state in &explanation.conditions {
                     li {
                         span.mark.yes[state.status == "True"] role="img" aria-label=(state.status) { @if state.status == "True" { "✓" } @else { "–" } }
-                        div { strong { (state.r#type) } " " span.soft { @if state.status == "True" { (state.note.message) } @else { (state.note) } } }
+                        div { strong { (state.r#type) } " " span.soft { @if state.status == "True" { (parts::prose(&state.note.message)) } @else { (parts::prose(&state.note.to_string())) } } }
                     }
                 }
             }
@@ -160,7 +183,7 @@ fn history_card(explanation: &Explanation) -> Markup {
         section.card {
             header { h2 { "History" } }
             @if all.is_empty() { p.quiet { "snug has changed nothing here, and seen no OOM kill." } }
-            ol.history tabindex=[(all.len() > 6).then_some(0)] { @for (at, message) in &all { li { (parts::time(*at)) span { (message) } } } }
+            ol.history tabindex=[(all.len() > 6).then_some(0)] { @for (at, message) in &all { li { (parts::time(*at)) span { (parts::prose(message)) } } } }
         }
     }
 }
@@ -171,7 +194,7 @@ fn pod_list(pods: anyhow::Result<Vec<PodRow>>) -> Markup {
         html! {
             tr {
                 td.tight { (pod.name) span.sub { (pod.node.as_deref().unwrap_or("no node yet")) } }
-                td { (pod.state.as_deref().unwrap_or("–")) span.sub { (pod.message) } }
+                td { (pod.state.as_deref().unwrap_or("–")) span.sub { (parts::prose(&pod.message)) } }
                 td { @if pod.ready { "Yes" } @else { span.badge.attention { "No" } } }
                 td.num { (pod.restarts) }
                 @for resource in Resource::ALL { td.num { (amount(resource.request(), pod.requests[resource])) } }
@@ -182,7 +205,7 @@ fn pod_list(pods: anyhow::Result<Vec<PodRow>>) -> Markup {
         section.card #pods {
             header { h2 { "Pods" } }
             @match pods {
-                Err(error) => p.quiet { (parts::capitalized(&format!("{error:#}"))) "." },
+                Err(error) => p.quiet { (capitalized(&format!("{error:#}"))) "." },
                 Ok(pods) if pods.is_empty() => p.quiet { "It has none now." },
                 Ok(pods) => {
                     (parts::table(head, html! { @for pod in pods.iter().take(MAX_PODS) { (row(pod)) } }))

@@ -1,5 +1,6 @@
 //! The list of workloads.
 
+use crate::tools::views::text::capitalized;
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::Query;
@@ -38,7 +39,8 @@ impl ListQuery {
 
     /// Builds the URL of the same list with one parameter changed, back at its first page unless that is the parameter.
     fn with(&self, key: &str, value: &str) -> String {
-        let kept = ["search", "namespace", "state", "policy", "sort"].into_iter().filter(|&other| other != key);
+        let kept = ["search", "namespace", "state", "policy", "sort", "reverse"].into_iter();
+        let kept = kept.filter(|&other| other != key && (other, key) != ("reverse", "sort"));
         parts::search(kept.filter_map(|key| Some((key, self.get(key)?))).chain([(key, value)]))
     }
 }
@@ -55,12 +57,22 @@ pub async fn page(console: ConsoleState, Query(parameters): Query<BTreeMap<Strin
 
 fn body(console: &Console, rows: &[FleetRow], query: &ListQuery) -> Markup {
     let filter = query.filter();
-    let picked = filter.pick(rows, console.prices);
+    let mut picked = filter.pick(rows, console.prices);
+    let is_reversed = query.get("reverse") == Some("true");
+    if is_reversed {
+        picked.reverse();
+    }
     let pages = picked.len().div_ceil(PER_PAGE).max(1);
     let page = query.get("page").and_then(|page| page.parse().ok()).unwrap_or(1).clamp(1, pages);
     let heading = |order: Order, label: &str, is_number: bool| {
-        let direction = if matches!(order, Order::Name | Order::State) { "ascending" } else { "descending" };
-        html! { th.num[is_number] aria-sort=[(filter.sort == order).then_some(direction)] { a href=(query.with("sort", order.into())) { (label) } } }
+        let direction =
+            if matches!(order, Order::Name | Order::State) != is_reversed { "ascending" } else { "descending" };
+        let link = if filter.sort == order && !is_reversed {
+            query.with("reverse", "true")
+        } else {
+            query.with("sort", order.into())
+        };
+        html! { th.num[is_number] aria-sort=[(filter.sort == order).then_some(direction)] { a href=(link) { (label) } } }
     };
     let head = html! {
         (heading(Order::Name, "Workload", false))
@@ -75,12 +87,16 @@ fn body(console: &Console, rows: &[FleetRow], query: &ListQuery) -> Markup {
     html! {
         h1 { "Workloads" }
         (form(rows, query))
-        section.card.flush {
+        section.card.flush.stacked {
             @if picked.is_empty() {
                 p.quiet { "No workload matches. " a href="/workloads" { "Clear the filters" } }
             } @else {
                 (parts::table(head, shown))
             }
+        }
+        details {
+            summary { "What the states mean" }
+            ul.lines { @for &phase in Phase::VARIANTS { li { (parts::state(phase)) " " (parts::phase_meaning(phase)) } } }
         }
         nav.pages aria-label="Pages" {
             span.sub { (grouped(picked.len() as u64)) " of " (grouped(rows.len() as u64)) " workloads · page " (page) " of " (pages) }
@@ -98,7 +114,7 @@ fn form(rows: &[FleetRow], query: &ListQuery) -> Markup {
     let states = Phase::VARIANTS.iter().map(|&phase| (phase.into(), parts::phase_name(phase)));
     let select = |key: &str, all: &str, options: Vec<(&str, &str)>| {
         html! {
-            select name=(key) aria-label=(parts::capitalized(key)) {
+            select name=(key) aria-label=(capitalized(key)) {
                 option value="" { (all) }
                 @for (value, label) in options { option value=(value) selected[query.get(key) == Some(value)] { (label) } }
             }
@@ -110,7 +126,7 @@ fn form(rows: &[FleetRow], query: &ListQuery) -> Markup {
             (select("namespace", "All namespaces", namespaces.into_iter().map(|name| (name, name)).collect()))
             (select("state", "Any state", states.collect()))
             @if !policies.is_empty() { (select("policy", "Any policy", policies.into_iter().map(|name| (name, name)).collect())) }
-            @if let Some(sort) = query.get("sort") { input type="hidden" name="sort" value=(sort); }
+            @for key in ["sort", "reverse"] { @if let Some(value) = query.get(key) { input type="hidden" name=(key) value=(value); } }
             button.button { "Filter" }
         }
     }
@@ -126,14 +142,14 @@ fn table_row(console: &Console, row: &FleetRow) -> Markup {
                 (parts::state(row.phase))
                 span.sub { (row.problems.first().map_or(row.reason.as_str(), |(problem, _)| parts::problem_name(*problem))) }
             }
-            td.num { @if let Some(replicas) = row.replicas { (replicas) } @else { "–" } }
+            td.num data-label="Replicas" { @if let Some(replicas) = row.replicas { (replicas) } @else { "–" } }
             @for resource in Resource::ALL {
-                td.num {
+                td.num data-label=(parts::title(resource)) {
                     @if is_batch { "–" } @else { (roughly(resource, footprint.requested[resource])) }
                     @if !is_batch && let Some(used) = row.used { span.sub { "uses " (roughly(resource, used[resource])) } }
                 }
             }
-            td.num { @if footprint.requested == footprint.attainable { "–" } @else { (console.saving(footprint.available())) } }
+            td.num data-label="Available" { @if footprint.requested == footprint.attainable { "–" } @else { (console.saving(footprint.available())) } }
         }
     }
 }

@@ -41,6 +41,10 @@ pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> CheckResu
         ([], _) => {
             Failed.because(format!("these lack fields that this release writes: {}", first_few(&outdated))).fix(FIX)
         }
+        // Helm refuses to take over CRDs that kubectl has made.
+        _ if served.is_empty() => Failed
+            .because(format!("these are missing: {}", first_few(&missing)))
+            .fix("install snug, with its chart or its install.yaml, which has the CRDs too"),
         _ => Failed.because(format!("these are missing: {}", first_few(&missing))).fix(FIX),
     })
 }

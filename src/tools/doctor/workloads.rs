@@ -44,6 +44,8 @@ pub async fn namespaces(Inspector { client, own_namespace, scope }: &Inspector) 
     let is_home_labelled = ignored.iter().any(|one| one.starts_with(&format!("{own_namespace}, ")));
     let fix = if is_home_labelled {
         "install snug in a namespace of its own, apart from the workloads that it is to size".into()
+    } else if scope.as_deref().is_some_and(|name| name == own_namespace || SYSTEM_NAMESPACES.contains(&name)) {
+        "snug never touches this namespace, whatever its labels; pick another with -n".into()
     } else {
         format!("kubectl label --overwrite namespace {} {ENABLED_LABEL}=true", scope.as_deref().unwrap_or("NAME"))
     };

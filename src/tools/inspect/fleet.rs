@@ -60,7 +60,7 @@ impl Fleet {
     }
 
     /// Returns a warning if no replica applies sizes. Someone who may not read the Lease gets none.
-    async fn applier_warning(&self) -> Option<String> {
+    pub async fn applier_warning(&self) -> Option<String> {
         let seen = self.renewals.current(LEASE_LIST_TIMEOUT).await;
         if seen.failure.is_some() {
             return None;
@@ -68,14 +68,17 @@ impl Fleet {
         let renewals = seen.objects?;
         let is_recent = |at: &Timestamp| Timestamp::now().duration_since(*at) < LEASE_RENEWAL_TIMEOUT;
         let is_running = renewals.iter().any(|(lease, at)| lease.name == APPLIER && is_recent(at));
-        (!is_running).then(|| "snug is not running, so this is as it last left it. Run snug doctor.".into())
+        (!is_running).then(|| "snug is not running, so this is as it last left it, and a request waits until it is back. Run snug doctor.".into())
     }
 
     pub async fn snapshot(&self) -> anyhow::Result<FleetSnapshot> {
         let sizings = self.sizings.current(SIZING_LIST_TIMEOUT).await;
         let usage = self.usage.current(USAGE_LIST_TIMEOUT).await;
         let Some(all) = sizings.objects else {
-            return Err(anyhow!(sizings.failure.unwrap_or("the cluster has not listed its Sizings yet".into())));
+            let failure = sizings.failure.unwrap_or("the cluster has not listed its Sizings yet".into());
+            let hint =
+                if self.inspector.scope.is_some() { ". If your namespace is another, name it with -n" } else { "" };
+            return Err(anyhow!("{failure}{hint}"));
         };
         let now = Timestamp::now();
         let used = |key| usage.objects.as_ref()?.get(key).map(AsRef::as_ref);

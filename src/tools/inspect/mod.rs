@@ -4,6 +4,7 @@
 pub mod fleet;
 mod inspector;
 pub mod pods;
+pub mod previews;
 mod reflector;
 pub mod requests;
 pub mod sizings;

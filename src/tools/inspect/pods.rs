@@ -20,3 +20,21 @@ pub async fn list_pods(inspector: &Inspector, id: &WorkloadId, status: &SizingSt
     let workload = snapshot.index.workload(id).context("the workload cannot be read, or has gone")?;
     Ok(rows(&workload, status))
 }
+
+/// Finds the workload that snug sizes a Pod by.
+pub async fn workload_of(inspector: &Inspector, pod: &str) -> anyhow::Result<WorkloadId> {
+    let namespace = inspector.scope.as_deref().context("a Pod is looked for in one namespace; pick it with -n")?;
+    let is_wanted =
+        |kind: &Kind| matches!(kind, Kind::Namespace | Kind::Pod | Kind::Sizing | Kind::ClusterConfig | Kind::Node);
+    let snapshot = Snapshot::take(inspector, Some(namespace), is_wanted).await?;
+    ensure!(!snapshot.unread.contains(&Kind::Pod), "you may not list Pods in {namespace}; name the Pod's workload");
+    let owners = snapshot.index.workloads().filter(|one| one.pods_past_and_present().iter().any(|own| own.name == pod));
+    // A Pod of a node class belongs to the whole DaemonSet too.
+    let owner = owners.map(|owner| owner.id()).max_by_key(|id| id.workload.class().is_some());
+    owner.with_context(|| {
+        format!(
+            "no workload that snug knows in {namespace} has a Pod {pod}; check its name, and that the namespace is \
+             labelled snug.dev/enabled=true. snug sizes a Pod with no controller only as part of a group"
+        )
+    })
+}

@@ -3,11 +3,12 @@
 use super::user::whoami;
 use crate::api::actions::{Requester, Verb};
 use crate::model::time::stored;
+use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
+use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
@@ -123,6 +124,22 @@ pub async fn resume_many(client: &Client, ids: Vec<WorkloadId>) -> Vec<RequestOu
     outcomes
 }
 
+/// Says what the user lacks to send the request. Returns `None` if they may, or if the API server does not say.
+pub async fn lacking_permission(client: &Client, id: &WorkloadId, request: &UserRequest) -> Option<String> {
+    let (group, resource) = if matches!(request, UserRequest::Apply(_)) || id.workload.kind == WorkloadKind::Group {
+        ("snug.dev".into(), "sizings".into())
+    } else {
+        discovery::locate(client, &id.workload.kind).await.map(|found| (found.group, found.plural)).ok()?
+    };
+    let name = if resource == "sizings" { sizing_name(&id.workload) } else { id.workload.whole().name };
+    let attributes =
+        json!({"verb": "patch", "group": group, "resource": resource, "namespace": id.namespace, "name": name});
+    let review = serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}})).ok()?;
+    let api = Api::<SelfSubjectAccessReview>::all(client.clone());
+    let answer = call("ask what you may do", api.create(&PostParams::default(), &review)).await.ok()?.status?;
+    (!answer.allowed).then(|| format!("you may not patch {resource} in {}", id.namespace))
+}
+
 /// Finds the object that has a workload's settings. A group's are on its Sizing, and a node class's on its DaemonSet.
 async fn holder_of_settings(client: &Client, id: &WorkloadId) -> anyhow::Result<(Api<Raw>, String)> {
     if id.workload.kind == WorkloadKind::Group {
@@ -176,9 +193,13 @@ async fn send_keys(
     let wanted = values.into_iter().filter(|(key, _)| keys.contains(key));
     let annotations: Map<String, Value> = wanted.map(|(key, value)| (format!("{PREFIX}{key}"), value)).collect();
     if !annotations.is_empty() {
+        let before: Value = serde_json::from_str(read_workload(client, id).await?.json())?;
+        let changes_something = annotations.iter().any(|(key, value)| before["metadata"]["annotations"][key] != *value);
         annotate(client, id, manager, annotations).await?;
-        // The request stands even if its user may not write to the Sizing, and is then recorded with no name.
-        let _ = patch_sizing(client, id, json!({"requestedBy": signature(client, request.verb()).await})).await;
+        if changes_something {
+            // The request stands even if its user may not write to the Sizing, and is then recorded with no name.
+            let _ = patch_sizing(client, id, json!({"requestedBy": signature(client, request.verb()).await})).await;
+        }
     }
     Ok(())
 }

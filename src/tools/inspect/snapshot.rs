@@ -27,7 +27,7 @@ type Listed = Result<Vec<(ObjectKey, CachedObject)>, CallError>;
 impl Snapshot {
     pub fn warning(&self) -> Option<String> {
         let names = self.unread.iter().map(|kind| kind.name().to_owned()).reduce(|a, b| format!("{a}, {b}"))?;
-        Some(format!("you may not read these, which snug also goes by: {names}"))
+        Some(format!("this may be incomplete, since you may not read these, which snug also goes by: {names}"))
     }
 
     /// Lists the workloads and the other kinds that are wanted, in a namespace or for `None` in all.

@@ -1,5 +1,6 @@
 //! The tools for workloads.
 
+use crate::tools::views::summary::Reader;
 use anyhow::{anyhow, ensure};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -109,7 +110,8 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
         .map(|error| format!("{error:#}"))
         .chain(session.fleet.state_warnings().await)
         .collect();
-    let used = history.ok().flatten().map(|(history, saved_at)| MeanUsage::from_history(&history, saved_at));
+    let history = history.ok().flatten();
+    let used = history.as_ref().map(|(history, saved_at)| MeanUsage::from_history(history, *saved_at));
     let mut row = FleetRow::new(&sizing, used.as_ref(), Timestamp::now());
     if scope == ResourceScope::Pod {
         (row.footprint, row.used) = (Footprint::per_pod(&status), used.and_then(|used| used.per_pod(&status)));
@@ -120,7 +122,7 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
     let ready = pods.as_ref().ok().map(|pods| pods.iter().filter(|pod| pod.ready).count());
     let is_closed = SizingState::from_status(&status).approval == Some(ApprovalState::WindowClosed);
     let is_deleting = sizing.metadata.deletion_timestamp.is_some();
-    let explanation = Explanation::from(sizing);
+    let explanation = Explanation::new(sizing, &history.unzip().0.unwrap_or_default(), Reader::Terminal);
     let value = |key: &str| explanation.setting(key).map(|setting| setting.value.clone());
     let is_own = |key: &str| explanation.setting(key).is_some_and(|setting| setting.source == "workload");
     let is_on = |key: &str| value(key).is_some_and(|value| values::switch(&value) == Ok(true));
@@ -170,7 +172,7 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
 }
 
 pub async fn activity(session: &Session, workload: WorkloadArguments) -> anyhow::Result<ToolOutput> {
-    let history = Explanation::from(find(session, workload).await?).history();
+    let history = Explanation::new(find(session, workload).await?, &Default::default(), Reader::Terminal).history();
     let items: Value = history.into_iter().map(|(time, message)| json!({"time": time, "message": message})).collect();
     Ok(ToolOutput { data: json!({"items": items}), warnings: session.fleet.state_warnings().await })
 }

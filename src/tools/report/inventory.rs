@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::api::keys::PREFIX;
 use crate::formats::kubernetes::peers::read_peer_rules;
 use crate::formats::kubernetes::{Object, constraints, parse, running, scalers};
-use crate::index::{Kind, ObjectKey};
+use crate::index::{Index, Kind, ObjectKey};
 use crate::model::peers::PeerRules;
 use crate::model::placement::Node;
 use crate::model::running::RunningPod;
@@ -17,6 +17,9 @@ use crate::settings::Layer;
 
 const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 const KEEP_NODE: [&str; 2] = ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
+
+/// An autoscaler's taints on a node that it is removing, which say nothing of the node's pool.
+const LEAVING: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
 
 #[derive(Default)]
 pub struct Inventory {
@@ -48,6 +51,18 @@ impl Inventory {
         }
     }
 
+    /// Notes a gap if over a tenth of the workloads' replicas have no Pod, as when files leave Pods or ReplicaSets out.
+    pub fn check_pods_against(&mut self, index: &Index) {
+        let lasting = index.workloads().filter(|workload| !workload.kind().is_batch());
+        let counts = lasting.map(|workload| (workload.pods().len(), workload.replicas() as usize));
+        let (found, wanted) = counts.fold((0, 0), |all, (found, wanted)| (all.0 + found.min(wanted), all.1 + wanted));
+        if !self.pods.is_empty() && found * 10 < wanted * 9 {
+            self.gap.get_or_insert(format!(
+                "the files have Pods for {found} of the workloads' {wanted} replicas; add every Pod, and the ReplicaSets that own them"
+            ));
+        }
+    }
+
     fn try_add(&mut self, kind: &Kind, key: ObjectKey, json: &str) -> Result<(), String> {
         let metadata = || parse::<Object<'_>>(json).map(|object| object.metadata);
         match kind {
@@ -56,7 +71,9 @@ impl Inventory {
                 self.namespaces.insert(key.name, (metadata.labels.to_labels(), Layer::from_object(&metadata)));
             }
             Kind::Node => {
-                let (node, metadata) = (constraints::read_node(json)?, metadata()?);
+                let (mut node, metadata) = (constraints::read_node(json)?, metadata()?);
+                node.taints.retain(|taint| !LEAVING.contains(&taint.key.as_str()));
+                self.nodes.retain(|known| known.node.name != node.name);
                 let is_control_plane = CONTROL_PLANE.iter().any(|&label| node.labels.contains_key(label));
                 let is_kept = KEEP_NODE.iter().any(|key| metadata.annotation(key) == Some("true"));
                 let stays = is_control_plane

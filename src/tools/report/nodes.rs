@@ -17,7 +17,7 @@ pub struct Pool {
     pub needed_now: usize,
     /// How many they need at snug's sizes.
     pub needed: usize,
-    /// What the others cost for a month.
+    /// What the nodes that snug frees cost for a month. Those that are spare already do not count.
     pub saving: Option<f64>,
     /// What keeps the nodes that are needed, the cause of most first.
     pub pins: Vec<Pin>,
@@ -46,10 +46,11 @@ pub fn pools(estate: &Estate, inventory: &Inventory, pricing: &Pricing) -> Resul
         pins.sort_by_key(|pin| std::cmp::Reverse(pin.nodes));
         // A pool that is short of room has no node to spare, even if one is of no use to the Pods that wait.
         let spare = if unplaced > 0 { Vec::new() } else { spare };
-        let saving = pricing
-            .is_priced()
-            .then(|| spare.iter().filter_map(|node| pricing.node(node)).fold(0.0, |sum, cost| sum + cost));
-        let needed_now = if present.unplaced > 0 { nodes } else { nodes - present.spare.len() };
+        let spare_now = if present.unplaced > 0 { Vec::new() } else { present.spare };
+        let [cost, cost_now] =
+            [&spare, &spare_now].map(|all| all.iter().filter_map(|node| pricing.node(node)).sum::<f64>());
+        let saving = pricing.is_priced().then(|| if cost > cost_now { cost - cost_now } else { 0.0 });
+        let needed_now = nodes - spare_now.len();
         Pool { name, nodes, needed_now, needed: nodes - spare.len(), saving, pins, unplaced_pods: unplaced }
     });
     Ok(each.collect())

@@ -63,19 +63,26 @@ impl Wording<'_> {
                 .filter(|&saving| saving > 0.0)
                 .map(|saving| format!(", which cost {} a month", self.money(saving)))
                 .unwrap_or_default();
+            let already: usize = self.0.pools.iter().map(|pool| pool.nodes - pool.needed_now.max(pool.needed)).sum();
+            let already =
+                if already > 0 { format!(" Another {already} could go at today's sizes.") } else { String::new() };
             sentences.push(format!(
-                "At snug's sizes, {spare} of {} could go{saving}. Only fewer nodes lower the bill.",
+                "At snug's sizes, {spare} of {} could go{saving}.{already} Only fewer nodes lower the bill.",
                 counted(nodes, "node")
             ));
         }
         sentences
     }
 
-    /// Returns how many nodes there are, how many could go, and what those cost.
+    /// Returns how many nodes there are, how many snug frees, and what those cost.
     pub fn spare_nodes(&self) -> (usize, usize, Option<f64>) {
         let pools = &self.0.pools;
         let saving = pools.iter().filter_map(|pool| pool.saving).reduce(|a, b| a + b);
-        (pools.iter().map(|pool| pool.nodes).sum(), pools.iter().map(|pool| pool.nodes - pool.needed).sum(), saving)
+        (
+            pools.iter().map(|pool| pool.nodes).sum(),
+            pools.iter().map(|pool| pool.needed_now.saturating_sub(pool.needed)).sum(),
+            saving,
+        )
     }
 
     pub fn sections(&self) -> Vec<Section> {

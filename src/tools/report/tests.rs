@@ -66,6 +66,18 @@ fn savings_and_spare_nodes_are_priced_by_the_flags_or_by_each_node() {
 }
 
 #[test]
+fn nodes_that_are_spare_already_are_not_put_down_to_snug_and_a_node_given_twice_counts_once() {
+    let node = |name, taints| json!({"kind": "Node", "metadata": {"name": name}, "spec": {"taints": taints}, "status": {"allocatable": {"cpu": "4", "memory": "16Gi"}}});
+    let leaving = json!([{"key": "ToBeDeletedByClusterAutoscaler", "value": "1", "effect": "NoSchedule"}]);
+    let more = vec![node("n0", json!([])), node("n8", json!([])), node("n9", leaving)];
+    let pricing = Pricing::new(Prices(ByResource { cpu: Some(0.5), memory: None }), BTreeMap::new(), "$".into());
+    let report = report([objects(), more].concat(), Vec::new(), &pricing);
+    let said = plain::markdown(&report).to_string();
+    assert!(said.contains("3 of 6 nodes could go, which cost") && said.contains("Another 2 could go"), "{said}");
+    assert_eq!((report.pools.len(), report.pools[0].saving), (1, Some(6.0 * 730.0)));
+}
+
+#[test]
 fn nodes_are_kept_for_the_replicas_that_an_autoscaler_ran_at_its_peak() {
     let hpa: Value = yaml(
         "{kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 20, metrics: [{type: Pods}]}}",

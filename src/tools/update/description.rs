@@ -78,7 +78,7 @@ impl fmt::Display for Description<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Update { changes, below_threshold, unplaced, problems, notes, .. } = self.update;
         if changes.is_empty() {
-            writeln!(f, "No size needs to change.")?;
+            writeln!(f, "{}", if problems.is_empty() { "No size needs to change." } else { "No size was changed." })?;
         } else {
             let (mut freed, mut taken) = (ByResource::default(), ByResource::default());
             for saving in changes.iter().map(saving) {

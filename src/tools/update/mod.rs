@@ -1,12 +1,14 @@
 //! Works out how to bring the files of a checkout to snug's sizes. It changes amounts and nothing else.
 
 pub mod description;
+mod kustomize;
 mod places;
 
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
+use self::kustomize::Builds;
 use self::places::{Finder, Place, has_marker};
 use super::export::Export;
 use crate::formats::yaml_source::{Editor, Patch, Source};
@@ -55,6 +57,7 @@ pub struct ContainerChange {
 struct Planner<'a> {
     files: &'a [File],
     sources: &'a BTreeMap<usize, Source<'a>>,
+    builds: &'a Builds<'a>,
     editors: BTreeMap<usize, Editor<'a>>,
     threshold_percent: u32,
     update: Update,
@@ -72,6 +75,8 @@ impl Update {
     pub fn plan(files: &[File], exports: &[Export], index: &Index, threshold_percent: u32) -> Self {
         let mut update = Self::default();
         let sources = update.parse(files);
+        let texts: Vec<_> = files.iter().map(|file| (file.path.as_str(), file.text.as_str())).collect();
+        let builds = Builds::read(&texts, &sources);
         let mut places = HashMap::<String, Vec<Place<'_>>>::new();
         for (&file, source) in &sources {
             let finder = Finder::search(file, source);
@@ -101,10 +106,14 @@ impl Update {
         let matches: Vec<Match<'_>> = settled
             .into_iter()
             .flat_map(|export| {
-                export.containers().map(|container| Match::find(export, container, &places)).collect::<Vec<_>>()
+                export
+                    .containers()
+                    .map(|container| Match::find(export, container, &places, &builds))
+                    .collect::<Vec<_>>()
             })
             .collect();
-        let mut planner = Planner { files, sources: &sources, editors: BTreeMap::new(), threshold_percent, update };
+        let mut planner =
+            Planner { files, sources: &sources, builds: &builds, editors: BTreeMap::new(), threshold_percent, update };
         matches.iter().for_each(|one| planner.take(one, index));
         planner.finish()
     }
@@ -127,15 +136,23 @@ impl Update {
 
 impl<'a> Match<'a> {
     /// A marker goes before a name, and a manifest or a patch that has resources before one that has none.
-    fn find(export: &'a Export, container: &'a Container, all: &'a HashMap<String, Vec<Place<'a>>>) -> Self {
+    fn find(
+        export: &'a Export,
+        container: &'a Container,
+        all: &'a HashMap<String, Vec<Place<'a>>>,
+        builds: &Builds<'a>,
+    ) -> Self {
         let mut names = vec![export.id.workload.to_string()];
         names.extend(
             export.holder.iter().map(ToString::to_string).filter(|holder| *holder != export.id.workload.to_string()),
         );
         let holder = export.holder.as_ref().map(ToString::to_string);
-        let is_its = |place: &&Place<'_>| {
+        let is_its = |place: &&Place<'a>| {
             (place.is_marked || holder.as_ref() == Some(&place.workload))
-                && place.namespace.is_none_or(|namespace| namespace == export.id.namespace)
+                && place
+                    .namespaces(builds)
+                    .iter()
+                    .any(|one| one.is_none_or(|namespace| namespace == export.id.namespace))
                 && place.container.map_or(export.pod.containers.len() == 1, |name| name == container.name)
         };
         let mut places: Vec<&Place<'_>> =
@@ -168,11 +185,8 @@ impl<'a> Planner<'a> {
                     .unplaced
                     .extend(before.is_none_or(|before| before.resources != found.container.resources).then_some(name));
             }
-            [place] => match namesake(found.export, place, index) {
-                Some(other) => Err(format!(
-                    "{} names no namespace, and {other} has such a workload too; add a marker, or update one namespace with -n",
-                    self.locate(place)
-                )),
+            [place] => match self.doubt(found.export, place, index) {
+                Some(doubt) => Err(doubt),
                 None => self.edit(found, place).map_err(|problem| format!("{}: {problem}", self.locate(place))),
             },
             _ => {
@@ -181,6 +195,29 @@ impl<'a> Planner<'a> {
             }
         };
         self.update.problems.extend(outcome.err().map(|problem| format!("{name}: {problem}")));
+    }
+
+    /// Says why a place that matches by its names may not be the workload's alone, or may not decide its size.
+    fn doubt(&self, export: &Export, place: &Place<'_>, index: &Index) -> Option<String> {
+        if place.is_marked {
+            return None;
+        }
+        let (at, namespaces) = (self.locate(place), place.namespaces(self.builds));
+        if let Some(file) = self.builds.json_patch_of(&export.id) {
+            let path = &self.files[file].path;
+            return Some(format!(
+                "a JSON patch in {path} sets resources over {at}; write it as a strategic merge patch"
+            ));
+        }
+        if let Some(other) = namespaces.iter().flatten().find(|&&name| name != export.id.namespace) {
+            return Some(format!(
+                "{at} is built into {other} too; give this namespace's overlay a patch with resources"
+            ));
+        }
+        let other = if namespaces.contains(&None) { namesake(export, index) } else { None }?;
+        Some(format!(
+            "{at} names no namespace, and {other} has such a workload too; add a marker, or update one namespace with -n"
+        ))
     }
 
     fn edit(&mut self, found: &Match<'_>, place: &Place<'_>) -> Result<(), String> {
@@ -293,11 +330,8 @@ fn title(export: &Export) -> String {
 }
 
 /// Names another namespace whose workload a manifest with no namespace could be for.
-fn namesake<'a>(export: &Export, place: &Place<'_>, index: &'a Index) -> Option<&'a String> {
-    let mut others = index
-        .namespaces()
-        .map(|namespace| &namespace.name)
-        .filter(|name| place.namespace.is_none() && **name != export.id.namespace);
+fn namesake<'a>(export: &Export, index: &'a Index) -> Option<&'a String> {
+    let mut others = index.namespaces().map(|namespace| &namespace.name).filter(|name| **name != export.id.namespace);
     others.find(|&name| {
         index.workload(&WorkloadId { namespace: name.clone(), workload: export.id.workload.clone() }).is_some()
     })

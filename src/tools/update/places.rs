@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::kustomize::{Builds, Namespaces};
 use crate::formats::yaml_source::{Content, Node, Source};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Field, Resources};
@@ -60,7 +61,10 @@ impl<'a> Finder<'a> {
             if key.as_str() == Some(RESOURCES) {
                 self.add_marked(node, key, is_under_an_anchor);
             }
-            self.visit(value, is_under_an_anchor);
+            // An annotation can hold a copy of its own object, as kubectl's last applied configuration does.
+            if key.as_str() != Some("annotations") {
+                self.visit(value, is_under_an_anchor);
+            }
         }
         if matches!(node.content, Content::Map { is_flow: false, .. }) {
             node.entries().iter().for_each(|(key, _)| self.add_marked(node, key, is_under_an_anchor));
@@ -132,7 +136,12 @@ pub fn has_marker(text: &str) -> bool {
     text.split('#').skip(1).any(|comment| marker_in(comment).is_some_and(|names| names.contains('/')))
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    /// Lists the namespaces that it is for. A marker's goes before any kustomization's.
+    pub fn namespaces(&self, builds: &Builds<'a>) -> Namespaces<'a> {
+        if self.is_marked { [self.namespace].into() } else { builds.namespaces(self.file, self.namespace) }
+    }
+
     pub fn offset(&self) -> usize {
         self.parent.entry(self.key).map_or(self.parent.range.start, |(key, _)| key.range.start)
     }
@@ -160,7 +169,11 @@ impl Place<'_> {
                 if depth > 0 && node.is_some_and(|node| !matches!(node.content, Content::Map { .. })) {
                     return Err(format!("{} is no map of requests and limits", self.key));
                 }
-                node = node.and_then(|node| node.get(key)).filter(|node| !node.is_null());
+                node = node.and_then(|node| node.get(key));
+                if depth == 2 && node.is_some_and(Node::is_null) {
+                    return Err(format!("the {field} is empty; give it an amount, or remove it"));
+                }
+                node = node.filter(|node| !node.is_null());
                 if node.is_some_and(Node::is_shared) {
                     return Err(SHARED.into());
                 }
@@ -171,6 +184,11 @@ impl Place<'_> {
                     .map_err(|_| format!("the {field} is {text:.40}, which is no amount; set it by hand"))
             };
             amounts[field] = node.map(read).transpose()?;
+        }
+        let is_side = |key: &str| ["requests", "limits", "claims"].contains(&key);
+        let mut keys = self.parent.get(self.key).into_iter().flat_map(Node::entries);
+        if is_side(self.key) || keys.any(|(key, _)| !key.as_str().is_some_and(is_side)) {
+            return Err(format!("{} is no map of requests and limits; mark the key that has those", self.key));
         }
         Ok(amounts)
     }

@@ -46,7 +46,7 @@ fn the_one_place_that_decides_the_size_is_edited_and_any_doubt_is_reported() {
     let [with, image, env] = [OLD, ", image: web", ", env: []"].map(|container| manifest("", container));
     let elsewhere = manifest(", namespace: blog", OLD);
     let anchored = manifest("", ", resources: &all {requests: {cpu: 1}}}\n      - {name: other, resources: *all");
-    let cases: [(&[&str], Option<usize>, &str); 13] = [
+    let cases: [(&[&str], Option<usize>, &str); 17] = [
         (&[&image, &with], Some(1), ""),
         (&[&env, &image], Some(1), ""),
         (&[&with, MARKED], Some(1), ""),
@@ -59,6 +59,14 @@ fn the_one_place_that_decides_the_size_is_edited_and_any_doubt_is_reported() {
         (&[&MARKED.replace("/app", "")], None, "a.yaml:1: write the marker beside its key"),
         (&[&MARKED.replace("/app", "/ap")], None, "names no container"),
         (&[&MARKED.replace("{requests: {cpu: 1}}", "small")], None, "no map of requests and limits"),
+        (
+            &["resources:\n  requests:  # snug: shop/deployment/web/app\n    cpu: 1\n"],
+            None,
+            "mark the key that has those",
+        ),
+        (&["web:  # snug: shop/deployment/web/app\n  resources: {}\n"], None, "mark the key that has those"),
+        (&[&MARKED.replace("{requests: {cpu: 1}}", "{cpu: 1}")], None, "mark the key that has those"),
+        (&[&with.replace("cpu: 1", "cpu: ")], None, "the cpu request is empty"),
         (&[&MARKED.replace("}}", "}")], None, "cannot be read"),
     ];
     for (texts, edited, problem) in cases {
@@ -96,4 +104,44 @@ fn a_limit_is_never_removed_and_no_request_is_put_above_it() {
     assert!(lower.texts[&0].contains("limits: {cpu: 2}") && lower.notes[0].ends_with("do that by hand"));
     let higher = without_limit("app 3/- -/-");
     assert!(higher.texts.is_empty() && higher.problems[0].ends_with("remove that limit by hand"));
+}
+
+#[test]
+fn a_file_is_for_the_namespace_that_its_kustomization_builds_it_into() {
+    let (sized, bare, default) =
+        (manifest("", OLD), manifest("", ", image: web"), manifest(", namespace: default", OLD));
+    let overlay = |namespace: &str, rest: &str| format!("namespace: {namespace}\nresources: [../base]\n{rest}");
+    let patch = "patches: [{path: p.yaml}]";
+    let operation = "- {op: replace, path: /spec/template/spec/containers/0/resources/requests/cpu, value: 2}\n";
+    let inline = format!("patches:\n- target: {{name: web}}\n  patch: |\n    {operation}");
+    // Each case has the base, shop's extra lines and patch, any other overlay, and the file edited or the problem.
+    let cases = [
+        (&default, "", "", None, Ok("base/web.yaml")),
+        (&bare, patch, &*sized, Some(overlay("staging", patch)), Ok("shop/p.yaml")),
+        (&bare, "", "", Some(overlay("staging", patch)), Err("is built into staging too")),
+        (&sized, patch, operation, None, Err("a JSON patch in ./shop/kustomization.yaml")),
+        (&sized, &inline, "", None, Err("a JSON patch")),
+        (&sized, &inline.replace("name: web", "name: api"), "", None, Ok("base/web.yaml")),
+    ];
+    for (base, rest, patch, other, expected) in cases {
+        let own = [
+            ("base/kustomization.yaml", "resources: [web.yaml]".into()),
+            ("base/web.yaml", base.clone()),
+            ("./shop/kustomization.yaml", overlay("shop", rest)),
+            ("shop/p.yaml", patch.into()),
+        ];
+        let others = other
+            .into_iter()
+            .flat_map(|text| [("staging/kustomization.yaml", text), ("staging/p.yaml", sized.clone())]);
+        let files: Vec<File> =
+            own.into_iter().chain(others).map(|(path, text)| File { path: path.into(), text }).collect();
+        let cluster = cluster("", "app 250m/500m -/-");
+        let export =
+            Export::new(&cluster.index, &deployment_id("web"), ExportStage::Recommended, NOW).unwrap().unwrap();
+        let Update { changes, problems, .. } = Update::plan(&files, &[export], &cluster.index, 10);
+        match expected {
+            Ok(path) => assert!(problems.is_empty() && changes[0].path == path, "{rest}: {problems:?}"),
+            Err(problem) => assert!(changes.is_empty() && problems[0].contains(problem), "{rest}: {problems:?}"),
+        }
+    }
 }

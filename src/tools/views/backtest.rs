@@ -108,9 +108,22 @@ impl fmt::Display for Comparison {
                     .chain(figures.into_iter().take(2 + usize::from(has_prices)).flatten())
                     .collect()
             });
-        let header =
-            ["STRATEGY", "CORE-HOURS", "×TODAY", "×VPA", "GIB-HOURS", "×TODAY", "×VPA", "COST", "×TODAY", "×VPA"];
+        let header = [
+            "STRATEGY",
+            "CORE-HOURS",
+            "×TODAY",
+            "×VPA",
+            "GIB-HOURS",
+            "×TODAY",
+            "×VPA",
+            "COST IN ALL",
+            "×TODAY",
+            "×VPA",
+        ];
         text::table(f, &header[..if has_prices { 10 } else { 7 }], bills)?;
+        if has_prices {
+            writeln!(f, "Costs are for the whole period that was replayed, in the currency of the prices.")?;
+        }
         writeln!(f)?;
         let risks = self.strategies.iter().map(|score| {
             let shares = [score.cpu_samples_over, score.cpu_use_over, score.memory_days_over, score.memory_use_over];

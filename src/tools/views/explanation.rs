@@ -5,24 +5,30 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
 use serde::Serialize;
 
+use super::summary::{Reader, Subject};
 use super::text::{self, printable};
 use crate::api::guard::{BackOff, Guard};
 use crate::api::reliability::{BumpUp, Incident};
 use crate::api::sizing::{Change, Note, PodNote, PodTally, RecommenderStatus, Report, Sizing};
 use crate::model::heap::Heap;
+use crate::model::history::History;
 use crate::model::resources::{Field, Resource, Resources};
 use crate::model::workload::WorkloadKind;
 use crate::settings::KEYS;
-use crate::tools::sizing_state::NoteKind;
+use crate::tools::sizing_state::{NoteKind, users_recommendation};
 
 #[derive(Serialize)]
 pub struct Explanation {
     pub namespace: String,
     pub kind: WorkloadKind,
     pub name: String,
+    /// The answer in two or three sentences.
+    pub summary: Vec<String>,
+    /// The Recommendation that the workload follows, where a user wrote it.
+    #[serde(skip)]
+    users_recommendation: Option<String>,
     pub policy: Option<String>,
     /// The Recommendation that the target came from.
     pub recommendation: Option<String>,
@@ -83,10 +89,12 @@ pub struct Setting {
     pub source: String,
 }
 
-impl From<Sizing> for Explanation {
-    fn from(sizing: Sizing) -> Self {
-        let namespace = sizing.namespace().unwrap_or_default();
+impl Explanation {
+    pub fn new(sizing: Sizing, history: &History, reader: Reader) -> Self {
+        let id = sizing.id();
         let mut status = sizing.status.unwrap_or_default();
+        let summary = Subject { id: &id, status: &status, history, now: Timestamp::now() }.summary(reader);
+        let users_recommendation = users_recommendation(&status, &id.workload);
         let target = status.target.unwrap_or_default();
         let boost = status.boost.unwrap_or_default();
         let recommendation = target.has_recommendation().then(|| target.recommendation.name.clone());
@@ -122,7 +130,9 @@ impl From<Sizing> for Explanation {
         let (guarded, reasons) =
             status.reasons.into_iter().partition(|note| NoteKind::from_note(note).is_about_the_guard());
         Self {
-            namespace,
+            namespace: id.namespace,
+            summary,
+            users_recommendation,
             kind: sizing.spec.target_ref.kind(),
             name: sizing.spec.target_ref.name,
             policy: status.policy.map(|policy| policy.name),
@@ -176,12 +186,19 @@ pub type Section = (String, Vec<String>);
 impl Explanation {
     /// Explains how the numbers came about.
     pub fn derivation(&self) -> Vec<Section> {
-        let computed = self.recommender.iter().map(|recommender| {
+        let written = self.users_recommendation.iter().map(|name| {
+            let each = self.containers.iter().filter_map(|one| Some(format!("{}: {}", one.name, one.recommended?)));
+            (format!("From your Recommendation {name}"), each.collect())
+        });
+        let is_shown =
+            |recommender: &&RecommenderStatus| self.users_recommendation.is_none() || !recommender.reports.is_empty();
+        let computed = self.recommender.as_deref().filter(is_shown).map(|recommender| {
+            let date = recommender.computed_at.as_ref().map(|at| format!(" at {}", at.0)).unwrap_or_default();
             let reports = recommender.reports.iter().map(|Report { container, model, term, resources }| {
                 format!("{container}: the {model} model over the {term} term gives {resources}")
             });
             (
-                format!("Computed by {}", recommender.policy),
+                format!("Computed by {}{date}", recommender.policy),
                 reports.chain(recommender.workings.iter().cloned()).collect(),
             )
         });
@@ -194,13 +211,18 @@ impl Explanation {
             stages.into_iter().filter_map(|(stage, heap)| Some(format!("{}: {stage}: {}", container.name, heap?)))
         });
         let heaps = ("Heaps".into(), heaps.collect());
+        written.chain(computed).chain([heaps]).chain(self.adjustments()).collect()
+    }
+
+    /// Lists what keeps the next Pod from the Recommendation.
+    pub fn adjustments(&self) -> [Section; 2] {
         let reasons = ("Adjustments".into(), self.reasons.iter().map(Note::to_string).collect());
         let back_offs = self.guard.iter().flat_map(|guard| &guard.back_offs).map(|back_off| {
             let BackOff { container, size, cause, at, until, strikes, .. } = back_off;
             format!("{}  {container}: {size} was reverted when {cause}; back-off {strikes} ends at {}", at.0, until.0)
         });
         let guard = ("Guard".into(), self.guarded.iter().map(Note::to_string).chain(back_offs).collect());
-        computed.chain([heaps, reasons, guard]).collect()
+        [reasons, guard]
     }
 
     /// Lists the workload's changes, requests, OOM kills and episodes of pressure, newest first.
@@ -215,6 +237,14 @@ impl Explanation {
 
     pub fn setting(&self, key: &str) -> Option<&Setting> {
         self.settings.iter().find(|setting| setting.key == key)
+    }
+
+    /// Writes the workload's name and the summary.
+    pub fn write_answer(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let policy = self.policy.as_ref().map(|name| format!(", under AutoscalingPolicy {name}")).unwrap_or_default();
+        writeln!(f, "{}\n", printable(&format!("{}/{}/{}{policy}", self.namespace, self.kind.lowercase(), self.name)))?;
+        self.summary.iter().try_for_each(|sentence| writeln!(f, "{}", printable(sentence)))?;
+        writeln!(f)
     }
 
     fn recent_activity(&self) -> Vec<Section> {
@@ -238,8 +268,7 @@ impl Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let policy = self.policy.as_ref().map(|name| format!(", under AutoscalingPolicy {name}")).unwrap_or_default();
-        writeln!(f, "{}\n", printable(&format!("{}/{}/{}{policy}", self.namespace, self.kind.lowercase(), self.name)))?;
+        self.write_answer(f)?;
         let states = self
             .conditions
             .iter()

@@ -37,6 +37,8 @@ pub struct FleetRow {
     pub footprint: Footprint,
     pub holds: Vec<HeldSaving>,
     pub is_recommended: bool,
+    /// True also where a problem outranks the pause as its phase.
+    pub is_paused: bool,
     /// The mean usage, added up over all replicas.
     pub used: Option<ByResource<f64>>,
     /// The times of the workload's last OOM kills.
@@ -136,6 +138,7 @@ impl FleetRow {
             pods,
             footprint: Footprint::per_pod(status).times(pods),
             holds: status.forecast.iter().flat_map(|forecast| forecast.held.clone()).collect(),
+            is_paused: Phase::from_status(status, false) == Phase::Paused,
             is_recommended: !status.recommended.is_empty(),
             used: used.and_then(|used| used.per_pod(status)).map(|pod| pod * pods),
             kills: incidents.filter(|one| one.resource == Resource::Memory).map(|kill| kill.at.0).collect(),
@@ -175,10 +178,11 @@ impl Filter {
     pub fn pick<'a>(&self, rows: &'a [FleetRow], prices: Prices) -> Vec<&'a FleetRow> {
         let search = self.search.as_deref().unwrap_or_default().to_lowercase();
         let is_wanted = |row: &&FleetRow| {
-            let title = format!("{}/{}", row.id.namespace, row.id.workload);
+            let WorkloadId { namespace, workload } = &row.id;
+            let title = format!("{namespace}/{workload} {namespace}/{}", workload.name);
             search.split_whitespace().all(|word| title.contains(word))
                 && self.namespace.as_ref().is_none_or(|namespace| *namespace == row.id.namespace)
-                && self.state.is_none_or(|state| state == row.phase)
+                && self.state.is_none_or(|state| state == row.phase || (state == Phase::Paused && row.is_paused))
                 && (self.policy.is_none() || self.policy == row.policy)
         };
         let mut picked: Vec<&FleetRow> = rows.iter().filter(is_wanted).collect();
@@ -298,6 +302,7 @@ mod tests {
             ("{sort: cpu}", "shop/api shop/web blog/web"),
             ("{search: 'WEB deploy'}", "blog/web shop/web"),
             ("{search: web, namespace: shop, state: learning}", "shop/web"),
+            ("{search: shop/web}", "shop/web"),
             ("{state: sized}", ""),
             ("{policy: nightly}", ""),
         ];

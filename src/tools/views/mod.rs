@@ -2,6 +2,7 @@
 //! MCP server draw on the same ones.
 
 pub mod backtest;
+pub mod brief;
 pub mod checkup;
 pub mod coverage;
 pub mod explanation;
@@ -14,8 +15,10 @@ pub mod outcomes;
 pub mod plan;
 pub mod pods;
 pub mod policies;
+pub mod preview;
 pub mod savings;
 pub mod status;
+pub mod summary;
 pub mod switch;
 pub mod text;
 pub mod timeline;

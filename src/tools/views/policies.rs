@@ -62,8 +62,15 @@ fn in_words(PolicyTarget { kind, name, namespace, label_selector, .. }: &PolicyT
     let selector = label_selector.clone().unwrap_or_default();
     let equal = selector.match_labels.into_iter().flatten().map(|(key, value)| format!("{key}={}", value.0));
     let expressions = selector.match_expressions.into_iter().flatten().map(|one| {
-        let values: String = one.values.into_iter().flatten().map(|value| format!(" {}", value.0)).collect();
-        format!("{} {}{values}", one.key, one.operator)
+        let values: Vec<String> = one.values.into_iter().flatten().map(|value| value.0).collect();
+        let (key, values) = (one.key, values.join(" or "));
+        match one.operator.to_string().as_str() {
+            "In" => format!("{key} is {values}"),
+            "NotIn" => format!("{key} is not {values}"),
+            "Exists" => format!("{key} is set"),
+            "DoesNotExist" => format!("{key} is not set"),
+            other => format!("{key} {other} {values}"),
+        }
     });
     let labels = equal.chain(expressions).reduce(|a, b| format!("{a}, {b}")).map(|all| format!(", with labels {all}"));
     let name = given(name).map(|name| format!(" named {name}")).unwrap_or_default();

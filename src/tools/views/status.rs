@@ -1,5 +1,6 @@
 //! The state of each workload, as its Sizing records it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use kube::ResourceExt;
@@ -7,9 +8,11 @@ use serde::Serialize;
 
 use super::{coverage, text};
 use crate::api::recommendation::ACCEPTED;
-use crate::api::sizing::{Note, PodTally, READY, RECOMMENDER_READY, Sizing, SizingStatus, TARGET_APPROVED};
+use crate::api::sizing::{
+    EffectiveRequests, Note, PodTally, READY, RECOMMENDER_READY, Sizing, SizingStatus, TARGET_APPROVED,
+};
 use crate::index::Recommendation;
-use crate::model::resources::{Amounts, Resource, Resources};
+use crate::model::resources::{Resource, Resources};
 use crate::model::workload::WorkloadKind;
 use crate::reconcile::coverage::Coverage;
 use crate::tools::sizing_state::{ApprovalState, NoteKind, Readiness, SizingState, condition_note};
@@ -44,12 +47,13 @@ pub struct WorkloadStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pods: Option<PodTally>,
     reasons: Vec<String>,
-    /// What the scheduler counts for a Pod as its owner wrote it, and for the next Pod.
+    /// What the scheduler counts for one Pod: as its owner wrote it, as the Pods have it, and as recommended.
+    requests: EffectiveRequests,
     #[serde(skip)]
-    requests: [Amounts; 2],
-    /// The lines that the text view prints under its table.
+    is_recommended: bool,
+    /// The notes that the text view prints under its table.
     #[serde(skip)]
-    highlights: Vec<String>,
+    highlights: Vec<Note>,
 }
 
 #[derive(Serialize)]
@@ -89,7 +93,8 @@ impl From<Sizing> for WorkloadStatus {
             reason: ready.map(|ready| ready.reason.clone()).unwrap_or_default(),
             message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
             containers: containers.collect(),
-            requests: [status.effective_requests().baseline, status.pod_requests],
+            requests: status.effective_requests(),
+            is_recommended: !status.recommended.is_empty(),
             highlights: highlights(&status, &state, &notes),
             reasons: notes.iter().map(Note::to_string).collect(),
             pods: status.pods,
@@ -112,7 +117,7 @@ fn notes(status: &SizingStatus, state: &SizingState) -> Vec<Note> {
 }
 
 /// Says why the workload is not ready, unless it only lacks a Recommendation, and adds the notes that are not routine.
-fn highlights(status: &SizingStatus, state: &SizingState, notes: &[Note]) -> Vec<String> {
+fn highlights(status: &SizingStatus, state: &SizingState, notes: &[Note]) -> Vec<Note> {
     let is_ready = status.condition(READY).is_some_and(|ready| ready.status == "True");
     let why_unready = if is_ready || state.readiness == Some(Readiness::NoRecommendation) {
         None
@@ -121,7 +126,7 @@ fn highlights(status: &SizingStatus, state: &SizingState, notes: &[Note]) -> Vec
     };
     let rest =
         notes.iter().filter(|&note| !NoteKind::from_note(note).is_routine() && Some(note) != why_unready.as_ref());
-    why_unready.iter().chain(rest).map(Note::to_string).collect()
+    why_unready.iter().chain(rest).cloned().collect()
 }
 
 impl UnusedRecommendation {
@@ -144,12 +149,47 @@ impl WorkloadStatus {
     }
 
     fn row(&self) -> Vec<String> {
-        let [before, after] = self.requests;
+        let EffectiveRequests { baseline, requested, recommended } = self.requests;
         let requests =
-            Resource::ALL.map(|resource| text::transition(resource.request(), before[resource], after[resource]));
+            Resource::ALL.map(|resource| text::transition(resource.request(), baseline[resource], requested[resource]));
+        let recommended = Resource::ALL.map(|resource| text::amount(resource.request(), recommended[resource]));
+        let recommended = if self.is_recommended { recommended.join(", ") } else { "-".into() };
+        let soaking = self.highlights.iter().find(|note| NoteKind::from_note(note) == NoteKind::Soaking);
+        let reason = match soaking {
+            Some(note) if self.ready => &note.reason,
+            _ => &self.reason,
+        };
         let pods = self.pods.as_ref().map_or("-".into(), |pods| format!("{}/{}", pods.at_target, pods.total));
         let [cpu, memory] = requests;
-        vec![self.namespace.clone(), self.title(), cpu, memory, pods, self.reason.clone(), self.method.clone()]
+        vec![self.namespace.clone(), self.title(), cpu, memory, recommended, pods, reason.clone(), self.method.clone()]
+    }
+}
+
+impl Status {
+    /// Lists the notes under the workloads that they are about. A note that several share comes once, and first.
+    fn notes_by_subject(&self) -> Vec<(String, Vec<String>)> {
+        let is_its_own = |note: &&Note| self.off.as_ref().is_none_or(|off| !note.message.ends_with(off));
+        // A gate's messages differ only in names and times.
+        let key = |note: &Note| {
+            if NoteKind::from_note(note) == NoteKind::Gate { note.reason.clone() } else { note.to_string() }
+        };
+        let name = |workload: &WorkloadStatus| format!("{}/{}", workload.namespace, workload.title());
+        let mut sharers = BTreeMap::<String, Vec<(&WorkloadStatus, &Note)>>::new();
+        for workload in &self.workloads {
+            for note in workload.highlights.iter().filter(is_its_own) {
+                sharers.entry(key(note)).or_default().push((workload, note));
+            }
+        }
+        sharers.retain(|_, all| all.len() > 1);
+        let shared = sharers.values().filter_map(|all| {
+            let (first, note) = all.first()?;
+            Some((format!("{}, such as {}", text::counted(all.len(), "workload"), name(first)), vec![note.to_string()]))
+        });
+        let own = self.workloads.iter().map(|workload| {
+            let notes = workload.highlights.iter().filter(is_its_own).filter(|note| !sharers.contains_key(&key(note)));
+            (name(workload), notes.map(Note::to_string).collect())
+        });
+        shared.chain(own).collect()
     }
 }
 
@@ -162,14 +202,19 @@ impl fmt::Display for Status {
                 "No workloads found. snug sizes those in namespaces labelled snug.dev/enabled=true; -A looks in all of them."
             )?;
         } else {
-            let header = ["NAMESPACE", "WORKLOAD", "CPU REQUEST", "MEMORY REQUEST", "AT TARGET", "STATUS", "METHOD"];
+            let header = [
+                "NAMESPACE",
+                "WORKLOAD",
+                "CPU REQUEST",
+                "MEMORY REQUEST",
+                "RECOMMENDED",
+                "AT TARGET",
+                "STATUS",
+                "METHOD",
+            ];
             text::table(f, &header, self.workloads.iter().map(WorkloadStatus::row))?;
         }
-        let is_its_own = |line: &&String| self.off.as_ref().is_none_or(|off| !line.ends_with(off));
-        let workloads = self.workloads.iter().map(|workload| {
-            let lines = workload.highlights.iter().filter(is_its_own).cloned().collect();
-            (format!("{}/{}", workload.namespace, workload.title()), lines)
-        });
+        let workloads = self.notes_by_subject().into_iter();
         let unused = self.unused_recommendations.iter().map(|unused| {
             (
                 format!("{}/recommendation/{}", unused.namespace, unused.name),

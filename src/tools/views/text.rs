@@ -1,5 +1,6 @@
 //! Plain text for a terminal.
 
+use jiff::Timestamp;
 use std::fmt;
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
@@ -104,6 +105,29 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
 }
 
+pub fn time(at: Timestamp) -> String {
+    at.strftime("%b %-d, %H:%M").to_string()
+}
+
+/// Rewrites each timestamp in a stored message as `format` has it, for people to read.
+pub fn with_times(message: &str, format: impl Fn(Timestamp) -> String) -> String {
+    let words = message.split(' ').map(|word| {
+        let (stamp, punctuation) = word.split_at(word.trim_end_matches([',', ';', '.', ':', ')']).len());
+        let at = stamp.ends_with('Z').then(|| stamp.parse().ok()).flatten();
+        at.map_or(word.into(), |at| format(at) + punctuation)
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// Capitalizes a message that is shown alone. Messages start in lowercase, since they usually follow a reason's name.
+pub fn capitalized(message: &str) -> String {
+    if message.starts_with("snug") {
+        return message.into();
+    }
+    let mut characters = message.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
 /// Formats a number of Pods, which for a Job is a mean over time.
 pub fn pods(count: f64) -> String {
     if count.fract() == 0.0 { count.to_string() } else { format!("{count:.2}") }
@@ -128,6 +152,12 @@ mod tests {
         assert_eq!(cpu, ["0", "250m", "-4m", "1 core", "12.5 cores", "300 cores"]);
         let memory = [0.25, -1.5, 100.0, 2048.0].map(|size| roughly(Resource::Memory, size * GIB));
         assert_eq!(memory, ["256 MiB", "-1.5 GiB", "100 GiB", "2 TiB"]);
+    }
+
+    #[test]
+    fn timestamps_in_a_message_are_rewritten_and_nothing_else_is() {
+        let message = "Pod web-Z waits until 2026-12-29T02:34:02Z; see 2026-12-29";
+        assert_eq!(with_times(message, time), "Pod web-Z waits until Dec 29, 02:34; see 2026-12-29");
     }
 
     #[test]

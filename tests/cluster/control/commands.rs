@@ -15,6 +15,10 @@ fn apply_pause_and_resume_act_on_demand() {
     report_running(&scope, &scope.await_pod("web"));
     scope.assert_snug("apply deployment/web", 1, "NoRecommendation");
     scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+    await_eq(|| scope.reason("Sizing", "deployment-web", "Ready"), "AutoDeployOff");
+    scope.assert_snug("apply deployment/web --dry-run", 0, "100m → 250m");
+    scope.assert_snug("status", 0, "250m, ");
+    assert_eq!(scope.get("Sizing", "deployment-web")["spec"]["applyRequest"], Value::Null);
     scope.assert_snug("apply deployment/web", 0, "requested");
     scope.assert_snug("apply deployment/web --wait --timeout 1s", 1, "timed out; Resizing");
 
@@ -57,8 +61,16 @@ fn explain_shows_settings_stages_and_what_each_pod_waits_for() {
     let settings = explained["settings"].as_array().unwrap();
     assert!(settings.contains(&yaml("{key: containers.cpu.requests.min, value: 50m, source: workload}")));
     assert!(settings.contains(&yaml("{key: schedule, value: '@daily', source: built-in}")));
-    scope.assert_snug("explain deployment/web", 0, "Next: it gets the target when it is next replaced");
-    scope.assert_snug("explain deployment/web", 0, "its next step is at");
+    scope.assert_snug("explain -v deployment/web", 0, "Next: it gets the target when it is next replaced");
+    scope.assert_snug("explain -v deployment/web", 0, "its next step is at");
+
+    let (code, brief) = scope.snug(&format!("explain pod/{}", crate::name(&scope.await_pod("web"))));
+    assert!(code == 0 && brief.lines().count() <= 30 && !brief.contains("built-in"), "{brief}");
+    assert!(
+        brief.contains("Each Pod asks for 100m of CPU") && brief.contains("your Recommendation web gives 10m"),
+        "{brief}"
+    );
+    scope.assert_snug("explain pod/absent", 1, "has a Pod absent");
 }
 
 #[test]
@@ -86,6 +98,6 @@ fn each_request_is_recorded_with_the_name_that_the_api_server_gives_its_user() {
     }
     scope.patch("Deployment", "web", yaml("metadata: {annotations: {snug.dev/disable-proactive-update: 'true'}}"));
     await_entry("pause null");
-    scope.assert_snug("explain deployment/web", 0, "admin switched snug on");
+    scope.assert_snug("explain -v deployment/web", 0, "admin switched snug on");
     CLUSTER.delete("Namespace", "signed");
 }

@@ -188,7 +188,7 @@ fn continuous_reconciliation_patches_again_and_then_backs_off() {
     }
     scope.apply(web);
     scope.await_state("deployment-web", "Overwritten");
-    scope.assert_snug("explain deployment/web", 0, "test changed the template back; snug patches it again at");
+    scope.assert_snug("explain -v deployment/web", 0, "test changed the template back; snug patches it again at");
     scope.assert_snug("restore deployment/web --wait --timeout 60s", 0, "Restored");
 }
 
@@ -211,5 +211,5 @@ fn a_patch_that_the_api_server_refuses_is_reported_and_not_hammered() {
     });
     scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
     scope.await_event("DisruptionRefused");
-    scope.assert_snug("explain deployment/web", 0, "frozen; the next try is at");
+    scope.assert_snug("explain -v deployment/web", 0, "frozen; the next try is at");
 }

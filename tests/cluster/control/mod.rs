@@ -11,6 +11,7 @@ mod docs;
 mod doctor;
 mod estate;
 mod export;
+mod figures;
 mod guard;
 mod helm;
 mod helpers;

@@ -261,7 +261,7 @@ fn a_policy_can_follow_a_kruize_server_or_a_vpa_that_is_off() {
     *cores.lock() = Some(0.5);
     follow("source: kruize, kruize: {mode: monitor}");
     scope.await_recommender("web", "ReportOnly");
-    scope.assert_snug("explain deployment/web", 0, "the performance model over the medium term gives cpu request 1");
+    scope.assert_snug("explain -v deployment/web", 0, "the performance model over the medium term gives cpu request 1");
     assert_eq!(scope.computed("web")["requests"]["cpu"], "250m");
 
     follow("source: vpa");

@@ -69,9 +69,11 @@ fn a_viewer_of_one_namespace_sees_it_in_every_command_and_the_console_and_change
 
     let console = Console::start(&[&as_viewer]);
     let (web, origin) = ("/workloads/viewed/deployment/web", format!("Origin: {}", console.url));
-    let requests: [(&str, &[&str], u16, &str); 9] = [
+    let requests: [(&str, &[&str], u16, &str); 11] = [
         ("/workloads?page=99&sort=wrong", &[], 200, "1 of 1 workloads"),
         (web, &[], 200, "Why this size"),
+        (web, &[], 200, r#"<button class="button" disabled>Apply…"#),
+        (&format!("{web}/pause"), &[], 200, "You may not patch deployments in viewed, so you can only look"),
         (&format!("{web}/apply"), &[], 200, "100m → 250m"),
         (&format!("{web}/pause"), &["--data", "seen=0", "--header", &origin], 403, "your own permissions"),
         (

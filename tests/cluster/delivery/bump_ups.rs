@@ -38,7 +38,7 @@ fn a_container_that_is_killed_at_start_becomes_ready_and_later_returns_to_its_re
     let ready = scope.await_ready_pods(1);
     assert_eq!(resources(&ready[0]), yaml("{requests: {cpu: 10m, memory: 120Mi}, limits: {memory: 240Mi}}"));
     scope.assert_snug(
-        "explain deployment/web",
+        "explain -v deployment/web",
         0,
         "after an OOM kill, at least memory request 120Mi, memory limit 164Mi until",
     );
@@ -119,5 +119,5 @@ fn a_container_that_uses_more_than_its_request_on_a_stalling_node_is_bumped_once
         (scene.actual("/requests/cpu"), &reliability(scene.scope(), "deployment-web")["cpuPressureEvents"]),
         (vec![json!("60m")], &json!(1))
     );
-    scene.scope().assert_snug("explain deployment/web", 0, "after CPU pressure, at least cpu request 60m until");
+    scene.scope().assert_snug("explain -v deployment/web", 0, "after CPU pressure, at least cpu request 60m until");
 }

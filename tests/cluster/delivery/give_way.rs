@@ -40,7 +40,7 @@ fn a_pod_that_cannot_start_gets_its_memory_back_under_every_method() {
             (vec![json!("160Mi")], json!("AtTarget")),
         );
         scene.scope().assert_snug(
-            &format!("explain {kind}/web"),
+            &format!("explain -v {kind}/web"),
             0,
             "only snug apply tries less than memory limit 50Mi",
         );

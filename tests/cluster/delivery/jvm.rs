@@ -62,7 +62,7 @@ fn a_real_jvm_has_the_heap_that_snug_reads_and_after_a_drift_the_one_that_it_set
     }
     assert_eq!(baselines.as_object().unwrap().len(), READABLE);
     for why in ["the script /start.sh may set it", "a variable from envFrom may set it", "from valueFrom, may set it"] {
-        scope.assert_snug("explain deployment/web", 0, why);
+        scope.assert_snug("explain -v deployment/web", 0, why);
     }
 
     let mut recommended = recommendation("Deployment", "web", "{}");

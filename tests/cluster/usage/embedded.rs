@@ -16,7 +16,7 @@ fn a_container_gets_a_recommendation_that_matches_its_use_and_outlives_a_restart
     assert!(is_near(&requests, BURNER_REQUESTS, 0.2), "{requests}");
     scope.await_recommender("burner", "Preliminary");
     scope.await_state("deployment-burner", "LearningPeriod");
-    scope.assert_snug("explain deployment/burner", 0, "app: cpu: p95 of");
+    scope.assert_snug("explain -v deployment/burner", 0, "app: cpu: p95 of");
 
     // Once the Pod is gone there is no new usage, so a Recommendation that returns must come from the saved history.
     scope.assert_snug("apply deployment/burner --wait", 0, "");

@@ -103,7 +103,7 @@ fn runs_node_classes_sidecars_pinned_pods_and_runtimes_in_one_namespace_are_all_
         || scope.get("Pod", name(&agent))["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"].clone(),
         "40m",
     );
-    scope.assert_snug("explain daemonset/agent@large", 0, "40m");
+    scope.assert_snug("explain -v daemonset/agent@large", 0, "40m");
 
     let init = merged(container("migrate", "requests: {cpu: 500m}"), "command: ['true']");
     let sizes = "[{name: app, requests: {cpu: 20m}}, {name: migrate, requests: {cpu: 10m}}]";

@@ -68,7 +68,7 @@ fn a_week_old_workload_is_resized_unasked_and_follows_its_load_and_a_new_one_is_
     });
     assert_eq!(uids(&scope.ready_pods()), uids(&pods));
     scope.apply(workload("Deployment", "web"));
-    await_true(|| scope.snug("explain deployment/web").1.contains("app: cpu: following the load"));
+    await_true(|| scope.snug("explain -v deployment/web").1.contains("app: cpu: following the load"));
     // Usage has been falling, so the last hour's peak was at its start.
     assert!(
         is_near(&scope.computed("web")["requests"], [usage(60)[0] * 1.1, 356.0], 0.08),

@@ -21,6 +21,9 @@ addEventListener("keydown", (event) => {
   else location.href = "/workloads#search";
 });
 
+// After Back, a browser refills the controls with what was typed, which the rows were not filtered by.
+addEventListener("pageshow", () => setTimeout(() => document.querySelector("form.filters")?.reset()));
+
 // A page with something under way replaces itself, unless that would take away what its reader is using.
 async function refresh() {
   const main = document.querySelector("main[data-live]");

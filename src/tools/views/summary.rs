@@ -1,0 +1,275 @@
+//! The answer first: what a workload asks for and uses, what snug did or will do, and what its owner can do.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::text::{self, capitalized, counted};
+use crate::api::guard::Soak;
+use crate::api::sizing::{READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
+use crate::formats::duration;
+use crate::model::history::{History, Track};
+use crate::model::reason::Code;
+use crate::model::resources::{Amounts, Resource};
+use crate::model::time::later_by;
+use crate::model::workload::WorkloadId;
+use crate::reconcile::fleet_summary::{Phase, Problem, problems};
+use crate::settings::KEYS;
+use crate::tools::sizing_state::{NoteKind, SizingState, users_recommendation};
+
+/// The peak that is shown is of this many seconds, up to the newest sample.
+const PEAK_WINDOW: i64 = 86_400;
+
+/// Where the summary is read, which decides whether it names a command or a button.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    Terminal,
+    Console,
+}
+
+pub struct Subject<'a> {
+    pub id: &'a WorkloadId,
+    pub status: &'a SizingStatus,
+    pub history: &'a History,
+    pub now: Timestamp,
+}
+
+impl Subject<'_> {
+    /// Returns two or three sentences.
+    pub fn summary(&self, reader: Reader) -> Vec<String> {
+        let problems = problems(self.status, self.now);
+        let phase = Phase::from_status(self.status, false);
+        let state = match problems.first() {
+            Some((problem, message)) => format!("{}: {message}", trouble(*problem)),
+            None => self.state(phase),
+        };
+        let sentences = [Some(self.sizes()), Some(state), self.next_step(phase, reader)].into_iter().flatten();
+        let utc = |at| text::time(at) + " UTC";
+        sentences.map(|sentence| format!("{}.", capitalized(&text::with_times(&sentence, utc)))).collect()
+    }
+
+    fn sizes(&self) -> String {
+        let requests = self.status.effective_requests();
+        let asked = in_words(requests.requested).unwrap_or("no CPU or memory".into());
+        let used = in_words(self.peak()).map(|peak| format!(", and the busiest has lately used up to {peak}"));
+        let source = match users_recommendation(self.status, &self.id.workload) {
+            Some(name) => format!("your Recommendation {name} gives"),
+            None => "snug recommends".into(),
+        };
+        let recommended = match in_words(requests.recommended) {
+            Some(_) if self.status.recommended.is_empty() => String::new(),
+            Some(_) if requests.recommended == requests.requested => format!("; that request is what {source}"),
+            amounts => amounts.map(|amounts| format!("; {source} {amounts}")).unwrap_or_default(),
+        };
+        format!("each Pod asks for {asked}{}{recommended}", used.unwrap_or_default())
+    }
+
+    /// Adds up each container's highest usage.
+    fn peak(&self) -> Amounts {
+        Amounts::from_fn(|resource| {
+            let names = self.status.baseline.keys().chain(self.status.injected.keys());
+            let each = names.filter_map(|name| {
+                let mut samples = self.history.get(name)?.samples(Track::steady(resource)).rev().peekable();
+                let newest = samples.peek()?.0;
+                samples.take_while(|(at, _)| newest - at < PEAK_WINDOW).map(|(_, value)| value).reduce(f64::max)
+            });
+            Some(resource.rounded(each.reduce(|a, b| a + b)?))
+        })
+    }
+
+    /// Returns a condition's message without the advice after its semicolon, which the last sentence gives.
+    fn cause(&self, kind: &str) -> Option<&str> {
+        self.status.condition(kind)?.message.split("; ").next()
+    }
+
+    fn state(&self, phase: Phase) -> String {
+        let status = self.status;
+        let message = |kind| status.condition(kind).map_or("", |condition| &condition.message);
+        if let Some(soak) = status.guard.as_ref().and_then(|guard| guard.soak.as_ref())
+            && phase == Phase::Changing
+        {
+            return self.trial(soak);
+        }
+        match phase {
+            Phase::Paused if SizingState::from_status(status).is_paused() => match status.pods {
+                Some(_) => format!("snug is paused here, and returns its Pods to their template: {}", message(READY)),
+                None => "snug is paused here, so running Pods keep their size and new ones get their template's".into(),
+            },
+            Phase::Paused => format!("snug leaves it alone: {}", message(TARGET_APPROVED)),
+            Phase::Learning => {
+                let why = self.cause(RECOMMENDER_READY).or(self.cause(RECOMMENDATION_READY));
+                format!("nothing is changed: {}", why.unwrap_or("snug has not looked at it yet"))
+            }
+            Phase::Recommended => {
+                format!("nothing is applied yet: {}", self.cause(TARGET_APPROVED).unwrap_or_default())
+            }
+            Phase::Changing => {
+                let (at_target, total) = status.pods.as_ref().map_or((0, 0), |pods| (pods.at_target, pods.total));
+                let target = in_words(status.pod_requests).unwrap_or("its target".into());
+                format!(
+                    "snug is bringing it to {target}, with {at_target} of {} there: {}",
+                    counted(total, "Pod"),
+                    message(READY)
+                )
+            }
+            Phase::Sized | Phase::Attention => self.settled(),
+        }
+    }
+
+    fn trial(&self, soak: &Soak) -> String {
+        let tried = Amounts::from_fn(|resource| {
+            let names = self.status.next_pod.iter();
+            let each = names.filter_map(|(name, next)| {
+                let decrease = soak.decreases.iter().find(|one| one.container == *name && one.resource == resource);
+                decrease.map_or(next.requests[resource], |decrease| decrease.to.requests[resource])
+            });
+            each.reduce(|a, b| a + b)
+        });
+        let tried = in_words(tried).unwrap_or("a smaller size".into());
+        let Some(canary) = &soak.canary else { return format!("snug waits for a Pod on which to try {tried}") };
+        let left = soak.began.as_ref().map(|began| later_by(began.0, self.soak_length()).duration_since(self.now));
+        let rest = match left {
+            Some(left) if left.is_positive() => {
+                format!(
+                    "for {}, and then on the others",
+                    counted((left.as_secs() as usize).div_ceil(60), "more minute")
+                )
+            }
+            _ => "before any other".into(),
+        };
+        format!("snug is trying {tried} on Pod {} {rest}", canary.name)
+    }
+
+    fn soak_length(&self) -> SignedDuration {
+        const KEY: &str = "guard.soak";
+        let default = || KEYS.iter().find(|key| key.name == KEY)?.default;
+        let value = self.status.settings.get(KEY).map(|set| set.value.as_str()).or_else(default);
+        value.and_then(|value| duration::parse(value).ok()).unwrap_or_default()
+    }
+
+    /// Says when snug last changed the size, and what keeps it from the Recommendation, if anything does.
+    fn settled(&self) -> String {
+        let status = self.status;
+        let requests = status.effective_requests();
+        let done = match status.changes.last() {
+            Some(change) if requests.requested != requests.baseline => {
+                let baseline = in_words(requests.baseline).unwrap_or("nothing".into());
+                format!("its template asks for {baseline}, and snug last changed its size on {}", change.at.0)
+            }
+            _ => "snug keeps it at its template's size".into(),
+        };
+        let approval = status.condition(TARGET_APPROVED).filter(|approval| !Code::Approved.is(&approval.reason));
+        let notes = status.reasons.iter().filter(|note| NoteKind::from_note(note) != NoteKind::Watching);
+        let mut causes = notes.map(|note| &note.message).chain(approval.map(|approval| &approval.message));
+        match causes.next() {
+            Some(cause) if requests.recommended != requests.requested => format!("{done}; {cause}"),
+            _ => done,
+        }
+    }
+
+    fn next_step(&self, phase: Phase, reader: Reader) -> Option<String> {
+        let WorkloadId { namespace, workload } = self.id;
+        let ask = |verb: &str| match reader {
+            Reader::Terminal => format!("run `snug {verb} -n {namespace} {workload}`"),
+            Reader::Console => format!("choose {}", capitalized(verb)),
+        };
+        let hold = self.status.forecast.iter().flat_map(|forecast| &forecast.held).next();
+        let state = SizingState::from_status(self.status);
+        Some(match (phase, hold) {
+            (Phase::Paused, _) if state.is_paused() => format!("to have it sized again, {}", ask("resume")),
+            (Phase::Paused | Phase::Learning, _) => return None,
+            (Phase::Recommended, _) => format!("to apply it now, {}", ask("apply")),
+            (Phase::Sized, Some(hold)) => {
+                format!("to free the {} held by {}, {}", in_words(hold.amounts)?, hold.cause, hold.fix)
+            }
+            _ if self.status.changes.is_empty() => return None,
+            _ => format!("to go back to the template's size, {}", ask("restore")),
+        })
+    }
+}
+
+/// Formats amounts as `60m of CPU and 128Mi of memory`. Returns `None` if there is neither.
+fn in_words(amounts: Amounts) -> Option<String> {
+    let each = Resource::ALL.into_iter().zip(["CPU", "memory"]);
+    let each = each.filter_map(|(resource, name)| {
+        let shown = resource.show(amounts[resource]?);
+        let is_in_cores = resource == Resource::Cpu && !shown.ends_with('m');
+        Some(if is_in_cores { format!("{shown} {name}") } else { format!("{shown} of {name}") })
+    });
+    each.reduce(|cpu, memory| format!("{cpu} and {memory}"))
+}
+
+fn trouble(problem: Problem) -> &'static str {
+    match problem {
+        Problem::BreakerOpen => "snug has stopped replacing its Pods",
+        Problem::BumpUpAtCeiling => "snug will raise it no further",
+        Problem::OomKilled => "it ran out of memory",
+        Problem::Invalid => "snug changes nothing until this is corrected",
+        Problem::Reverted => "snug took back a decrease that did harm",
+        Problem::Stuck => "some of its Pods need attention",
+        Problem::Conflict => "another autoscaler works against snug",
+        Problem::StaleUsage => "snug has no fresh usage to go by",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Cluster, NOW, annotated, owned_by, recommendation, running, sample, workload};
+    use crate::model::history::Recorder;
+    use crate::model::workload::{WorkloadKind, WorkloadRef};
+
+    fn summary(settings: &str, pod: &str, recommended: Option<&str>, reader: Reader) -> String {
+        let objects = [
+            annotated(workload("StatefulSet", "web", "app 1/- 1Gi/-"), settings),
+            running("web-0", owned_by("StatefulSet", "web"), pod),
+        ];
+        let recommendation = recommended.map(|sizes| recommendation("StatefulSet", "web", sizes));
+        let status = Cluster::with(objects.into_iter().chain(recommendation)).status("web");
+        let mut recorder = Recorder::default();
+        recorder.record([sample("-30h", 9.0, 9e9), sample("-1h", 0.125, 134_217_728.0)]);
+        let workload = WorkloadRef { kind: WorkloadKind::StatefulSet, name: "web".into() };
+        let id = WorkloadId { namespace: "shop".into(), workload };
+        let sentences = Subject { id: &id, status: &status, history: &recorder.history, now: NOW }.summary(reader);
+        assert!((2..=3).contains(&sentences.len()), "{sentences:?}");
+        sentences.join(" ")
+    }
+
+    #[test]
+    fn a_summary_says_what_is_asked_and_used_what_snug_does_and_what_to_do() {
+        let (large, small) = ("app 1/- 1Gi/-", "app 250m/- 1Gi/-");
+        let cases: [(&str, &str, Option<&str>, &[&str]); 7] = [
+            (
+                "",
+                large,
+                None,
+                &[
+                    "Each Pod asks for 1 CPU and 1Gi of memory, and the busiest has lately used up to 12",
+                    "Nothing is changed",
+                ],
+            ),
+            (
+                "auto-deploy: 'false'",
+                large,
+                Some(small),
+                &[
+                    "your Recommendation web gives 250m of CPU",
+                    "Nothing is applied yet: snug only recommends here. To apply it now, run `snug apply -n shop statefulset/web`.",
+                ],
+            ),
+            ("", large, Some(small), &["snug is bringing it to 250m of CPU and 1Gi of memory, with 0 of 1 Pod there"]),
+            ("guard.soak: 5m", large, Some(small), &["snug is trying 250m of CPU and 1Gi of memory on Pod web-0"]),
+            ("", small, Some(small), &["that request is what your Recommendation web gives", "snug restore"]),
+            ("disable-proactive-update: 'true'", small, Some(small), &["Each Pod asks for 250m", "snug resume"]),
+            ("schedule: often", large, Some(small), &["snug changes nothing until this is corrected: "]),
+        ];
+        for (settings, pod, recommended, parts) in cases {
+            let said = summary(settings, pod, recommended, Reader::Terminal);
+            assert!(parts.iter().all(|part| said.contains(part)), "{settings}: {said}");
+        }
+    }
+
+    #[test]
+    fn the_console_names_its_button_and_no_command() {
+        let said = summary("auto-deploy: 'false'", "app 1/- 1Gi/-", Some("app 250m/- -/-"), Reader::Console);
+        assert!(said.ends_with("choose Apply.") && !said.contains("snug apply"), "{said}");
+    }
+}
