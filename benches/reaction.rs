@@ -1,4 +1,4 @@
-//! Measures how soon snug reacts under a real kubelet. `docs/performance.md` has the method.
+//! Measures how soon snug reacts under a real kubelet. `docs/operate/performance.md` has the method.
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a benchmark that cannot run should stop")]
 

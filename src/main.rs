@@ -1,4 +1,4 @@
-//! snug keeps Kubernetes Pods at the right size. `docs/architecture.md` is the map of these modules.
+//! snug keeps Kubernetes Pods at the right size. `docs/contributing/architecture.md` is the map of these modules.
 
 mod api;
 mod applier;

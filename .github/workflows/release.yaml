@@ -1,4 +1,4 @@
-# Publishes a tag under the names of whichever repository runs this. docs/releasing.md has the steps.
+# Publishes a tag under the names of whichever repository runs this. docs/contributing/releasing.md has the steps.
 name: Release
 
 on:

@@ -22,7 +22,8 @@ pub static TRACES: LazyLock<Vec<Trace>> =
 fn read(fleet: &str) -> impl Iterator<Item = Trace> {
     let samples = std::env::var("SAMPLES").unwrap_or("../shared/samples".into());
     let path = format!("{samples}/../traces/{fleet}.csv.gz");
-    let file = File::open(&path).unwrap_or_else(|error| panic!("{path}: {error}; docs/testing.md names the traces"));
+    let file = File::open(&path)
+        .unwrap_or_else(|error| panic!("{path}: {error}; docs/contributing/testing.md names the traces"));
     let mut traces = BTreeMap::<String, Trace>::new();
     for line in read_to_string(GzDecoder::new(file)).unwrap().lines().skip(1) {
         let cells: Vec<&str> = line.split(',').collect();

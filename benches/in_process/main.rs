@@ -1,4 +1,4 @@
-//! The real store, dispatcher, worker and reconciler, on a cluster that is held in memory. `docs/performance.md` has
+//! The real store, dispatcher, worker and reconciler, on a cluster that is held in memory. `docs/operate/performance.md` has
 //! the method. `WORKLOADS` sets the size.
 //!
 //! snug has no library, so this is built from the same source files.

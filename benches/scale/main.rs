@@ -1,4 +1,4 @@
-//! snug beside a real API server and a real Prometheus. `docs/performance.md` has the method.
+//! snug beside a real API server and a real Prometheus. `docs/operate/performance.md` has the method.
 //!
 //! `WORKLOADS` lists the sizes, and the arguments name the parts to run. A cluster that is kept between runs is filled only once.
 

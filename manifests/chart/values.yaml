@@ -53,7 +53,7 @@ prometheus:
   caKey: ""
   passwordKey: ""
   username: ""
-  # Authenticates to a managed service: aws, azure, google or openshift. See docs/platforms.md.
+  # Authenticates to a managed service: aws, azure, google or openshift. See docs/guides/platforms.md.
   provider: ""
   # Changes to the sidecar that signs for aws, azure or google. env is a map.
   sidecar: {}

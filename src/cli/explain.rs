@@ -1,5 +1,6 @@
 //! `snug explain`.
 
+use jiff::Timestamp;
 use std::process::ExitCode;
 
 use anyhow::ensure;
@@ -51,7 +52,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let sizing = found.pop().ok_or_else(|| sizings::missing(&target))?;
     // Without its usage, the summary only leaves out the peak.
     let (history, _) = inspector.history(&sizing.id()).await.ok().flatten().unzip();
-    let explanation = Explanation::new(sizing, &history.unwrap_or_default(), Reader::Terminal);
+    let explanation = Explanation::new(sizing, &history.unwrap_or_default(), Reader::Terminal, Timestamp::now());
     if args.verbose {
         print_view(output, &explanation)?
     } else {

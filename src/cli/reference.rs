@@ -42,8 +42,7 @@ fn settings() -> String {
     let rows = KEYS.iter().map(|key| {
         [code(&key.name), code(key.default.unwrap_or_default()), meaning(&key.name).unwrap_or_default().into()]
     });
-    let preface =
-        "Each is the annotation `snug.dev/KEY`. [Settings](../settings.md) says where they go, and which wins.";
+    let preface = "Each is the annotation `snug.dev/KEY`. [Settings](../concepts/settings.md) says where they go, and which wins.";
     format!("\n{preface}\n{}", table(["Key", "Default", "Meaning"], rows))
 }
 
@@ -61,7 +60,7 @@ fn commands(mut cli: Command) -> String {
             let examples: String = examples.lines().skip(1).map(|line| format!("{}\n", line.trim())).collect();
             format!("\n## snug {}\n\n{about}.\n\n```sh\n{examples}```\n{}", command.get_name(), flags(command, false))
         });
-    let preface = "[Commands](../commands.md) has their inputs and outputs. Every command takes these:";
+    let preface = "[Commands](commands.md) has their inputs and outputs. Every command takes these:";
     format!("\n{preface}\n{}{}", flags(&cli, true), each.collect::<String>())
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// The stable name of a reason. `docs/reasons.md` explains each.
+/// The stable name of a reason. `docs/reference/reasons.md` explains each.
 #[derive(
     Clone,
     Copy,

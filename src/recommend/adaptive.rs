@@ -1,4 +1,4 @@
-//! The adaptive strategy's estimate. `docs/adaptive.md` gives the same arithmetic in words.
+//! The adaptive strategy's estimate. `docs/concepts/adaptive.md` gives the same arithmetic in words.
 
 use super::estimate::Estimate;
 use super::past::{DAY, Past, WEEK, ranked};

@@ -1,4 +1,4 @@
-//! A JVM's heap, and the memory that its container needs around it. `docs/jvm.md` gives the formula.
+//! A JVM's heap, and the memory that its container needs around it. `docs/guides/jvm.md` gives the formula.
 
 use super::percentile::percentile;
 use crate::model::heap::{Heap, LEAST_HEAP, mebibytes, memory_for};

@@ -1,4 +1,4 @@
-//! The CPU that follows the load, where a request can be raised within minutes. `docs/adaptive.md` has it in words.
+//! The CPU that follows the load, where a request can be raised within minutes. `docs/concepts/adaptive.md` has it in words.
 
 use super::estimate::Estimate;
 use super::past::{DAY, HOUR, Past, WEEK, ranked};

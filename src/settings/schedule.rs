@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn nothing_runs_faster_than_hourly() {
-        for text in ["PT30M", "* * * * *", "*/30 * * * *", "0,30 * * * *", "H/15 * * * *", "@minutely", "1h", ""] {
+        for text in ["PT30M", "* * * * *", "*/30 * * * *", "0,30 * * * *", "H/15 * * * *", "@minutely", "59m", ""] {
             assert!(text.parse::<Schedule>().is_err(), "{text}");
         }
     }

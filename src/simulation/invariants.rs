@@ -194,11 +194,11 @@ fn check_rate(times: &mut Vec<Timestamp>, Rate { quota, window_seconds, burst }:
 
 /// Every label value that the applier has counted under is in its metric's row of the docs, which a release locks.
 pub fn check_label_values_are_documented(metrics: &str) {
-    let docs = include_str!("../../docs/observe.md");
+    let docs = include_str!("../../docs/reference/observe.md");
     for (name, labels) in metrics.lines().filter_map(|line| line.split_once("_total{")) {
         let row = docs.lines().find(|row| row.starts_with(&format!("| `{name}_total`"))).expect(name);
         for value in labels.split('"').skip(1).step_by(2) {
-            assert!(row.contains(&format!("`{value}`")), "docs/observe.md lacks {value} for {name}");
+            assert!(row.contains(&format!("`{value}`")), "docs/reference/observe.md lacks {value} for {name}");
         }
     }
 }

@@ -46,6 +46,6 @@ impl Ran {
 }
 
 fn documented_policy() -> String {
-    let page = include_str!("../../docs/policies.md");
+    let page = include_str!("../../docs/guides/policies.md");
     page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap().into()
 }

@@ -43,6 +43,26 @@ fn the_docs_name_every_reason_and_metric() {
     assert_eq!(missing, [""; 0]);
 }
 
+/// `--help` makes snug stop once it has read the arguments before it.
+#[test]
+fn every_command_in_the_docs_has_arguments_that_snug_takes() {
+    let readme = ("README.md".into(), read_to_string("README.md").unwrap());
+    let mut checked = 0;
+    for (page, text) in files("docs").into_iter().chain([readme]) {
+        let lines_of = |fence| text.split(fence).skip(1).flat_map(|rest| rest.split("```").next().unwrap().lines());
+        let lines = lines_of("```sh\n").chain(lines_of("```console\n").filter_map(|line| line.strip_prefix("$ ")));
+        let commands = lines.flat_map(|line| line.split(['#', '>']).next().unwrap().split('|'));
+        for command in commands.filter_map(|one| one.trim_start().strip_prefix("snug ")) {
+            if !command.contains("HOST") {
+                let ran = super::snug(&command.split_whitespace().chain(["--help"]).collect::<Vec<_>>(), "");
+                assert_eq!(ran.code, 0, "{page}: snug {command}: {}", ran.err);
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 50, "{checked}");
+}
+
 #[test]
 fn every_link_in_the_docs_leads_to_a_file_and_a_heading() {
     let readme = ("README.md".into(), read_to_string("README.md").unwrap());

@@ -33,8 +33,13 @@ fn with_a_week_of_usage_a_weekly_peak_counts_and_the_window_is_the_one_that_was_
 #[test]
 fn recommendations_follow_the_documented_policy_and_can_be_applied() {
     let directory = tempfile::tempdir().unwrap();
-    let policy =
-        include_str!("../../docs/recommender.md").split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let policy = include_str!("../../docs/concepts/recommender.md")
+        .split("```yaml\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     std::fs::write(directory.path().join("policy.yaml"), policy).unwrap();
     let file = std::fs::File::create(directory.path().join("usage.csv.gz")).unwrap();
     flate2::write::GzEncoder::new(file, flate2::Compression::fast()).write_all(usage(&["9,20Mi"]).as_bytes()).unwrap();

@@ -113,7 +113,7 @@ fn stormforges_objects_are_warned_of_with_the_annotations_that_replace_them() {
         "snug has no setting for spec.containerSettings.1.cpu.requests.patchPath, spec.workloadGroup.name",
         unread,
         r#"annotate what rule base selects with {snug.dev/learning-period: "PT1H"}"#,
-        r#"snug.dev/learning-period is "PT1H"; write at least P1D"#,
+        r#"snug.dev/learning-period is "PT1H"; write at least 1d"#,
     ];
     assert_eq!(messages, expected);
 }

@@ -1513,6 +1513,14 @@ spec:
                       policy:
                         description: The AutoscalingPolicy that selects the workload.
                         properties:
+                          defaultLimits:
+                            description: The resources whose limits the policy says nothing of. A preview by someone who may not read it needs them.
+                            items:
+                              enum:
+                              - cpu
+                              - memory
+                              type: string
+                            type: array
                           holds:
                             description: The fallback reasons that the policy sets to `hold`, which are also needed once it is gone.
                             items:
@@ -3051,6 +3059,14 @@ spec:
                 description: The AutoscalingPolicy that wins the workload.
                 nullable: true
                 properties:
+                  defaultLimits:
+                    description: The resources whose limits the policy says nothing of. A preview by someone who may not read it needs them.
+                    items:
+                      enum:
+                      - cpu
+                      - memory
+                      type: string
+                    type: array
                   holds:
                     description: The fallback reasons that the policy sets to `hold`, which are also needed once it is gone.
                     items:
@@ -3108,6 +3124,15 @@ spec:
                 description: The policy and source behind the computed Recommendation, its arithmetic, and any reports.
                 nullable: true
                 properties:
+                  computedAt:
+                    description: When the arithmetic was done.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  horizon:
+                    description: How long a size has to last, which the schedule and the method decide.
+                    nullable: true
+                    type: string
                   jvms:
                     default: []
                     description: The containers that report a JVM's metrics.
@@ -3315,6 +3340,27 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              running:
+                additionalProperties:
+                  description: Requests and limits.
+                  properties:
+                    limits:
+                      properties:
+                        cpu:
+                          type: string
+                        memory:
+                          type: string
+                      type: object
+                    requests:
+                      properties:
+                        cpu:
+                          type: string
+                        memory:
+                          type: string
+                      type: object
+                  type: object
+                description: What the Pods have on average, by container. Present where they have no target, and differ from the next Pod.
+                type: object
               runtimeProfile:
                 description: Each container's language, and the primary one.
                 nullable: true

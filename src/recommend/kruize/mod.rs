@@ -1,4 +1,4 @@
-//! Kruize's models, number for number. `docs/kruize.md` has the arithmetic.
+//! Kruize's models, number for number. `docs/guides/kruize.md` has the arithmetic.
 
 mod mig;
 mod notices;

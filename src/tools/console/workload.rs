@@ -52,7 +52,7 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
     warnings.extend(history.as_ref().err().map(|error| format!("{error:#}")));
     let (history, saved) = history.ok().flatten().unzip();
     let history = history.unwrap_or_default();
-    let explanation = Explanation::new(sizing, &history, Reader::Console);
+    let explanation = Explanation::new(sizing, &history, Reader::Console, now);
 
     let began = history
         .values()

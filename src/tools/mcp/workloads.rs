@@ -122,7 +122,8 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
     let ready = pods.as_ref().ok().map(|pods| pods.iter().filter(|pod| pod.ready).count());
     let is_closed = SizingState::from_status(&status).approval == Some(ApprovalState::WindowClosed);
     let is_deleting = sizing.metadata.deletion_timestamp.is_some();
-    let explanation = Explanation::new(sizing, &history.unzip().0.unwrap_or_default(), Reader::Terminal);
+    let explanation =
+        Explanation::new(sizing, &history.unzip().0.unwrap_or_default(), Reader::Terminal, Timestamp::now());
     let value = |key: &str| explanation.setting(key).map(|setting| setting.value.clone());
     let is_own = |key: &str| explanation.setting(key).is_some_and(|setting| setting.source == "workload");
     let is_on = |key: &str| value(key).is_some_and(|value| values::switch(&value) == Ok(true));
@@ -172,7 +173,9 @@ pub async fn detail(session: &Session, Detail { workload, scope }: Detail) -> an
 }
 
 pub async fn activity(session: &Session, workload: WorkloadArguments) -> anyhow::Result<ToolOutput> {
-    let history = Explanation::new(find(session, workload).await?, &Default::default(), Reader::Terminal).history();
+    let history =
+        Explanation::new(find(session, workload).await?, &Default::default(), Reader::Terminal, Timestamp::now())
+            .history();
     let items: Value = history.into_iter().map(|(time, message)| json!({"time": time, "message": message})).collect();
     Ok(ToolOutput { data: json!({"items": items}), warnings: session.fleet.state_warnings().await })
 }

@@ -112,7 +112,7 @@ mod tests {
             let sizing =
                 json!({"metadata": {}, "spec": {"targetRef": {"kind": "Deployment", "name": "web"}}, "status": status});
             let explanation =
-                Explanation::new(serde_json::from_value(sizing).unwrap(), &Default::default(), Reader::Terminal);
+                Explanation::new(serde_json::from_value(sizing).unwrap(), &Default::default(), Reader::Terminal, NOW);
             let said = Brief(&explanation).to_string();
             assert!(said.lines().count() <= MAX_LINES, "{said}");
             assert!(said.contains("schedule=@hourly (namespace)") && !said.contains("built-in"), "{said}");

@@ -90,10 +90,10 @@ pub struct Setting {
 }
 
 impl Explanation {
-    pub fn new(sizing: Sizing, history: &History, reader: Reader) -> Self {
+    pub fn new(sizing: Sizing, history: &History, reader: Reader, now: Timestamp) -> Self {
         let id = sizing.id();
         let mut status = sizing.status.unwrap_or_default();
-        let summary = Subject { id: &id, status: &status, history, now: Timestamp::now() }.summary(reader);
+        let summary = Subject { id: &id, status: &status, history, now }.summary(reader);
         let users_recommendation = users_recommendation(&status, &id.workload);
         let target = status.target.unwrap_or_default();
         let boost = status.boost.unwrap_or_default();

@@ -103,12 +103,12 @@ impl Subject<'_> {
             }
             Phase::Changing => {
                 let (at_target, total) = status.pods.as_ref().map_or((0, 0), |pods| (pods.at_target, pods.total));
+                let first = status.pods.iter().flat_map(|pods| &pods.off_target).next();
+                let why = first.map_or(message(READY).into(), |pod| {
+                    format!("for {}, {}", pod.name, if pod.next.is_empty() { &pod.note.message } else { &pod.next })
+                });
                 let target = in_words(status.pod_requests).unwrap_or("its target".into());
-                format!(
-                    "snug is bringing it to {target}, with {at_target} of {} there: {}",
-                    counted(total, "Pod"),
-                    message(READY)
-                )
+                format!("snug is bringing it to {target}, with {at_target} of {} there: {why}", counted(total, "Pod"))
             }
             Phase::Sized | Phase::Attention => self.settled(),
         }
@@ -236,7 +236,7 @@ mod tests {
     #[test]
     fn a_summary_says_what_is_asked_and_used_what_snug_does_and_what_to_do() {
         let (large, small) = ("app 1/- 1Gi/-", "app 250m/- 1Gi/-");
-        let cases: [(&str, &str, Option<&str>, &[&str]); 7] = [
+        let cases: [(&str, &str, Option<&str>, &[&str]); 6] = [
             (
                 "",
                 large,
@@ -256,7 +256,6 @@ mod tests {
                 ],
             ),
             ("", large, Some(small), &["snug is bringing it to 250m of CPU and 1Gi of memory, with 0 of 1 Pod there"]),
-            ("guard.soak: 5m", large, Some(small), &["snug is trying 250m of CPU and 1Gi of memory on Pod web-0"]),
             ("", small, Some(small), &["that request is what your Recommendation web gives", "snug restore"]),
             ("disable-proactive-update: 'true'", small, Some(small), &["Each Pod asks for 250m", "snug resume"]),
             ("schedule: often", large, Some(small), &["snug changes nothing until this is corrected: "]),

@@ -16,9 +16,10 @@ fn apply_pause_and_resume_act_on_demand() {
     scope.assert_snug("apply deployment/web", 1, "NoRecommendation");
     scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
     await_eq(|| scope.reason("Sizing", "deployment-web", "Ready"), "AutoDeployOff");
+    let before = scope.get("Sizing", "deployment-web")["spec"].take();
     scope.assert_snug("apply deployment/web --dry-run", 0, "100m → 250m");
     scope.assert_snug("status", 0, "250m, ");
-    assert_eq!(scope.get("Sizing", "deployment-web")["spec"]["applyRequest"], Value::Null);
+    assert_eq!(scope.get("Sizing", "deployment-web")["spec"], before);
     scope.assert_snug("apply deployment/web", 0, "requested");
     scope.assert_snug("apply deployment/web --wait --timeout 1s", 1, "timed out; Resizing");
 

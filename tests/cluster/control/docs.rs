@@ -1,11 +1,12 @@
-//! Gives every YAML example in the docs to the program that would read it.
+//! Gives every YAML example in the docs to the program that would read it, and follows the first pages' steps.
 
 use std::fs::{read_to_string, write};
 
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use super::set_up;
+use super::off::disable_other_namespaces;
+use super::{set_up, with_kubelet};
 use crate::support::api::Scope;
 use crate::support::manifests::{merged, recommendation, workload, yaml};
 use crate::support::process::SNUG;
@@ -84,4 +85,42 @@ fn every_yaml_example_is_accepted() {
         }
     }
     run(SNUG, &["validate", "-f", "docs/example"]);
+}
+
+/// Lists a page's commands for snug and kubectl, up to its first section of reference.
+fn commands(page: &str) -> Vec<String> {
+    let page = read_to_string(page).unwrap();
+    let steps = page.split("## The off switch").next().unwrap();
+    let blocks = steps.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    let lines = blocks.flat_map(|(language, block)| {
+        let prompt = if language == "console" { "$ " } else { "" };
+        block.lines().filter_map(move |line| line.strip_prefix(prompt))
+    });
+    lines.filter(|line| line.starts_with("snug ") || line.starts_with("kubectl ")).map(String::from).collect()
+}
+
+#[test]
+fn the_quick_start_the_rollout_and_the_runbook_work_as_written() {
+    disable_other_namespaces();
+    let (scope, _snug) = set_up("manual");
+    let unsized_workload = |kind, name| merged(workload(kind, name), "metadata: {annotations: null}");
+    scope.apply(unsized_workload("Deployment", "web"));
+    scope.apply(merged(unsized_workload("StatefulSet", "db"), "spec: {replicas: 0}"));
+    scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
+    with_kubelet(&scope, || {
+        scope.await_ready_pods(1);
+        scope.await_state("deployment-web", "AutoDeployOff");
+        for page in ["start/quick-start", "guides/rollout", "operate/runbook"] {
+            let commands = commands(&format!("docs/{page}.md"));
+            assert!(commands.len() > 5, "{page}");
+            for command in commands {
+                // snug runs outside this cluster, and its kubelet is a stand-in, so the doctor has findings.
+                let rest = if command.starts_with("snug doctor") { "|| [ $? = 1 ]" } else { "" };
+                let command = command.split('#').next().unwrap().replace("shop", "manual");
+                let command = command.replace(" annotate ", " annotate --overwrite ");
+                run("bash", &["-c", &format!(r#"snug() {{ "$0" "$@"; }}; {command} {rest}"#), SNUG]);
+            }
+            scope.assert_snug("resume deployment/web --wait", 0, "resumed");
+        }
+    });
 }

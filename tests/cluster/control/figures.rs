@@ -40,7 +40,7 @@ fn await_figures(scope: &Scope, console: &Console, expected: [u32; 2]) {
 fn every_view_has_the_pods_own_requests_in_a_soak_a_pause_the_switch_and_without_a_policy() {
     let ((scope, snug), home) = (set_up("figures"), Scope("figures-snug".into()));
     let policy = yaml(
-        "{apiVersion: snug.dev/v1, kind: AutoscalingPolicy, metadata: {name: figures}, spec: {onPolicyRemoval: off, \
+        "{apiVersion: snug.dev/v1, kind: AutoscalingPolicy, metadata: {name: figures}, spec: {onPolicyRemoval: 'off', \
          targetRefs: [{apiVersion: apps/v1, kind: Deployment, namespace: figures}], updateSchedule: [{name: always, mode: inplace}]}}",
     );
     CLUSTER.apply(policy);

@@ -19,7 +19,7 @@ fn await_cpu(scope: &Scope, app: &str, expected: &str) {
 }
 
 /// Removes what earlier tests have left, which a command for every namespace would wait for.
-fn disable_other_namespaces() {
+pub fn disable_other_namespaces() {
     for namespace in CLUSTER.list("Namespace") {
         CLUSTER.patch("Namespace", name(&namespace), json!({"metadata": {"labels": {"snug.dev/enabled": null}}}));
     }

@@ -1,4 +1,4 @@
-//! Holds `src/` to the layout of `docs/architecture.md`. The checks read parsed source, so it does not matter how an
+//! Holds `src/` to the layout of `docs/contributing/architecture.md`. The checks read parsed source, so it does not matter how an
 //! import is spelled. Code under `#[cfg(test)]` is exempt from all but the checks of style.
 
 mod cases;

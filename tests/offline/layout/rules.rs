@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::modules::{Crate, ITEM, Path, Target};
 
-/// The table of `docs/architecture.md`. A module may import from the rows above it, and from its own without a cycle.
+/// The table of `docs/contributing/architecture.md`. A module may import from the rows above it, and from its own without a cycle.
 pub const ROWS: [&[&str]; 11] = [
     &["model"],
     &["api", "formats"],
