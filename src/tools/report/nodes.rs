@@ -49,7 +49,7 @@ pub fn pools(estate: &Estate, inventory: &Inventory, pricing: &Pricing) -> Resul
         let spare_now = if present.unplaced > 0 { Vec::new() } else { present.spare };
         let [cost, cost_now] =
             [&spare, &spare_now].map(|all| all.iter().filter_map(|node| pricing.node(node)).sum::<f64>());
-        let saving = pricing.is_priced().then(|| if cost > cost_now { cost - cost_now } else { 0.0 });
+        let saving = pricing.is_priced().then_some(if cost > cost_now { cost - cost_now } else { 0.0 });
         let needed_now = nodes - spare_now.len();
         Pool { name, nodes, needed_now, needed: nodes - spare.len(), saving, pins, unplaced_pods: unplaced }
     });

@@ -26,7 +26,11 @@ impl Brief<'_> {
             let amounts = Field::ALL.map(|field| text::transition(field, before[field], after[field]));
             let recommended =
                 Resource::ALL.map(|resource| text::amount(resource.request(), recommended.requests[resource]));
-            [container.name.clone()].into_iter().chain(amounts).chain([recommended.join(", ")]).collect()
+            [container.name.clone()]
+                .into_iter()
+                .chain(amounts)
+                .chain([if container.recommended.is_some() { recommended.join(", ") } else { "-".into() }])
+                .collect()
         });
         let hidden = self.0.containers.len().saturating_sub(MAX_CONTAINERS);
         shown.chain((hidden > 0).then(|| vec![format!("and {hidden} more")])).collect()

@@ -159,7 +159,11 @@ impl WorkloadStatus {
             Some(note) if self.ready => &note.reason,
             _ => &self.reason,
         };
-        let pods = self.pods.as_ref().map_or("-".into(), |pods| format!("{}/{}", pods.at_target, pods.total));
+        // During a soak, the Pods that are at the last target have yet to get the new one.
+        let pods = self.pods.as_ref().map_or("-".into(), |pods| match soaking {
+            Some(_) => format!("canary/{}", pods.total),
+            None => format!("{}/{}", pods.at_target, pods.total),
+        });
         let [cpu, memory] = requests;
         vec![self.namespace.clone(), self.title(), cpu, memory, recommended, pods, reason.clone(), self.method.clone()]
     }

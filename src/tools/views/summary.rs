@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::text::{self, capitalized, counted};
 use crate::api::guard::Soak;
-use crate::api::sizing::{READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
+use crate::api::sizing::{PodTally, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
 use crate::formats::duration;
 use crate::model::history::{History, Track};
 use crate::model::reason::Code;
@@ -59,7 +59,10 @@ impl Subject<'_> {
             Some(_) if requests.recommended == requests.requested => format!("; that request is what {source}"),
             amounts => amounts.map(|amounts| format!("; {source} {amounts}")).unwrap_or_default(),
         };
-        format!("each Pod asks for {asked}{}{recommended}", used.unwrap_or_default())
+        let is_soaking = self.status.guard.as_ref().is_some_and(|guard| guard.soak.is_some());
+        let may_differ = |pods: &PodTally| pods.total > 1 && (is_soaking || pods.at_target < pods.total);
+        let who = if self.status.pods.as_ref().is_some_and(may_differ) { "on average, a Pod" } else { "each Pod" };
+        format!("{who} asks for {asked}{}{recommended}", used.unwrap_or_default())
     }
 
     /// Adds up each container's highest usage.

@@ -29,7 +29,7 @@ fn await_figures(scope: &Scope, console: &Console, expected: [u32; 2]) {
         ("/", format!(r#"Requested by the Pods now</dt><dd class="num">{sum}m<"#)),
         ("/workloads", format!(r#"data-label="CPU">{sum}m<"#)),
         (PAGE, format!("Request <strong>{}m<", sum / 2)),
-        (PAGE, format!("Each Pod asks for {}m of CPU", sum / 2)),
+        (PAGE, format!("Pod asks for {}m of CPU", sum / 2)),
     ];
     for (path, part) in shown {
         await_eq(|| Some(console.fetch(path, &[]).1).filter(|page| !page.contains(&part)), None);
