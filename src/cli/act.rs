@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::connection::Connection;
-use super::output::{Output, print_view};
+use super::output::{Output, print_view, warn_if_stopped};
 use crate::api::sizing::Sizing;
 use crate::formats::duration;
 use crate::model::workload::{WorkloadId, WorkloadRef};
@@ -63,6 +63,7 @@ pub async fn run(
     let client = connection.client().await?;
     let scope = connection.scope(&client).map(String::from);
     let inspector = &Inspector::new(client, scope).await;
+    warn_if_stopped(inspector, output).await;
     if args.dry_run {
         return dry_run(inspector, args.target.as_ref(), &request, output).await;
     }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 
 use super::connection::Connection;
-use super::output::{Output, print_view};
+use super::output::{Output, print_view, warn_if_stopped};
 use crate::model::is_object_name;
 use crate::model::workload::WorkloadRef;
 use crate::tools::inspect::pods::workload_of;
@@ -53,6 +53,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     // Without its usage, the summary only leaves out the peak.
     let (history, _) = inspector.history(&sizing.id()).await.ok().flatten().unzip();
     let explanation = Explanation::new(sizing, &history.unwrap_or_default(), Reader::Terminal, Timestamp::now());
+    warn_if_stopped(&inspector, output).await;
     if args.verbose {
         print_view(output, &explanation)?
     } else {

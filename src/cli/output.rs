@@ -1,5 +1,6 @@
 //! Standard output and standard error.
 
+use crate::tools::inspect::{Inspector, fleet};
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::time::Instant;
@@ -77,4 +78,11 @@ pub fn note(message: &str) {
 pub fn complain(severity: Severity, message: &str) {
     // A failed write is ignored, since there is nowhere left to report it.
     let _ = writeln!(io::stderr(), "{severity}: {}", printable(message));
+}
+
+/// Warns a person, and no program that reads JSON, that what they see is old and that their request will wait.
+pub async fn warn_if_stopped(inspector: &Inspector, output: Option<Output>) {
+    if output.is_none() && fleet::has_stopped(inspector).await {
+        complain(Severity::Warning, fleet::NOT_RUNNING);
+    }
 }

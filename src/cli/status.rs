@@ -1,19 +1,20 @@
 //! `snug status`.
 
+use jiff::Timestamp;
 use std::process::ExitCode;
 
 use kube::Client;
 use kube::api::ListParams;
 
 use super::connection::Connection;
-use super::output::{Output, print_view};
+use super::output::{Output, print_view, warn_if_stopped};
 use crate::cluster::call;
 use crate::cluster::raw::Raw;
 use crate::index::{CachedObject, Kind};
 use crate::model::workload::WorkloadRef;
 use crate::tools::inspect::sizings::{self, target};
 use crate::tools::inspect::{Inspector, snapshot};
-use crate::tools::views::status::{Status, UnusedRecommendation};
+use crate::tools::views::status::{Status, UnusedRecommendation, WorkloadStatus};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +29,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let target = args.target.as_ref();
     let listed = sizings::list(client, namespace, target).await?;
     let off = inspector.off_notice(&listed).await;
-    let workloads = listed.into_iter().map(Into::into).collect();
+    let workloads = listed.into_iter().map(|sizing| WorkloadStatus::new(sizing, Timestamp::now())).collect();
     let unused_recommendations =
         unused(client, namespace, |workload| target.is_none_or(|target| target == workload)).await?;
     // Someone who may read Sizings and little else still gets those.
@@ -44,6 +45,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     {
         return Err(sizings::missing(target));
     }
+    warn_if_stopped(inspector, output).await;
     print_view(output, &status)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! What keeps snug from sizing a request, or from lowering it all the way, and what would remove that.
 
+use crate::model::reason::Code;
 use serde::Serialize;
 
 use super::autoscalers;
@@ -49,7 +50,14 @@ pub type Uncovered = (Cause, String);
 
 pub fn suspension(workload: &IndexedWorkload<'_>, settings: &Settings) -> Option<Uncovered> {
     let why = permission::suspension(workload, settings)?;
-    let fix = if workload.active_vpa().is_some() { "set the VPA's updateMode to Off".into() } else { why.message };
+    let fix = match why.code {
+        _ if workload.active_vpa().is_some() => "set the VPA's updateMode to Off".into(),
+        Code::Paused | Code::Restoring => "run snug resume".into(),
+        Code::InvalidSetting => "correct the setting that snug explain names".into(),
+        Code::NamespaceNotEnabled => "label the namespace snug.dev/enabled=true".into(),
+        Code::SwitchedOff if workload.switched_off().is_some() => "run snug on".into(),
+        _ => why.message,
+    };
     Some((Cause::Suspended, fix))
 }
 

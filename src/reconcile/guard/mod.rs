@@ -166,7 +166,7 @@ fn let_through(
 }
 
 fn withheld_note(decreases: &[Decrease], why: &Reason) -> Reason {
-    let state = if why.code == Code::Soaking { "is being tried" } else { "is withheld" };
+    let state = if why.code == Code::Soaking { "goes to one Pod first" } else { "is withheld" };
     why.code.because(format!("{} {state}: {}", decreases::describe(decreases), why.message))
 }
 

@@ -17,7 +17,7 @@ use crate::model::resources::Field;
 use crate::model::workload::WorkloadId;
 use crate::tools::inspect::{previews, requests};
 use crate::tools::requests::{RequestProgress, UserRequest};
-use crate::tools::sizing_state::SizingState;
+use crate::tools::sizing_state::{ApprovalState, SizingState};
 use crate::tools::views::preview::{ContainerChange, Preview};
 use crate::tools::views::text::{capitalized, transition};
 
@@ -43,9 +43,13 @@ pub struct Confirmation {
 
 impl Action {
     fn available_for(status: &SizingStatus) -> impl Iterator<Item = Self> {
-        let is_paused = SizingState::from_status(status).is_paused();
+        let state = SizingState::from_status(status);
+        let ruled_out = match state.approval {
+            Some(ApprovalState::Excluded) => Some(Self::Apply),
+            _ => state.is_paused().then_some(Self::Pause),
+        };
         let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();
-        all.filter(move |&action| action.request().concerns(status) && !(action == Self::Pause && is_paused))
+        all.filter(move |&action| action.request().concerns(status) && Some(action) != ruled_out)
     }
 
     /// Draws a button for each action that fits the workload. One that the user may not take is disabled, and says why.

@@ -69,7 +69,7 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
         div.toolbar {
             span.sub {
                 @if let Some(saved) = saved { "Usage is of the busiest Pod, up to " (parts::time(saved)) ". snug saves it hourly." }
-                @else { "snug has saved no usage yet. It does within minutes of a Pod's start, and then hourly." }
+                @else { "snug has recorded no usage yet. It does within minutes of a Pod's start, and then hourly." }
             }
             nav.segments aria-label="Period" {
                 @for (name, _) in RANGES { a href={ "?range=" (name) } aria-current=[(name == range).then_some("true")] { (name) } }

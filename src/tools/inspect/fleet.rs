@@ -1,5 +1,6 @@
 //! Watches every Sizing and a summary of every UsageHistory, for as long as the console or the MCP server runs.
 
+use crate::cluster::call;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -22,6 +23,9 @@ const LEASE_LIST_TIMEOUT: Duration = Duration::from_millis(500);
 /// snug counts as stopped after this long without a renewal. That is far longer than a Lease lasts, since this
 /// machine's clock may differ from the leader's.
 const LEASE_RENEWAL_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
+
+pub const NOT_RUNNING: &str =
+    "snug is not running, so this is as it last left it, and a request waits until it is back. Run snug doctor.";
 
 pub struct Fleet {
     inspector: Inspector,
@@ -66,9 +70,8 @@ impl Fleet {
             return None;
         }
         let renewals = seen.objects?;
-        let is_recent = |at: &Timestamp| Timestamp::now().duration_since(*at) < LEASE_RENEWAL_TIMEOUT;
         let is_running = renewals.iter().any(|(lease, at)| lease.name == APPLIER && is_recent(at));
-        (!is_running).then(|| "snug is not running, so this is as it last left it, and a request waits until it is back. Run snug doctor.".into())
+        (!is_running).then(|| NOT_RUNNING.into())
     }
 
     pub async fn snapshot(&self) -> anyhow::Result<FleetSnapshot> {
@@ -93,4 +96,15 @@ impl Fleet {
             warnings: self.state_warnings().await.into_iter().chain(warnings.into_iter().flatten()).collect(),
         })
     }
+}
+
+/// Whether the applier's Lease is there, and is no longer renewed.
+pub async fn has_stopped(Inspector { client, own_namespace, .. }: &Inspector) -> bool {
+    let api = kube::Api::<Lease>::namespaced(client.clone(), own_namespace);
+    let lease = call("read the Lease", api.get(APPLIER)).await.ok();
+    lease.and_then(|lease| lease.spec?.renew_time).is_some_and(|renewed| !is_recent(&renewed.0))
+}
+
+fn is_recent(renewal: &Timestamp) -> bool {
+    Timestamp::now().duration_since(*renewal) < LEASE_RENEWAL_TIMEOUT
 }

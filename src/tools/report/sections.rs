@@ -122,7 +122,8 @@ impl Wording<'_> {
         let row = |pool @ Pool { name, nodes, needed_now, needed, .. }: &Pool| {
             let pins = pool.pins.iter().map(|pin| format!("{}: {}", pin.nodes, pin.cause));
             let short = (pool.unplaced_pods > 0).then(|| format!("no room for {}", counted(pool.unplaced_pods, "Pod")));
-            let counts = [*nodes, *needed_now, *needed, needed_now.saturating_sub(*needed)].map(|count| count.to_string());
+            let counts =
+                [*nodes, *needed_now, *needed, needed_now.saturating_sub(*needed)].map(|count| count.to_string());
             let kept = listed(&short.into_iter().chain(pins).collect::<Vec<_>>(), "; ");
             [name.clone()].into_iter().chain(counts).chain(self.cost(pool.saving)).chain([kept]).collect()
         };

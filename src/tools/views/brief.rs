@@ -62,7 +62,9 @@ impl Brief<'_> {
             ("Latest".into(), history.take(3).collect()),
             ("Settings".into(), set.collect()),
         ];
-        sections.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
+        let readable = |line: &String| text::with_times(line, |at| text::time(at) + " UTC");
+        let filled = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+        filled.map(|(title, lines)| (title, lines.iter().map(readable).collect())).collect()
     }
 }
 

@@ -70,9 +70,7 @@ impl Preview {
         let is_soak = |note| NoteKind::from_note(note) == NoteKind::Soaking;
         let mut running_pods = running_pods(after);
         if after.reasons.iter().any(is_soak) {
-            running_pods.push(
-                "One Pod tries the decrease first. The others, and new ones, get it if that does no harm.".into(),
-            );
+            running_pods.push("One Pod tries the decrease first. Every Pod gets it if that does no harm.".into());
         }
         Self {
             namespace: id.namespace.clone(),
@@ -129,6 +127,7 @@ impl fmt::Display for Previews {
                 writeln!(f, "snug would refuse. {}\n", text::printable(why))?;
                 continue;
             }
+            writeln!(f, "\nNew Pods:")?;
             let rows = preview.containers.iter().map(|ContainerChange { name, before, after }| {
                 let amounts = Field::ALL.map(|field| text::transition(field, before[field], after[field]));
                 [name.clone()].into_iter().chain(amounts).collect()
@@ -137,6 +136,9 @@ impl fmt::Display for Previews {
             let sections =
                 [("Running Pods", &preview.running_pods), ("Also", &preview.notes), ("Warning", &preview.warnings)];
             writeln!(f, "{}", text::notes(sections.map(|(title, lines)| (title.into(), lines.clone()))))?;
+        }
+        if self.workloads.is_empty() {
+            writeln!(f, "The request concerns no workload here.")?;
         }
         writeln!(f, "This was a dry run, so nothing was changed.")
     }

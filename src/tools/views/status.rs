@@ -6,6 +6,7 @@ use std::fmt;
 use kube::ResourceExt;
 use serde::Serialize;
 
+use super::summary::trial;
 use super::{coverage, text};
 use crate::api::recommendation::ACCEPTED;
 use crate::api::sizing::{
@@ -72,13 +73,17 @@ pub struct UnusedRecommendation {
     message: String,
 }
 
-impl From<Sizing> for WorkloadStatus {
-    fn from(sizing: Sizing) -> Self {
+impl WorkloadStatus {
+    pub fn new(sizing: Sizing, now: jiff::Timestamp) -> Self {
         let namespace = sizing.namespace().unwrap_or_default();
         let status = sizing.status.unwrap_or_default();
         let ready = status.condition(READY);
         let state = SizingState::from_status(&status);
         let notes = notes(&status, &state);
+        let plainly = |note: Note| match (NoteKind::from_note(&note), trial(&status, now)) {
+            (NoteKind::Soaking, Some(message)) => Note { message, ..note },
+            _ => note,
+        };
         let containers = status.next_pod.iter().map(|(name, &resources)| ContainerStatus {
             name: name.clone(),
             baseline: status.baseline.get(name).or(status.injected.get(name)).copied().unwrap_or_default(),
@@ -95,7 +100,7 @@ impl From<Sizing> for WorkloadStatus {
             containers: containers.collect(),
             requests: status.effective_requests(),
             is_recommended: !status.recommended.is_empty(),
-            highlights: highlights(&status, &state, &notes),
+            highlights: highlights(&status, &state, &notes).into_iter().map(plainly).collect(),
             reasons: notes.iter().map(Note::to_string).collect(),
             pods: status.pods,
         }

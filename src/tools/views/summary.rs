@@ -3,7 +3,6 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::text::{self, capitalized, counted};
-use crate::api::guard::Soak;
 use crate::api::sizing::{PodTally, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
 use crate::formats::duration;
 use crate::model::history::{History, Track};
@@ -41,7 +40,13 @@ impl Subject<'_> {
             Some((problem, message)) => format!("{}: {message}", trouble(*problem)),
             None => self.state(phase),
         };
-        let sentences = [Some(self.sizes()), Some(state), self.next_step(phase, reader)].into_iter().flatten();
+        let sentences = [
+            Some(self.sizes()),
+            Some(state),
+            self.next_step(phase, problems.first().map(|(problem, _)| *problem), reader),
+        ]
+        .into_iter()
+        .flatten();
         let utc = |at| text::time(at) + " UTC";
         sentences.map(|sentence| format!("{}.", capitalized(&text::with_times(&sentence, utc)))).collect()
     }
@@ -61,7 +66,12 @@ impl Subject<'_> {
         };
         let is_soaking = self.status.guard.as_ref().is_some_and(|guard| guard.soak.is_some());
         let may_differ = |pods: &PodTally| pods.total > 1 && (is_soaking || pods.at_target < pods.total);
-        let who = if self.status.pods.as_ref().is_some_and(may_differ) { "on average, a Pod" } else { "each Pod" };
+        let who = match (self.status.replicas, self.status.unschedulable) {
+            (Some(0), _) => "it has no Pods now, and a new one".into(),
+            (_, Some(count)) => format!("no node has room for {count} of its Pods, and each"),
+            _ if self.status.pods.as_ref().is_some_and(may_differ) => "on average, a Pod".into(),
+            _ => "each Pod".to_owned(),
+        };
         format!("{who} asks for {asked}{}{recommended}", used.unwrap_or_default())
     }
 
@@ -86,17 +96,21 @@ impl Subject<'_> {
     fn state(&self, phase: Phase) -> String {
         let status = self.status;
         let message = |kind| status.condition(kind).map_or("", |condition| &condition.message);
-        if let Some(soak) = status.guard.as_ref().and_then(|guard| guard.soak.as_ref())
-            && phase == Phase::Changing
-        {
-            return self.trial(soak);
+        if let (Phase::Changing, Some(trial)) = (phase, trial(status, self.now)) {
+            return trial;
         }
         match phase {
-            Phase::Paused if SizingState::from_status(status).is_paused() => match status.pods {
-                Some(_) => format!("snug is paused here, and returns its Pods to their template: {}", message(READY)),
+            Phase::Paused if SizingState::from_status(status).is_paused() => match &status.pods {
+                Some(pods) if pods.at_target == pods.total => {
+                    "snug has put it back to its template's size, and is paused here".into()
+                }
+                Some(_) => format!(
+                    "snug is paused here, and is putting its Pods back to their template's size: {}",
+                    message(READY)
+                ),
                 None => "snug is paused here, so running Pods keep their size and new ones get their template's".into(),
             },
-            Phase::Paused => format!("snug leaves it alone: {}", message(TARGET_APPROVED)),
+            Phase::Paused => format!("snug does not size it: {}", message(TARGET_APPROVED)),
             Phase::Learning => {
                 let why = self.cause(RECOMMENDER_READY).or(self.cause(RECOMMENDATION_READY));
                 format!("nothing is changed: {}", why.unwrap_or("snug has not looked at it yet"))
@@ -117,37 +131,6 @@ impl Subject<'_> {
         }
     }
 
-    fn trial(&self, soak: &Soak) -> String {
-        let tried = Amounts::from_fn(|resource| {
-            let names = self.status.next_pod.iter();
-            let each = names.filter_map(|(name, next)| {
-                let decrease = soak.decreases.iter().find(|one| one.container == *name && one.resource == resource);
-                decrease.map_or(next.requests[resource], |decrease| decrease.to.requests[resource])
-            });
-            each.reduce(|a, b| a + b)
-        });
-        let tried = in_words(tried).unwrap_or("a smaller size".into());
-        let Some(canary) = &soak.canary else { return format!("snug waits for a Pod on which to try {tried}") };
-        let left = soak.began.as_ref().map(|began| later_by(began.0, self.soak_length()).duration_since(self.now));
-        let rest = match left {
-            Some(left) if left.is_positive() => {
-                format!(
-                    "for {}, and then on the others",
-                    counted((left.as_secs() as usize).div_ceil(60), "more minute")
-                )
-            }
-            _ => "before any other".into(),
-        };
-        format!("snug is trying {tried} on Pod {} {rest}", canary.name)
-    }
-
-    fn soak_length(&self) -> SignedDuration {
-        const KEY: &str = "guard.soak";
-        let default = || KEYS.iter().find(|key| key.name == KEY)?.default;
-        let value = self.status.settings.get(KEY).map(|set| set.value.as_str()).or_else(default);
-        value.and_then(|value| duration::parse(value).ok()).unwrap_or_default()
-    }
-
     /// Says when snug last changed the size, and what keeps it from the Recommendation, if anything does.
     fn settled(&self) -> String {
         let status = self.status;
@@ -163,12 +146,12 @@ impl Subject<'_> {
         let notes = status.reasons.iter().filter(|note| NoteKind::from_note(note) != NoteKind::Watching);
         let mut causes = notes.map(|note| &note.message).chain(approval.map(|approval| &approval.message));
         match causes.next() {
-            Some(cause) if requests.recommended != requests.requested => format!("{done}; {cause}"),
+            Some(cause) if requests.recommended != requests.requested => format!("{done} ({cause})"),
             _ => done,
         }
     }
 
-    fn next_step(&self, phase: Phase, reader: Reader) -> Option<String> {
+    fn next_step(&self, phase: Phase, problem: Option<Problem>, reader: Reader) -> Option<String> {
         let WorkloadId { namespace, workload } = self.id;
         let ask = |verb: &str| match reader {
             Reader::Terminal => format!("run `snug {verb} -n {namespace} {workload}`"),
@@ -179,14 +162,52 @@ impl Subject<'_> {
         Some(match (phase, hold) {
             (Phase::Paused, _) if state.is_paused() => format!("to have it sized again, {}", ask("resume")),
             (Phase::Paused | Phase::Learning, _) => return None,
+            _ if problem == Some(Problem::Invalid) => return None,
+            _ if problem == Some(Problem::Stuck) => self
+                .status
+                .pods
+                .as_ref()?
+                .off_target
+                .iter()
+                .find_map(|pod| (!pod.next.is_empty()).then(|| format!("for Pod {}, {}", pod.name, pod.next)))?,
+            (Phase::Recommended, Some(hold)) => {
+                format!("to apply all but the {} that is held, {}", in_words(hold.amounts)?, ask("apply"))
+            }
             (Phase::Recommended, _) => format!("to apply it now, {}", ask("apply")),
             (Phase::Sized, Some(hold)) => {
-                format!("to free the {} held by {}, {}", in_words(hold.amounts)?, hold.cause, hold.fix)
+                format!("to save another {}, {}", in_words(hold.amounts)?, hold.fix)
             }
             _ if self.status.changes.is_empty() => return None,
             _ => format!("to go back to the template's size, {}", ask("restore")),
         })
     }
+}
+
+/// Says what is being tried on a canary, and for how long. Returns `None` if nothing is.
+pub fn trial(status: &SizingStatus, now: Timestamp) -> Option<String> {
+    let soak = status.guard.as_ref()?.soak.as_ref()?;
+    let tried = Amounts::from_fn(|resource| {
+        let each = status.next_pod.iter().filter_map(|(name, next)| {
+            let decrease = soak.decreases.iter().find(|one| one.container == *name && one.resource == resource);
+            decrease.map_or(next.requests[resource], |decrease| decrease.to.requests[resource])
+        });
+        each.reduce(|a, b| a + b)
+    });
+    let tried = in_words(tried).unwrap_or("a smaller size".into());
+    let Some(canary) = &soak.canary else { return Some(format!("snug waits for a ready Pod on which to try {tried}")) };
+    let ends = soak.began.as_ref().map(|began| later_by(began.0, soak_length(status))).filter(|&ends| now < ends);
+    let length = ends.map(|ends| match (ends.duration_since(now).as_secs() as usize).div_ceil(60) {
+        minutes @ ..=90 => format!(", for {}", counted(minutes, "more minute")),
+        _ => format!(", until {ends}"),
+    });
+    Some(format!("snug is trying {tried} on Pod {}{}", canary.name, length.unwrap_or_default()))
+}
+
+fn soak_length(status: &SizingStatus) -> SignedDuration {
+    const KEY: &str = "guard.soak";
+    let default = || KEYS.iter().find(|key| key.name == KEY)?.default;
+    let value = status.settings.get(KEY).map(|set| set.value.as_str()).or_else(default);
+    value.and_then(|value| duration::parse(value).ok()).unwrap_or_default()
 }
 
 /// Formats amounts as `60m of CPU and 128Mi of memory`. Returns `None` if there is neither.
@@ -267,6 +288,12 @@ mod tests {
             let said = summary(settings, pod, recommended, Reader::Terminal);
             assert!(parts.iter().all(|part| said.contains(part)), "{settings}: {said}");
         }
+    }
+
+    #[test]
+    fn no_action_is_advised_that_snug_would_refuse() {
+        let said = summary("guard.soak: banana", "app 1/- 1Gi/-", Some("app 250m/- -/-"), Reader::Terminal);
+        assert!(!said.contains("snug apply"), "{said}");
     }
 
     #[test]

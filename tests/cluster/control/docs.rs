@@ -118,6 +118,9 @@ fn the_quick_start_the_rollout_and_the_runbook_work_as_written() {
                 let rest = if command.starts_with("snug doctor") { "|| [ $? = 1 ]" } else { "" };
                 let command = command.split('#').next().unwrap().replace("shop", "manual");
                 let command = command.replace(" annotate ", " annotate --overwrite ");
+                // A restore of the whole cluster would wait for other tests' Pods, which have no kubelet.
+                let command =
+                    command.replace("off --restore --wait", "off --restore").replace("--wait", "--wait --timeout 1m");
                 run("bash", &["-c", &format!(r#"snug() {{ "$0" "$@"; }}; {command} {rest}"#), SNUG]);
             }
             scope.assert_snug("resume deployment/web --wait", 0, "resumed");

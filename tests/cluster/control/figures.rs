@@ -72,7 +72,8 @@ fn every_view_has_the_pods_own_requests_in_a_soak_a_pause_the_switch_and_without
     });
 
     drop(snug);
-    home.delete("Lease", "snug-applier");
+    home.patch("Lease", "snug-applier", json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}));
+    scope.assert_snug("explain deployment/web", 0, "snug is not running");
     for path in ["/", "/workloads", "/oom-kills", "/policies", PAGE, &format!("{PAGE}/pause")] {
         await_eq(|| console.fetch(path, &[]).1.contains("snug is not running"), true);
     }
