@@ -59,9 +59,10 @@ impl Subject<'_> {
             Some(name) => format!("your Recommendation {name} gives"),
             None => "snug recommends".into(),
         };
+        let is_as_recommended = !self.status.recommended.is_empty() && requests.recommended == requests.requested;
+        let asked = if is_as_recommended { format!("{asked}, which is what {source}") } else { asked };
         let recommended = match in_words(requests.recommended) {
-            Some(_) if self.status.recommended.is_empty() => String::new(),
-            Some(_) if requests.recommended == requests.requested => format!("; that request is what {source}"),
+            Some(_) if self.status.recommended.is_empty() || is_as_recommended => String::new(),
             amounts => amounts.map(|amounts| format!("; {source} {amounts}")).unwrap_or_default(),
         };
         let is_soaking = self.status.guard.as_ref().is_some_and(|guard| guard.soak.is_some());
@@ -280,7 +281,7 @@ mod tests {
                 ],
             ),
             ("", large, Some(small), &["snug is bringing it to 250m of CPU and 1Gi of memory, with 0 of 1 Pod there"]),
-            ("", small, Some(small), &["that request is what your Recommendation web gives", "snug restore"]),
+            ("", small, Some(small), &["which is what your Recommendation web gives", "snug restore"]),
             ("disable-proactive-update: 'true'", small, Some(small), &["Each Pod asks for 250m", "snug resume"]),
             ("schedule: often", large, Some(small), &["snug changes nothing until this is corrected: "]),
         ];
