@@ -18,6 +18,8 @@ mod cluster;
 mod formats;
 #[path = "../../src/index/mod.rs"]
 mod index;
+#[path = "../../src/tools/made_up.rs"]
+mod made_up;
 #[path = "../../src/model/mod.rs"]
 mod model;
 #[path = "../../src/recommend/mod.rs"]

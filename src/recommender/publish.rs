@@ -112,7 +112,7 @@ fn evaluate(
     now: Timestamp,
 ) -> Evaluation {
     let kruize_results = session.kruize_results.lock();
-    // A summary has only peaks, so nothing is recommended from it while Prometheus is down.
+    // Where only a summary was stored, nothing is recommended until Prometheus has given the whole past.
     let nothing = History::default();
     let evidence = Evidence {
         history: if state.checkpoint.is_only_a_summary { &nothing } else { &state.recorder.history },

@@ -61,7 +61,7 @@ pub struct CheckpointState {
     pub next_save: Option<Timestamp>,
     /// Whether a later release wrote the stored UsageHistory, which must then not be overwritten.
     pub is_from_later_release: bool,
-    /// Whether the history was loaded from a summary, and Prometheus has not been read up to the present since.
+    /// Whether only a summary was stored, and Prometheus has not been read up to the present since.
     pub is_only_a_summary: bool,
 }
 
@@ -118,6 +118,13 @@ impl UsageState {
     /// Returns the policy for steady usage that the last evaluation found, unless it was missing or invalid.
     pub fn policy(&self) -> Option<&RecommendationPolicy> {
         self.last_evaluation.as_ref()?.inputs.assignment.steady.as_ref().ok()
+    }
+}
+
+impl CheckpointState {
+    /// A stored summary is not replaced by a past that has been read only in part.
+    pub fn has_something_to_save(&self) -> bool {
+        self.revision != self.saved_revision && !self.is_from_later_release && !self.is_only_a_summary
     }
 }
 

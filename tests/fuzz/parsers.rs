@@ -41,8 +41,7 @@ pub fn quantity(bytes: &[u8]) {
 }
 
 pub fn duration(bytes: &[u8]) {
-    let read = [duration::go(&text(bytes)), duration::iso(&text(bytes))];
-    assert!(read.iter().flatten().all(|duration| !duration.is_negative()));
+    assert!(!duration::parse(&text(bytes)).is_ok_and(|duration| duration.is_negative()));
 }
 
 pub fn schedule(bytes: &[u8]) {

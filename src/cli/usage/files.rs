@@ -135,6 +135,9 @@ fn read_history(entry: &Value) -> Result<OfflineAnalysis, String> {
     let json = entry.to_string();
     let Object { metadata, spec, .. } = parse::<Object<'_, UsageHistorySpec>>(&json)?;
     let spec = spec.ok_or("spec is missing")?;
+    if spec.summary == Some(true) {
+        return Err("it is only a summary of peaks, since Prometheus keeps the past; use --prometheus-url".into());
+    }
     let history = spec.open()?;
     let target_ref = spec.target_ref;
     let current = history.keys().map(|name| (name.clone(), Resources::default())).collect();

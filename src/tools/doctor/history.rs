@@ -13,10 +13,11 @@ const MAX_MIB: usize = 256;
 
 pub fn check(sizings: &[Sizing], deployments: &[Deployment]) -> Diagnosis {
     let containers = deployments.iter().flat_map(|one| &one.spec.template.spec).flat_map(|pod| &pod.containers);
-    if containers.flat_map(|one| one.args.iter().flatten()).any(|arg| arg == "--history-store=prometheus") {
+    if containers.flat_map(|one| &one.args).any(|args| args.join("=").contains("--history-store=prometheus")) {
         return Passed.because("Prometheus keeps the past, and etcd only a summary");
     }
-    in_cluster(sizings.iter().filter_map(|sizing| Some(sizing.status.as_ref()?.baseline.len())).sum())
+    let statuses = sizings.iter().filter_map(|sizing| sizing.status.as_ref());
+    in_cluster(statuses.map(|status| status.baseline.len() + status.injected.len()).sum())
 }
 
 fn in_cluster(containers: usize) -> Diagnosis {
