@@ -198,7 +198,7 @@ async fn read(session: &LeaderSession<'_>, prometheus: &Prometheus, batch: Batch
 
 fn record_page(state: &mut UsageState, batch: &Batch, samples: impl Iterator<Item = Sample>, until: Timestamp) {
     if state.reads.cursor.as_ref().is_none_or(|cursor| cursor.source != batch.fingerprint) {
-        state.recorder.start_over();
+        state.start_over();
     }
     state.record(samples);
     state.reads.cursor = Some(Cursor { source: batch.fingerprint.clone(), until: stored(until) });

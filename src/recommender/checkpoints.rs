@@ -108,14 +108,11 @@ fn identify(session: &LeaderSession<'_>, object: &Raw) -> Option<(WorkloadId, Ow
 
 fn restore_into(state: &mut UsageState, json: &str) -> Result<(), String> {
     let spec = parse::<Object<'_, UsageHistorySpec>>(json)?.spec.ok_or("it has no spec")?;
-    state.checkpoint.is_only_a_summary = spec.summary == Some(true);
-    // A summary has only peaks, which would pass for usage wherever Prometheus no longer has the past.
-    if !state.checkpoint.is_only_a_summary {
-        state.recorder = Recorder::new(restore(&spec.containers)?);
-    }
+    state.recorder = Recorder::new(restore(&spec.containers)?);
     // Stored times that lie in the future come from a wrong clock, and must not put off reading or saving.
     state.reads.cursor = spec.cursor.filter(|cursor| cursor.until.0 <= state.tracked_since);
     state.checkpoint.next_save = Some(later_by(spec.saved_at.0.min(state.tracked_since), SAVE_INTERVAL));
+    state.checkpoint.is_only_a_summary = spec.summary == Some(true);
     Ok(())
 }
 
@@ -187,28 +184,4 @@ async fn save(session: &LeaderSession<'_>, id: WorkloadId) {
         }
         state.checkpoint.next_save = Some(later_by(now, if is_saved { SAVE_INTERVAL } else { SAVE_RETRY_INTERVAL }));
     });
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::fixtures::{NOW, deployment_id, sample};
-
-    #[test]
-    fn a_summary_is_never_taken_for_usage_and_stays_until_the_past_has_been_read() {
-        let mut recorder = Recorder::default();
-        recorder.record([sample("-30h", 2.0, 1e9)]);
-        let target = json!({"kind": "Deployment", "name": "web"});
-        let spec = json!({"targetRef": target, "version": VERSION, "savedAt": NOW, "summary": true, "containers": store_summary(recorder.history)});
-        let cluster = crate::fixtures::Cluster::with([crate::fixtures::workload("Deployment", "web", "app 1/- -/-")]);
-        let mut state = UsageState::new(&cluster.index.workload(&deployment_id("web")).unwrap().object.identity, NOW);
-        restore_into(&mut state, &json!({"metadata": {}, "spec": spec}).to_string()).unwrap();
-        assert!(state.recorder.history.is_empty());
-        state.record([sample("-20h", 0.2, 1e8)]);
-        assert!(!state.checkpoint.has_something_to_save());
-        state.finish_read("Prometheus", Ok(()));
-        assert!(state.checkpoint.has_something_to_save());
-    }
 }

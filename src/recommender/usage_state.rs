@@ -84,6 +84,15 @@ impl UsageState {
         }
     }
 
+    /// Prepares for the past to be read from its start. A summary goes whole, since its peaks would pass for usage
+    /// wherever Prometheus no longer has the past.
+    pub fn start_over(&mut self) {
+        if self.checkpoint.is_only_a_summary {
+            self.recorder = Recorder::default();
+        }
+        self.recorder.start_over();
+    }
+
     /// Counts a group's runs that have ended, going by each one's name and last sample.
     pub fn end_runs(&mut self, has_ended: impl Fn(&str, Timestamp) -> bool) {
         if self.recorder.end_runs(has_ended) {
@@ -132,5 +141,25 @@ impl ReadState {
     /// Returns why reads fail, once enough of them have failed in a row.
     pub fn failure(&self) -> Option<&Reason> {
         if self.failures_in_a_row >= REPORTED_FAILURES { self.last_failure.as_ref() } else { None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Cluster, NOW, deployment_id, sample, workload};
+
+    #[test]
+    fn a_summary_is_never_taken_for_usage_and_stays_stored_until_the_past_has_been_read() {
+        let cluster = Cluster::with([workload("Deployment", "web", "app 1/- -/-")]);
+        let mut state = UsageState::new(&cluster.index.workload(&deployment_id("web")).unwrap().object.identity, NOW);
+        state.recorder.record([sample("-30h", 2.0, 1e9)]);
+        state.checkpoint.is_only_a_summary = true;
+        state.start_over();
+        assert!(state.recorder.history.is_empty());
+        state.record([sample("-20h", 0.2, 1e8)]);
+        assert!(!state.checkpoint.has_something_to_save());
+        state.finish_read("Prometheus", Ok(()));
+        assert!(state.checkpoint.has_something_to_save());
     }
 }
