@@ -32,6 +32,10 @@ fn the_doctor_passes_every_check_of_the_chart() {
     let scene = Scene::start("healthy", web("Deployment", 1, super::SMALL));
     await_eq(|| scene.sizing()["status"]["recommender"].is_null(), false);
     let _kubelet = super::KUBELET.lock();
-    let (code, report) = scene.scope().snug("doctor");
-    assert!(code == 0 && report.lines().all(|line| line.starts_with("ok ")), "{report}");
+    // A read that failed while another test had the kubelet stopped is reported until the next one succeeds.
+    let findings = || {
+        let (code, report) = scene.scope().snug("doctor");
+        (code, report.lines().filter(|line| !line.starts_with("ok ")).collect::<String>())
+    };
+    await_eq(findings, (0, String::new()));
 }
