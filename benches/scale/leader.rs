@@ -15,7 +15,7 @@ use crate::support::await_true;
 use crate::support::during::during;
 use crate::support::process::Snug;
 use crate::support::proxy::Proxy;
-use crate::{Bench, churn, reaction};
+use crate::{Bench, churn, reaction, relief};
 
 /// Long enough for every workload's usage to be read and evaluated once more.
 const STEADY_MINUTES: u32 = 5;
@@ -31,7 +31,7 @@ pub fn measure(bench: &Bench) {
         churn::amid(bench, || {
             measure_steady(&snug, &proxy);
             reaction::change_one_workload(bench, &proxy);
-            reaction::kill_behind_a_backlog(bench);
+            relief::kill_behind_a_backlog(bench, &proxy);
             println!("{}, before the relist", peak_memory(snug.child.id()));
             admit_while_busy(bench, &snug, &proxy);
         })

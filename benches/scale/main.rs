@@ -19,6 +19,7 @@ mod population;
 mod prometheus;
 mod reaction;
 mod recommender;
+mod relief;
 #[expect(dead_code, reason = "shared with the cluster tests")]
 #[path = "../../tests/support/mod.rs"]
 mod support;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
@@ -40,6 +40,8 @@ pub struct Faults {
 #[derive(Clone, Debug)]
 pub struct Call {
     pub at: Instant,
+    /// How long the API server took to begin its answer.
+    pub took: Duration,
     pub has_succeeded: bool,
     pub is_write: bool,
     pub is_watch: bool,
@@ -105,6 +107,7 @@ async fn relay(State(faults): State<Arc<Faults>>, request: Request) -> Response 
     };
     faults.calls.lock().push(Call {
         at,
+        took: at.elapsed(),
         has_succeeded: response.status().is_success(),
         is_write,
         is_watch,
