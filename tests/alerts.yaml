@@ -77,6 +77,13 @@ tests:
       - expr: count by (alertname, severity) (ALERTS{alertstate="firing", alertname="SnugFallingBehind"})
         eval_time: 30m
         exp_samples: [{labels: '{alertname="SnugFallingBehind", severity="warning"}', value: 1}]
+  - name: SnugRateLimited
+    interval: 1m
+    input_series: [{series: snug_rate_limited_workloads, values: 400x90}]
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing", alertname="SnugRateLimited"})
+        eval_time: 70m
+        exp_samples: [{labels: '{alertname="SnugRateLimited", severity="warning"}', value: 1}]
   - name: SnugChangeReverted
     interval: 1m
     input_series: [{series: 'snug_workload_last_revert_timestamp_seconds{cluster="east", namespace="shop", workload="deployment/web"}', values: 1x90}]

@@ -27,6 +27,8 @@ struct Kill {
 pub fn kill_behind_a_backlog(bench: &Bench, proxy: &Proxy) {
     let sized = (0..bench.workloads).filter(|&index| Mode::for_workload(index) == Mode::Sized);
     let (changed, killed): (Vec<usize>, Vec<usize>) = sized.partition(|&index| index % 10 < 8);
+    // A workload that an earlier run killed is at its template's size already, and would need less relief.
+    let killed: Vec<usize> = killed.into_iter().filter(|&workload| !was_killed(workload)).collect();
     let spread = |all: &[usize], count: usize, number: usize| all[number * all.len() / count.min(all.len())];
     in_parallel(0..BACKLOG.min(changed.len()), |number| raise(spread(&changed, BACKLOG, number)));
     let began = Instant::now();
@@ -52,7 +54,10 @@ pub fn kill_behind_a_backlog(bench: &Bench, proxy: &Proxy) {
     };
     let sizing = |workload| format!("/deployment-{}/status", locate(workload).1);
     print_row("From an OOM kill to the next write of its Sizing", after_each_kill(sizing));
-    print_row("To the raise of the killed Pod", after_each_kill(|workload| format!("/{}/resize", pod_name(workload, 0))));
+    print_row(
+        "To the raise of the killed Pod",
+        after_each_kill(|workload| format!("/{}/resize", pod_name(workload, 0))),
+    );
     print_row("One write, in the API server", writes.iter().map(|call| call.took).collect());
     let mut rates = BTreeMap::<String, f64>::new();
     for call in &writes {
@@ -67,12 +72,16 @@ fn print_row(name: &str, mut times: Vec<Duration>) {
     println!("| {name} | {} | {median:.0?} | {p99:.0?} |", times.len());
 }
 
-/// Gives a workload another CPU request than the one that a cluster which is kept may hold already.
+/// Gives a workload more CPU, even in a cluster that is kept and holds the raises of earlier runs.
 fn raise(workload: usize) {
     let (scope, name) = locate(workload);
-    let has = scope.get("Pod", &pod_name(workload, 0))["spec"]["containers"][0]["resources"]["requests"]["cpu"].take();
-    let requests = if has == "1500m" { "{cpu: 2500m}" } else { "{cpu: 1500m}" };
-    scope.apply(recommendation("Deployment", &name, requests));
+    let earlier_runs = scope.get("Recommendation", &name)["metadata"]["generation"].as_u64().unwrap_or(0);
+    scope.apply(recommendation("Deployment", &name, &format!("{{cpu: {}m}}", 1500 + 500 * earlier_runs)));
+}
+
+fn was_killed(workload: usize) -> bool {
+    let (scope, name) = locate(workload);
+    scope.get("Sizing", &format!("deployment-{name}"))["status"]["reliability"]["oomKills"].as_u64() > Some(0)
 }
 
 /// Kills a workload's first Pod, and waits for the workload to be resized.

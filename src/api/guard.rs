@@ -62,6 +62,9 @@ pub struct Soak {
     /// The time at which the canary's status first showed the new size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub began: Option<Time>,
+    /// The earliest time at which the soak can pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ends: Option<Time>,
     /// True if `snug apply` asked for the decreases, so the soak can pass outside an update window.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub asked: bool,

@@ -122,6 +122,9 @@ pub struct SizingStatus {
     /// What the workload's Recommendation says now, approved or not, by container.
     #[serde(default, skip_serializing_if = "Sizes::is_empty")]
     pub recommended: Sizes,
+    /// The name of that Recommendation, if a user wrote it and not snug.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_recommendation: Option<String>,
     /// Each container's language, and the primary one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime_profile: Option<Box<RuntimeProfile>>,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use strum::VariantArray;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -34,14 +35,14 @@ impl<B: Backend> Dispatcher<'_, B> {
         let (mut boosts, mut running_boosts) = (Queue::default(), FuturesUnordered::new());
         loop {
             while let Some(Started { id, lane, waited }) = workloads.start(|namespace| self.has_quota(namespace)) {
-                self.backend.metrics().queue_wait.observe(lane.name(), waited);
+                self.backend.metrics().queue_wait.observe(lane.into(), waited);
                 running_workloads.push(self.reconcile_workload(&worker, id));
             }
             while let Some(Started { id: pod, .. }) = boosts.start(|_| false) {
                 running_boosts.push(self.reconcile_boost(&worker, pod));
             }
-            for lane in [Lane::Routine, Lane::Relief] {
-                self.backend.metrics().queue_depth.set(lane.name(), workloads.depth(lane) as f64);
+            for &lane in Lane::VARIANTS {
+                self.backend.metrics().queue_depth.set(lane.into(), workloads.depth(lane) as f64);
             }
             tokio::select! {
                 Some((id, finished)) = running_workloads.next() => {
@@ -57,10 +58,10 @@ impl<B: Backend> Dispatcher<'_, B> {
                         tokio::task::consume_budget().await;
                     }
                     let pods = self.store.index().affected_boosts(requeue);
-                    pods.into_iter().for_each(|pod| boosts.add(pod, Lane::Relief));
+                    pods.into_iter().for_each(|pod| boosts.add(pod, Lane::Urgent));
                 },
                 id = workloads.next_due() => workloads.add(id.clone(), lane_of(&self.store.index(), &id)),
-                pod = boosts.next_due() => boosts.add(pod, Lane::Relief),
+                pod = boosts.next_due() => boosts.add(pod, Lane::Urgent),
             }
             tokio::task::consume_budget().await;
         }

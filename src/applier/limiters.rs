@@ -1,4 +1,4 @@
-//! The cluster's limiters. Relief has a pair of its own, so that routine changes never use up its share.
+//! The cluster's limiters. Each lane has its own for resizes, so that less pressing work never uses up its share.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -14,7 +14,10 @@ const RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct Limiters {
     routine: [Bucket; 2],
-    relief: [Bucket; 2],
+    relief_resizes: Bucket,
+    urgent_resizes: Bucket,
+    /// The urgent lane shares this bucket, so that it adds no disruptions.
+    relief_disruptions: Bucket,
 }
 
 /// One bucket, with the rate that it has now.
@@ -26,7 +29,12 @@ pub struct Limiter<'a> {
 impl Limiters {
     /// Relief starts with full buckets, so that a change of leader does not hold it up.
     pub fn new(now: Timestamp) -> Self {
-        Self { routine: [Bucket::empty(now), Bucket::empty(now)], relief: [Bucket::full(), Bucket::full()] }
+        Self {
+            routine: [Bucket::empty(now), Bucket::empty(now)],
+            relief_resizes: Bucket::full(),
+            urgent_resizes: Bucket::full(),
+            relief_disruptions: Bucket::full(),
+        }
     }
 
     /// Returns the limiters for resizes and for disruptions. A low rate is meant for routine changes, so relief never has
@@ -34,12 +42,11 @@ impl Limiters {
     pub fn for_lane(&mut self, lane: Lane, cluster: &ClusterScoped) -> [Limiter<'_>; 2] {
         let (settings, default) = (&cluster.config.settings, ClusterSettings::default());
         let resize_rate = settings.resize_rate(cluster.nodes.occupancy.bound_pods);
+        let relief_rates = [resize_rate.at_least(default.resizes), settings.disruptions.at_least(default.disruptions)];
         let ([resizes, disruptions], rates) = match lane {
-            Lane::Routine => (&mut self.routine, [resize_rate, settings.disruptions]),
-            Lane::Relief => {
-                let rates = [resize_rate.at_least(default.resizes), settings.disruptions.at_least(default.disruptions)];
-                (&mut self.relief, rates)
-            }
+            Lane::Urgent => ([&mut self.urgent_resizes, &mut self.relief_disruptions], relief_rates),
+            Lane::Relief => ([&mut self.relief_resizes, &mut self.relief_disruptions], relief_rates),
+            Lane::Routine => (self.routine.each_mut(), [resize_rate, settings.disruptions]),
         };
         [Limiter { bucket: resizes, rate: rates[0] }, Limiter { bucket: disruptions, rate: rates[1] }]
     }
@@ -74,7 +81,19 @@ impl Limiter<'_> {
 mod tests {
     use serde_json::json;
 
+    use super::*;
+    use crate::fixtures::{Cluster, NOW};
     use crate::settings::cluster::ClusterConfig;
+
+    #[test]
+    fn relief_that_has_used_up_its_limiters_leaves_a_failing_pod_resizes_and_no_further_disruptions() {
+        let (mut limiters, cluster) = (Limiters::new(NOW), Cluster::with([]).index.cluster);
+        for mut limiter in limiters.for_lane(Lane::Relief, &cluster) {
+            let all = limiter.available("shop", NOW);
+            limiter.take("shop", all);
+        }
+        assert_eq!(limiters.for_lane(Lane::Urgent, &cluster).map(|mut one| one.available("shop", NOW)), [100, 0]);
+    }
 
     #[test]
     fn the_rate_of_resizes_grows_with_the_cluster_unless_a_user_has_chosen_it() {

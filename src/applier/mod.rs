@@ -16,6 +16,7 @@ mod limiters;
 mod precheck;
 mod queue;
 mod repeats;
+mod unseen_writes;
 pub mod worker;
 mod workload_metrics;
 

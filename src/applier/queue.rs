@@ -1,22 +1,24 @@
 //! Which workload or Pod to reconcile next. Each is queued once, and is never in two reconciles at a time.
 //!
-//! Each lane has workers of its own, and routine work slows down while there is relief. Within a lane namespaces take
+//! Each lane has workers of its own, and slows down while a more pressing lane is at work. Within a lane namespaces take
 //! turns, and none has all the workers.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
 use std::time::Duration;
 
+use strum::VariantArray;
 use tokio::time::{Instant, sleep_until};
 
 use crate::index::ObjectKey;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::lane::Lane;
 
-const RELIEF_WORKERS: usize = 24;
-const ROUTINE_WORKERS: usize = 8;
-/// A busy API server shares its time among the calls in flight, so routine work keeps few there while relief needs it.
-const ROUTINE_WORKERS_BESIDE_RELIEF: usize = 2;
+const LANES: usize = Lane::VARIANTS.len();
+const URGENT_WORKERS: usize = 24;
+const WORKERS: usize = 8;
+/// A busy API server shares its time among the calls in flight, so a lane keeps few there while another needs it more.
+const WORKERS_WHILE_YIELDING: usize = 2;
 const WORKERS_PER_NAMESPACE: usize = 5;
 const FIRST_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(60);
@@ -50,11 +52,11 @@ impl Subject for ObjectKey {
 
 pub struct Queue<K> {
     /// For each lane, the namespaces with something waiting, in the order of their turns.
-    turns: [VecDeque<String>; 2],
-    waiting: [HashMap<String, VecDeque<K>>; 2],
+    turns: [VecDeque<String>; LANES],
+    waiting: [HashMap<String, VecDeque<K>>; LANES],
     /// The lane of each that waits, and since when it has waited there.
     lane_of: HashMap<K, (Lane, Instant)>,
-    depths: [usize; 2],
+    depths: [usize; LANES],
     running: Vec<(K, Lane)>,
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
@@ -69,7 +71,7 @@ impl<K> Default for Queue<K> {
             turns: Default::default(),
             waiting: Default::default(),
             lane_of: HashMap::new(),
-            depths: [0; 2],
+            depths: [0; LANES],
             running: Vec::new(),
             timers: BTreeSet::new(),
             timer_of: HashMap::new(),
@@ -80,17 +82,17 @@ impl<K> Default for Queue<K> {
 }
 
 impl<K: Subject> Queue<K> {
-    /// Queues a subject, or moves one that is waiting already over to relief.
+    /// Queues a subject, or moves one that is waiting already over to a more pressing lane.
     pub fn add(&mut self, id: K, lane: Lane) {
         if let (Lane::Routine, Some(&until)) = (lane, self.resting.get(&id))
             && Instant::now() < until
         {
             return self.set_timer(id, until);
         }
-        match (self.lane_of.get(&id).map(|(lane, _)| lane), lane) {
-            (Some(Lane::Relief), _) | (Some(_), Lane::Routine) => return,
-            (Some(Lane::Routine), Lane::Relief) => _ = self.take(Lane::Routine, &id),
-            (None, _) => {}
+        match self.lane_of.get(&id) {
+            Some(&(earlier, _)) if earlier <= lane => return,
+            Some(&(earlier, _)) => _ = self.take(earlier, &id),
+            None => {}
         }
         let waiting = self.waiting[lane as usize].entry(id.namespace().clone()).or_default();
         if waiting.is_empty() {
@@ -103,8 +105,7 @@ impl<K: Subject> Queue<K> {
 
     /// Starts the next that has a worker free. A namespace that `is_serial` has one reconcile at a time.
     pub fn start(&mut self, is_serial: impl Fn(&str) -> bool) -> Option<Started<K>> {
-        let (id, lane) =
-            [Lane::Relief, Lane::Routine].into_iter().find_map(|lane| Some((self.next_in(lane, &is_serial)?, lane)))?;
+        let (id, lane) = Lane::VARIANTS.iter().find_map(|&lane| Some((self.next_in(lane, &is_serial)?, lane)))?;
         self.take(lane, &id);
         let (_, since) = self.lane_of.remove(&id)?;
         self.cancel_timer(&id);
@@ -119,9 +120,9 @@ impl<K: Subject> Queue<K> {
     fn next_in(&self, lane: Lane, is_serial: impl Fn(&str) -> bool) -> Option<K> {
         let in_lane = || self.running.iter().filter(|(_, other)| *other == lane).map(|(id, _)| id);
         let workers = match lane {
-            Lane::Relief => RELIEF_WORKERS,
-            _ if self.running.iter().any(|(_, lane)| *lane == Lane::Relief) => ROUTINE_WORKERS_BESIDE_RELIEF,
-            _ => ROUTINE_WORKERS,
+            Lane::Urgent => URGENT_WORKERS,
+            _ if self.running.iter().any(|(_, other)| *other < lane) => WORKERS_WHILE_YIELDING,
+            _ => WORKERS,
         };
         if in_lane().count() >= workers {
             return None;
@@ -259,6 +260,14 @@ mod tests {
         assert_eq!(start_all(&mut queue), "e1 a1 b1");
         queue.finish(key("e1"), DONE);
         assert_eq!(start_all(&mut queue), "c1 d1");
+    }
+
+    #[test]
+    fn a_failing_pod_goes_ahead_of_other_relief_and_is_never_moved_back() {
+        let mut queue = Queue::default();
+        ["q1", "q2", "a1", "b1", "c1"].into_iter().for_each(|name| queue.add(key(name), Lane::Relief));
+        [Lane::Urgent, Lane::Relief].into_iter().for_each(|lane| queue.add(key("q2"), lane));
+        assert_eq!(start_all(&mut queue), "q2 a1 b1");
     }
 
     #[tokio::test(start_paused = true)]

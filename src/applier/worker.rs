@@ -12,6 +12,7 @@ use super::executor::{self, BoundedWriter};
 use super::limiters::Limiters;
 use super::precheck::Prechecker;
 use super::repeats::Repeats;
+use super::unseen_writes::UnseenWrites;
 use crate::index::{Index, ObjectKey, Requeue};
 use crate::model::time::earliest;
 use crate::model::workload::WorkloadId;
@@ -39,6 +40,8 @@ pub struct Worker {
     /// A namespace's lock is held from a pre-check until its disruption is made, so that two cannot share a budget.
     disrupting: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     repeats: Mutex<Repeats>,
+    unseen_writes: Mutex<UnseenWrites>,
+    rate_limited: Mutex<BTreeSet<WorkloadId>>,
     waiting_for_quota: Mutex<BTreeSet<WorkloadId>>,
     resting_on_other_nodes: Mutex<BTreeSet<WorkloadId>>,
 }
@@ -55,6 +58,8 @@ impl Worker {
             prechecker: Prechecker::default(),
             disrupting: Mutex::default(),
             repeats: Mutex::default(),
+            unseen_writes: Mutex::default(),
+            rate_limited: Mutex::default(),
             waiting_for_quota: Mutex::default(),
             resting_on_other_nodes: Mutex::default(),
         }
@@ -89,6 +94,9 @@ impl Worker {
     }
 
     async fn reconcile(&self, backend: &impl Backend, id: &WorkloadId) -> Outcome {
+        if let Some(deadline) = self.unseen_writes.lock().wait(&backend.index(), id, backend.now()) {
+            return Ok(Some(deadline));
+        }
         let lane = lane_of(&backend.index(), id);
         let mut inputs = Inputs::default();
         let mut turn = None;
@@ -109,8 +117,11 @@ impl Worker {
                     turn.take_if(|_| !plan.disrupts);
                     let mut writer =
                         BoundedWriter::new(backend, &self.repeats, &id.namespace, backend.index().workload(id));
-                    executor::carry_out(&mut writer, id, &plan).await?;
-                    return Ok(earliest(plan.recheck, writer.retry_at));
+                    let outcome = executor::carry_out(&mut writer, id, &plan).await;
+                    if let Some(written) = writer.last_pod_write {
+                        self.unseen_writes.lock().note(id, written, backend.now());
+                    }
+                    return outcome.map(|()| earliest(plan.recheck, writer.retry_at));
                 }
             }
         }
@@ -161,19 +172,22 @@ impl Worker {
             plan.recheck = earliest(plan.recheck, Some(due));
             precedence.wait(id, demand, due, inputs.now);
         }
-        if !plan.is_throttled || lane == Lane::Relief {
+        if !plan.is_throttled || lane != Lane::Routine {
             precedence.leave(id);
         }
         let rests_on_nodes = workload.is_some_and(|workload| rests_on_other_nodes(&workload));
-        for (set, is_member) in
-            [(&self.waiting_for_quota, plan.waits_for_quota), (&self.resting_on_other_nodes, rests_on_nodes)]
-        {
+        for (set, is_member) in [
+            (&self.rate_limited, plan.is_throttled),
+            (&self.waiting_for_quota, plan.waits_for_quota),
+            (&self.resting_on_other_nodes, rests_on_nodes),
+        ] {
             if is_member {
                 set.lock().insert(id.clone());
             } else {
                 set.lock().remove(id);
             }
         }
+        backend.metrics().rate_limited_workloads.set(self.rate_limited.lock().len() as i64);
         Ok(plan)
     }
 }

@@ -1,10 +1,9 @@
 //! `snug apply`, `pause`, `resume` and `restore`. Each writes its request to the cluster; the applier does the work.
 
-use crate::tools::inspect::previews;
-use crate::tools::views::preview::Previews;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::ensure;
 use jiff::SignedDuration;
 
 use super::connection::Connection;
@@ -12,13 +11,13 @@ use super::output::{Output, print_view, warn_if_stopped};
 use crate::api::sizing::Sizing;
 use crate::formats::duration;
 use crate::model::workload::{WorkloadId, WorkloadRef};
-use crate::tools::inspect::Inspector;
-use crate::tools::inspect::requests::{REFUSAL_TIMEOUT, resume_many, send, send_to_one_of_many};
+use crate::tools::inspect::requests::{REFUSAL_TIMEOUT, send};
 use crate::tools::inspect::sizings::{self, target};
-use crate::tools::inspect::waiting::{Wait, pods_and_scalers};
+use crate::tools::inspect::waiting::Wait;
+use crate::tools::inspect::{Inspector, bulk, previews};
 use crate::tools::requests::{RequestProgress, UserRequest};
-use crate::tools::restoration;
 use crate::tools::views::outcomes::{RequestOutcome, RequestOutcomes};
+use crate::tools::views::preview::Previews;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,16 +90,19 @@ async fn dry_run(
     output: Option<Output>,
 ) -> anyhow::Result<ExitCode> {
     let namespace = inspector.scope.as_deref();
-    let mut all = sizings::list(&inspector.client, namespace, target).await?;
-    match target {
-        Some(target) if all.is_empty() => return Err(sizings::missing(target)),
-        Some(_) => {}
-        None => {
-            all.retain(|one| !one.is_orphan() && one.status.as_ref().is_some_and(|status| request.concerns(status)))
+    let ids: Vec<WorkloadId> = match target {
+        Some(target) => {
+            let all = sizings::list(&inspector.client, namespace, Some(target)).await?;
+            ensure!(!all.is_empty(), sizings::missing(target));
+            all.iter().map(Sizing::id).collect()
         }
-    }
-    let ids: Vec<WorkloadId> = all.iter().map(Sizing::id).collect();
-    let previews = Previews { workloads: previews::list(inspector, namespace, &ids, request).await? };
+        None => {
+            let all = bulk::recipients(inspector, request).await?.into_iter();
+            all.filter(|recipient| !recipient.stays_paused(request)).map(|recipient| recipient.id).collect()
+        }
+    };
+    let workloads = previews::list(inspector, namespace, &ids, request).await?;
+    let previews = Previews { meaning: request.meaning(), workloads };
     print_view(output, &previews)?;
     let is_refused = previews.workloads.iter().any(|preview| preview.refusal.is_some());
     Ok(if is_refused { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -126,25 +128,9 @@ async fn send_to_one(
 }
 
 async fn send_to_all(inspector: &Inspector, request: &UserRequest) -> anyhow::Result<Vec<RequestOutcome>> {
-    let client = &inspector.client;
-    let mut all = sizings::list(client, inspector.scope.as_deref(), None).await?;
-    let index = if request.is_a_restore() { Some(pods_and_scalers(inspector).await?) } else { None };
-    all.retain(|sizing| !sizing.is_orphan());
-    all.retain(|sizing| {
-        let workload = index.as_ref().and_then(|index| index.workload(&sizing.id()));
-        sizing.status.as_ref().is_some_and(|status| request.concerns(status))
-            || workload.is_some_and(|workload| restoration::leftover(&workload).is_some())
-    });
-    if matches!(request, UserRequest::Resume) {
-        return Ok(resume_many(client, all.iter().map(Sizing::id).collect()).await);
-    }
     let mut outcomes = Vec::new();
-    for sizing in all {
-        let progress = match send_to_one_of_many(client, &sizing, request).await {
-            Ok(()) => RequestProgress::Unseen,
-            Err(error) => RequestProgress::Failed(format!("{error:#}")),
-        };
-        outcomes.push(RequestOutcome { id: sizing.id(), progress });
+    for recipient in bulk::recipients(inspector, request).await? {
+        outcomes.push(recipient.send(&inspector.client, request).await);
     }
     Ok(outcomes)
 }

@@ -186,7 +186,13 @@ pub enum Code {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reason {
     pub code: Code,
+    /// The cause, and after a semicolon any advice.
     pub message: String,
+}
+
+/// Returns a reason's message without its advice.
+pub fn cause(message: &str) -> &str {
+    message.split_once("; ").map_or(message, |(cause, _)| cause)
 }
 
 impl Code {

@@ -55,7 +55,7 @@ pub struct Inputs {
     is_current: bool,
     /// The containers that are recommended for.
     baseline: Sizes,
-    /// Those among them by whose usage the workload learns.
+    /// The containers whose usage counts toward the learning period.
     learners: Vec<String>,
     limit_ratios: LimitRatios,
     jvms: BTreeMap<String, Jvm>,
@@ -212,7 +212,7 @@ impl Inputs {
         if is_settled && trigger != Trigger::NewInputs {
             self.settle(&mut results, workload, trigger);
         }
-        let startup = self.startup_results(workload, evidence.history);
+        let startup = self.startup_results(workload, evidence.history, trigger);
 
         let name = computed_name(workload.reference());
         let is_taken = workload.recommendation_named(&name).is_some_and(|recommendation| !recommendation.is_own);
@@ -275,20 +275,22 @@ impl Inputs {
     }
 
     fn settle(&self, results: &mut Results, workload: &IndexedWorkload<'_>, trigger: Trigger) {
-        let Some(Recommendation { sizes: Ok(recommended), origin, .. }) = own(workload) else { return };
+        let Some(Recommendation { sizes: Ok(recommended), heaps, origin, .. }) = own(workload) else { return };
         let followed = workload.last_approved().filter(|target| target.recommendation.name == origin.name);
         let approved = followed.map_or(recommended, |target| &target.recommended);
-        let in_force = InForce { recommended, approved, raises_at_once: self.raises_at_once };
+        let in_force = InForce { recommended, heaps, approved, raises_at_once: self.raises_at_once };
         in_force.settle(results);
         if trigger == Trigger::Surge {
             in_force.keep_all_but_cpu_raises(results);
         }
     }
 
-    /// Computes the startup values. If their policy cannot be used, the last values are kept.
-    fn startup_results(&self, workload: &IndexedWorkload<'_>, history: &History) -> Results {
+    /// Computes the startup values. The last values are kept if their policy cannot be used, and through a surge.
+    fn startup_results(&self, workload: &IndexedWorkload<'_>, history: &History, trigger: Trigger) -> Results {
         match self.assignment.startup.as_ref().map(Result::as_deref) {
-            Some(Ok(RecommendationPolicy { method: RecommendationMethod::Rules(rules), .. })) => {
+            Some(Ok(RecommendationPolicy { method: RecommendationMethod::Rules(rules), .. }))
+                if trigger != Trigger::Surge =>
+            {
                 Results::by_rules(rules, Track::startup, history, &self.baseline)
             }
             Some(_) => Results {

@@ -3,6 +3,7 @@
 
 use super::load::RAISE_PERCENT;
 use super::results::Results;
+use crate::model::heap::Heaps;
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Resource, Sizes};
 
@@ -17,7 +18,8 @@ const LEAST_CUT: Quantity = Quantity::milli(10);
 pub struct InForce<'a> {
     /// snug's own Recommendation.
     pub recommended: &'a Sizes,
-    /// The one that the target follows, which is older while a cut waits for its tick.
+    pub heaps: &'a Heaps,
+    /// The Recommendation that the target follows, which is older while a cut waits for its tick.
     pub approved: &'a Sizes,
     pub raises_at_once: bool,
 }
@@ -54,6 +56,7 @@ impl InForce<'_> {
             // A heap and its memory go together.
             if !results.heaps.contains_key(name) {
                 resources.copy(Resource::Memory, has);
+                results.heaps.extend(self.heaps.get(name).map(|&heap| (name.clone(), heap)));
             }
         }
     }

@@ -126,7 +126,7 @@ fn claim_batches(session: &LeaderSession<'_>, prometheus: &Prometheus, period: P
 
 /// Returns the read that a workload needs, or `None` if it is up to date.
 fn due_read(state: &UsageState, fingerprint: &str, has_pods: bool, now: Timestamp) -> Option<DueRead> {
-    let spans = state.recorder.history.values().filter_map(|history| history.span);
+    let spans = state.history().values().filter_map(|history| history.span);
     let newest_sample = spans.map(|span| span.until).max();
     let pace = if newest_sample.is_none() && has_pods { Pace::Eager } else { Pace::Settled };
     let Some(cursor) = state.reads.cursor.as_ref().filter(|cursor| cursor.source == fingerprint) else {
@@ -198,7 +198,7 @@ async fn read(session: &LeaderSession<'_>, prometheus: &Prometheus, batch: Batch
 
 fn record_page(state: &mut UsageState, batch: &Batch, samples: impl Iterator<Item = Sample>, until: Timestamp) {
     if state.reads.cursor.as_ref().is_none_or(|cursor| cursor.source != batch.fingerprint) {
-        state.start_over();
+        state.recorder.start_over();
     }
     state.record(samples);
     state.reads.cursor = Some(Cursor { source: batch.fingerprint.clone(), until: stored(until) });

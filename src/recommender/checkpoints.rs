@@ -108,11 +108,15 @@ fn identify(session: &LeaderSession<'_>, object: &Raw) -> Option<(WorkloadId, Ow
 
 fn restore_into(state: &mut UsageState, json: &str) -> Result<(), String> {
     let spec = parse::<Object<'_, UsageHistorySpec>>(json)?.spec.ok_or("it has no spec")?;
-    state.recorder = Recorder::new(restore(&spec.containers)?);
+    let history = restore(&spec.containers)?;
+    if spec.summary == Some(true) {
+        state.restore_summary(history);
+    } else {
+        state.recorder = Recorder::new(history);
+    }
     // Stored times that lie in the future come from a wrong clock, and must not put off reading or saving.
     state.reads.cursor = spec.cursor.filter(|cursor| cursor.until.0 <= state.tracked_since);
     state.checkpoint.next_save = Some(later_by(spec.saved_at.0.min(state.tracked_since), SAVE_INTERVAL));
-    state.checkpoint.is_only_a_summary = spec.summary == Some(true);
     Ok(())
 }
 
@@ -146,7 +150,7 @@ fn is_due(state: &UsageState, now: Timestamp) -> bool {
 }
 
 async fn save_changed(session: &LeaderSession<'_>, is_wanted: impl Fn(&UsageState) -> bool, concurrency: usize) {
-    let needs_save = |state: &UsageState| state.checkpoint.has_something_to_save() && is_wanted(state);
+    let needs_save = |state: &UsageState| state.has_something_to_save() && is_wanted(state);
     let ids: Vec<WorkloadId> =
         session.states.lock().iter().filter(|(_, state)| needs_save(state)).map(|(id, _)| id.clone()).collect();
     futures::stream::iter(ids).for_each_concurrent(concurrency, |id| save(session, id)).await;

@@ -16,7 +16,6 @@ use crate::api::sizing::{RecommenderStatus, sizing_name};
 use crate::cluster::patch_params;
 use crate::cluster::raw::Raw;
 use crate::index::{IndexedWorkload, Kind};
-use crate::model::history::History;
 use crate::model::workload::{OwnerRef, WorkloadId};
 use crate::recommend::evaluation::{Evaluation, Evidence, Inputs, Trigger};
 use crate::recommend::node_classes;
@@ -69,7 +68,7 @@ fn decide(
 ) -> Option<Writes> {
     let now = session.now();
     let resolved = workload.resolve(now);
-    let inputs = Inputs::new(workload, &resolved, &state.recorder.history, now);
+    let inputs = Inputs::new(workload, &resolved, state.history(), now);
     let last = state.last_evaluation.as_ref();
     let inputs_changed = last.is_some_and(|last| last.inputs != inputs);
     let is_due = last.and_then(|last| last.evaluation.due).is_none_or(|due| due <= now);
@@ -112,10 +111,8 @@ fn evaluate(
     now: Timestamp,
 ) -> Evaluation {
     let kruize_results = session.kruize_results.lock();
-    // Where only a summary was stored, nothing is recommended until Prometheus has given the whole past.
-    let nothing = History::default();
     let evidence = Evidence {
-        history: if state.checkpoint.is_only_a_summary { &nothing } else { &state.recorder.history },
+        history: state.history(),
         source: state.reads.source,
         failure: state.reads.failure(),
         listening_since: state.tracked_since,

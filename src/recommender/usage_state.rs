@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::api::tries::Tries;
 use crate::api::usage_history::Cursor;
-use crate::model::history::{Recorder, Sample};
+use crate::model::history::{History, Recorder, Sample, summary};
 use crate::model::reason::Reason;
 use crate::model::usage::Reading;
 use crate::model::workload::OwnerRef;
@@ -21,6 +21,9 @@ pub struct UsageState {
     /// When this leader began to track the workload.
     pub tracked_since: Timestamp,
     pub recorder: Recorder,
+    /// The stored summary, until the source has been read up to the present. Its peaks overstate usage, so it is kept
+    /// out of the recorder.
+    summary: Option<History>,
     pub reads: ReadState,
     pub last_evaluation: Option<LastEvaluation>,
     /// The rounds in a row in which the Recommendation or the Sizing's status had to be written.
@@ -61,8 +64,6 @@ pub struct CheckpointState {
     pub next_save: Option<Timestamp>,
     /// Whether a later release wrote the stored UsageHistory, which must then not be overwritten.
     pub is_from_later_release: bool,
-    /// Whether only a summary was stored, and Prometheus has not been read up to the present since.
-    pub is_only_a_summary: bool,
 }
 
 impl UsageState {
@@ -71,6 +72,7 @@ impl UsageState {
             workload: workload.clone(),
             tracked_since: now,
             recorder: Recorder::default(),
+            summary: None,
             reads: ReadState::default(),
             last_evaluation: None,
             publish_tries: None,
@@ -78,19 +80,28 @@ impl UsageState {
         }
     }
 
+    /// Goes on from a stored summary. The recorder takes only the tracks that no source of usage can give again.
+    pub fn restore_summary(&mut self, summary: History) {
+        self.recorder = Recorder::new(summary::without_usage(&summary));
+        self.summary = Some(summary);
+    }
+
+    /// Returns the history to evaluate. While that is a summary, the source is either unread, which holds evaluations
+    /// back, or failing, which allows only a raise of CPU.
+    pub fn history(&self) -> &History {
+        self.summary.as_ref().unwrap_or(&self.recorder.history)
+    }
+
+    /// A stored summary is not replaced by a past that has been read only in part.
+    pub fn has_something_to_save(&self) -> bool {
+        let CheckpointState { revision, saved_revision, is_from_later_release, .. } = self.checkpoint;
+        revision != saved_revision && !is_from_later_release && self.summary.is_none()
+    }
+
     pub fn record(&mut self, samples: impl IntoIterator<Item = Sample>) {
         if self.recorder.record(samples) {
             self.checkpoint.revision += 1;
         }
-    }
-
-    /// Prepares for the past to be read from its start. A summary goes whole, since its peaks would pass for usage
-    /// wherever Prometheus no longer has the past.
-    pub fn start_over(&mut self) {
-        if self.checkpoint.is_only_a_summary {
-            self.recorder = Recorder::default();
-        }
-        self.recorder.start_over();
     }
 
     /// Counts a group's runs that have ended, going by each one's name and last sample.
@@ -108,7 +119,9 @@ impl UsageState {
         reads.failures_in_a_row = if result.is_ok() { 0 } else { reads.failures_in_a_row.saturating_add(1) };
         reads.last_failure = result.err();
         let is_failing = reads.failure().is_some();
-        self.checkpoint.is_only_a_summary &= reads.last_failure.is_some();
+        if reads.last_failure.is_none() {
+            self.summary = None;
+        }
         if reads.last_failure.is_none() || is_failing {
             reads.source = Some(source);
         }
@@ -130,36 +143,9 @@ impl UsageState {
     }
 }
 
-impl CheckpointState {
-    /// A stored summary is not replaced by a past that has been read only in part.
-    pub fn has_something_to_save(&self) -> bool {
-        self.revision != self.saved_revision && !self.is_from_later_release && !self.is_only_a_summary
-    }
-}
-
 impl ReadState {
     /// Returns why reads fail, once enough of them have failed in a row.
     pub fn failure(&self) -> Option<&Reason> {
         if self.failures_in_a_row >= REPORTED_FAILURES { self.last_failure.as_ref() } else { None }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fixtures::{Cluster, NOW, deployment_id, sample, workload};
-
-    #[test]
-    fn a_summary_is_never_taken_for_usage_and_stays_stored_until_the_past_has_been_read() {
-        let cluster = Cluster::with([workload("Deployment", "web", "app 1/- -/-")]);
-        let mut state = UsageState::new(&cluster.index.workload(&deployment_id("web")).unwrap().object.identity, NOW);
-        state.recorder.record([sample("-30h", 2.0, 1e9)]);
-        state.checkpoint.is_only_a_summary = true;
-        state.start_over();
-        assert!(state.recorder.history.is_empty());
-        state.record([sample("-20h", 0.2, 1e8)]);
-        assert!(!state.checkpoint.has_something_to_save());
-        state.finish_read("Prometheus", Ok(()));
-        assert!(state.checkpoint.has_something_to_save());
     }
 }

@@ -1,28 +1,34 @@
-//! Tells relief from routine work before a reconcile, so that it waits neither in the same queue nor for the same
-//! limiter.
+//! Tells how pressing a workload is before its reconcile, so that it waits neither in the same queue nor for the same
+//! limiter as less pressing work.
 
 use crate::index::{IndexedWorkload, originals, permission};
 use crate::model::resources::{ByResource, Resource};
 use crate::model::running::RunningPod;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The most pressing lane comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Lane {
+    /// A Pod is failing, or is about to.
+    Urgent,
+    /// Pods are on their way back from a size that did harm, which takes each up to three resizes, or are being restored.
     Relief,
     Routine,
 }
 
 impl Lane {
-    pub fn name(self) -> &'static str {
-        if self == Self::Relief { "relief" } else { "routine" }
-    }
-
     pub fn for_workload(workload: &IndexedWorkload<'_>) -> Self {
-        let is_relief = workload.guard().is_some_and(|guard| guard.reverting)
-            || !workload.throttled().is_empty()
+        let pods = workload.pods();
+        let is_urgent = !workload.throttled().is_empty()
             || !workload.near_limit().is_empty()
-            || is_shrunk_but_scaled_out(workload)
             || workload.pods_with_unsaved_kills().next().is_some()
-            || workload.pods().iter().any(|own| is_failing(own.pod) || is_owed_relief(workload, own.pod))
+            || pods.iter().any(|own| is_failing(own.pod));
+        if is_urgent {
+            return Self::Urgent;
+        }
+        let is_relief = workload.guard().is_some_and(|guard| guard.reverting)
+            || is_shrunk_but_scaled_out(workload)
+            || pods.iter().any(|own| is_owed_relief(workload, own.pod))
             || permission::restore(workload, &workload.layers(&[]).settings()).is_some();
         if is_relief { Self::Relief } else { Self::Routine }
     }

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod effective;
+pub mod in_effect;
 mod keys;
 mod layer;
 mod meanings;

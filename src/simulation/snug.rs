@@ -156,7 +156,7 @@ impl World {
         let worker = self.snug.worker.clone();
         let lane = match &task {
             Task::Workload(name) => lane_of(&self.snug.index, &deployment_id(name)),
-            Task::Boost(_) => Lane::Relief,
+            Task::Boost(_) => Lane::Urgent,
         };
         let connection = Connection::new(self, lane);
         let run = async {

@@ -27,6 +27,7 @@ pub struct Metrics {
     pub reconcile_seconds: Histogram,
     pub queue_depth: Gauges,
     pub queue_wait: Durations,
+    pub rate_limited_workloads: Gauge,
     pub resizes: Counters<1>,
     pub disruptions: Counters<1>,
     pub boosts: Counters<1>,
@@ -147,6 +148,12 @@ impl Metrics {
                 "lane",
                 "Time that a workload waited for its reconcile",
             ),
+            rate_limited_workloads: register(
+                r,
+                "rate_limited_workloads",
+                "Workloads whose resizes wait for the limiter",
+                Gauge::default(),
+            ),
             resizes: Counters::register(r, "resizes", ["result"], "In-place resizes"),
             disruptions: Counters::register(r, "disruptions", ["kind"], "Evictions, restarts, rollouts and patches"),
             boosts: Counters::register(r, "boost_resizes", ["result"], "Resizes that end or repeat a startup boost"),
@@ -193,9 +200,15 @@ impl Metrics {
         [&self.queue_depth, &self.workloads, &self.problems, &self.cpu, &self.memory]
             .iter()
             .for_each(|gauges| gauges.family.clear());
-        [&self.leader, &self.overdue_boosts, &self.probe_failing, &self.unreported_workloads]
-            .iter()
-            .for_each(|gauge| _ = gauge.set(0));
+        [
+            &self.leader,
+            &self.overdue_boosts,
+            &self.probe_failing,
+            &self.rate_limited_workloads,
+            &self.unreported_workloads,
+        ]
+        .iter()
+        .for_each(|gauge| _ = gauge.set(0));
         self.by_workload.replace(Vec::new());
     }
 

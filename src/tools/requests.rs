@@ -4,7 +4,7 @@ use super::sizing_state::{ApprovalState, Readiness, SizingState, condition_note}
 use crate::api::actions::Verb;
 use crate::api::sizing::{READY, SizingStatus};
 use crate::model::reason::Code;
-use crate::settings::{RESTORE, Restore};
+use crate::settings::{Restore, in_effect};
 
 #[derive(Clone, Debug)]
 pub enum UserRequest {
@@ -46,6 +46,22 @@ impl UserRequest {
             Self::Resume => Verb::Resume,
             Self::Restore { .. } => Verb::Restore,
             Self::Off { .. } => Verb::Off,
+        }
+    }
+
+    /// Says what the request does, for a preview.
+    pub fn meaning(&self) -> &'static str {
+        match self {
+            Self::Apply(_) => {
+                "snug applies the recommendation now, whatever the schedule and the learning period. Bounds, step limits and the trial on one Pod still hold."
+            }
+            Self::Pause | Self::Off { restore: None } => {
+                "snug pauses, and stops changing the workload. Running Pods keep their size, and new ones get their template's."
+            }
+            Self::Resume => "snug takes the workload up again.",
+            Self::Restore { .. } | Self::Off { .. } => {
+                "Pods go back to what their template asks for, and the workload is paused."
+            }
         }
     }
 
@@ -95,7 +111,7 @@ impl UserRequest {
                 restoring(readiness, message(READY), *restore == Some(Restore::Replace) || is_by_hand)
             }
             Self::Restore { replace } => {
-                let stored_replace = status.settings.get(RESTORE).map(|setting| setting.value == "replace");
+                let stored_replace = in_effect::restore(status).map(|restore| restore == Restore::Replace);
                 if stored_replace != Some(*replace) || (approval != ApprovalState::Restoring && !is_excluded) {
                     return RequestProgress::Unseen;
                 }
@@ -125,6 +141,7 @@ mod tests {
     use super::*;
     use crate::api::sizing::TARGET_APPROVED;
     use crate::fixtures::NOW;
+    use crate::settings::RESTORE;
 
     #[test]
     fn a_requests_progress_follows_from_the_stored_reasons() {

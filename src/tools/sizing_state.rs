@@ -3,16 +3,15 @@
 //! A status holds its state only as reason codes. They are parsed here and nowhere else in the tools, so the commands,
 //! the console and the MCP server agree on what each one means.
 
-use crate::api::recommendation::computed_name;
 use crate::api::sizing::{Note, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
 use crate::model::reason::Code;
-use crate::model::workload::WorkloadRef;
 use crate::reconcile::status::read_back;
 
 /// A field is `None` where its condition is missing, or has a reason that this release does not know.
 pub struct SizingState {
     pub approval: Option<ApprovalState>,
     pub readiness: Option<Readiness>,
+    pub exclusion: Option<Exclusion>,
     /// Whether a valid Recommendation names the workload.
     pub has_recommendation: bool,
     /// Whether the recommender has failed. A lack of data or an invalid setting is no failure of its own.
@@ -34,6 +33,13 @@ pub enum ApprovalState {
     WindowClosed,
     /// Some other gate holds the Recommendation back, or there is none.
     Held,
+}
+
+/// What keeps snug from a workload that nobody has paused.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exclusion {
+    NotOptedIn,
+    SwitchedOff,
 }
 
 /// What the condition `Ready` says.
@@ -73,6 +79,11 @@ impl SizingState {
         Self {
             approval: code(TARGET_APPROVED).map(ApprovalState::from_code),
             readiness: code(READY).map(Readiness::from_code),
+            exclusion: match code(TARGET_APPROVED) {
+                Some(Code::NamespaceNotEnabled) => Some(Exclusion::NotOptedIn),
+                Some(Code::SwitchedOff) => Some(Exclusion::SwitchedOff),
+                _ => None,
+            },
             has_recommendation: code(RECOMMENDATION_READY) == Some(Code::Selected),
             has_recommender_failed: is_recommender_unready && !is_expected,
             was_request_approved: answer == Some(Code::Approved),
@@ -137,12 +148,6 @@ impl NoteKind {
     pub fn is_routine(self) -> bool {
         matches!(self, Self::Watching | Self::AwaitingSchedule)
     }
-}
-
-/// Names the Recommendation that the workload follows, if a user wrote it.
-pub fn users_recommendation(status: &SizingStatus, workload: &WorkloadRef) -> Option<String> {
-    let selected = status.condition_among(RECOMMENDATION_READY, &[Code::Selected])?;
-    selected.message.strip_prefix("Recommendation ").filter(|&name| name != computed_name(workload)).map(String::from)
 }
 
 /// Gives a condition's reason and message in the shape of a note.

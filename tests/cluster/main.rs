@@ -73,6 +73,16 @@ impl Scope {
         (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
+    /// Writes a kubeconfig for a user who has this ClusterRole in the namespace, and nothing else.
+    fn kubeconfig_with_role(&self, role: &str) -> tempfile::NamedTempFile {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let script = r#"kubectl -n "$1" create rolebinding member --clusterrole "$2" --serviceaccount "$1:default" &&
+            token=$(kubectl -n "$1" create token default) && kubectl config view --flatten > "$0" && export KUBECONFIG=$0 &&
+            kubectl config set-credentials admin --token "$token" && kubectl config set-context lab --namespace "$1""#;
+        support::run("sh", &["-c", script, file.path().to_str().unwrap(), &self.0, role]);
+        file
+    }
+
     #[track_caller]
     fn assert_snug(&self, command: &str, code: i32, part: &str) {
         let ran = self.snug(command);

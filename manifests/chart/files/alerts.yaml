@@ -62,12 +62,19 @@ groups:
           summary: The bump-ups of {{ $value }} workloads can go no higher
           description: Look for a leak, or raise the ceiling. snug status -A names them.
       - alert: SnugFallingBehind
-        expr: min_over_time(snug_queue_depth{lane="relief"}[5m]) > 0 or min_over_time(snug_queue_depth{lane="routine"}[15m]) > 100
+        expr: min_over_time(snug_queue_depth{lane!="routine"}[5m]) > 0 or min_over_time(snug_queue_depth{lane="routine"}[15m]) > 100
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} workloads keep waiting in snug's {{ $labels.lane }} queue"
           description: Check snug_reconcile_duration_seconds, the API server's latency and snug's CPU.
+      - alert: SnugRateLimited
+        expr: min_over_time(snug_rate_limited_workloads[1h]) > 100
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The resizes of {{ $value }} workloads keep waiting for snug's limiter
+          description: Raise the chart's settings.resizeLimiterQuotaPerWindow, if the API server can take more writes.
       # The rest need monitoring.workloadMetrics.
       - alert: SnugChangeReverted
         expr: time() - max by (cluster, namespace, workload) (snug_workload_last_revert_timestamp_seconds) < 3600

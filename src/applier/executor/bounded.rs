@@ -9,6 +9,7 @@ use crate::applier::repeats::{Intent, Repeats, hash};
 use crate::index::IndexedWorkload;
 use crate::model::event::Event;
 use crate::model::reason::Code;
+use crate::model::running::PodVersion;
 use crate::model::time::{earliest, later_by};
 use crate::model::workload::OwnerRef;
 use crate::reconcile::backoff::{NextTry, REPEAT};
@@ -28,6 +29,8 @@ pub struct BoundedWriter<'a, B> {
     restart: u64,
     /// When a write that was held back or refused is next due.
     pub retry_at: Option<Timestamp>,
+    /// What the last step on a Pod left.
+    pub last_pod_write: Option<PodVersion>,
 }
 
 impl<'a, B: Backend> BoundedWriter<'a, B> {
@@ -40,7 +43,15 @@ impl<'a, B: Backend> BoundedWriter<'a, B> {
         let request = workload.and_then(|workload| workload.sizing()?.apply_request.as_ref());
         let off = workload.and_then(|workload| workload.switched_off()).map(ToString::to_string);
         let workload = workload.filter(IndexedWorkload::is_in_enabled_namespace).map(|one| one.object.identity.clone());
-        Self { backend, repeats, namespace, workload, restart: hash((request, off)), retry_at: None }
+        Self {
+            backend,
+            repeats,
+            namespace,
+            workload,
+            restart: hash((request, off)),
+            retry_at: None,
+            last_pod_write: None,
+        }
     }
 
     /// Returns `None` if the write was held back or refused. A conflict or an outage is an error, and counts as no try.

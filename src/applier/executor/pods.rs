@@ -8,6 +8,7 @@ use crate::applier::repeats::Intent;
 use crate::model::event::Event;
 use crate::model::reason::Code;
 use crate::model::resources::{Sizes, describe_changes};
+use crate::model::running::PodVersion;
 use crate::reconcile::boost::{BoostEnd, BoostStep};
 use crate::reconcile::pods::{Step, failure};
 use crate::reconcile::writes::PodWrite;
@@ -28,7 +29,12 @@ struct PodWriter<'a, B, S> {
 
 pub async fn take_step(writer: &mut BoundedWriter<'_, impl Backend>, pod: &PodWrite) -> Result<(), WriteError> {
     let what = if matches!(pod.step, Step::Resize { .. }) { "the resize" } else { "the annotations" };
-    writer.send(intent(what, pod), PodWriter::new(writer, pod).take_step()).await.map(drop)
+    let mut pod_writer = PodWriter::new(writer, pod);
+    if writer.send(intent(what, pod), pod_writer.take_step()).await?.is_some() {
+        writer.last_pod_write =
+            pod_writer.version.map(|resource_version| PodVersion { name: pod.name.clone(), resource_version });
+    }
+    Ok(())
 }
 
 pub async fn take_boost_step(
@@ -48,7 +54,7 @@ fn intent<S>(what: &str, pod: &PodWrite<S>) -> Intent {
 }
 
 impl<B: Backend> PodWriter<'_, B, Step> {
-    async fn take_step(mut self) -> Result<(), WriteError> {
+    async fn take_step(&mut self) -> Result<(), WriteError> {
         let (result, event) = match &self.pod.step {
             Step::Resize { originals, attempt } => {
                 self.annotate([set(originals), set(attempt)]).await?;

@@ -6,7 +6,6 @@ mod templates;
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
@@ -19,6 +18,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use super::backend::{ApiWrite, Backend, WriteError};
+use super::unseen_writes::{WATCH_TIMEOUT, is_at_least};
 use crate::api::delivery::PodRef;
 use crate::api::keys::MANAGER;
 use crate::api::owned_by;
@@ -39,8 +39,6 @@ use crate::usage::kubelets::Kubelets;
 use crate::usage::memory_in_use::MemoryInUse;
 use crate::usage::prometheus::Prometheus;
 
-/// How long to wait for the watch to bring back a Sizing that was just written.
-const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often to try for the ownership of a template's fields while its controller keeps writing the workload's status.
 const MAX_APPLY_TRIES: usize = 10;
 
@@ -162,10 +160,10 @@ impl Backend for Kubernetes<'_> {
         let has_arrived = || {
             let index = self.store.index();
             let indexed = index.namespace(&id.namespace)?.sizing(&id.workload)?.resource_version.as_str();
-            // Versions of one kind are numbers that only rise, and the recommender may have written a later one.
-            ((indexed.len(), indexed) >= (resource_version.len(), resource_version)).then_some(())
+            // The recommender may have written a later version.
+            is_at_least(indexed, resource_version).then_some(())
         };
-        let _ = timeout(ECHO_TIMEOUT, self.store.until(has_arrived)).await;
+        let _ = timeout(WATCH_TIMEOUT.unsigned_abs(), self.store.until(has_arrived)).await;
     }
 
     async fn usage(&self, id: &WorkloadId, nodes: &BTreeSet<String>) -> Usage {

@@ -15,6 +15,7 @@ use crate::model::workload::WorkloadKind;
 
 /// A day of samples counts for at most this many days of the learning period.
 const MAX_DAYS_PER_SAMPLED_DAY: i64 = 7;
+const SECONDS_IN_A_DAY: i64 = 86_400;
 
 /// A workload's usage, by container name.
 pub type History = SmallMap<ContainerHistory>;
@@ -60,6 +61,13 @@ impl ContainerHistory {
         slots.map(move |(slot, value)| (slot * track.seconds(), value))
     }
 
+    /// Lists the steady usage of the day that ends with its newest sample.
+    pub fn last_day(&self, resource: Resource) -> impl Iterator<Item = f64> {
+        let mut samples = self.samples(Track::steady(resource)).rev().peekable();
+        let newest = samples.peek().map_or(0, |&(at, _)| at);
+        samples.take_while(move |(at, _)| newest - at < SECONDS_IN_A_DAY).map(|(_, value)| value)
+    }
+
     /// Returns the highest sample of a track, in the slots that begin within these Unix seconds.
     pub fn peak_in(&self, track: Track, seconds: Range<i64>) -> Option<f64> {
         let series = self.tracks.get(&track)?;
@@ -86,8 +94,10 @@ impl ContainerHistory {
         self.tracks.entry(track).or_default().update(slot, track.most_slots(), change);
     }
 
-    pub(super) fn keep(&mut self, from: Timestamp, until: Timestamp) {
-        self.tracks.iter_mut().for_each(|(track, series)| series.keep(track.slot(from) + 1..=track.slot(until)));
+    /// Cuts the tracks that `is_cut` picks down to a span of time.
+    pub(super) fn keep(&mut self, from: Timestamp, until: Timestamp, is_cut: impl Fn(Track) -> bool) {
+        let cut = self.tracks.iter_mut().filter(|(track, _)| is_cut(**track));
+        cut.for_each(|(track, series)| series.keep(track.slot(from) + 1..=track.slot(until)));
         self.tracks.retain(|_, series| !series.codes.is_empty());
         let is_steady = Resource::ALL.iter().any(|&resource| self.tracks.contains_key(&Track::steady(resource)));
         self.span = match self.span {

@@ -70,7 +70,7 @@ impl Recorder {
         Self { history, ..Self::default() }
     }
 
-    /// Makes each container's next sample replace all that was known from that sample's time on.
+    /// Makes each container's next sample replace the usage that was known from that sample's time on.
     pub fn start_over(&mut self) {
         (self.open, self.replaced, self.runs) = (LiteMap::new(), Some(BTreeSet::new()), OpenRuns::default());
     }
@@ -89,7 +89,8 @@ impl Recorder {
             }
             let history = self.history.entry(sample.container.as_ref().into()).or_default();
             if self.replaced.as_mut().is_some_and(|replaced| replaced.insert(sample.container.clone())) {
-                history.keep(Timestamp::MIN, earlier_by(sample.end, SignedDuration::from_secs(Track::Cpu.seconds())));
+                let before = earlier_by(sample.end, SignedDuration::from_secs(Track::Cpu.seconds()));
+                history.keep(Timestamp::MIN, before, Track::is_from_source);
                 history.runs = 0;
             }
             history.add_parts(sample.end, sample.parts);
@@ -162,7 +163,7 @@ impl Recorder {
         for history in self.history.values_mut() {
             let newest = history.span.map_or(now, |span| span.until.min(now));
             let is_recent = now.duration_since(newest) < RETENTION;
-            history.keep(earlier_by(if is_recent { newest } else { now }, RETENTION), now);
+            history.keep(earlier_by(if is_recent { newest } else { now }, RETENTION), now, |_| true);
         }
         self.history.retain(|_, history| !history.tracks.is_empty());
         self.open.retain(|_, open| open.slot + 1 >= Track::Cpu.slot(now));

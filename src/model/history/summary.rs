@@ -1,11 +1,13 @@
 //! The part of a history that is stored where Prometheus keeps the rest: enough for charts, in under 2 KiB.
 
+use super::container::{ContainerHistory, History};
 use super::scale::{HIGHEST, ValueCode, ZERO};
 use super::series::Series;
 use super::track::Track;
 
-/// The tracks that charts read, each with the hours over which its highest value stands.
-const KEPT: [(Track, i64); 8] = [
+/// The tracks that charts read or that Prometheus lacks, each with the hours over which its highest value stands.
+const KEPT: [(Track, i64); 9] = [
+    (Track::Pressure, 6),
     (Track::Cpu, 3),
     (Track::Memory, 3),
     (Track::CpuRequest, 6),
@@ -25,9 +27,19 @@ pub fn summarize(track: Track, series: &Series) -> Option<Series> {
     let period = |slot: i64| (slot * track.seconds()).div_euclid(hours * 3600);
     let codes = slots.chunk_by(|(a, _), (b, _)| period(*a) == period(*b)).flat_map(|slots| {
         let highest = slots.iter().map(|&(_, code)| code).max().unwrap_or_default();
-        let is_usage = matches!(track, Track::Cpu | Track::Memory) && highest > ZERO;
+        let is_usage = matches!(track, Track::Cpu | Track::Memory | Track::Pressure) && highest > ZERO;
         let code = if is_usage { highest.next_multiple_of(USAGE_STEPS).min(HIGHEST) } else { highest };
         std::iter::repeat_n(code, slots.len())
     });
     Some(Series { first: series.first, codes: codes.collect::<Vec<_>>().into() })
+}
+
+/// Returns the part of a summary that no source of usage can give again.
+pub fn without_usage(summary: &History) -> History {
+    let each = summary.iter().map(|(name, history)| {
+        let mut tracks = history.tracks.clone();
+        tracks.retain(|track, _| !track.is_from_source());
+        (name.clone(), ContainerHistory { tracks, ..ContainerHistory::default() })
+    });
+    each.collect()
 }

@@ -68,6 +68,12 @@ impl Track {
         }
     }
 
+    /// Whether a source of usage gives the track's past. snug takes down the other tracks itself, as time goes by.
+    pub fn is_from_source(self) -> bool {
+        let is_a_size = (Self::CpuRequest..=Self::MemoryRecommended).contains(&self);
+        !is_a_size && !matches!(self, Self::Pressure | Self::MemoryStall | Self::IoStall)
+    }
+
     pub fn seconds(self) -> i64 {
         match self {
             Self::Cpu | Self::Memory | Self::SustainedCpu => 300,

@@ -220,7 +220,7 @@ fn continue_or_begin(
     }
     let mut decreases = decreases.to_vec();
     decreases.iter_mut().for_each(|decrease| analysis.observed.note_earlier_symptoms(decrease));
-    Soak { decreases, canary, since: stored(analysis.now), began: None, asked: false, unable: Vec::new() }
+    Soak { decreases, canary, since: stored(analysis.now), began: None, ends: None, asked: false, unable: Vec::new() }
 }
 
 fn follow_canary(
@@ -240,7 +240,7 @@ fn follow_canary(
         soak.began.get_or_insert(stored(now));
     } else if !canary.pod.outside_resizes.is_empty() {
         // A canary whose resize has been undone has shown nothing since.
-        soak.began = None;
+        (soak.began, soak.ends) = (None, None);
     }
     let Some(began) = &soak.began else {
         let deadline = later_by(soak.since.0, CANARY_RESIZE_TIMEOUT.max(resolved.settings.resize_timeout));
@@ -254,6 +254,7 @@ fn follow_canary(
     };
     // The canary shows nothing while its symptoms are put down to a failure.
     let ends = later_by(began.0.max(analysis.observed.explained_until), resolved.settings.guard.soak);
+    soak.ends = Some(stored(ends));
     analysis.recheck_at(ends);
     if now < ends {
         return under_way(&format!(" until {ends}"));

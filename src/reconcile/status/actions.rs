@@ -12,7 +12,7 @@ use crate::index::IndexedWorkload;
 use crate::model::keep_last_of_each;
 use crate::model::reason::Code;
 use crate::model::time::{earlier_by, stored};
-use crate::settings::{PAUSE, RESTORE};
+use crate::settings::in_effect;
 
 /// How long after a request its user's name may come.
 const NAME_TIMEOUT: SignedDuration = SignedDuration::from_mins(1);
@@ -61,11 +61,7 @@ pub fn list(
 
 /// Names the request that leads to a status's settings.
 fn mode(status: &SizingStatus) -> Verb {
-    let is_on = |key| {
-        let value = status.settings.get(key).map(|setting| setting.value.to_lowercase());
-        matches!(value.as_deref(), Some("true" | "replace"))
-    };
-    match (is_on(RESTORE), is_on(PAUSE)) {
+    match (in_effect::restore(status).is_some(), in_effect::is_paused(status)) {
         (true, _) => Verb::Restore,
         (false, true) => Verb::Pause,
         (false, false) => Verb::Resume,

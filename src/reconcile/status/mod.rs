@@ -49,7 +49,7 @@ pub struct SizingWrite {
     pub workload: OwnerRef,
     pub existing: ExistingSizing,
     pub status: SizingStatus,
-    /// These are published once the status is saved, so a restart neither loses the state behind them nor repeats them.
+    /// The Events, which are published once the status is saved, so a restart neither loses the state behind them nor repeats them.
     pub events: Vec<Event>,
     /// How many episodes of CPU pressure and OOM kills the status adds.
     pub incidents: ByResource<u64>,

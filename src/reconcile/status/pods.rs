@@ -1,15 +1,11 @@
 //! What a Sizing says of its workload's running Pods.
 
-use std::collections::BTreeMap;
-
 use super::reasons;
-use super::requests::mean;
+use super::requests::mean_sizes;
 use crate::api::sizing::{PodNote, PodTally};
 use crate::index::{OwnPod, originals};
 use crate::model::reason::{Code, Reason};
-use crate::model::resources::{Amounts, describe_changes};
-use crate::model::running::RunningPod;
-use crate::model::small_map::SmallMap;
+use crate::model::resources::describe_changes;
 use crate::reconcile::boost;
 use crate::reconcile::pods::{PodPlan, PodProgress, PodsPlan, Shortfall};
 
@@ -21,20 +17,13 @@ pub fn tally(plan: &PodsPlan<'_>) -> PodTally {
         note: (&reasons::for_pod(&pod.state)).into(),
         next: reasons::next_for_pod(pod),
     });
+    let means = mean_sizes(plan.pods.iter().map(|pod| pod.pod));
     PodTally {
         total: plan.pods.len(),
         at_target: plan.pods.len() - plan.off_target().count(),
-        requests: mean_requests(plan.pods.iter().map(|pod| pod.pod)),
+        requests: means.into_iter().map(|(name, resources)| (name, resources.requests)).collect(),
         off_target: listed.collect(),
     }
-}
-
-fn mean_requests<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> SmallMap<Amounts> {
-    let mut all = BTreeMap::<String, Vec<Amounts>>::new();
-    for (name, resources) in pods.flat_map(|pod| originals::steady(pod).sizes()) {
-        all.entry(name).or_default().push(resources.requests);
-    }
-    all.into_iter().map(|(name, each)| (name, mean(each))).collect()
 }
 
 /// Picks the Pod that the `Ready` condition speaks of: one that is down, then one that is stuck, then one on its way.

@@ -1,11 +1,14 @@
 //! What the scheduler counts for one of a workload's Pods.
 
+use std::collections::BTreeMap;
+
 use crate::api::sizing::EffectiveRequests;
-use crate::index::{IndexedWorkload, originals};
+use crate::index::{IndexedWorkload, OwnPod, originals};
 use crate::model::pod::{Pin, Pod};
 use crate::model::quantity::Quantity;
 use crate::model::reason::{Code, Reason};
 use crate::model::resources::{Amounts, Resource, Resources, Sizes};
+use crate::model::running::RunningPod;
 use crate::settings::Settings;
 
 pub fn effective(
@@ -14,8 +17,7 @@ pub fn effective(
     next_pod: &Pod,
     recommended: &Sizes,
 ) -> EffectiveRequests {
-    // A Job's Pods come and go, and each would cost a write.
-    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
+    let pods = lasting_pods(workload);
     let running: Vec<Pod> =
         pods.iter().filter(|own| !own.pod.terminating).map(|own| originals::steady(own.pod)).collect();
     let pods = if running.is_empty() { std::slice::from_ref(next_pod) } else { &running };
@@ -28,23 +30,15 @@ pub fn effective(
 
 /// Returns what each container has on average in the Pods. It is empty where that is what the next Pod gets.
 pub fn running(workload: &IndexedWorkload<'_>, next_pod: &Pod) -> Sizes {
-    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
-    let all: Vec<Sizes> =
-        pods.iter().filter(|own| !own.pod.terminating).map(|own| originals::steady(own.pod).sizes()).collect();
-    let next = next_pod.sizes();
-    let each = next.iter().map(|(name, &next)| {
-        let (requests, limits): (Vec<_>, Vec<_>) =
-            all.iter().filter_map(|sizes| sizes.get(name)).map(|one| (one.requests, one.limits)).unzip();
-        let resources =
-            if requests.is_empty() { next } else { Resources { requests: mean(requests), limits: mean(limits) } };
-        (name.clone(), resources)
-    });
+    let pods = lasting_pods(workload).into_iter().map(|own| own.pod);
+    let (means, next) = (mean_sizes(pods.filter(|pod| !pod.terminating)), next_pod.sizes());
+    let each = next.iter().map(|(name, next)| (name.clone(), *means.get(name).unwrap_or(next)));
     Some(each.collect::<Sizes>()).filter(|running| *running != next).unwrap_or_default()
 }
 
-/// Counts the Pods that no node has room for. A Job's are left out, since each run that waits would cost two writes.
+/// Counts the Pods that no node has room for.
 pub fn unschedulable(workload: &IndexedWorkload<'_>) -> Option<u32> {
-    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
+    let pods = lasting_pods(workload);
     let waiting = pods.iter().filter(|own| own.pod.unschedulable.is_some()).count() as u32;
     // A rollout's surge can wait for room while every replica runs.
     let missing = workload.replicas().saturating_sub(pods.len() as u32 - waiting);
@@ -53,7 +47,7 @@ pub fn unschedulable(workload: &IndexedWorkload<'_>) -> Option<u32> {
 
 /// Names what keeps a running Pod's request above a new Pod's, where only a new Pod can be rid of it.
 pub fn running_pins(workload: &IndexedWorkload<'_>, next_pod: &Pod) -> Vec<Reason> {
-    let pods = if workload.kind().is_batch() { Vec::new() } else { workload.pods() };
+    let pods = lasting_pods(workload);
     let pinned = Resource::ALL.into_iter().filter_map(|resource| {
         let next = next_pod.total().or_zero(resource.request());
         let mut above =
@@ -66,6 +60,21 @@ pub fn running_pins(workload: &IndexedWorkload<'_>, next_pod: &Pod) -> Vec<Reaso
         )))
     });
     pinned.collect()
+}
+
+/// Lists the Pods that the status counts. A Job's are left out, since each that comes or goes would cost a write.
+fn lasting_pods<'a>(workload: &IndexedWorkload<'a>) -> Vec<OwnPod<'a>> {
+    if workload.kind().is_batch() { Vec::new() } else { workload.pods() }
+}
+
+/// Returns what each container has on average, any startup boost aside.
+pub fn mean_sizes<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> Sizes {
+    let mut all = BTreeMap::<String, (Vec<Amounts>, Vec<Amounts>)>::new();
+    for (name, resources) in pods.flat_map(|pod| originals::steady(pod).sizes()) {
+        all.entry(name).or_default().extend([(resources.requests, resources.limits)]);
+    }
+    let means = |(requests, limits)| Resources { requests: mean(requests), limits: mean(limits) };
+    all.into_iter().map(|(name, each)| (name, means(each))).collect()
 }
 
 fn as_recommended(pod: &Pod, recommended: &Sizes, settings: &Settings) -> Amounts {
@@ -83,7 +92,7 @@ fn as_recommended(pod: &Pod, recommended: &Sizes, settings: &Settings) -> Amount
 }
 
 /// Returns the mean of each resource that any of them has.
-pub fn mean(all: Vec<Amounts>) -> Amounts {
+fn mean(all: Vec<Amounts>) -> Amounts {
     Amounts::from_fn(|resource| {
         let sum: Quantity = all.iter().filter_map(|requests| requests[resource]).reduce(|a, b| a + b)?;
         Some(sum.scaled(1, all.len() as u128).round_up(resource.unit()))

@@ -22,6 +22,7 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
     // With no size to count against, a tally would only cost a write for each Pod that comes or goes.
     let tally = if results.pods_have_a_goal() && delivery.is_some() { plan.map(pods::tally) } else { None };
     let recommendation = choice::usable(&workload.recommendations(), workload.last_target());
+    let followed = recommendation.as_ref().ok().map(|&(followed, _)| followed);
     let baseline = workload.baseline();
     let profile = runtime::profile(workload, &baseline);
     let (heap_baselines, heaps_are_known) = runtime::heap_baselines(workload, &baseline);
@@ -41,6 +42,7 @@ pub fn status(results: &StageResults<'_>) -> SizingStatus {
         grouped_by: derived::grouped_by(workload),
         replicas: (!workload.kind().is_batch()).then(|| workload.replicas()),
         recommended: recommendation.as_ref().map(|&(_, sizes)| sizes.clone()).unwrap_or_default(),
+        user_recommendation: followed.filter(|one| !one.is_own).map(|one| one.origin.name.clone()),
         runtime_profile: profile.map(Box::new),
         jvm_heap_baselines: heap_baselines,
         target: desired.guarded.target.clone().map(Box::new),

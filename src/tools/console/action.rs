@@ -84,19 +84,6 @@ impl Action {
             Self::Restore => UserRequest::Restore { replace: false },
         }
     }
-
-    fn meaning(self) -> &'static str {
-        match self {
-            Self::Apply => {
-                "The recommendation becomes the target now, whatever the schedule and the learning period. Bounds, step limits and the guard still hold."
-            }
-            Self::Pause => {
-                "snug stops changing this workload. Running Pods keep their size, and new ones get their template's."
-            }
-            Self::Resume => "snug takes this workload up again.",
-            Self::Restore => "Pods go back to what their template asks for, and the workload is paused.",
-        }
-    }
 }
 
 pub async fn preview(
@@ -159,7 +146,7 @@ async fn show(console: &Console, id: &WorkloadId, action: Action) -> anyhow::Res
         form.card.confirm method="post" action=(action.path(id)) {
             p.sub { (id.namespace) " · " (id.workload.kind) }
             h1 { (title) }
-            p { (action.meaning()) }
+            p { (request.meaning()) }
             input type="hidden" name="seen" value=(fingerprint);
             @if let Some(why) = &preview.refusal { p.notice.bad { strong { "snug would refuse." } " " (parts::prose(why)) } } @else { (effects(&preview)) }
             @if let Some(lack) = &lack { p.notice.warn { (capitalized(lack)) ", so you can only look." } }

@@ -6,6 +6,8 @@ use maud::{Markup, html};
 use crate::model::resources::{ByResource, Resource};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Phase, Problem};
+use crate::tools::sizing_state::Exclusion;
+use crate::tools::views::fleet::FleetRow;
 use crate::tools::views::text::{self, capitalized};
 
 pub fn path(WorkloadId { namespace, workload }: &WorkloadId) -> String {
@@ -50,10 +52,24 @@ pub fn state(phase: Phase) -> Markup {
     html! { span class={ "badge " (<&str>::from(phase)) } title=(phase_meaning(phase)) { (phase_name(phase)) } }
 }
 
+/// Draws a workload's phase. A workload says "Paused" only if Resume would take it up again.
+pub fn state_of(row: &FleetRow) -> Markup {
+    let (name, meaning) = match (row.phase, row.exclusion) {
+        (Phase::Paused, Some(Exclusion::NotOptedIn)) => {
+            ("Not opted in", "Its namespace lacks the label snug.dev/enabled=true.")
+        }
+        (Phase::Paused, Some(Exclusion::SwitchedOff)) => {
+            ("snug is off", "snug changes nothing in this cluster until you run snug on.")
+        }
+        (phase, _) => return state(phase),
+    };
+    html! { span.badge.paused title=(meaning) { (name) } }
+}
+
 pub fn problem_name(problem: Problem) -> &'static str {
     match problem {
-        Problem::BreakerOpen => "Breaker open",
-        Problem::BumpUpAtCeiling => "Bump-up at its ceiling",
+        Problem::BreakerOpen => "Replacements stopped",
+        Problem::BumpUpAtCeiling => "Raised to its ceiling",
         Problem::OomKilled => "OOM kill",
         Problem::Invalid => "Invalid setting",
         Problem::Reverted => "Decrease reverted",

@@ -97,7 +97,7 @@ fn heading(console: &Console, row: &FleetRow, explanation: &Explanation, buttons
         div.heading {
             div {
                 p.sub { a href=(parts::search([("namespace", id.namespace.as_str())])) { (id.namespace) } " · " (id.workload.kind) }
-                h1 { (id.workload.name) " " (parts::state(row.phase)) }
+                h1 { (id.workload.name) " " (parts::state_of(row)) }
             }
             (buttons)
         }

@@ -139,8 +139,11 @@ fn table_row(console: &Console, row: &FleetRow) -> Markup {
         tr {
             td { (parts::link(&row.id)) }
             td {
-                (parts::state(row.phase))
-                span.sub { (row.problems.first().map_or(row.reason.as_str(), |(problem, _)| parts::problem_name(*problem))) }
+                (parts::state_of(row))
+                span.sub.cause title=(row.reason) {
+                    @if let Some((problem, _)) = row.problems.first() { (parts::problem_name(*problem)) }
+                    @else { (capitalized(&parts::prose(&row.cause))) }
+                }
             }
             td.num data-label="Replicas" { @if let Some(replicas) = row.replicas { (replicas) } @else { "–" } }
             @for resource in Resource::ALL {

@@ -39,6 +39,14 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         _ => conflicts,
     };
     let deployments = inspector.deployments().await.unwrap_or_default();
+    // etcd holds every namespace's history, whichever one the doctor was asked about.
+    let history = match &inspector.scope {
+        None => check_sizings(&|sizings| history::check(sizings, &deployments)),
+        Some(_) => match sizings::list(&inspector.client, None, None).await {
+            Ok(all) => history::check(&all, &deployments),
+            Err(error) => Health::Skipped.because(format!("{error:#}")),
+        },
+    };
     let outcomes = [
         ("crds", crds),
         ("rbac", rbac),
@@ -51,7 +59,7 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         ("namespaces", namespaces),
         ("usage", Ok(check_sizings(&usage::check))),
         ("autoscalers", Ok(autoscalers)),
-        ("history", Ok(check_sizings(&|sizings| history::check(sizings, &deployments)))),
+        ("history", Ok(history)),
         ("coverage", Ok(workloads::coverage(inspector).await)),
     ];
     let checks =

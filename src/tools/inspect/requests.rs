@@ -23,14 +23,13 @@ use crate::formats::kubernetes::managed_fields::owns_annotation;
 use crate::formats::kubernetes::{Object, parse};
 use crate::index::Kind;
 use crate::model::workload::{WorkloadId, WorkloadKind};
-use crate::settings::{PAUSE, RESTORE};
+use crate::settings::{PAUSE, RESTORE, values};
 use crate::tools::requests::{RequestProgress, UserRequest};
-use crate::tools::views::outcomes::RequestOutcome;
 
 /// The commands' field manager. It differs from snug's own, which gives up its fields when a template is restored.
 pub const CLI_MANAGER: &str = "snug-cli";
 /// The field manager of a request for many workloads, which is how `snug resume --all` knows what to undo.
-const BULK_MANAGER: &str = "snug-cli-all";
+pub(super) const BULK_MANAGER: &str = "snug-cli-all";
 
 /// How long a command without `--wait` waits for the applier. That is long enough for a running applier to refuse a
 /// request, and short enough to feel immediate.
@@ -87,43 +86,6 @@ async fn annotate(client: &Client, id: &WorkloadId, manager: &str, all: Map<Stri
     Ok(())
 }
 
-/// Pauses or restores one of many workloads. A pause that it has already is left to whoever asked for that.
-pub async fn send_to_one_of_many(client: &Client, sizing: &Sizing, request: &UserRequest) -> anyhow::Result<()> {
-    let setting = sizing.status.as_ref().and_then(|status| status.settings.get(PAUSE));
-    let keys: &[&str] =
-        if setting.is_some_and(|paused| paused.value == "true") { &[RESTORE] } else { &[PAUSE, RESTORE] };
-    send_keys(client, &sizing.id(), request, BULK_MANAGER, keys).await
-}
-
-/// Undoes the last pause or restore of many workloads, or where there is none, those of single ones. A pause in a
-/// workload's manifest or on its namespace is its owner's choice, and stays.
-pub async fn resume_many(client: &Client, ids: Vec<WorkloadId>) -> Vec<RequestOutcome> {
-    let mut read = Vec::new();
-    for id in ids {
-        read.push((read_workload(client, &id).await, id));
-    }
-    let keys_of = |workload: &Raw, manager: &str| -> Vec<&str> {
-        let is_its = |key: &&str| owns_annotation(workload.json(), manager, &format!("{PREFIX}{key}"));
-        [PAUSE, RESTORE].into_iter().filter(is_its).collect()
-    };
-    let was_in_bulk = read.iter().flat_map(|(workload, _)| workload).any(|one| !keys_of(one, BULK_MANAGER).is_empty());
-    let mut outcomes = Vec::new();
-    for (workload, id) in read {
-        let resume = async {
-            let keys = keys_of(&workload?, if was_in_bulk { BULK_MANAGER } else { CLI_MANAGER });
-            send_keys(client, &id, &UserRequest::Resume, CLI_MANAGER, &keys).await?;
-            anyhow::Ok(keys.contains(&PAUSE))
-        };
-        let progress = match resume.await {
-            Ok(true) => RequestProgress::Unseen,
-            Ok(false) => RequestProgress::Done("left paused, as it was before; name it to resume it".into()),
-            Err(error) => RequestProgress::Failed(format!("{error:#}")),
-        };
-        outcomes.push(RequestOutcome { id, progress });
-    }
-    outcomes
-}
-
 /// Says what the user lacks to send the request. Returns `None` if they may, or if the API server does not say.
 pub async fn lacking_permission(client: &Client, id: &WorkloadId, request: &UserRequest) -> Option<String> {
     let (group, resource) = if matches!(request, UserRequest::Apply(_)) || id.workload.kind == WorkloadKind::Group {
@@ -149,13 +111,13 @@ async fn holder_of_settings(client: &Client, id: &WorkloadId) -> anyhow::Result<
     Ok((Raw::api_with(client, &resource, Some(&id.namespace)), id.workload.whole().name))
 }
 
-async fn read_workload(client: &Client, id: &WorkloadId) -> anyhow::Result<Raw> {
+pub(super) async fn read_workload(client: &Client, id: &WorkloadId) -> anyhow::Result<Raw> {
     let (api, name) = holder_of_settings(client, id).await?;
     Ok(call("read the workload", api.get(&name)).await?)
 }
 
 /// Writes the request as a field manager, and of its annotations only those that are among `keys`.
-async fn send_keys(
+pub(super) async fn send_keys(
     client: &Client,
     id: &WorkloadId,
     request: &UserRequest,
@@ -237,7 +199,8 @@ fn value_to_resume(
             || (prefix != PREFIX && metadata.annotation(&key).is_some())
     });
     let setting = sizing.and_then(|sizing| sizing.status.as_ref()?.settings.get(key));
-    let is_inherited = setting.is_some_and(|setting| setting.source != "workload" || setting.value == "false");
+    let is_inherited =
+        setting.is_some_and(|setting| setting.source != "workload" || values::switch(&setting.value) == Ok(false));
     Ok(if is_elsewhere || is_inherited { "false".into() } else { Value::Null })
 }
 

@@ -23,7 +23,7 @@ const LEAVING: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disr
 
 #[derive(Default)]
 pub struct Inventory {
-    pub nodes: Vec<Machine>,
+    pub nodes: BTreeMap<String, Machine>,
     pub pods: BTreeMap<ObjectKey, (RunningPod, Arc<PeerRules>)>,
     /// Each namespace's labels and settings, whether or not it has opted in.
     pub namespaces: BTreeMap<String, (Labels, Layer)>,
@@ -33,6 +33,7 @@ pub struct Inventory {
     pub gap: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Machine {
     pub node: Node,
     /// Why the node stays, whatever runs on it.
@@ -73,13 +74,12 @@ impl Inventory {
             Kind::Node => {
                 let (mut node, metadata) = (constraints::read_node(json)?, metadata()?);
                 node.taints.retain(|taint| !LEAVING.contains(&taint.key.as_str()));
-                self.nodes.retain(|known| known.node.name != node.name);
                 let is_control_plane = CONTROL_PLANE.iter().any(|&label| node.labels.contains_key(label));
                 let is_kept = KEEP_NODE.iter().any(|key| metadata.annotation(key) == Some("true"));
                 let stays = is_control_plane
                     .then_some("the control plane")
                     .or(is_kept.then_some("an annotation that keeps the node"));
-                self.nodes.push(Machine { node, stays });
+                self.nodes.insert(key.name, Machine { node, stays });
             }
             Kind::Pod => {
                 if let Some(pod) = running::read_pod(json, PREFIX)?.filter(|pod| !pod.failed && !pod.terminating) {

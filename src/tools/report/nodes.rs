@@ -40,7 +40,8 @@ pub fn pools(estate: &Estate, inventory: &Inventory, pricing: &Pricing) -> Resul
         return Err("that takes the cluster's Nodes and all of its Pods".into());
     }
     let [present, attainable] = [Sizes::Present, Sizes::Attainable].map(|sizes| at_the_peak(estate, inventory, sizes));
-    let pools = pack(&inventory.nodes, &present).into_iter().zip(pack(&inventory.nodes, &attainable));
+    let machines: Vec<_> = inventory.nodes.values().cloned().collect();
+    let pools = pack(&machines, &present).into_iter().zip(pack(&machines, &attainable));
     let each = pools.map(|(present, PackedPool { name, nodes, spare, pins, unplaced })| {
         let mut pins: Vec<Pin> = pins.into_iter().map(|(cause, nodes)| Pin { cause, nodes }).collect();
         pins.sort_by_key(|pin| std::cmp::Reverse(pin.nodes));

@@ -103,6 +103,13 @@ impl Wording<'_> {
         cost.map(|cost| self.money(cost))
     }
 
+    /// Formats a column of costs so that it adds up to the total that the headline gives.
+    fn costs(&self, costs: impl Iterator<Item = Option<f64>>) -> Vec<Option<String>> {
+        let costs: Vec<Option<f64>> = costs.collect();
+        let rounded = text::apportioned(&Vec::from_iter(costs.iter().map(|cost| cost.unwrap_or(0.0))));
+        costs.into_iter().zip(rounded).map(|(cost, rounded)| self.cost(cost.and(Some(rounded)))).collect()
+    }
+
     /// Adds the heading of the column of money, which is there only with prices.
     fn priced(&self, header: &[&'static str], title: &'static str) -> Vec<&'static str> {
         header.iter().copied().chain(self.0.total.requested.cost.map(|_| title)).collect()
@@ -119,30 +126,27 @@ impl Wording<'_> {
     }
 
     fn nodes(&self) -> Section {
-        let row = |pool @ Pool { name, nodes, needed_now, needed, .. }: &Pool| {
+        let row = |(pool @ Pool { name, nodes, needed_now, needed, .. }, cost): (&Pool, Option<String>)| {
             let pins = pool.pins.iter().map(|pin| format!("{}: {}", pin.nodes, pin.cause));
             let short = (pool.unplaced_pods > 0).then(|| format!("no room for {}", counted(pool.unplaced_pods, "Pod")));
             let counts =
                 [*nodes, *needed_now, *needed, needed_now.saturating_sub(*needed)].map(|count| count.to_string());
             let kept = listed(&short.into_iter().chain(pins).collect::<Vec<_>>(), "; ");
-            [name.clone()].into_iter().chain(counts).chain(self.cost(pool.saving)).chain([kept]).collect()
+            [name.clone()].into_iter().chain(counts).chain(cost).chain([kept]).collect()
         };
         let lead = "The Pods of the busiest hour of the last day are packed onto each pool, with no spare node for a failure or \
                     a rollout. snug moves no Pod for this: your node autoscaler removes the nodes.";
         let mut header = self.priced(&["Pool", "Nodes", "Needed now", "Needed with snug", "Could go"], "A month");
         header.push("What keeps the rest");
-        Section::new("Nodes", [lead.into()], &header, self.0.pools.iter().map(row))
+        let costs = self.costs(self.0.pools.iter().map(|pool| pool.saving));
+        Section::new("Nodes", [lead.into()], &header, self.0.pools.iter().zip(costs).map(row))
     }
 
     fn groups(&self) -> Section {
-        let row = |Group { name, workloads, figures }: &Group| {
+        let row = |(Group { name, workloads, figures }, cost): (&Group, Option<String>)| {
             let amounts = [figures.requested, figures.used, figures.needed, figures.available, figures.held]
                 .map(|amount| pair(&amount));
-            [name.clone(), workloads.to_string()]
-                .into_iter()
-                .chain(amounts)
-                .chain(self.cost(figures.available.cost))
-                .collect()
+            [name.clone(), workloads.to_string()].into_iter().chain(amounts).chain(cost).collect()
         };
         let label = self.0.scope.group_by.as_deref();
         let rest = self.0.groups.len().saturating_sub(MAX_GROUPS);
@@ -154,7 +158,8 @@ impl Wording<'_> {
         let first = if label.is_some() { "Value" } else { "Namespace" };
         let header =
             self.priced(&[first, "Workloads", "Requested", "Used", "Needed", "Can be saved", "Held"], "Saves a month");
-        let rows = self.0.groups.iter().take(MAX_GROUPS).chain((rest > 0).then_some(&others)).map(row);
+        let shown = self.0.groups.iter().take(MAX_GROUPS).chain((rest > 0).then_some(&others));
+        let rows = shown.clone().zip(self.costs(shown.map(|group| group.figures.available.cost))).map(row);
         Section::new(&format!("By {}", label.unwrap_or("namespace")), [], &header, rows)
     }
 
@@ -184,13 +189,10 @@ impl Wording<'_> {
     }
 
     fn held(&self) -> Section {
-        let rows = self.0.held.iter().map(|held| {
+        let costs = self.costs(self.0.held.iter().map(|held| held.amount.cost));
+        let rows = self.0.held.iter().zip(costs).map(|(held, cost)| {
             let first = [held.cause.clone(), pair(&held.amount)];
-            first
-                .into_iter()
-                .chain(self.cost(held.amount.cost))
-                .chain([listed(&held.workloads, ", "), held.fix.clone()])
-                .collect()
+            first.into_iter().chain(cost).chain([listed(&held.workloads, ", "), held.fix.clone()]).collect()
         });
         let mut header = self.priced(&["Held in", "Amount"], "A month");
         header.extend(["Workloads", "To free it"]);
@@ -202,7 +204,7 @@ impl Wording<'_> {
             Some(period) => {
                 let [from, until] = [period.from, period.until].map(|time| time.strftime("%Y-%m-%d %H:%M").to_string());
                 format!(
-                    "Usage is from {from} to {until} UTC. Used is the last day's mean in each workload's busiest Pod, times its Pods. A Job counts only for the time that it runs."
+                    "Usage is from {from} to {until} UTC. Used is the last day's mean in each workload's busiest Pod, times its Pods. A Job counts only for the time that it runs. CPU and memory are rounded to three digits."
                 )
             }
             None => "There is no usage, so only Recommendations that exist already are counted.".into(),

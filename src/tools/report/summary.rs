@@ -71,11 +71,11 @@ pub struct PriceList {
 #[serde(rename_all = "camelCase")]
 pub struct Coverage {
     pub workloads: usize,
-    /// Those that have a Recommendation.
+    /// The workloads that have a Recommendation.
     pub sized: usize,
-    /// Those of them whose Recommendation rests on less usage than the learning period.
+    /// The sized workloads whose Recommendation rests on less usage than the learning period.
     pub preliminary: usize,
-    /// Those whose figures are an installed snug's.
+    /// The workloads whose figures are an installed snug's.
     pub installed: usize,
     /// The sized workloads' share of what all Pods request now, from 0 to 1. It is unknown without Pods.
     pub share: Option<ByResource<f64>>,

@@ -8,7 +8,7 @@ use super::explanation::{Explanation, Section};
 use super::text;
 use crate::api::sizing::{READY, TARGET_APPROVED};
 use crate::model::reason::Code;
-use crate::model::resources::{Field, Resource};
+use crate::model::resources::Resource;
 
 const MAX_LINES: usize = 30;
 const MAX_CONTAINERS: usize = 6;
@@ -23,7 +23,7 @@ impl Brief<'_> {
         let shown = self.0.containers.iter().take(MAX_CONTAINERS).map(|container| {
             let [before, after, recommended] =
                 [container.baseline, container.next_pod, container.recommended].map(Option::unwrap_or_default);
-            let amounts = Field::ALL.map(|field| text::transition(field, before[field], after[field]));
+            let amounts = text::transitions(&before, &after);
             let recommended =
                 Resource::ALL.map(|resource| text::amount(resource.request(), recommended.requests[resource]));
             [container.name.clone()]
@@ -74,11 +74,7 @@ impl fmt::Display for Brief<'_> {
         let rows = self.rows();
         // The name, the table's header, the hint and three empty lines take six.
         let room = MAX_LINES.saturating_sub(6 + self.0.summary.len() + rows.len());
-        text::table(
-            f,
-            &["CONTAINER", "CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT", "RECOMMENDED"],
-            rows,
-        )?;
+        text::table(f, &[&["CONTAINER"][..], &text::FIELD_HEADINGS, &["RECOMMENDED"]].concat(), rows)?;
         writeln!(f, "{}\n{HINT}", text::notes(shortened(self.sections(), room)))
     }
 }

@@ -17,7 +17,7 @@ use crate::model::history::History;
 use crate::model::resources::{Field, Resource, Resources};
 use crate::model::workload::WorkloadKind;
 use crate::settings::KEYS;
-use crate::tools::sizing_state::{NoteKind, users_recommendation};
+use crate::tools::sizing_state::NoteKind;
 
 #[derive(Serialize)]
 pub struct Explanation {
@@ -94,7 +94,7 @@ impl Explanation {
         let id = sizing.id();
         let mut status = sizing.status.unwrap_or_default();
         let summary = Subject { id: &id, status: &status, history, now }.summary(reader);
-        let users_recommendation = users_recommendation(&status, &id.workload);
+        let users_recommendation = status.user_recommendation.clone();
         let target = status.target.unwrap_or_default();
         let boost = status.boost.unwrap_or_default();
         let recommendation = target.has_recommendation().then(|| target.recommendation.name.clone());
@@ -275,7 +275,7 @@ impl fmt::Display for Explanation {
             .map(|state| vec![state.r#type.clone(), state.status.clone(), state.note.to_string()]);
         text::table(f, &["CONDITION", "STATUS", "REASON"], states)?;
         writeln!(f)?;
-        let header = ["CONTAINER", "STAGE", "CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT"];
+        let header = [&["CONTAINER", "STAGE"][..], &text::FIELD_HEADINGS].concat();
         text::table(f, &header, self.containers.iter().flat_map(ContainerStages::rows))?;
         writeln!(f, "{}", text::notes([self.derivation(), self.recent_activity()].concat()))?;
 

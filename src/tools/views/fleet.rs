@@ -2,6 +2,7 @@
 
 use crate::api::forecast::HeldSaving;
 use crate::model::history::RunTime;
+use crate::tools::sizing_state::{Exclusion, SizingState};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -10,7 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::sizing::{READY, Sizing, SizingStatus};
-use crate::model::history::{History, Track};
+use crate::model::history::History;
+use crate::model::reason;
 use crate::model::resources::{ByResource, GIB, Resource};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Footprint, Phase, Problem, problems};
@@ -30,6 +32,8 @@ pub struct FleetRow {
     pub problems: Vec<(Problem, String)>,
     /// The reason of the Sizing's `Ready` condition.
     pub reason: String,
+    /// That condition's message, without its advice.
+    pub cause: String,
     pub policy: Option<String>,
     pub replicas: Option<u32>,
     /// How many Pods the figures count: the replicas that have a node, or a Job's Pods on average over time.
@@ -39,6 +43,8 @@ pub struct FleetRow {
     pub is_recommended: bool,
     /// True also where a problem outranks the pause as its phase.
     pub is_paused: bool,
+    /// Why snug leaves the workload alone, where no resume would end that.
+    pub exclusion: Option<Exclusion>,
     /// The mean usage, added up over all replicas.
     pub used: Option<ByResource<f64>>,
     /// The times of the workload's last OOM kills.
@@ -94,10 +100,8 @@ impl MeanUsage {
     pub fn from_history(history: &History, until: Timestamp) -> Self {
         let each = history.iter().map(|(name, history)| {
             let mean = ByResource::from_fn(|resource| {
-                let mut samples = history.samples(Track::steady(resource)).rev().peekable();
-                let newest = samples.peek()?.0;
-                let day: Vec<f64> = samples.take_while(|(at, _)| newest - at < DAY).map(|(_, value)| value).collect();
-                Some(day.iter().sum::<f64>() / day.len() as f64)
+                let day: Vec<f64> = history.last_day(resource).collect();
+                (!day.is_empty()).then(|| day.iter().sum::<f64>() / day.len() as f64)
             });
             (name.clone(), mean)
         });
@@ -133,12 +137,14 @@ impl FleetRow {
             phase: Phase::from_status(status, !problems.is_empty()),
             problems,
             reason: status.condition(READY).map(|ready| ready.reason.clone()).unwrap_or_default(),
+            cause: status.condition(READY).map(|ready| reason::cause(&ready.message).into()).unwrap_or_default(),
             policy: status.policy.as_ref().map(|policy| policy.name.clone()),
             replicas: status.replicas,
             pods,
             footprint: Footprint::per_pod(status).times(pods),
             holds: status.forecast.iter().flat_map(|forecast| forecast.held.clone()).collect(),
             is_paused: Phase::from_status(status, false) == Phase::Paused,
+            exclusion: SizingState::from_status(status).exclusion,
             is_recommended: !status.recommended.is_empty(),
             used: used.and_then(|used| used.per_pod(status)).map(|pod| pod * pods),
             kills: incidents.filter(|one| one.resource == Resource::Memory).map(|kill| kill.at.0).collect(),

@@ -164,16 +164,14 @@ impl fmt::Display for OfflinePlan {
         }
         let rows = self.workloads.iter().flat_map(|workload| {
             workload.containers.iter().map(|container| {
-                let amounts =
-                    Field::ALL.map(|field| text::transition(field, container.before[field], container.after[field]));
+                let amounts = text::transitions(&container.before, &container.after);
                 [workload.namespace.clone(), workload.title(), container.name.clone()]
                     .into_iter()
                     .chain(amounts)
                     .collect()
             })
         });
-        let header =
-            ["NAMESPACE", "WORKLOAD", "CONTAINER", "CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT"];
+        let header = [&["NAMESPACE", "WORKLOAD", "CONTAINER"][..], &text::FIELD_HEADINGS].concat();
         let reasons = self.workloads.iter().map(|workload| {
             let heaps = workload.containers.iter().filter_map(|c| Some(format!("{} gets {}", c.name, c.heap?)));
             (format!("{}/{}", workload.namespace, workload.title()), heaps.chain(workload.reasons.clone()).collect())

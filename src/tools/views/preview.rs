@@ -9,7 +9,7 @@ use super::pods::sentence;
 use super::text;
 use crate::api::guard::BackOff;
 use crate::api::sizing::SizingStatus;
-use crate::model::resources::{Field, Resources, Sizes};
+use crate::model::resources::{Resources, Sizes};
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::tools::requests::{RequestProgress, UserRequest};
 use crate::tools::sizing_state::NoteKind;
@@ -42,6 +42,9 @@ pub struct ContainerChange {
 
 #[derive(Serialize)]
 pub struct Previews {
+    /// What the request does to each workload.
+    #[serde(skip)]
+    pub meaning: &'static str,
     pub workloads: Vec<Preview>,
 }
 
@@ -120,6 +123,7 @@ fn ended_back_offs(before: &SizingStatus, after: &SizingStatus, now: Timestamp) 
 
 impl fmt::Display for Previews {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "What would happen: {}\n", self.meaning)?;
         for preview in &self.workloads {
             let Preview { namespace, kind, name, .. } = preview;
             writeln!(f, "{}", text::printable(&format!("{namespace}/{}/{name}", kind.lowercase())))?;
@@ -129,10 +133,9 @@ impl fmt::Display for Previews {
             }
             writeln!(f, "\nNew Pods:")?;
             let rows = preview.containers.iter().map(|ContainerChange { name, before, after }| {
-                let amounts = Field::ALL.map(|field| text::transition(field, before[field], after[field]));
-                [name.clone()].into_iter().chain(amounts).collect()
+                [name.clone()].into_iter().chain(text::transitions(before, after)).collect()
             });
-            text::table(f, &["CONTAINER", "CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT"], rows)?;
+            text::table(f, &[&["CONTAINER"][..], &text::FIELD_HEADINGS].concat(), rows)?;
             let sections =
                 [("Running Pods", &preview.running_pods), ("Also", &preview.notes), ("Warning", &preview.warnings)];
             writeln!(f, "{}", text::notes(sections.map(|(title, lines)| (title.into(), lines.clone()))))?;

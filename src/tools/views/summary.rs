@@ -1,21 +1,15 @@
 //! The answer first: what a workload asks for and uses, what snug did or will do, and what its owner can do.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::text::{self, capitalized, counted};
 use crate::api::sizing::{PodTally, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
-use crate::formats::duration;
-use crate::model::history::{History, Track};
-use crate::model::reason::Code;
+use crate::model::history::History;
+use crate::model::reason::{self, Code};
 use crate::model::resources::{Amounts, Resource};
-use crate::model::time::later_by;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Phase, Problem, problems};
-use crate::settings::KEYS;
-use crate::tools::sizing_state::{NoteKind, SizingState, users_recommendation};
-
-/// The peak that is shown is of this many seconds, up to the newest sample.
-const PEAK_WINDOW: i64 = 86_400;
+use crate::tools::sizing_state::{NoteKind, SizingState};
 
 /// Where the summary is read, which decides whether it names a command or a button.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +49,7 @@ impl Subject<'_> {
         let requests = self.status.effective_requests();
         let asked = in_words(requests.requested).unwrap_or("no CPU or memory".into());
         let used = in_words(self.peak()).map(|peak| format!(", and the busiest has lately used up to {peak}"));
-        let source = match users_recommendation(self.status, &self.id.workload) {
+        let source = match &self.status.user_recommendation {
             Some(name) => format!("your Recommendation {name} gives"),
             None => "snug recommends".into(),
         };
@@ -80,18 +74,14 @@ impl Subject<'_> {
     fn peak(&self) -> Amounts {
         Amounts::from_fn(|resource| {
             let names = self.status.baseline.keys().chain(self.status.injected.keys());
-            let each = names.filter_map(|name| {
-                let mut samples = self.history.get(name)?.samples(Track::steady(resource)).rev().peekable();
-                let newest = samples.peek()?.0;
-                samples.take_while(|(at, _)| newest - at < PEAK_WINDOW).map(|(_, value)| value).reduce(f64::max)
-            });
+            let each = names.filter_map(|name| self.history.get(name)?.last_day(resource).reduce(f64::max));
             Some(resource.rounded(each.reduce(|a, b| a + b)?))
         })
     }
 
-    /// Returns a condition's message without the advice after its semicolon, which the last sentence gives.
+    /// Returns a condition's message without its advice, which the last sentence gives.
     fn cause(&self, kind: &str) -> Option<&str> {
-        self.status.condition(kind)?.message.split("; ").next()
+        Some(reason::cause(&self.status.condition(kind)?.message))
     }
 
     fn state(&self, phase: Phase) -> String {
@@ -196,19 +186,12 @@ pub fn trial(status: &SizingStatus, now: Timestamp) -> Option<String> {
     });
     let tried = in_words(tried).unwrap_or("a smaller size".into());
     let Some(canary) = &soak.canary else { return Some(format!("snug waits for a ready Pod on which to try {tried}")) };
-    let ends = soak.began.as_ref().map(|began| later_by(began.0, soak_length(status))).filter(|&ends| now < ends);
+    let ends = soak.ends.as_ref().map(|ends| ends.0).filter(|&ends| now < ends);
     let length = ends.map(|ends| match (ends.duration_since(now).as_secs() as usize).div_ceil(60) {
         minutes @ ..=90 => format!(", for {}", counted(minutes, "more minute")),
         _ => format!(", until {ends}"),
     });
     Some(format!("snug is trying {tried} on Pod {}{}", canary.name, length.unwrap_or_default()))
-}
-
-fn soak_length(status: &SizingStatus) -> SignedDuration {
-    const KEY: &str = "guard.soak";
-    let default = || KEYS.iter().find(|key| key.name == KEY)?.default;
-    let value = status.settings.get(KEY).map(|set| set.value.as_str()).or_else(default);
-    value.and_then(|value| duration::parse(value).ok()).unwrap_or_default()
 }
 
 /// Formats amounts as `60m of CPU and 128Mi of memory`. Returns `None` if there is neither.

@@ -6,7 +6,7 @@ use std::fmt;
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 
 use crate::model::quantity::Quantity;
-use crate::model::resources::{ByResource, Field, GIB, Resource};
+use crate::model::resources::{ByResource, Field, GIB, Resource, Resources};
 
 /// Escapes control characters, so that text from a cluster or a file cannot drive the terminal.
 pub fn printable(text: &str) -> String {
@@ -14,6 +14,7 @@ pub fn printable(text: &str) -> String {
 }
 
 const GAP: usize = 3;
+pub const FIELD_HEADINGS: [&str; 4] = ["CPU REQUEST", "MEMORY REQUEST", "CPU LIMIT", "MEMORY LIMIT"];
 
 /// Writes columns in the manner of kubectl. If the format has a width, as `{view:80}` has, cells wrap between words to
 /// fit it.
@@ -58,6 +59,11 @@ pub fn amount(field: Field, amount: Option<Quantity>) -> String {
 pub fn transition(field: Field, before: Option<Quantity>, after: Option<Quantity>) -> String {
     let show = |quantity| amount(field, quantity);
     if before == after { show(after) } else { format!("{} → {}", show(before), show(after)) }
+}
+
+/// Formats the change of each request and limit, in the order of [`FIELD_HEADINGS`].
+pub fn transitions(before: &Resources, after: &Resources) -> [String; 4] {
+    Field::ALL.map(|field| transition(field, before[field], after[field]))
 }
 
 /// Formats the notes that go under a table, grouped by what they are about.
@@ -137,6 +143,16 @@ pub fn money(currency: &str, cost: f64) -> String {
     format!("{}{currency}{}", if cost.round() < 0.0 { "-" } else { "" }, grouped(cost.abs().round() as u64))
 }
 
+/// Rounds each cost to a whole number, so that they add up to their rounded total. The largest remainders go up.
+pub fn apportioned(costs: &[f64]) -> Vec<f64> {
+    let mut whole: Vec<f64> = costs.iter().map(|cost| cost.floor()).collect();
+    let missing = costs.iter().sum::<f64>().round() - whole.iter().sum::<f64>();
+    let mut order: Vec<usize> = (0..costs.len()).collect();
+    order.sort_by(|&a, &b| (costs[b] - whole[b]).total_cmp(&(costs[a] - whole[a])));
+    order.into_iter().take(missing as usize).for_each(|row| whole[row] += 1.0);
+    whole
+}
+
 /// Escapes a name for CSV, so that a spreadsheet does not take it for a formula.
 pub fn inert(name: &str) -> String {
     format!("{}{}", if name.starts_with(['=', '+', '-', '@']) { "'" } else { "" }, printable(name))
@@ -152,6 +168,12 @@ mod tests {
         assert_eq!(cpu, ["0", "250m", "-4m", "1 core", "12.5 cores", "300 cores"]);
         let memory = [0.25, -1.5, 100.0, 2048.0].map(|size| roughly(Resource::Memory, size * GIB));
         assert_eq!(memory, ["256 MiB", "-1.5 GiB", "100 GiB", "2 TiB"]);
+    }
+
+    #[test]
+    fn rounded_costs_add_up_to_their_rounded_total() {
+        assert_eq!(apportioned(&[1.4, 1.4, 1.45]), [1.0, 1.0, 2.0]);
+        assert_eq!(apportioned(&[0.6, 0.5, 0.5, 7.0]), [1.0, 1.0, 0.0, 7.0]);
     }
 
     #[test]

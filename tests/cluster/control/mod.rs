@@ -11,7 +11,6 @@ mod docs;
 mod doctor;
 mod estate;
 mod export;
-mod figures;
 mod guard;
 mod helm;
 mod helpers;

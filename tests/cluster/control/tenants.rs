@@ -8,7 +8,7 @@ use crate::cpu;
 use crate::support::api::Scope;
 use crate::support::console::Console;
 use crate::support::manifests::{annotated, recommendation, workload};
-use crate::support::{await_eq, await_true, run};
+use crate::support::{await_eq, await_true};
 
 #[test]
 fn a_tenant_neither_sizes_anothers_pods_nor_keeps_them_from_the_limiter() {
@@ -44,11 +44,7 @@ fn a_viewer_of_one_namespace_sees_it_in_every_command_and_the_console_and_change
     scope.apply(recommendation("Deployment", "web", "cpu: 250m"));
     await_eq(|| scope.reason("Sizing", "deployment-web", "RecommendationReady"), "Selected");
     apply_from_chart("viewed-snug", &["user-roles"]);
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let script = r#"kubectl -n viewed create rolebinding viewer --clusterrole view --serviceaccount viewed:default &&
-        token=$(kubectl -n viewed create token default) && kubectl config view --flatten > "$0" && export KUBECONFIG=$0 &&
-        kubectl config set-credentials admin --token "$token" && kubectl config set-context lab --namespace viewed"#;
-    run("sh", &["-c", script, file.path().to_str().unwrap()]);
+    let file = scope.kubeconfig_with_role("view");
     let as_viewer = format!("--kubeconfig={}", file.path().display());
     await_true(|| scope.snug(&format!("status {as_viewer}")).0 == 0);
 

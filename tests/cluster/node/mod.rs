@@ -1,5 +1,6 @@
 //! Tests on a whole cluster with a real kubelet, where snug is installed and runs as Pods.
 
+mod figures;
 mod host_network;
 mod install;
 pub mod resize;

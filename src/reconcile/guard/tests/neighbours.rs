@@ -132,7 +132,7 @@ fn only_relief_takes_the_lane_for_relief() {
     let mut scene = Scene::with_template("app 600m/600m 400Mi/400Mi", 2, "guard.soak: 0s");
     assert_eq!(scene.recommend("app -/- 60Mi/-").wait("500h").lane(), Lane::Routine);
     scene.kubelet = Kubelet::Pinned;
-    assert_eq!(scene.befall("kill", "p0").lane(), Lane::Relief);
+    assert_eq!(scene.befall("kill", "p0").lane(), Lane::Urgent);
     scene.kubelet = Kubelet::Obliging;
     assert_eq!(scene.wait("1m").lane(), Lane::Routine);
     assert_eq!(scene.edit("metadata: {annotations: {snug.dev/restore: 'true'}}").lane(), Lane::Relief);

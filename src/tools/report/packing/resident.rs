@@ -21,9 +21,9 @@ pub struct Resident {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tie {
-    /// It goes with its node.
+    /// The Pod goes with its node.
     Daemon,
-    /// It keeps its node, for this reason.
+    /// The Pod keeps its node, for this reason.
     Unmovable(&'static str),
 }
 

@@ -40,7 +40,8 @@ fn packed(objects: Vec<Vec<Value>>) -> (String, usize) {
     assert_eq!(inventory.gap, None);
     let residents: Vec<Resident> =
         inventory.pods.iter().filter_map(|(key, (pod, peers))| residents::as_it_is(key, pod, peers)).collect();
-    let pools = pack(&inventory.nodes, &residents);
+    let machines: Vec<_> = inventory.nodes.values().cloned().collect();
+    let pools = pack(&machines, &residents);
     let pins = pools.iter().flat_map(|pool| &pool.pins).map(|(cause, nodes)| format!("{nodes} {cause}"));
     (pins.collect::<Vec<_>>().join("; "), pools.iter().map(|pool| pool.unplaced).sum())
 }

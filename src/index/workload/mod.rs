@@ -1,35 +1,30 @@
 //! One workload as decisions see it: its object, Pods and Sizing, and the few things outside it that bear on it.
 //!
-//! The rest of the index is out of reach, so the methods here are the whole list of what a decision can read.
+//! The rest of the index is out of reach, so the methods in this module are the whole list of what a decision can read.
 
-use std::borrow::Cow;
+mod constraints;
+mod pods;
+mod template;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use self::pods::OwnPod;
 use super::admission_entry::AdmissionEntry;
 use super::cluster_scoped::ClusterScoped;
-use super::grouped::Grouped;
-use super::key::ObjectKey;
 use super::kind::Kind;
 use super::namespace::NamespaceIndex;
 use super::nodes::Nodes;
 use super::object::{Recommendation, StoredSizing, WorkloadEntry};
-use super::originals;
-use super::quota_ledger::{Claim, Ledger};
 use crate::api::delivery::Delivery;
 use crate::api::guard::Guard;
 use crate::api::sizing::{PodTally, SizingStatus, owner_of_records, sizing_name, unreadable_sizing};
 use crate::api::target::{Budget, Target};
 use crate::formats::promql::Profile;
-use crate::model::constraints::Constraints;
-use crate::model::limit_range::{LimitRange, with_defaults};
 use crate::model::limited_container::LimitedContainer;
-use crate::model::placement::Placement;
-use crate::model::pod::{Pod, Role};
-use crate::model::reason::{Code, Reason};
+use crate::model::reason::Reason;
 use crate::model::resize_support::ResizeSupport;
-use crate::model::running::RunningPod;
 use crate::model::scaler::Vpa;
 use crate::model::workload::{OwnerRef, Workload, WorkloadId, WorkloadKind, WorkloadRef};
 use crate::settings::cluster::ClusterSettings;
@@ -47,14 +42,6 @@ pub struct IndexedWorkload<'a> {
     status: Option<&'a SizingStatus>,
     /// False at admission, whose answer must not depend on whether its process also watches Pods.
     sees_pods: bool,
-}
-
-/// One of a workload's Pods.
-#[derive(Clone, Copy)]
-pub struct OwnPod<'a> {
-    pub pod: &'a RunningPod,
-    /// Whether the Pod is of a revision that its controller is replacing.
-    pub outgoing: bool,
 }
 
 impl<'a> IndexedWorkload<'a> {
@@ -310,12 +297,6 @@ impl<'a> IndexedWorkload<'a> {
             .filter(|&other| other != own && self.namespace.owners.named(other).is_some())
     }
 
-    /// The workload that holds this one's template: itself, or the target of a Rollout's `workloadRef`.
-    fn template_source(&self) -> &'a Workload {
-        let template_source = self.object.template_from.as_ref().and_then(|name| self.namespace.owners.named(name));
-        template_source.map_or(self.object, |entry| &entry.workload)
-    }
-
     /// How many Pods the workload is meant to have. Where its object does not say, the Pods that it has are counted.
     pub fn replicas(&self) -> u32 {
         let Workload { identity, replicas, .. } = self.object;
@@ -337,92 +318,6 @@ impl<'a> IndexedWorkload<'a> {
         self.replicas().max(self.object.replicas.saturating_add(self.object.surge))
     }
 
-    /// The template as it is written. Where a controller's object has none, its newest Pod's originals stand in. A
-    /// group has its last run's, or the sizes that its Sizing has kept of that.
-    pub fn template(&self) -> Cow<'a, Pod> {
-        let written = &self.template_source().template;
-        if *self.kind() == WorkloadKind::Group && (written.containers.is_empty() || !self.sees_pods) {
-            let kept = self.status().map(|status| Pod::default().with_containers(&status.baseline));
-            return Cow::Owned(kept.unwrap_or_default());
-        }
-        let newest = written.containers.is_empty().then(|| self.pods().into_iter().max_by_key(|own| own.pod.created));
-        newest.flatten().map_or(Cow::Borrowed(written), |own| Cow::Owned(originals::as_created(own.pod, self.object)))
-    }
-
-    /// The template as its owner wrote it, and as Kubernetes would default it.
-    pub fn baseline(&self) -> Pod {
-        let template_source = self.template_source();
-        let unpatched =
-            if template_source.record.is_some() { originals::of_template(template_source) } else { self.template() };
-        self.defaulted(&unpatched)
-    }
-
-    /// The baseline, with any sidecars that are injected into the workload's Pods.
-    pub fn representative_pod(&self) -> Pod {
-        let mut pod = self.baseline();
-        if *self.kind() == WorkloadKind::Group {
-            return pod;
-        }
-        if let Some(example) = self.current_originals().next() {
-            let mut injected = example.containers;
-            injected.retain(|container| pod.container(&container.name).is_none());
-            pod.containers.extend(injected);
-            pod.containers.sort_by_key(|container| container.role == Role::Regular);
-            pod.overhead = example.overhead;
-            pod.scope = example.scope;
-            // A RuntimeClass or the namespace can add to a Pod's node selector and tolerations.
-            let Placement { node_selector, tolerations, .. } = Placement::clone(&example.placement);
-            pod.placement = Placement { node_selector, tolerations, ..Placement::clone(&pod.placement) }.into();
-        } else if let Some(status) = self.status() {
-            pod = pod.with_containers(&status.injected);
-        }
-        pod
-    }
-
-    /// The Pod whose containers are measured and recommended for.
-    pub fn measured_pod(&self, settings: &Settings) -> Pod {
-        if settings.sizes_injected { self.representative_pod() } else { self.baseline() }
-    }
-
-    /// Whether a webhook adds this container to the workload's Pods.
-    pub fn is_injected(&self, container: &str) -> bool {
-        *self.kind() != WorkloadKind::Group && self.template().container(container).is_none()
-    }
-
-    /// What each Pod of the current revision arrived with.
-    pub fn current_originals(&self) -> impl Iterator<Item = Pod> {
-        self.measured_pods()
-            .into_iter()
-            .filter(|own| !own.outgoing)
-            .map(|own| originals::as_created(own.pod, self.object))
-    }
-
-    pub fn defaulted(&self, template: &Pod) -> Pod {
-        let ranges: Vec<&LimitRange> = self.namespace.limit_ranges.values().flatten().collect();
-        with_defaults(template, &ranges)
-    }
-
-    pub fn constraints(&self) -> Result<Constraints<'a>, Reason> {
-        let mut unreadable = self.namespace.unreadable.iter().filter(|(_, object)| object.kind != Kind::Sizing);
-        let may_be_its_own = |named: &Option<WorkloadRef>| {
-            named.as_ref().is_none_or(|named| named == self.whole().reference() || named == self.reference())
-        };
-        if let Some(((kind, name), object)) = unreadable.find(|(_, object)| may_be_its_own(&object.workload)) {
-            return Err(cannot_be_read(kind, name, &object.problem));
-        }
-        Ok(Constraints {
-            limit_ranges: all_readable("LimitRange", self.namespace.limit_ranges.iter())?,
-            quotas: all_readable("ResourceQuota", self.namespace.quotas.iter())?,
-            counts_headroom: true,
-            nodes: self.cluster.nodes.all(),
-            largest_node: self.cluster.config.settings.largest_node,
-            daemon_share: (*self.kind() == WorkloadKind::DaemonSet).then(|| {
-                let key = ObjectKey { namespace: self.namespace.name.clone(), name: self.reference().name.clone() };
-                self.cluster.nodes.daemon_requests(&key).unwrap_or_default()
-            }),
-        })
-    }
-
     /// Lists the workload's containers that are throttled under a CPU limit that snug has lowered.
     pub fn throttled(&self) -> &'a [LimitedContainer] {
         self.cluster.throttled.in_workload(&self.id())
@@ -431,71 +326,6 @@ impl<'a> IndexedWorkload<'a> {
     /// Lists the workload's containers whose memory is about to reach its limit.
     pub fn near_limit(&self) -> &'a [LimitedContainer] {
         self.cluster.near_limit.in_workload(&self.id())
-    }
-
-    /// Lists the workload's Pods, terminating ones included, in a stable order.
-    pub fn pods(&self) -> Vec<OwnPod<'a>> {
-        self.own(&self.namespace.pods)
-    }
-
-    /// Lists the Pods whose usage is the workload's. A DaemonSet's includes that of its node classes.
-    pub fn measured_pods(&self) -> Vec<OwnPod<'a>> {
-        [*self].into_iter().chain(self.classes()).flat_map(|part| part.pods()).collect()
-    }
-
-    /// Lists every Pod that may show a failure, as it last was, even if it has ended or is gone.
-    pub fn pods_past_and_present(&self) -> Vec<&'a RunningPod> {
-        let known = [self.pods(), self.failed_pods(), self.own(&self.namespace.turned_away)].concat();
-        let mut all: Vec<_> = known.iter().map(|own| own.pod).chain(self.pods_with_unsaved_kills()).collect();
-        all.sort_by_key(|pod| &pod.uid);
-        all.dedup_by_key(|pod| &pod.uid);
-        all
-    }
-
-    /// Lists the workload's failed Pods that were OOM-killed, or that snug had changed.
-    pub fn failed_pods(&self) -> Vec<OwnPod<'a>> {
-        self.own(&self.namespace.failed_pods)
-    }
-
-    /// Lists the Pods whose OOM kills the Sizing does not count yet, as they last were, even if they are gone.
-    pub fn pods_with_unsaved_kills(&self) -> impl Iterator<Item = &'a RunningPod> {
-        let all = self.sees_pods.then(|| self.namespace.unsaved_kills.values()).into_iter().flatten();
-        all.filter(|(owner, _)| *owner == self.object.identity).map(|(_, pod)| pod)
-    }
-
-    fn own(&self, pods: &'a Grouped<String, RunningPod>) -> Vec<OwnPod<'a>> {
-        if !self.sees_pods {
-            return Vec::new();
-        }
-        let Workload { identity, revision: current, .. } = self.object;
-        let own = |pod, revision: &Option<String>| OwnPod {
-            pod,
-            outgoing: revision.is_some() && current.is_some() && revision != current,
-        };
-        let direct = pods.in_group(&identity.uid).map(|pod| own(pod, &pod.revision));
-        let intermediates = self.namespace.owners.owners_under(&identity.uid);
-        direct
-            .chain(intermediates.flat_map(|intermediate| {
-                pods.in_group(&intermediate.uid).map(move |pod| own(pod, &intermediate.revision))
-            }))
-            .collect()
-    }
-
-    /// The other workloads in its namespace.
-    pub fn neighbours(&self) -> impl Iterator<Item = Self> {
-        let others =
-            self.namespace.owners.workloads.values().filter(|other| other.workload.identity != self.object.identity);
-        others.filter(|other| !self.namespace.is_grouped_job(&other.workload)).map(|entry| self.neighbour(entry))
-    }
-
-    /// Reads what all the workloads in its namespace claim of a quota, which `claim` works out for one of them.
-    pub fn with_ledger<T>(&self, quota: &str, claim: impl Fn(&Self) -> Claim, read: impl FnOnce(&Ledger) -> T) -> T {
-        let NamespaceIndex { ledgers, owners, .. } = self.namespace;
-        let claim = |workload: &WorkloadRef| {
-            let entry = owners.named(workload).filter(|entry| !self.namespace.is_grouped_job(&entry.workload))?;
-            Some(claim(&self.neighbour(entry)))
-        };
-        ledgers.consult((quota.into(), self.sees_pods), owners.workloads.keys(), claim, read)
     }
 
     /// Returns what admission needs of the workload. `compile` makes that if need be, and says when time alone may
@@ -512,23 +342,4 @@ impl<'a> IndexedWorkload<'a> {
         }
         self.namespace.admissions.consult(self.reference(), now, compile)
     }
-
-    /// The Pods in its namespace that belong to no workload.
-    pub fn stray_pods(&self) -> impl Iterator<Item = &'a RunningPod> {
-        let namespace = self.namespace;
-        self.sees_pods.then(|| namespace.pods.values()).into_iter().flatten().filter(|pod| {
-            pod.controller.as_ref().and_then(|owner| namespace.owners.owner_of(owner)).flatten().is_none()
-        })
-    }
-}
-
-fn all_readable<'a, T>(
-    kind: &str,
-    all: impl Iterator<Item = (&'a String, &'a Result<T, String>)>,
-) -> Result<Vec<&'a T>, Reason> {
-    all.map(|(name, read)| read.as_ref().map_err(|problem| cannot_be_read(kind, name, problem))).collect()
-}
-
-fn cannot_be_read(kind: &str, name: &str, problem: &str) -> Reason {
-    Code::Unreadable.because(format!("{kind} {name} cannot be read, so no Pod is changed: {problem}"))
 }
