@@ -105,11 +105,11 @@ pub struct PodPrecondition<'a> {
 pub enum WriteError {
     #[error(transparent)]
     Call(#[from] CallError),
-    #[error("the Lease has run out")]
+    #[error("this replica's leader Lease has run out")]
     NotLeader,
-    #[error("the index kept changing while the reconcile was fetching its inputs")]
+    #[error("snug's cache of the cluster kept changing while the reconcile was fetching its inputs")]
     Outdated,
-    #[error("the index is behind the API server")]
+    #[error("snug's cache of the cluster is behind the API server")]
     Behind,
     #[error("the reconcile panicked, which is a bug in snug")]
     Panicked,

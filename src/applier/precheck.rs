@@ -70,7 +70,7 @@ fn stands(failed: &FailedPrecheck, now: Timestamp) -> bool {
 async fn probe(backend: &impl Backend) -> Result<(), PrecheckFailure> {
     let outcome = match backend.webhook_mutates().await {
         Ok(true) => Ok(()),
-        Ok(false) => Err("the API server did not get a probe Pod mutated".into()),
+        Ok(false) => Err("a dry-run Pod came back unchanged by snug's webhook; run snug doctor".into()),
         Err(error) => Err(error.to_string()),
     };
     backend.metrics().probes.count([if outcome.is_ok() { "mutated" } else { "failed" }]);

@@ -26,7 +26,10 @@ impl IndexedWorkload<'_> {
     pub fn limit_on(&self, chosen: Method) -> Option<Reason> {
         let (_, why) = self.restriction()?;
         let method = self.method(chosen);
-        (method != chosen).then(|| Code::MethodLimited.because(format!("{chosen} works as {method}, because {why}")))
+        (method != chosen).then(|| {
+            Code::MethodLimited
+                .because(format!("apply.method {chosen} works as {method} for this workload, because {why}"))
+        })
     }
 
     /// Finds what another controller leaves snug to do, and why, if that is less than everything.
@@ -36,7 +39,7 @@ impl IndexedWorkload<'_> {
             WorkloadKind::Custom(_) => {
                 (AllowedOperations::Resize, "snug does not know how its controller replaces Pods")
             }
-            WorkloadKind::Group => (AllowedOperations::Resize, "its Pods are runs, which have no template"),
+            WorkloadKind::Group => (AllowedOperations::Resize, "its Pods are grouped by a label, and have no template"),
             _ if reference.class().is_some() || self.namespace.class_label(reference).is_some() => {
                 (AllowedOperations::Evict, "its node classes share one template")
             }

@@ -57,9 +57,9 @@ pub fn acceptance(
     match (&recommendation.sizes, cluster.access.get(&workload.kind)) {
         (Err(problem), _) => Err(Code::InvalidRecommendation.because(problem)),
         (_, Some(Err(problem))) if !is_parent_cr => Err(Code::WorkloadNotFound.because(problem)),
-        _ if indexed.is_none() && !is_parent_cr => {
-            Err(Code::WorkloadNotFound.because(format!("there is no {workload} here, or another workload controls it")))
-        }
+        _ if indexed.is_none() && !is_parent_cr => Err(Code::WorkloadNotFound.because(format!(
+            "there is no {workload} in this namespace, or another workload controls it; check spec.targetRef"
+        ))),
         // Naming the winner here would rewrite every earlier Recommendation whenever one is added.
         _ if winner.is_some_and(|winner| winner.origin != recommendation.origin) => Err(Code::Superseded.because(
             format!("another Recommendation also names {workload}, and outranks it; snug explain says which"),

@@ -19,16 +19,23 @@ pub fn exclusion(workload: &IndexedWorkload<'_>) -> Option<Reason> {
         return Some(Code::SwitchedOff.because("enableWorkloadAutoscaler is false for the cluster"));
     }
     let vpa = workload.active_vpa()?;
-    Some(Code::ManagedByVPA.because(format!("VerticalPodAutoscaler {} sizes it; set its updateMode to Off", vpa.name)))
+    Some(Code::ManagedByVPA.because(format!(
+        "VerticalPodAutoscaler {} sizes the workload, so snug does not; set its updateMode to Off",
+        vpa.name
+    )))
 }
 
 /// Why new Pods get their template, whatever target there is.
 pub fn suspension(workload: &IndexedWorkload<'_>, settings: &Settings) -> Option<Reason> {
     exclusion(workload).or_else(|| match (settings.restore, settings.paused) {
-        (Some(_), _) => Some(Code::Restoring.because("restore is on, so Pods get their baseline; run snug resume")),
-        (None, true) => Some(
-            Code::Paused.because("it is paused by disable-proactive-update: running Pods keep their size, and new ones get their template; run snug resume"),
+        (Some(_), _) => Some(
+            Code::Restoring
+                .because("restore is on, so Pods get the template's size; run snug resume to have them sized again"),
         ),
+        (None, true) => Some(Code::Paused.because(
+            "the workload is paused by disable-proactive-update: running Pods keep their size, \
+                 and new ones get the template's size; run snug resume",
+        )),
         (None, false) => None,
     })
 }

@@ -114,13 +114,15 @@ impl ResultState<'_> {
         let by = format!("by {policy} from {source}");
         match self {
             Self::ReportOnly => {
-                Code::ReportOnly.because(format!("results {by} are reported, and change no Recommendation"))
+                Code::ReportOnly.because(format!("results {by} are only reported, and change no Recommendation, \
+                     since the policy's kruize.mode is monitor"))
             }
             Self::NameTaken => Code::NameTaken
-                .because(format!("Recommendation {recommendation} is not snug's own; delete or rename it")),
+                .because(format!("Recommendation {recommendation} is not snug's own, but has the name \
+                     that snug's needs; delete or rename it")),
             Self::StartupKept(why) => why.code.because(format!("the last startup values are kept: {}", why.message)),
             Self::Stale(newest) => {
-                Code::StaleUsage.because(format!("{source} has had no usage of its Pods since {newest:.0}"))
+                Code::StaleUsage.because(format!("{source} has had no usage of the workload's Pods since {newest:.0}"))
             }
             Self::Preliminary => Code::Preliminary.because(format!(
                 "Recommendation {recommendation} is computed {by}, with less usage than the learning period"
@@ -314,8 +316,8 @@ impl Inputs {
             }
             let source = evidence.source.unwrap_or_default();
             let lack = match workload.kind() {
-                WorkloadKind::Group => format!("{source} has no usage of its runs; {WHEN_RUNS_COUNT}"),
-                _ => format!("{source} has no usage of its containers past their start"),
+                WorkloadKind::Group => format!("{source} has no usage of the group's runs; {WHEN_RUNS_COUNT}"),
+                _ => format!("{source} has no usage of the workload's containers past their start"),
             };
             Ok((compute()?.or_else(lack)?, history::span(history, workload.kind(), self.learners.iter())))
         };
@@ -375,11 +377,15 @@ fn following_kruize(
     // A short term never spans a learning period, so the span grows from where it first began.
     let began = own(workload).and_then(|own| own.observed_from).unwrap_or(now);
     let span = span.map(|span| Span { from: span.from.min(began), ..span });
-    Ok((results.or_else("Kruize has no experiment for it".into())?, span))
+    Ok((results.or_else("Kruize has no experiment for the workload".into())?, span))
 }
 
 fn following_vpa(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Computed, Reason> {
-    let none = || Code::SourceFailed.because("no VerticalPodAutoscaler in mode Off names it; create one");
+    let none = || {
+        Code::SourceFailed.because(
+            "the policy's source is vpa, but no VerticalPodAutoscaler in mode Off names the workload; create one",
+        )
+    };
     let Vpa { name, created, recommended, adverse_condition, .. } = workload.passive_vpa().ok_or_else(none)?;
     let sizes = if adverse_condition.is_none() { recommended.clone() } else { Sizes::new() };
     let lack = format!("VerticalPodAutoscaler {name} has {}", adverse_condition.as_deref().unwrap_or("no target yet"));

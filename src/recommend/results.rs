@@ -103,7 +103,8 @@ impl Results {
             self.windows.entry(container.clone()).or_default()[resource] = Some(window);
             self.notes.extend(is_at_minimum.then(|| {
                 Code::PolicyMinimum.because(format!(
-                    "{container}: the policy's least request decides the {phase}{resource} of {}, and usage alone calls for less",
+                    "{container}: the policy's minimum request (requestMin) decides the \
+                     {phase}{resource} of {}, and usage alone calls for less",
                     resource.show(amount)
                 ))
             }));

@@ -37,7 +37,7 @@ pub enum Cause {
     Heap,
     #[strum(to_string = "decreases that did harm and were reverted")]
     Reverted,
-    #[strum(to_string = "bump-ups after OOM kills or CPU pressure")]
+    #[strum(to_string = "temporary raises after OOM kills or CPU pressure")]
     BumpedUp,
     #[strum(to_string = "workloads with an invalid setting")]
     InvalidSetting,

@@ -127,8 +127,8 @@ impl<'a> SizedWorkload<'a> {
             return vec![(suspended, spec.footprint().or_zero(request))];
         }
         if self.never_learns {
-            let fix = "their runs do not end, so their group cannot learn; name their owner in an AutoscalingPolicy, \
-                       or the group in a Recommendation";
+            let fix = "these Pods never finish, so snug cannot learn a size for their group; name their owner \
+                 in an AutoscalingPolicy, or the group in a Recommendation";
             return vec![((Cause::NoLastingOwner, fix.into()), spec.footprint().or_zero(request))];
         }
         let of_containers = spec.long_running().filter_map(|container| {
@@ -139,9 +139,10 @@ impl<'a> SizedWorkload<'a> {
         });
         let pinned = spec.pin(resource).and_then(|pin| {
             let (cause, fix) = match pin {
-                Pin::PodLevel if self.settings.lowers_pod_level => {
-                    (Cause::PodLevelRequests, "they follow in new Pods, where every container has a request".into())
-                }
+                Pin::PodLevel if self.settings.lowers_pod_level => (
+                    Cause::PodLevelRequests,
+                    "snug lowers pod-level requests only in new Pods in which every container has a request".into(),
+                ),
                 Pin::PodLevel => (Cause::PodLevelRequests, pin.remedy()),
                 Pin::InitContainer(name) if self.named.get(name).is_some_and(|named| named.has(resource)) => {
                     return None;

@@ -47,8 +47,8 @@ pub fn notes(workload: &IndexedWorkload<'_>, settings: &Settings) -> Vec<Reason>
     let mut notes = Vec::new();
     if workload.is_first_group() && workload.has_too_many_values() {
         notes.push(Code::TooManyValues.because(format!(
-            "this namespace has {MAX_GROUPS} groups, and Pods of any other keep their own sizes; set snug.dev/group-by \
-             to a label that has the same value from run to run"
+            "this namespace has {MAX_GROUPS} groups, the most that snug sizes, so Pods of any other keep their own \
+             sizes; set snug.dev/group-by to a label that has the same value from run to run"
         )));
     }
     if *workload.kind() != WorkloadKind::DaemonSet {
@@ -64,8 +64,8 @@ pub fn notes(workload: &IndexedWorkload<'_>, settings: &Settings) -> Vec<Reason>
             Code::NodeClass.because("the Recommendation's nodeClasses have no effect; set snug.dev/node-class-label"),
         ),
         (None, _) if workload.has_too_many_values() => notes.push(Code::TooManyValues.because(format!(
-            "it has {MAX_NODE_CLASSES} node classes, and any other gets the whole DaemonSet's size; set \
-             snug.dev/node-class-label to a label with fewer values"
+            "the DaemonSet has {MAX_NODE_CLASSES} node classes, the most that snug sizes, so any other gets the whole \
+             DaemonSet's size; set snug.dev/node-class-label to a label with fewer values"
         ))),
         _ => {}
     }

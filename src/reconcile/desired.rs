@@ -108,7 +108,11 @@ fn new_pods_are_sized(
     }
     match (&approval.target, &approval.outcome) {
         (Some(target), Err(held)) => {
-            let what = if target.has_recommendation() { "the last target is kept" } else { "only bump-ups apply" };
+            let what = if target.has_recommendation() {
+                "the last target size is kept"
+            } else {
+                "only temporary raises apply"
+            };
             Ok(held.code.because(format!("{what}: {}", held.message)))
         }
         (_, outcome) => outcome.clone(),

@@ -104,9 +104,9 @@ impl Forecaster<'_> {
         } else if settings.max_percent_decrease == Some(0) {
             (Cause::Bounds, "raise snug.dev/apply.max-percent-decrease from 0".into())
         } else if target.floors.get(name).is_some_and(|floor| floor.has(resource)) {
-            (Cause::BumpedUp, "a bump-up ends by itself".into())
+            (Cause::BumpedUp, "wait for the temporary raise to end".into())
         } else if self.workload.scaled_by(settings, name, resource).is_some() {
-            (Cause::ScaledByHPA, "raise the autoscaler's target, or lower its fewest replicas".into())
+            (Cause::ScaledByHPA, "raise the autoscaler's utilization target, or lower its minimum of replicas".into())
         } else if is_memory && container.heap().is_some() {
             (Cause::Heap, "have Prometheus scrape the JVM so that snug sizes its heap, or lower -Xmx".into())
         } else {

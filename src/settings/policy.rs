@@ -97,7 +97,8 @@ impl Policy {
         let mode = self.windows.mode(now);
         OPEN.iter().find(|(open, _)| *open == mode).map(|(_, layer)| layer).ok_or_else(|| {
             let until = self.windows.next_opening(now).map(|time| format!(" until {time}")).unwrap_or_default();
-            Code::WindowClosed.because(format!("AutoscalingPolicy {} is in mode off{until}", self.name))
+            Code::WindowClosed
+                .because(format!("changes wait, because AutoscalingPolicy {} is in mode off{until}", self.name))
         })
     }
 
@@ -173,8 +174,11 @@ impl Policy {
         let multipliers = boost.resource_multipliers.unwrap_or_default();
         let policy = boost.recommendation_policy_name.filter(|name| !name.is_empty());
         if policy.is_some() && policy == spec.recommendation_policy_name {
-            self.problems
-                .push("spec.resourceStartupBoost.recommendationPolicyName is the steady policy's; name another".into());
+            self.problems.push(
+                "spec.resourceStartupBoost.recommendationPolicyName is the same as \
+                     spec.recommendationPolicyName; name another"
+                    .into(),
+            );
         }
         self.recommendation_policies.extend(policy.clone());
         let is_enabled = boost.enabled.as_ref().is_some_and(|text| values::switch(&text.0) == Ok(true));

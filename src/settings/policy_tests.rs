@@ -129,7 +129,7 @@ fn a_mistake_names_the_field_the_value_and_the_fix() {
         ),
         (
             "recommendationPolicyName: a, resourceStartupBoost: {recommendationPolicyName: a}",
-            "spec.resourceStartupBoost.recommendationPolicyName is the steady",
+            "spec.resourceStartupBoost.recommendationPolicyName is the same as spec.recommendationPolicyName",
         ),
         (
             "updateResources: [cpu], resourceStartupBoost: {enabled: true, updateResources: [memory]}",

@@ -60,8 +60,8 @@ impl fmt::Display for SwitchedOff {
         f.write_str("snug is off")?;
         self.since.iter().try_for_each(|since| write!(f, " since {since:.0}"))?;
         self.by.iter().try_for_each(|by| write!(f, ", by {by:.200}"))?;
-        let pods = if self.restore.is_some() { "go back to their baseline" } else { "keep their size" };
-        write!(f, ". New Pods get their template, and running ones {pods}. Run snug on to resume")
+        let pods = if self.restore.is_some() { "go back to that size" } else { "keep their size" };
+        write!(f, ". New Pods get their template's size, and running ones {pods}. Run snug on to resume")
     }
 }
 

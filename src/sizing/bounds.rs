@@ -56,7 +56,7 @@ impl Bound<'_> {
     pub fn explain(&self, changes: &str) -> Reason {
         let (code, source) = match self.source {
             BoundSource::LimitRange(name) => (Code::LimitRange, format!("LimitRange {name}")),
-            BoundSource::PodLevel => (Code::PodLevelResources, "spec.resources".into()),
+            BoundSource::PodLevel => (Code::PodLevelResources, "the pod-level spec.resources".into()),
             BoundSource::Headroom(name) => (Code::QuotaHeadroom, format!("the headroom in ResourceQuota {name}")),
             BoundSource::Budget(pods) => {
                 (Code::ResourceQuota, format!("sharing the ResourceQuota among {pods} Pods, surge included,"))

@@ -59,7 +59,7 @@ impl DesiredResources {
         if original_limit == Some(Quantity::ZERO) {
             note(
                 Code::ZeroLimit,
-                format!("{resource} is left as it is, because a limit of 0 allows no request; remove it"),
+                format!("{resource} is left as it is, because a limit of 0 allows no request; remove that limit"),
             );
             return None;
         }
@@ -132,7 +132,10 @@ impl DesiredResources {
         if let Some(least) =
             binding.or(for_heap.limits.memory.filter(|&least| unfloored.is_some_and(|limit| limit < least)))
         {
-            note(Code::JVMHeapFloor, format!("memory stays at {} or more, for {what}", resource.show(least)));
+            note(
+                Code::JVMHeapFloor,
+                format!("memory stays at {} or more, to leave its JVM room for {what}", resource.show(least)),
+            );
         }
         desired.keep_above_ceilings(container, target, note);
         desired.round_to_whole_cores(note);
@@ -184,7 +187,7 @@ impl DesiredResources {
             self.request = least;
         }
         let unread = if needed < Quantity::MAX { "" } else { ", which snug cannot read" };
-        note(Code::RuntimeCeiling, format!("{kept}, for {source}{unread}"));
+        note(Code::RuntimeCeiling, format!("{kept}, to leave room for {source}{unread}"));
     }
 
     fn round_to_whole_cores(&mut self, note: &mut impl FnMut(Code, String)) {

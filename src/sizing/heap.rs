@@ -34,7 +34,7 @@ fn refusal(container: &Container, heap: Heap, target: &Target, is_cramped: bool)
     match (launch.barrier, launch.own_heap(resources.limits.memory)) {
         (Some(barrier), _) => refused(Code::JVMHeapNotSet, &barrier.to_string()),
         (_, Some(own)) if own.xmx > heap.xmx && known.is_none_or(|known| own.xmx > known) => {
-            refused(Code::NewRelease, "its own is larger than the target was approved against")
+            refused(Code::NewRelease, "the Pod's own heap has grown since this size was approved")
         }
         _ if is_cramped => refused(Code::JVMHeapNotSet, "its memory limit cannot rise far enough to hold it"),
         _ => None,

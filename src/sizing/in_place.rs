@@ -95,7 +95,9 @@ impl<'a> InPlace<'a> {
         }
         // The API server fills in defaults at a resize too, and a new memory limit can kill.
         if self.gains_defaults(wanted) {
-            return not_resizable("a resize would give it the defaults of a LimitRange that is newer than it is");
+            return not_resizable(
+                "a resize would give the Pod the defaults of a LimitRange that is newer than the Pod",
+            );
         }
         None
     }
@@ -169,7 +171,7 @@ fn heap_drift(now: &Container, then: &Container) -> Option<Obstacle> {
     if !now.changes_heap(then) {
         return None;
     }
-    let heap = then.launch.given.map_or("its owner's heap".into(), |heap| heap.to_string());
+    let heap = then.launch.given.map_or("the template's heap".into(), |heap| heap.to_string());
     Some(ObstacleKind::HeapDrift.because(format!("{}: only a new Pod can have {heap}", now.name)))
 }
 
@@ -227,6 +229,9 @@ pub fn memory_in_use(now: &Container, then: &Container, usage: Option<&PodUsage>
         return None;
     }
     let limit = Resource::Memory.show(limit);
-    let message = format!("{}: a memory limit of {limit} is not {MARGIN_PERCENT}% above what it uses", now.name);
+    let message = format!(
+        "{}: a memory limit of {limit} is not {MARGIN_PERCENT}% above what it uses now, and would risk an OOM kill",
+        now.name
+    );
     Some(ObstacleKind::MemoryInUse.because(message))
 }

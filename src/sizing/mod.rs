@@ -154,9 +154,10 @@ fn objection(pod: &Pod, resource: Resource, constraints: &Constraints<'_>) -> Op
 
 fn skipped_containers(pod: &Pod, target: &Target) -> Vec<Reason> {
     let skipped = target.containers.keys().filter_map(|name| match pod.container(name) {
-        None => Some(
-            Code::ContainerNotFound.because(format!("{name}: not in the Pod; it is sized if a webhook injects it")),
-        ),
+        None => Some(Code::ContainerNotFound.because(format!(
+            "{name}: the Recommendation names this container, which is not in the \
+                 Pod; it is sized if a webhook injects it"
+        ))),
         Some(container) if !target.reaches(container.role) => Some(Code::InitContainer.because(format!(
             "{name}: an init container that is no sidecar is sized only by the webhook, from a user's Recommendation"
         ))),

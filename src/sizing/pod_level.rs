@@ -36,7 +36,7 @@ pub fn pins(original: &Pod, sized: &Pod, target: &Target) -> impl Iterator<Item 
             [sized.total().or_zero(resource.request()), sized.running_request(resource)].map(|one| resource.show(one));
         let remedy = match pin {
             Pin::PodLevel if target.lowers_pod_level => {
-                "they follow only where every container has a request, and never in a Guaranteed Pod".into()
+                "snug lowers those only where every container has a request, and never in a Guaranteed Pod".into()
             }
             _ => pin.remedy(),
         };

@@ -51,7 +51,13 @@ impl Webhook {
     /// Decides what to change in a new Pod. Returns the patch, if any, and the reasons for caps and skips.
     async fn patch_for(&self, namespace: &str, view: &PodView<'_>) -> (Option<json_patch::Patch>, Vec<Reason>) {
         if !self.store.unsynced().is_empty() {
-            return (None, vec![Code::NotSynced.because("snug has not read the cluster's constraints yet")]);
+            return (
+                None,
+                vec![
+                    Code::NotSynced
+                        .because("snug has not finished reading the cluster yet, so the Pod keeps its template's size"),
+                ],
+            );
         }
         let pod = view.spec.to_pod();
         let arrival = Arrival { namespace, metadata: &view.metadata, pod: &pod };
@@ -79,9 +85,13 @@ impl Webhook {
             Verdict::Probe => {
                 (Some(json_patch::Patch(patch::annotate(view, vec![(PROBE, Some("answered".into()))]))), Vec::new())
             }
-            Verdict::OwnerUnknown(owner) => {
-                (None, vec![Code::NoWorkload.because(format!("{} was not found in time", owner.reference))])
-            }
+            Verdict::OwnerUnknown(owner) => (
+                None,
+                vec![Code::NoWorkload.because(format!(
+                    "the Pod's owner {} was not found in time, so the Pod keeps its template's size",
+                    owner.reference
+                ))],
+            ),
         }
     }
 }

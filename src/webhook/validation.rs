@@ -48,7 +48,7 @@ fn check_deletion(object: &Value, store: &Store) -> Option<String> {
     }
     let name = object["metadata"]["name"].as_str()?;
     let user = user_of(&store.index_at_once(), name, Timestamp::now())?;
-    Some(format!("it is in use by {user}; name another there first"))
+    Some(format!("this RecommendationPolicy is in use by {user}; name another there first"))
 }
 
 /// Returns the problems and the warnings of a new or changed spec.

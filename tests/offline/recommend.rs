@@ -13,7 +13,7 @@ fn the_table_shows_what_each_container_would_save() {
     let row: Vec<&str> =
         ran.out.lines().nth(1).unwrap().split("   ").map(str::trim).filter(|cell| !cell.is_empty()).collect();
     assert_eq!(row, ["-", "deployment/web", "app", "1", "1 → 250m", "1Gi → 308Mi", "750m", "716Mi", "15m", "15m"]);
-    assert!(ran.out.contains("the policy's least request decides the cpu of 250m"), "{}", ran.out);
+    assert!(ran.out.contains("the policy's minimum request (requestMin) decides the cpu of 250m"), "{}", ran.out);
     assert!(
         ran.out.contains("By balanced. The workloads request 1 core and 1 GiB. snug would save 750m CPU and 716 MiB.")
     );

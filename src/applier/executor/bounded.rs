@@ -141,8 +141,13 @@ impl<'a, B: Backend> BoundedWriter<'a, B> {
         }
         let is_new = if refusal.is_some() { !was_refused } else { count == SUSPICIOUS_COUNT };
         if is_new || count == REPEAT.most {
-            let why = refusal.unwrap_or("it is accepted and does not last, so something changes or undoes it".into());
-            let next = if count == REPEAT.most { "snug has given up until snug apply" } else { "snug backs off" };
+            let why = refusal
+                .unwrap_or("snug's write is accepted and does not last, so something else changes or undoes it".into());
+            let next = if count == REPEAT.most {
+                "snug has given up until you run snug apply"
+            } else {
+                "snug tries again, less and less often"
+            };
             self.publish(Event::warning(Code::WriteBlocked.because(format!("{}: {why}; {next}", intent.subject))));
         }
         Ok(written)

@@ -111,7 +111,7 @@ impl<B: Backend> PodWriter<'_, B, BoostStep> {
             BoostStep::Lower(end) => match self.lower(end).await? {
                 Ok(()) => ("lowered", None),
                 Err(refusal) => {
-                    let reason = Code::ResizeRefused.because(format!("its boost cannot be ended: {refusal}"));
+                    let reason = Code::ResizeRefused.because(format!("its startup boost cannot be ended: {refusal}"));
                     ("failed", end.is_first_try.then(|| Event::warning(reason)))
                 }
             },

@@ -94,7 +94,7 @@ pub fn heap_baselines(workload: &IndexedWorkload<'_>, baseline: &Pod) -> (Heaps,
 /// Why the container keeps the heap that its owner gave it. What its spec says is for the sizing function to judge.
 pub fn keeps_heap(workload: &IndexedWorkload<'_>, settings: &Settings, container: &str) -> Option<&'static str> {
     let reasons = [
-        (!settings.sizes_heaps, "runtime optimization is disabled"),
+        (!settings.sizes_heaps, "disable-runtime-optimization is on"),
         (!settings.sizes(container, Resource::Memory), "its memory is not sized"),
         (is_labelled_no_jvm(workload, container), "a label says that it runs no JVM"),
         (workload.method(settings.method) == Method::Patch, "PatchImmediateRollout writes only resources"),

@@ -59,11 +59,17 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
         return Verdict::Probe;
     }
     let Some(namespace) = index.namespace(arrival.namespace).filter(|namespace| namespace.is_enabled()) else {
-        return unchanged(Code::NamespaceNotEnabled, "the namespace has not opted in");
+        return unchanged(
+            Code::NamespaceNotEnabled,
+            "the namespace has not opted in with the label snug.dev/enabled=true, or is one that snug never touches",
+        );
     };
     let mut stale = index.cluster.stale.iter().filter(|(kind, _)| Role::Webhook.watches(kind));
     if let Some((kind, _)) = stale.find(|(_, since)| later_by(**since, STALE_TIMEOUT) <= now) {
-        return unchanged(Code::NotSynced, &format!("snug's watch of {}s keeps failing", kind.name()));
+        return unchanged(
+            Code::NotSynced,
+            &format!("snug's watch of {}s keeps failing, so the Pod keeps its template's size", kind.name()),
+        );
     }
     let controller = arrival.metadata.controller();
     if let Some(verdict) = admit_run(index, namespace, arrival, controller.as_ref(), now) {
@@ -111,7 +117,9 @@ fn admit_run(
         return None;
     }
     let Some(entry) = namespace.owners.named(&group) else {
-        return Some(Verdict::Unchanged(vec![Code::NoRecommendation.because(format!("{group} has had no run yet"))]));
+        return Some(Verdict::Unchanged(vec![
+            Code::NoRecommendation.because(format!("{group} has had no run yet, so snug has no size for its Pods")),
+        ]));
     };
     let mut pod = arrival.pod.clone();
     pod.take_lasting_names(&[&arrival.metadata.name.0, controller.map_or("", |owner| &owner.reference.name)]);
@@ -188,7 +196,9 @@ fn target_for<'a>(workload: &IndexedWorkload<'a>, now: Timestamp) -> Result<Cow<
         }
     };
     if target.in_template && !target.bridging {
-        return Err(Code::TemplatePatched.because("under PatchImmediateRollout, Pods get their template"));
+        return Err(Code::TemplatePatched.because(
+            "under apply.method PatchImmediateRollout, snug sizes the template and leaves new Pods as they are",
+        ));
     }
     Ok(target)
 }

@@ -42,7 +42,8 @@ pub fn keep_scalable(workload: &IndexedWorkload<'_>, settings: &Settings, wanted
         go_part_way(metric, &asked, wanted, reached.distance(from), to.distance(from));
         let [reached, to] = [metric.request(&with_requests(&asked, wanted))?, to].map(|amount| resource.show(amount));
         Some(Code::HPATargetBounds.because(format!(
-            "the request for {metric} stops at {reached}, short of {to}, where the target of {scaler} reaches {target}%"
+            "the request for {metric} stops at {reached}, short of {to}, where the utilization target of \
+             {scaler} reaches {target}%, the furthest that snug may move it"
         )))
     });
     held.collect()

@@ -38,7 +38,7 @@ pub fn hold(
         let was_shrunk =
             resource == Resource::Cpu && workload.last_approved().is_some_and(|last| last.shrink.is_some());
         let rest = if settings.hpa.shrinks && resource == Resource::Cpu {
-            ", and it cannot shrink in place under that scaler"
+            ", and hpa.shrink-at-min-replicas does not work with this workload and autoscaler"
         } else {
             ""
         };
@@ -48,10 +48,12 @@ pub fn hold(
     let is_given_up = |scaler| moves_so_far(workload, scaler).is_some_and(|moves| moves.count > MAX_MOVES);
     metrics.iter().find_map(|&(scaler, metric)| match immovable(workload, scaler) {
         Some(why) => held(&format!(", and {why}"), is_moved),
-        None if is_given_up(scaler) => held(", and its target does not stay where snug moves it", true),
-        None if metric.percent == 0 || metric.request(&asked).is_none() => {
-            held(", which takes a target, and a request in every container that it counts", is_moved)
-        }
+        None if is_given_up(scaler) => held(", and its utilization target does not stay where snug moves it", true),
+        None if metric.percent == 0 || metric.request(&asked).is_none() => held(
+            ", and snug can adjust for that only with a utilization target and \
+                 a request in every container counted",
+            is_moved,
+        ),
         None => None,
     })
 }

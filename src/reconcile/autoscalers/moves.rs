@@ -76,8 +76,9 @@ pub fn plan(scalers: &[&Scaler], following: Option<&Following<'_>>) -> Moves {
         if count.as_ref().is_some_and(|count| count.count > MAX_MOVES) {
             to.clone_from(&from);
             moves.outcome = Some(Err(Code::HPATargetReverted.because(format!(
-                "the target of {scaler} was put back or refused {MAX_MOVES} times, so snug has stopped moving it and \
-                 sizing what it counts; have whatever writes it ignore that field, then run snug apply"
+                "snug's change to the utilization target of {scaler} was undone or refused \
+                 {MAX_MOVES} times, so it no longer sizes what that scales on; have GitOps or \
+                 other writers ignore that field, then run snug apply"
             ))));
         }
         moved.extend(describe(scaler, &from, &to));
@@ -228,5 +229,5 @@ fn write(before: &Scaler, from: &[u32], to: &[u32]) -> Option<ScalerWrite> {
 fn describe(scaler: &Scaler, from: &[u32], to: &[u32]) -> Option<String> {
     let changed = scaler.metrics.iter().zip(from).zip(to).filter(|((_, from), to)| from != to);
     let changes: Vec<String> = changed.map(|((metric, from), to)| format!("{metric} {from}% to {to}%")).collect();
-    (!changes.is_empty()).then(|| format!("{scaler}: target for {}", changes.join(", ")))
+    (!changes.is_empty()).then(|| format!("{scaler}: utilization target for {}", changes.join(", ")))
 }

@@ -42,8 +42,8 @@ pub fn allowed_range(settings: &Settings, resource: Resource, original: u32) -> 
 /// Says why snug may not move a scaler's targets for this workload.
 pub fn immovable(workload: &IndexedWorkload<'_>, scaler: &Scaler) -> Option<String> {
     match &scaler.owner {
-        Some(owner) => Some(format!("a {owner} would undo a change of its target")),
-        None if scaler.workload != *workload.reference() => Some("other workloads may share it".into()),
+        Some(owner) => Some(format!("a {owner} would undo a change of its utilization target")),
+        None if scaler.workload != *workload.reference() => Some("other workloads may share that autoscaler".into()),
         None => record_on(scaler).err().map(|error| format!("its {error}")),
     }
 }

@@ -116,18 +116,19 @@ pub fn follow_replicas(
     let was_shrunk = workload.last_target().is_some_and(is_shrunk);
     let shrink = next(before, workload.is_above_min_replicas(), was_shrunk, now);
     let wait = match &shrink.resumes_at {
-        _ if shrink.scaled_out => Some("while the HPA runs more than its fewest replicas".into()),
+        _ if shrink.scaled_out => Some("while the HPA runs more than its minReplicas".into()),
         Some(resumes) if now < resumes.0 => Some(format!("until {}, since the HPA has only just scaled in", resumes.0)),
         _ => None,
     };
     let note = match wait {
         Some(wait) => {
             return_cpu(target, &metrics);
-            Some(Code::ScaledOut.because(format!("cpu is as in the template {wait}")))
+            Some(Code::ScaledOut.because(format!("cpu stays at the template's size {wait}")))
         }
         None => is_shrunk(target).then(|| {
-            Code::AtMinReplicas
-                .because("the HPA runs its fewest replicas, so cpu is sized to stay just under its target")
+            Code::AtMinReplicas.because(
+                "the HPA is at its minReplicas, so cpu is sized to keep utilization just under the HPA's target",
+            )
         }),
     };
     target.adjustments.extend(note.iter().map(Into::into));

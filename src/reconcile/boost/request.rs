@@ -86,9 +86,14 @@ impl<'a> BoostRequest<'a> {
         let boosted = boosted.unwrap_or_else(|| self.steady.clone());
         let way_back = InPlace::without_restart(self.workload.resize_support(), constraints);
         if let Some(Obstacle { kind, message }) = way_back.obstacle(&boosted, self.steady) {
-            return Err(kind.code().because(format!("a boost could not be taken back: {message}")));
+            return Err(kind
+                .code()
+                .because(format!("a startup boost could not be taken back in place, so none is given: {message}")));
         }
-        let nothing = || Code::NoStartupValue.because("no startup value or multiplier is above the steady requests");
+        let nothing = || {
+            Code::NoStartupValue
+                .because("no startup value or startup-boost multiplier gives more than the Pod's normal requests")
+        };
         if boosted == *self.steady { Err(self.reasons.pop().unwrap_or_else(nothing)) } else { Ok(boosted) }
     }
 
@@ -184,7 +189,7 @@ impl<'a> BoostRequest<'a> {
         let keeps_limit = resource == Resource::Memory || (chosen.policy == LimitKind::RequestsOnly && !chosen.implied);
         let mut desired = Resources::default();
         if container.restarts_on.contains(&resource) {
-            return Err("its resizePolicy would restart it at the end");
+            return Err("its resizePolicy would restart the container when the boost ends");
         }
         if self.settings.boost.limits_only || is_scaled_on {
             desired.limits[resource] = match steady.limits[resource] {
@@ -203,9 +208,9 @@ impl<'a> BoostRequest<'a> {
         }
         let request = steady.requests[resource]
             .filter(|&request| request > Quantity::ZERO)
-            .ok_or("it has no request, and a running Pod cannot lose one")?;
+            .ok_or("it has no request, and one added for the boost could not be removed from a running Pod")?;
         if is_guaranteed && keeps_limit {
-            return Err("its steady limit already equals its request");
+            return Err("its normal limit already equals its request");
         }
         desired.requests[resource] =
             Some(raised(request).within(None, self.settings.container(name)[resource].requests.max))

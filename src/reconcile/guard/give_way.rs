@@ -101,6 +101,6 @@ fn give_way(analysis: &mut Analysis<'_>, failure: &Explained<'_>) {
     analysis.begin_recovery();
     let baseline = original.only(resource);
     let rest = if baseline.is_empty() { String::new() } else { format!(": {baseline}") };
-    let message = format!("{cause}, so the {resource} of {container} goes back to its baseline{rest}");
+    let message = format!("{cause}, so the {resource} of container {container} goes back to the template's size{rest}");
     analysis.record_change(Event::warning(Code::Reverted.because(message)));
 }

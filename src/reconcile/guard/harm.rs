@@ -82,7 +82,7 @@ impl Symptom {
             Self::OOMKill => format!("Pod {pod} was OOM-killed"),
             Self::Restart => format!("Pod {pod} restarted"),
             Self::Unready => format!("Pod {pod} lost readiness"),
-            Self::Condition => format!("the policy's guard condition held for Pod {pod}"),
+            Self::Condition => format!("the policy's guard condition reported harm to Pod {pod}"),
         }
     }
 }

@@ -45,7 +45,11 @@ pub fn find(analysis: &mut Analysis<'_>, decrease: &Decrease, approved: &Target)
 fn under_a_floor(analysis: &Analysis<'_>, decrease: &Decrease) -> Option<DecreaseHold> {
     let mut floors = analysis.record.floors.iter().filter(|floor| floor.is_of(&decrease.container, decrease.resource));
     let floor = floors.find(|floor| floor.bars(&decrease.from, &decrease.to))?;
-    let message = format!("it was reverted when {}; only snug apply tries less than {}", floor.cause, floor.least());
+    let message = format!(
+        "a decrease was reverted when {}; snug goes below {} only if you run snug apply",
+        floor.cause,
+        floor.least()
+    );
     Some(DecreaseHold::BackingOff(message))
 }
 
@@ -58,7 +62,11 @@ fn backing_off(analysis: &mut Analysis<'_>, decrease: &Decrease) -> Option<Decre
             && analysis.now < back_off.until.0
             && is_no_larger(&back_off.size)
     })?;
-    let message = format!("it was reverted when {cause}; {size} or less waits until {}, or for snug apply", until.0);
+    let message = format!(
+        "a decrease was reverted when {cause}; {size} or less is not tried \
+         again until {}, unless you run snug apply",
+        until.0
+    );
     analysis.recheck_at(until.0);
     Some(DecreaseHold::BackingOff(message))
 }
@@ -70,7 +78,7 @@ fn recovering(analysis: &mut Analysis<'_>, decrease: &Decrease) -> Option<Decrea
         return None;
     }
     analysis.recheck_at(analysis.observed.recovered_at);
-    Some(DecreaseHold::BackingOff("Pods are on their way back from a decrease that did harm".into()))
+    Some(DecreaseHold::BackingOff("Pods are still recovering from an earlier decrease that did harm".into()))
 }
 
 /// Keeps snug's own Recommendation from undoing an owner's raise before it has seen the new release's usage.
@@ -87,8 +95,8 @@ fn under_a_raise(analysis: &mut Analysis<'_>, decrease: &Decrease, approved: &Ta
     let undoes_raise = |&field: &Field| decrease.to[field].zip(raise.to[field]).is_some_and(|(to, raised)| to < raised);
     let field = decrease.lowered().find(undoes_raise)?;
     Some(DecreaseHold::AwaitingReleaseUsage(format!(
-        "its owner raised the {field} to {}, and that release's usage has not been seen for guard.release-hold, \
-         {release_hold:#}",
+        "a release raised the {field} to {}, and snug first wants {release_hold:#} \
+         of that release's usage (guard.release-hold)",
         field.show(raise.to[field]),
     )))
 }

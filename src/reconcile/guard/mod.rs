@@ -166,7 +166,7 @@ fn let_through(
 }
 
 fn withheld_note(decreases: &[Decrease], why: &Reason) -> Reason {
-    let state = if why.code == Code::Soaking { "goes to one Pod first" } else { "is withheld" };
+    let state = if why.code == Code::Soaking { "goes to one Pod first" } else { "is held back" };
     why.code.because(format!("{} {state}: {}", decreases::describe(decreases), why.message))
 }
 

@@ -107,7 +107,10 @@ fn check_crowding(analysis: &mut Analysis<'_>, pod: &RunningPod, resource: Resou
         {
             // Another namespace's names are not this one's to see.
             let who = if is_own { format!("Pod {}", waiting.name) } else { "another workload's Pod".into() };
-            let cause = format!("{who} could not be scheduled for the increases of {resource} on {}", node.name);
+            let cause = format!(
+                "{who} could not be scheduled because snug's {resource} increases took the room on node {}",
+                node.name
+            );
             back_out(analysis, resource, cause, Some(&node.name));
         }
     }
@@ -127,7 +130,7 @@ fn has_waited(analysis: &mut Analysis<'_>, pod: &WaitingPod, timeout: SignedDura
 fn back_out(analysis: &mut Analysis<'_>, resource: Resource, cause: String, node: Option<&String>) {
     let now = analysis.now;
     analysis.record_change(Event::warning(
-        Code::IncreaseBackedOut.because(format!("{cause}, so the increase is backed out")),
+        Code::IncreaseBackedOut.because(format!("{cause}, so snug takes its increase back")),
     ));
     let earlier = analysis.record.no_room.extract_if(.., |record| record.resource == resource).next();
     let mut record = match earlier {

@@ -109,7 +109,10 @@ pub fn run(
         Some(canary) => follow_canary(analysis, &mut soak, canary, trial, closed),
         None => {
             analysis.recheck_at(analysis.observed.recovered_at);
-            SoakResult::UnderWay { canary: None, progress: "it waits for a settled, ready Pod to be its canary".into() }
+            SoakResult::UnderWay {
+                canary: None,
+                progress: "snug waits for a settled, ready Pod to try the smaller size on".into(),
+            }
         }
     };
     if let SoakResult::UnderWay { .. } = result {
@@ -215,7 +218,8 @@ fn continue_or_begin(
     }
     let canary = picked.map(|candidate| PodRef::from_pod(candidate.pod));
     if let Some(pod) = &canary {
-        let message = format!("Pod {} goes first with {}", pod.name, describe(decreases));
+        let message =
+            format!("Pod {} tries a decrease before any other Pod gets it: {}", pod.name, describe(decreases));
         analysis.events.push(Event::normal(Code::CanaryStarted.because(message)));
     }
     let mut decreases = decreases.to_vec();
@@ -234,7 +238,7 @@ fn follow_canary(
     let name = &canary.pod.name;
     let under_way = |rest: &str| SoakResult::UnderWay {
         canary: Some(canary.pod.uid.clone()),
-        progress: format!("Pod {name} is the canary{rest}"),
+        progress: format!("Pod {name} is trying the smaller size{rest}"),
     };
     if canary.has_arrived(&soak.decreases) {
         soak.began.get_or_insert(stored(now));
@@ -259,7 +263,7 @@ fn follow_canary(
         return under_way(&format!(" until {ends}"));
     }
     if !canary.pod.ready || analysis.record.suspicion.is_some() {
-        return under_way(", and is not well yet");
+        return under_way(", and is not healthy yet");
     }
     // Only snug's own Recommendations wait for a guard condition that cannot be read.
     let is_own = workload.recommendation_named(&trial.recommendation.name).is_some_and(|found| found.is_own);
@@ -269,7 +273,8 @@ fn follow_canary(
     if let Some(closed) = closed {
         return under_way(&format!(", and has passed, but {}", closed.message));
     }
-    let message = format!("Pod {name} took no harm, so every Pod gets {}", describe(&soak.decreases));
+    let message =
+        format!("Pod {name} stayed healthy at the smaller size, so every Pod gets it: {}", describe(&soak.decreases));
     analysis.record_change(Event::normal(Code::CanaryPassed.because(message)));
     analysis.passed_canary = Some(PodVersion::from(canary.pod));
     SoakResult::Passed

@@ -67,7 +67,7 @@ pub fn revert(analysis: &mut Analysis<'_>, decreases: &[Decrease], cause: &str) 
     }
     analysis.record.soak = None;
     analysis.begin_recovery();
-    let message = format!("{cause}, so this is reverted: {}", decreases::describe(decreases));
+    let message = format!("{cause}, so this decrease is reverted: {}", decreases::describe(decreases));
     analysis.record_change(Event::warning(Code::Reverted.because(message)));
 }
 
@@ -102,7 +102,10 @@ pub fn update(analysis: &mut Analysis<'_>, in_force: &Sizes) {
             decrease.spread = Some(stored(analysis.now));
         }
         if let Some(end) = watch_ends(decrease, length) {
-            let message = format!("{} is watched until {end}", decreases::describe([&*decrease]));
+            let message = format!(
+                "{} is watched until {end}, and is reverted if it causes an OOM kill, a restart or lost readiness",
+                decreases::describe([&*decrease])
+            );
             analysis.reasons.push(Code::Watching.because(message));
             analysis.recheck_at(end);
             analysis.recheck = earliest(analysis.recheck, analysis.observed.next_start_deadline());

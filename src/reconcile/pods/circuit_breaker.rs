@@ -111,7 +111,7 @@ fn why_replacements_do_not_last(plan: &PodsPlan<'_>) -> Option<String> {
     let due =
         plan.pods.iter().find(|pod| matches!(pod.state, PodState::NeedsReplacement(_) | PodState::Obstructed(_)))?;
     let who = due.pod.outside_resizes.first().map_or("something", |resize| &resize.owner.manager);
-    Some(format!("{who:.100} keeps taking replaced Pods off the target"))
+    Some(format!("{who:.100} keeps changing replaced Pods away from the target size"))
 }
 
 fn count_replacements(pending: &Disruption, workload: &Workload, delivery: &mut Delivery) {
@@ -128,7 +128,7 @@ fn count_replacements(pending: &Disruption, workload: &Workload, delivery: &mut 
 }
 
 fn count_setback(pending: &Disruption, delivery: &mut Delivery) {
-    let unseen = || "the last disruption had no effect, perhaps through an admission webhook".into();
+    let unseen = || "snug's last eviction or rollout had no effect, perhaps because of an admission webhook".into();
     let obstacle = Some(pending.refusal.clone().unwrap_or_else(unseen));
     delivery.setbacks = Some(Tries { obstacle, ..backoff::tried(delivery.setbacks.as_ref(), "", pending.at.0) });
 }
@@ -196,12 +196,13 @@ fn count_outcome(pending: &Disruption, is_over: bool, plan: &mut PodsPlan<'_>) {
     let off_target = plan.off_target().count();
     let (misses, why) = match pending.kind {
         DisruptionKind::Evict if off_target < pending.off_target => (0, ""),
-        DisruptionKind::Evict => {
-            (plan.delivery.misses + 1, "evicted Pods came back off target, perhaps through another webhook")
-        }
+        DisruptionKind::Evict => (
+            plan.delivery.misses + 1,
+            "evicted Pods came back without the target size, perhaps because of another webhook",
+        ),
         DisruptionKind::Roll | DisruptionKind::Patch if !is_over => (MAX_MISSES, "a rollout did not finish in time"),
         DisruptionKind::Roll if off_target > 0 => {
-            (MAX_MISSES, "Pods came back off target from a rollout, perhaps through another webhook")
+            (MAX_MISSES, "Pods came back from a rollout without the target size, perhaps because of another webhook")
         }
         _ => return,
     };

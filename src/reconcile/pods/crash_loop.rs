@@ -43,9 +43,12 @@ pub fn evict(
         let is_due = is_due && replacement.sizes() != enforced(pod.pod);
         let down_at = later_by(pod.pod.since.unwrap_or(context.now()), UNREADY_TIMEOUT);
         let cause = if let Some(name) = starved_container(pod.pod, &replacement) {
-            format!("container {name} keeps being OOM-killed at its old limit, which only a new Pod leaves behind")
+            format!(
+                "container {name} keeps being OOM-killed at its old limit, and \
+                 only a new Pod can get the higher one"
+            )
         } else if is_due && (down_at <= context.now() || (is_broken && pod.pod.restarts() > 0)) {
-            "it is off target, and does not become ready".into()
+            "the Pod is not at the target size, and does not become ready".into()
         } else {
             pod.recheck = earliest(pod.recheck, is_due.then_some(down_at));
             continue;
@@ -111,7 +114,7 @@ fn evict_one(
 fn check(context: &Context<'_>, plan: &mut PodsPlan<'_>, pod: &RunningPod, replacement: &Pod) -> Result<(), Wait> {
     gates::pod_may_stop(pod, context.now())?;
     if plan.delivery.rescues > context.workload.replicas().max(1) {
-        plan.delivery.breaker = Some("Pods that were down came back no better".into());
+        plan.delivery.breaker = Some("snug evicted Pods that were down, and they came back no better".into());
     }
     gates::any_disruption(context, plan)?;
     if plan.has_unseen_disruption() {

@@ -53,7 +53,7 @@ pub fn from_progress(progress: &Progress, now: Timestamp) -> Failure {
             let obstacle = why.contains("below current usage").then_some(ObstacleKind::MemoryInUse);
             (NotApplied, obstacle, format!("the runtime cannot apply the resize: {why}"))
         }
-        _ => (NotApplied, None, "its status does not show the resize".into()),
+        _ => (NotApplied, None, "the Pod's status does not show the resize".into()),
     };
     record(kind, obstacle, message, now)
 }

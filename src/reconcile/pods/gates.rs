@@ -42,7 +42,9 @@ pub fn no_repetition(context: &Context<'_>, plan: &PodsPlan<'_>) -> Result<(), W
     match circuit_breaker::next_replacement(plan, context.workload.object, context.now()) {
         NextTry::Now => Ok(()),
         NextTry::At(due) => Err(Blocker::ReplacedBefore(due).until(due)),
-        NextTry::GivenUp => Err(Blocker::BreakerOpen("replacing Pods has not kept them at the target".into()).into()),
+        NextTry::GivenUp => {
+            Err(Blocker::BreakerOpen("replacing Pods has not kept them at the target size".into()).into())
+        }
     }
 }
 
@@ -111,9 +113,9 @@ pub fn memory_fits_every_pod(plan: &PodsPlan<'_>) -> Result<(), Blocker> {
 pub fn rollout_keeps_a_pod(context: &Context<'_>) -> Result<(), Blocker> {
     let workload = context.workload.object;
     let why = match workload.updates.strategy {
-        Strategy::Recreate => "its strategy, Recreate, stops every Pod first".into(),
+        Strategy::Recreate => "the workload's update strategy, Recreate, stops every Pod first".into(),
         Strategy::Rolling { max_unavailable, .. } if max_unavailable >= workload.replicas => {
-            "its strategy lets a rollout stop its only ready Pods first".into()
+            "the workload's maxUnavailable lets a rollout stop its only ready Pods first".into()
         }
         _ if let Some(claim) = claim_in_the_way_of_a_surge(context) => {
             format!("a surge Pod on another node could not mount {claim}")

@@ -39,7 +39,7 @@ pub fn choose<'a>(
         return relief_only(workload, resolved, guarded, why, now);
     }
     let Some(target) = &guarded.target else {
-        let why = Code::NoRecommendation.because("the workload has no target");
+        let why = Code::NoRecommendation.because("no size has been approved for the workload");
         return without_its_policy(workload, resolved, now)
             .or_else(|| relief_only(workload, resolved, guarded, why, now));
     };

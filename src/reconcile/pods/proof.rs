@@ -36,7 +36,7 @@ pub fn would_differ(context: &Context<'_>, pod: &RunningPod) -> Result<Pod, Bloc
         && pod.is_confirmed()
         && !has_short_ceiling
     {
-        let why = "it was created under this target, and only the room for it has changed since";
+        let why = "the Pod was created for this target size, and only the room in quotas or on nodes has changed since";
         return Err(Blocker::WouldNotDiffer(why));
     }
     if !pod.spec.differs_from(&replacement) && pod.is_confirmed() {

@@ -113,12 +113,16 @@ fn choose_disruption(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &PodPlan<'
 /// Checks that a rollout restart would replace every Pod.
 fn can_roll(context: &Context<'_>) -> Result<(), Blocker> {
     if context.workload.allowed_operations() < AllowedOperations::Restart {
-        return Err(Blocker::CannotRoll("its template is not snug's to change"));
+        return Err(Blocker::CannotRoll(
+            "a rollout needs a change to the template, which snug may not make for this workload",
+        ));
     }
     match context.workload.object.updates.strategy {
-        Strategy::OnDelete => Err(Blocker::CannotRoll("its controller does not replace Pods for a new template")),
+        Strategy::OnDelete => {
+            Err(Blocker::CannotRoll("the workload's controller does not replace Pods for a new template"))
+        }
         Strategy::Rolling { partition: 1.., .. } => {
-            Err(Blocker::CannotRoll("its partition keeps some Pods out of a rollout"))
+            Err(Blocker::CannotRoll("the partition in the workload's update strategy keeps some Pods out of a rollout"))
         }
         Strategy::Rolling { .. } | Strategy::Recreate => Ok(()),
     }

@@ -62,7 +62,8 @@ fn why_down(context: &Context<'_>, plan: &PodPlan<'_>) -> Option<&'static str> {
         return None;
     }
     if pod.node.is_none() {
-        return relief::owed(context, pod).map(|_| "it has no node, at a size that has been given up");
+        return relief::owed(context, pod)
+            .map(|_| "the Pod has no node, and still asks for a size that snug has taken back");
     }
     let is_stuck = pod.statuses.iter().any(|status| {
         let has_floor = context.guard.floors.iter().any(|floor| floor.container == status.name);
@@ -91,7 +92,7 @@ fn why_down(context: &Context<'_>, plan: &PodPlan<'_>) -> Option<&'static str> {
         })
     };
     (is_stuck && (relief::may_be_below_a_floor(context, pod) || has_old_heap() || has_failed_init()))
-        .then_some("it is down at a size that has failed, which only a new Pod leaves behind")
+        .then_some("the Pod is down at a size that snug has taken back, and only a new Pod can get a working size")
 }
 
 /// Finds what would replace the Pod, unless that would be owed relief too.
@@ -118,7 +119,9 @@ fn better_replacement(context: &Context<'_>, pod: &RunningPod) -> Option<Pod> {
 
 fn check(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &RunningPod, replacement: &Pod) -> Result<(), Wait> {
     if plan.delivery.rescues >= context.workload.replicas().max(1).saturating_mul(MAX_RESCUES_PER_REPLICA) {
-        return Err(Blocker::BreakerOpen("Pods that were down came back no better".into()).into());
+        return Err(
+            Blocker::BreakerOpen("snug evicted Pods that were down, and they came back no better".into()).into()
+        );
     }
     gates::no_setback(context, plan)?;
     if plan.has_unseen_disruption() {

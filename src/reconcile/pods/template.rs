@@ -114,7 +114,8 @@ fn check_template(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> R
     if record.is_some_and(|record| {
         record.target.as_ref() == Some(&context.target.id) && record.applied == workload.template.sizes()
     }) {
-        let why = "the template was patched for this target, and only the room for it has changed since";
+        let why = "the template was patched for this target size, and only the room \
+             in quotas or on nodes has changed since";
         return Err(Blocker::WouldNotDiffer(why).into());
     }
     if plan.delivery.patched { may_patch_again(context, plan, wanted) } else { Ok(()) }
@@ -179,7 +180,12 @@ fn may_patch_again(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> 
     let reconciliation = &context.workload.cluster_settings().reconciliation;
     let gives_way = overwriters(context, wanted).any(|manager| reconciliation.conflicting_managers.contains(manager));
     if reconciliation.mode == ReconciliationMode::EventBased || !context.settings.auto_deploy || gives_way {
-        return Err(overwritten(context, wanted, "it stays so until the next target or snug apply").into());
+        return Err(overwritten(
+            context,
+            wanted,
+            "snug leaves that until the target size changes or you run snug apply",
+        )
+        .into());
     }
     check_repatches(context, plan, wanted)
 }
@@ -188,7 +194,7 @@ fn check_repatches(context: &Context<'_>, plan: &PodsPlan<'_>, wanted: &Pod) -> 
     match TEMPLATE.next_try(plan.delivery.repatched.as_ref(), &context.workload.object.identity.uid, context.now()) {
         NextTry::Now => Ok(()),
         NextTry::At(due) => Err(overwritten(context, wanted, &format!("snug patches it again at {due}")).until(due)),
-        NextTry::GivenUp => Err(overwritten(context, wanted, "snug has given up until snug apply").into()),
+        NextTry::GivenUp => Err(overwritten(context, wanted, "snug has given up until you run snug apply").into()),
     }
 }
 

@@ -27,12 +27,15 @@ pub fn of_target(results: &StageResults<'_>) -> Option<Reason> {
         (last, Some(target)) => of_bump_up(last, target).or_else(|| of_recommendation(last, target)),
         (None, None) => None,
         (Some(_), None) if results.resolved.settings.restore.is_some() => {
-            Some(Code::Restoring.because("the target is dropped, and Pods go back to their baseline"))
+            Some(Code::Restoring.because(
+                "a restore was asked for, so the target size is dropped and Pods go back to the template's size",
+            ))
         }
         (Some(last), None) if !last.has_recommendation() && last.floors.is_empty() => None,
         (Some(_), None) => {
             let name = results.previous.policy.as_ref().map_or("", |policy| &policy.name);
-            let message = format!("AutoscalingPolicy {name} has stopped selecting it, so the target is dropped");
+            let message =
+                format!("AutoscalingPolicy {name} has stopped selecting the workload, so its target size is dropped");
             Some(Code::PolicyRemoved.because(message))
         }
     }
@@ -47,9 +50,15 @@ fn of_bump_up(last: Option<&Target>, target: &Target) -> Option<Reason> {
     if !is_otherwise_the_same || floors == target.floors {
         None
     } else if target.floors.is_empty() {
-        Some(Code::BumpUpEnded.because(format!("the bump-up has ended: {}", describe(&floors))))
+        Some(
+            Code::BumpUpEnded
+                .because(format!("the temporary raise after memory or CPU pressure has ended: {}", describe(&floors))),
+        )
     } else {
-        Some(Code::BumpedUp.because(format!("the target is bumped up to {}", describe(&target.floors))))
+        Some(Code::BumpedUp.because(format!(
+            "after memory or CPU pressure, the size is raised for a time to at least {}",
+            describe(&target.floors)
+        )))
     }
 }
 

@@ -94,9 +94,9 @@ fn readiness(results: &StageResults<'_>) -> Result<Reason, Reason> {
     if !results.pods.to_baseline {
         Ok(at_target)
     } else if results.resolved.settings.restore.is_some() {
-        Err(Code::Restored.because("every Pod is at its baseline, and the workload is paused"))
+        Err(Code::Restored.because("every Pod is at the template's size, and the workload is paused"))
     } else if permission::cluster_restore(results.workload).is_some() {
-        Err(Code::Restored.because("every Pod is at its baseline, and snug is off"))
+        Err(Code::Restored.because("every Pod is at the template's size, and snug is off"))
     } else {
         is_sized
     }
@@ -104,7 +104,8 @@ fn readiness(results: &StageResults<'_>) -> Result<Reason, Reason> {
 
 fn breaker(delivery: &Delivery) -> Option<Result<Reason, Reason>> {
     let why = delivery.breaker.as_ref()?;
-    Some(Ok(Code::BreakerOpen.because(format!("{why}, so snug replaces no more until snug apply or a new target"))))
+    Some(Ok(Code::BreakerOpen
+        .because(format!("{why}, so snug replaces no more Pods until you run snug apply or the target size changes"))))
 }
 
 fn boost(next_pod: &NextPod) -> Option<Result<Reason, Reason>> {

@@ -65,7 +65,7 @@ pub fn readiness(plan: &PodsPlan<'_>) -> Result<Reason, Reason> {
             let Reason { code, message } = reasons::for_pod(&pod.state);
             let count = plan.off_target().count();
             Err(code.because(format!(
-                "{count} of {} Pods are off target; {}: {message}",
+                "{count} of {} Pods are not at the target size; {}: {message}",
                 plan.pods.len(),
                 pod.pod.name
             )))
@@ -81,9 +81,9 @@ pub fn boosted(pods: &[OwnPod<'_>]) -> Vec<PodNote> {
         let state = Code::Boosted.because(format!("{cause}, {}", describe_changes(&boost.steady, &boost.boosted)));
         let due = boost::due_at(pod, &boost);
         let next = if pod.ready {
-            format!("it ends at {due:.0} if the Pod stays ready")
+            format!("the boost ends at {due:.0} if the Pod stays ready")
         } else {
-            format!("it ends once the Pod has been ready for {:#}, or else at {due:.0}", boost.min_ready)
+            format!("the boost ends once the Pod has been ready for {:#}, or else at {due:.0}", boost.min_ready)
         };
         Some(PodNote { name: pod.name.clone(), note: (&state).into(), next })
     });

@@ -4,23 +4,34 @@ use crate::model::reason::{Code, Reason};
 use crate::reconcile::inputs::PrecheckFailure;
 use crate::reconcile::pods::{Action, Blocker, Hold, PlannedDisruption, PodPlan, PodState, Shortfall};
 
-const AT_NEXT_REPLACEMENT: &str = "it gets the target when it is next replaced";
+const AT_NEXT_REPLACEMENT: &str = "it gets the target size when it is next replaced";
 
 pub fn for_pod(state: &PodState) -> Reason {
     match state {
         PodState::AtTarget => Code::AtTarget.because("its status shows the target"),
-        PodState::WithinThreshold => Code::WithinThreshold.because("it is within the drift thresholds of the target"),
-        PodState::RunKeepsItsSize => Code::JobNotDisrupted.because("a run is never cut; the next one gets the target"),
-        PodState::Boosted => Code::Boosted.because("it is at the target but for its startup boost"),
+        PodState::WithinThreshold => Code::WithinThreshold
+            .because("the Pod is within apply.drift-threshold of the target size, so it is left alone"),
+        PodState::RunKeepsItsSize => Code::JobNotDisrupted
+            .because("a running batch Pod is never made smaller; the next run gets the target size"),
+        PodState::Boosted => {
+            Code::Boosted.because("the Pod is at the target size, apart from the extra that it has while it starts")
+        }
         PodState::Soaking(progress) => Code::Soaking.because(progress),
         PodState::Resizing(what) => Code::Resizing.because(what),
-        PodState::Throttled => Code::RateLimited.because("the limiter for resizes is used up"),
+        PodState::Throttled => {
+            Code::RateLimited.because("the resize waits for snug's cluster-wide rate limit on resizes")
+        }
         PodState::AwaitingHpaTarget(hpa) => Code::HPATargetPending
-            .because(format!("KEDA has not passed the new target on to {hpa}; check that KEDA is running")),
-        PodState::AwaitingBoostEnd => Code::AwaitingBoostEnd.because("its startup boost is still on"),
+            .because(format!("KEDA has not passed the new utilization target on to {hpa}; check that KEDA is running")),
+        PodState::AwaitingBoostEnd => {
+            Code::AwaitingBoostEnd.because("the Pod still has the extra resources of its startup boost")
+        }
         PodState::ContainerDown(name) => Code::ContainerNotRunning.because(format!("container {name} is not running")),
-        PodState::Unscheduled => Code::ContainerNotRunning.because("its spec has the target, but it has no node yet"),
-        PodState::Outgoing => Code::OutgoingRevision.because("it is of an earlier revision than the template"),
+        PodState::Unscheduled => {
+            Code::ContainerNotRunning.because("the Pod's spec has the target size, but it has no node yet")
+        }
+        PodState::Outgoing => Code::OutgoingRevision
+            .because("the Pod is of an earlier revision than the template, so snug does not resize it"),
         PodState::NeedsReplacement(changes) => Code::Replacing.because(changes),
         PodState::Down(cause) => Code::CrashLooping.because(cause),
         PodState::Blocked { blocker, cause } => {
@@ -38,8 +49,10 @@ pub fn for_pod(state: &PodState) -> Reason {
             Code::ResizedByHand.because(format!("{manager:.100} has resized it, and snug leaves that as it is"))
         }
         PodState::Held(hold) => for_hold(hold),
-        PodState::Deferred => Code::Deferred.because("its apply method leaves running Pods alone"),
-        PodState::BehindTemplate => Code::Deferred.because("the template has the target, and this Pod does not"),
+        PodState::Deferred => Code::Deferred.because("the workload's apply.method leaves running Pods alone"),
+        PodState::BehindTemplate => {
+            Code::Deferred.because("the template has the target size, but this Pod has not been replaced yet")
+        }
         PodState::ShortOfQuota(why) | PodState::MissingContainers(why) | PodState::Unsizable(why) => why.clone(),
         PodState::Unreadable(problem) => Code::Unreadable.because(problem),
     }
@@ -48,7 +61,7 @@ pub fn for_pod(state: &PodState) -> Reason {
 /// Says what happens next to a Pod that is off target, and when.
 pub fn next_for_pod(pod: &PodPlan<'_>) -> String {
     match (&pod.state, pod.deadline) {
-        (PodState::Resizing(_), Some(deadline)) => format!("waiting until {deadline:.0}"),
+        (PodState::Resizing(_), Some(deadline)) => format!("snug is waiting until {deadline:.0} for the resize"),
         (PodState::Obstructed(_) | PodState::Contested(_), Some(retry_at)) => {
             format!("the resize is tried again at {retry_at:.0}")
         }
@@ -59,18 +72,20 @@ pub fn next_for_pod(pod: &PodPlan<'_>) -> String {
 fn next_in_state(state: &PodState) -> &'static str {
     match state {
         PodState::Resizing(_) => "it is done when its status shows the new size",
-        PodState::Throttled => "it goes ahead as soon as the limiter allows",
-        PodState::AwaitingHpaTarget(_) => "it is resized as soon as the HPA has that target",
-        PodState::AwaitingBoostEnd => "it goes to the target when its boost ends",
+        PodState::Throttled => "it is resized as soon as the rate limit allows",
+        PodState::AwaitingHpaTarget(_) => "it is resized as soon as the HPA has its new utilization target",
+        PodState::AwaitingBoostEnd => "it gets the target size when its startup boost ends",
         PodState::ContainerDown(_) | PodState::Unscheduled => "it is looked at again once it runs",
         PodState::Down(_) => "it is being evicted",
-        PodState::BeingDisrupted(_) => "it is being disrupted now",
+        PodState::BeingDisrupted(_) => "it is being replaced or restarted now",
         PodState::Blocked { blocker, .. } => next_when_blocked(blocker),
-        PodState::Contested(_) => "nothing, until snug apply or a new target",
-        PodState::ResizedByHand(_) => "it gets the target with snug apply, or when it is next replaced",
-        PodState::Held(Hold::Manual(_)) => "it goes ahead when that ends, or with snug apply",
+        PodState::Contested(_) => "snug tries no more until you run snug apply or the target size changes",
+        PodState::ResizedByHand(_) => "it gets the target size when you run snug apply, or when it is next replaced",
+        PodState::Held(Hold::Manual(_)) => {
+            "the change goes ahead once the settings allow it, or when you run snug apply"
+        }
         PodState::Held(Hold::InvalidSettings(_)) | PodState::MissingContainers(_) | PodState::Unreadable(_) => {
-            "nothing, until that is corrected"
+            "it keeps its size until that is corrected"
         }
         _ if state.waits_for_less_memory_in_use() => "its limit is lowered once it uses less; snug keeps checking",
         _ if state.waits_for_quota() => "it grows once the quota has room",
@@ -80,7 +95,7 @@ fn next_in_state(state: &PodState) -> &'static str {
 
 fn next_when_blocked(blocker: &Blocker) -> &'static str {
     match blocker {
-        Blocker::BatchPod => "the next run gets the target",
+        Blocker::BatchPod => "the next run gets the target size",
         Blocker::EarlierDisruption
         | Blocker::ResizesFirst
         | Blocker::TargetIsNew
@@ -88,19 +103,23 @@ fn next_when_blocked(blocker: &Blocker) -> &'static str {
         | Blocker::PatchUnderWay
         | Blocker::Precheck(PrecheckFailure::PodGone) => "it is replaced in its turn",
         Blocker::BreakerOpen(_) | Blocker::Refused { retry_at: None, .. } => {
-            "nothing, until snug apply or a new target"
+            "snug tries no more until you run snug apply or the target size changes"
         }
         Blocker::Overwritten(_) => "it keeps its size until the template is patched again",
         Blocker::WouldCauseDowntime(_) | Blocker::Protected { .. } | Blocker::WouldNotDiffer(_) => AT_NEXT_REPLACEMENT,
-        _ => "it goes ahead as soon as that ends",
+        _ => "the change goes ahead as soon as nothing blocks it",
     }
 }
 
 fn for_blocker(blocker: &Blocker) -> Reason {
     match blocker {
-        Blocker::EarlierDisruption => Code::Replacing.because("Pods are replaced in turn"),
-        Blocker::ResizesFirst => Code::Replacing.because("resizes in place go first"),
-        Blocker::TargetIsNew => Code::Replacing.because("the target is new"),
+        Blocker::EarlierDisruption => {
+            Code::Replacing.because("Pods are replaced in turn, and an earlier replacement is not over")
+        }
+        Blocker::ResizesFirst => Code::Replacing.because("other Pods are resized in place before any is replaced"),
+        Blocker::TargetIsNew => {
+            Code::Replacing.because("the target size is new, so snug waits a moment for its webhook to learn it")
+        }
         Blocker::RestartInNamespace => {
             Code::Replacing.because("a restart takes turns with other disruptions in the namespace")
         }
@@ -108,8 +127,9 @@ fn for_blocker(blocker: &Blocker) -> Reason {
         Blocker::RolloutUnderWay => Code::WaitingForReady.because("a rollout is under way"),
         Blocker::ReplicasUnavailable => Code::WaitingForReady.because("not every replica is available"),
         Blocker::Precheck(failure) => for_precheck(failure),
-        Blocker::ReplacedBefore(until) => Code::Replacing
-            .because(format!("Pods were replaced for this target before, so the next waits until {until}")),
+        Blocker::ReplacedBefore(until) => Code::Replacing.because(format!(
+            "Pods were already replaced for this target size, so the next replacement waits until {until}"
+        )),
         Blocker::Refused { message, retry_at: Some(retry_at) } => {
             Code::DisruptionRefused.because(format!("{message}; the next try is at {retry_at}"))
         }
@@ -124,7 +144,7 @@ fn for_blocker(blocker: &Blocker) -> Reason {
             Code::DoNotDisrupt.because(format!("Pod {pod} has the annotation {annotation}"))
         }
         Blocker::WouldCauseDowntime(why) => {
-            Code::WouldCauseDowntime.because(format!("{why}; set apply.allow-downtime to go ahead"))
+            Code::WouldCauseDowntime.because(format!("{why}; set snug.dev/apply.allow-downtime=true to go ahead"))
         }
         Blocker::WouldNotFit(why) => Code::ReplacementWouldNotFit.because(why),
         Blocker::WouldNotDiffer(why) => Code::ReplacementWouldNotDiffer.because(*why),
@@ -137,15 +157,16 @@ fn for_blocker(blocker: &Blocker) -> Reason {
 
 fn for_precheck(failure: &PrecheckFailure) -> Reason {
     match failure {
-        PrecheckFailure::RateLimited(rate) => Code::RateLimited
-            .because(format!("the cluster allows {} disruptions in {} s", rate.quota, rate.window_seconds)),
-        PrecheckFailure::WebhookUnreachable(problem) => {
-            Code::WebhookUnreachable.because(format!("a replacement may not be sized: {problem}"))
-        }
+        PrecheckFailure::RateLimited(rate) => Code::RateLimited.because(format!(
+            "snug's cluster-wide rate limit allows {} disruptions in {} s",
+            rate.quota, rate.window_seconds
+        )),
+        PrecheckFailure::WebhookUnreachable(problem) => Code::WebhookUnreachable
+            .because(format!("snug's webhook might not size a replacement Pod, so none is replaced: {problem}")),
         PrecheckFailure::DisruptionBudget => {
             Code::DisruptionBudget.because("its PodDisruptionBudget allows no disruption now")
         }
-        PrecheckFailure::PodGone => Code::Replacing.because("it has just gone"),
+        PrecheckFailure::PodGone => Code::Replacing.because("the Pod has just gone"),
         PrecheckFailure::EvictionRefused(problem) => Code::DisruptionRefused.because(problem),
     }
 }
@@ -158,9 +179,8 @@ fn for_hold(hold: &Hold) -> Reason {
 pub fn for_shortfall(shortfall: &Shortfall) -> Reason {
     match shortfall {
         Shortfall::Soaking(progress) => Code::Soaking.because(progress),
-        Shortfall::Recovering(deadline) => {
-            Code::Replacing.because(format!("waiting until {deadline} for every replica to be ready"))
-        }
+        Shortfall::Recovering(deadline) => Code::Replacing
+            .because(format!("after a disruption, snug is waiting until {deadline} for every replica to be ready")),
         Shortfall::TemplateNotPatched(blocker) => for_blocker(blocker),
     }
 }

@@ -51,8 +51,10 @@ fn learning_period(derivation: &Derivation<'_>, recommendation: &Recommendation)
     let name = &recommendation.origin.name;
     if *workload.kind() == WorkloadKind::Group {
         let runs = recommendation.runs.unwrap_or(0);
-        let message =
-            format!("Recommendation {name} rests on {runs} of {LEARNING_RUNS} runs; snug apply applies it now");
+        let message = format!(
+            "Recommendation {name} rests on {runs} of {LEARNING_RUNS} runs that \
+                 snug waits for; snug apply applies it now"
+        );
         return if runs >= LEARNING_RUNS { Ok(()) } else { Err(Code::LearningPeriod.because(message).into()) };
     }
     let began = recommendation.observed_from.or(workload.object.created).unwrap_or(now);
@@ -71,7 +73,8 @@ fn learning_period(derivation: &Derivation<'_>, recommendation: &Recommendation)
         format!("until its Pods have run again, since their usage spans less than {:#}", settings.learning_period)
     };
     let message = format!(
-        "snug is learning what it uses, so Recommendation {name} is preliminary {awaited}; snug apply applies it now"
+        "snug is learning what the workload uses, so Recommendation {name} is \
+         preliminary {awaited}; snug apply applies it now"
     );
     Err(Held { reason: Code::LearningPeriod.because(message), until })
 }
@@ -118,8 +121,10 @@ fn thresholds(derivation: &Derivation<'_>, recommendation: &Recommendation, size
     if moves_a_resource || moves_a_heap {
         return Ok(());
     }
-    let message =
-        format!("Recommendation {} changes no resource by more than its thresholds", recommendation.origin.name);
+    let message = format!(
+        "Recommendation {} changes no resource by more than auto-deploy.thresholds; snug apply applies it now",
+        recommendation.origin.name
+    );
     Err(Code::BelowThreshold.because(message).into())
 }
 
@@ -129,7 +134,9 @@ fn schedule(derivation: &Derivation<'_>, recommendation: &Recommendation) -> Res
     if !recommendation.is_own || tick.is_some_and(|tick| tick <= derivation.now) {
         return Ok(());
     }
-    let when = tick.map_or("only by snug apply, as the schedule is @never".into(), |tick| format!("at {tick}"));
+    let when = tick.map_or("only by snug apply, as the schedule is @never".into(), |tick| {
+        format!("at {tick}, when the schedule next allows a change")
+    });
     let message = format!("Recommendation {} is considered {when}", recommendation.origin.name);
     Err(Held { reason: Code::AwaitingSchedule.because(message), until: tick })
 }

@@ -30,9 +30,14 @@ pub fn find(
         let mut note = |code: Code, message: String| goal.reasons.push(code.because(format!("{name}: {message}")));
         for resource in Resource::ALL.into_iter().filter(|&resource| recommended.has(resource)) {
             if !settings.resources[resource] {
-                note(Code::NotOptimized, format!("{resource} is not among update-resources"));
+                note(Code::NotOptimized, format!("{resource} is not sized, because it is not among update-resources"));
             } else if !settings.sizes(name, resource) {
-                note(Code::NotOptimized, format!("the optimization policy of {resource} is DoNotOptimize"));
+                note(
+                    Code::NotOptimized,
+                    format!(
+                        "{resource} is not sized, because containers.{resource}.optimization-policy is DoNotOptimize"
+                    ),
+                );
             } else if let Some(HpaHold { reason, goes_back }) = autoscalers::hold(workload, settings, name, resource) {
                 // The last size is kept, since going back to the template would move the HPA as much as going on would.
                 if !goes_back && let Some(kept) = last.and_then(|last| last.containers.get(name)) {
@@ -46,7 +51,10 @@ pub fn find(
                 if let Some(most) = ceiling.map(|most| resource.show(most)) {
                     note(
                         Code::BumpUpLimited,
-                        format!("the {resource} request stops at {most}, while its bump-up is at the ceiling"),
+                        format!(
+                            "the {resource} request stops at {most}, because its temporary raises \
+                             have reached their ceiling; look for a leak"
+                        ),
                     );
                 }
                 let request = ceiling.or(recommended.requests[resource]);
@@ -55,7 +63,10 @@ pub fn find(
                 if bounded != request {
                     let [from, to] = [request, bounded].map(|amount| resource.request().show(amount));
                     let bound = if bounded > request { "min" } else { "max" };
-                    note(Code::RequestBounds, format!("requests.{bound} moves the {resource} request {from} to {to}"));
+                    note(
+                        Code::RequestBounds,
+                        format!("containers.{resource}.requests.{bound} moves the {resource} request {from} to {to}"),
+                    );
                 }
                 resources.requests[resource] = bounded;
             }

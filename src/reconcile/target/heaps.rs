@@ -40,7 +40,7 @@ impl Bounded {
             let xmx = recommended.xmx.within(bounds.min.map(|min| min.round_up(mebibytes(1))), most);
             let heap = Heap { xms: recommended.xms.min(xmx), xmx };
             if heap != recommended {
-                let message = format!("{name}: java.max-heap moves the heap to {heap}");
+                let message = format!("{name}: a bound in containers.java.max-heap moves the heap to {heap}");
                 bounded.reasons.push(Code::RequestBounds.because(message));
             }
             // The memory around the heap stays as it was recommended.
@@ -62,7 +62,11 @@ impl Bounded {
             let present = last.and_then(|last| last.jvm.heaps.get(&name));
             // An unset request counts as less than any other.
             let settled = if request < wanted {
-                goal.reasons.push(not_set(&name, heap, "its memory is held below what that takes"));
+                goal.reasons.push(not_set(
+                    &name,
+                    heap,
+                    "the container's memory request is held below what that heap needs",
+                ));
                 *present.filter(|present| request >= Some(memory_for(present.xmx)))?
             } else {
                 // A heap comes down in step with its memory.

@@ -191,12 +191,12 @@ fn complete(derivation: &Derivation<'_>, mut target: Target, last: Option<&Targe
 
 fn describe_in_force(target: Option<&Target>, next_step: Option<Timestamp>) -> Reason {
     let Some(name) = target.map(|target| &target.recommendation.name).filter(|name| !name.is_empty()) else {
-        return Code::Approved.because("its bump-ups are in force");
+        return Code::Approved.because("only temporary raises apply");
     };
     let rest = match (target.is_some_and(Target::has_more_steps), next_step) {
         (false, _) => String::new(),
         (true, Some(time)) => format!("; its next step is at {time}"),
-        (true, None) => "; its next step waits for a Pod to reach this one, and for a tick or snug apply".into(),
+        (true, None) => "; its next step waits for a Pod to reach this one, and for the schedule or snug apply".into(),
     };
     Code::Approved.because(format!("Recommendation {name} is in force{rest}"))
 }

@@ -62,7 +62,9 @@ pub fn limit(
                 resources.limits[resource] = resources.limits[resource].map(in_step);
                 step.has_more |= percent != Some(0);
                 let code = if percent == Some(0) { Code::RequestBounds } else { Code::IncrementalStep };
-                let rule = percent.map_or("a guarded step".into(), |percent| format!("{key} of {percent}"));
+                let rule = percent.map_or("snug makes a large decrease in steps, and this step".into(), |percent| {
+                    format!("{key} of {percent}")
+                });
                 let [reached, wanted] = [reached, wanted].map(|amount| resource.show(amount));
                 let message = format!("{name}: {rule} holds the {resource} request at {reached}, short of {wanted}");
                 goal.reasons.push(code.because(message));

@@ -62,7 +62,7 @@ fn explain_shows_settings_stages_and_what_each_pod_waits_for() {
     let settings = explained["settings"].as_array().unwrap();
     assert!(settings.contains(&yaml("{key: containers.cpu.requests.min, value: 50m, source: workload}")));
     assert!(settings.contains(&yaml("{key: schedule, value: '@daily', source: built-in}")));
-    scope.assert_snug("explain -v deployment/web", 0, "Next: it gets the target when it is next replaced");
+    scope.assert_snug("explain -v deployment/web", 0, "Next: it gets the target size when it is next replaced");
     scope.assert_snug("explain -v deployment/web", 0, "its next step is at");
 
     let (code, brief) = scope.snug(&format!("explain pod/{}", crate::name(&scope.await_pod("web"))));

@@ -69,7 +69,7 @@ fn throttling_and_a_policys_condition_revert_a_decrease_across_a_restart() {
         );
         await_eq(|| [requests("limited", 2), requests("web", 1)].concat(), ["100m"; 3]);
         scope.assert_snug("explain -v deployment/limited", 0, "was heavily throttled");
-        scope.assert_snug("explain -v deployment/web", 0, "guard condition held");
+        scope.assert_snug("explain -v deployment/web", 0, "guard condition reported harm");
     });
     CLUSTER.delete("AutoscalingPolicy", "signals");
     CLUSTER.delete("Namespace", "signals");

@@ -64,7 +64,9 @@ pub fn check_both_classes(prefix: &str) {
         let starting = Starting::start(namespace, template, "minReadyDuration: 2s");
         let scope = &starting.tenant.0;
         assert_eq!((resources(&starting.pod), cgroup(scope, &starting.pod, "app")[0]), (yaml(boosted), 61));
-        await_true(|| scope.snug("explain -v deployment/web").1.contains("it ends once the Pod has been ready for 2s"));
+        await_true(|| {
+            scope.snug("explain -v deployment/web").1.contains("the boost ends once the Pod has been ready for 2s")
+        });
         scope.open_gate(&starting.pod);
         starting.await_actual(&yaml(steady));
         starting.await_end();

@@ -119,5 +119,9 @@ fn a_container_that_uses_more_than_its_request_on_a_stalling_node_is_bumped_once
         (scene.actual("/requests/cpu"), &reliability(scene.scope(), "deployment-web")["cpuPressureEvents"]),
         (vec![json!("60m")], &json!(1))
     );
-    scene.scope().assert_snug("explain -v deployment/web", 0, "after CPU pressure, at least cpu request 60m until");
+    scene.scope().assert_snug(
+        "explain -v deployment/web",
+        0,
+        "after CPU pressure, a temporary raise to at least cpu request 60m until",
+    );
 }

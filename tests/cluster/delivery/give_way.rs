@@ -42,7 +42,7 @@ fn a_pod_that_cannot_start_gets_its_memory_back_under_every_method() {
         scene.scope().assert_snug(
             &format!("explain -v {kind}/web"),
             0,
-            "only snug apply tries less than memory limit 50Mi",
+            "snug goes below memory limit 50Mi only if you run snug apply",
         );
     });
 }

@@ -43,7 +43,10 @@ fn a_size_that_is_too_small_harms_one_pod_of_five_and_is_reverted_and_not_retrie
         await_eq(|| scene.actual("/limits/memory"), ["128Mi"; 5]);
         recommend_limit(&scene, "30Mi");
         await_true(|| {
-            scope.snug("explain -v deployment/web").1.contains("128Mi to 30Mi is withheld: it was reverted when")
+            scope
+                .snug("explain -v deployment/web")
+                .1
+                .contains("128Mi to 30Mi is held back: a decrease was reverted when")
         });
         scene.await_state("AtTarget");
     });

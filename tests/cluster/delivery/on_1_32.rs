@@ -18,5 +18,9 @@ fn no_pod_is_boosted_and_the_sizing_and_the_doctor_say_why() {
     let starting = super::boosts::Starting::start("unboosted", SMALL, "");
     assert_eq!(crate::cpu(&starting.pod), "20m");
     starting.tenant.0.assert_snug("doctor", 1, "failed   resize");
-    starting.tenant.0.assert_snug("explain -v deployment/web", 0, "ResizeUnsupported: a boost could not be taken back");
+    starting.tenant.0.assert_snug(
+        "explain -v deployment/web",
+        0,
+        "ResizeUnsupported: a startup boost could not be taken back",
+    );
 }

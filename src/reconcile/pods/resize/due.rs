@@ -33,7 +33,7 @@ pub fn find(context: &Context<'_>, own: OwnPod<'_>, original: &Pod, boost: Optio
         let due = if sizes == own.pod.spec.sizes() {
             Due::Stay(state_at_right_spec(own.pod))
         } else if relief::within_quota(context, &own.pod.spec, &step) != step {
-            let why = "its baseline needs more than its ResourceQuota has left";
+            let why = "going back to the template's size needs more than the Pod's ResourceQuota has left";
             Due::Stay(PodState::ShortOfQuota(Code::QuotaHeadroom.because(why)))
         } else {
             Due::Resize(sizes)
@@ -211,7 +211,8 @@ fn way_to(context: &Context<'_>, pod: &RunningPod, wanted: &Pod) -> Due {
         _ if can_move => Due::Resize(reachable),
         Some(obstacle) => Due::Restart(wanted.sizes(), obstacle),
         None => {
-            let obstacle = ObstacleKind::LimitRange.because("no part of the change is valid on its own");
+            let obstacle = ObstacleKind::LimitRange
+                .because("the resize has to be made in parts, and no part of the change is valid on its own");
             Due::Stay(PodState::Obstructed(obstacle))
         }
     }

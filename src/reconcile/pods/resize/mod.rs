@@ -49,7 +49,9 @@ pub fn plan_pod<'a>(context: &Context<'_>, own: OwnPod<'a>) -> PodPlan<'a> {
         (Some(attempt), due) if attempt.to == current && pod.is_confirmed() => {
             let state = match due {
                 Due::Stay(state) => state,
-                Due::Resize(_) | Due::Restart(..) => PodState::Resizing("a further resize follows the last".into()),
+                Due::Resize(_) | Due::Restart(..) => {
+                    PodState::Resizing("one resize is done, and a further one follows".into())
+                }
             };
             let originals = confirmed(record.clone(), &attempt, pod);
             PodPlan::new(pod, state).with_step(Step::Confirm { originals, attempt })

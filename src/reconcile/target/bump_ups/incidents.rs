@@ -31,17 +31,21 @@ impl NewIncident<'_> {
                 let limit = size
                     .limits
                     .memory
-                    .map(|limit| format!(" at a limit of {}", resource.show(limit)))
+                    .map(|limit| format!(" at a memory limit of {}", resource.show(limit)))
                     .unwrap_or_default();
-                let rest =
-                    if self.size.is_none() { "; snug does not size init containers, so raise it by hand" } else { "" };
-                Code::OOMKilled.because(format!("Pod {}: container {container} was killed{limit}{rest}", pod.name))
+                let rest = if self.size.is_none() {
+                    "; snug does not size init containers, so raise its memory by hand"
+                } else {
+                    ""
+                };
+                Code::OOMKilled.because(format!("Pod {}: container {container} was OOM-killed{limit}{rest}", pod.name))
             }
             Resource::Cpu => {
                 let node = pod.node.as_deref().unwrap_or_default();
                 let request = resource.request().show(size.requests.cpu);
                 Code::CPUPressure.because(format!(
-                    "Pod {}: container {container} uses more than its {request} on {node}, which is short of CPU",
+                    "Pod {}: container {container} uses more than its cpu request of \
+                     {request} on node {node}, which is short of CPU",
                     pod.name
                 ))
             }

@@ -117,8 +117,10 @@ impl Incidents {
         };
         bump_up.before_kill = earlier.is_none_or(|earlier| earlier.before_kill);
         let limit = Resource::Memory.limit().show(near.size.and_then(|size| size.limits.memory));
-        let message =
-            format!("Pod {}: container {} is about to reach its limit of {limit}", near.pod.name, near.container);
+        let message = format!(
+            "Pod {}: container {} is about to reach its memory limit of {limit}",
+            near.pod.name, near.container
+        );
         self.events.push(Event::warning(Code::MemoryNearLimit.because(message)));
     }
 
@@ -179,7 +181,8 @@ fn is_in(target: Option<&Target>, bump_up: &BumpUp) -> bool {
 
 fn at_ceiling(BumpUp { container, resource, size, .. }: &BumpUp) -> Reason {
     Code::BumpUpAtCeiling.because(format!(
-        "{container}: the {resource} bump-up is at its ceiling of {size}, limit policy aside; find the cause, or raise it"
+        "{container}: the temporary {resource} raise is at its ceiling of {size}, before any limit \
+         policy; find out why it needs more, or raise {resource}-bump-up.ceiling"
     ))
 }
 
@@ -198,15 +201,15 @@ pub fn describe(
         let is_applied = [resource.request(), resource.limit()].iter().all(|&field| floor[field] == size[field]);
         let cause = match resource {
             Resource::Cpu => "CPU pressure",
-            Resource::Memory if bump_up.before_kill => "it came near its limit",
+            Resource::Memory if bump_up.before_kill => "it came near its memory limit",
             Resource::Memory => "an OOM kill",
         };
         let rest = match (is_applied, now < until.0) {
             (true, true) => "",
-            (false, true) => "; it waits for the next scheduled change, or snug apply",
-            (_, false) => "; it leaves with the next scheduled change, or snug apply",
+            (false, true) => "; the raise waits for the next scheduled change, or snug apply",
+            (_, false) => "; the raise is removed with the next scheduled change, or snug apply",
         };
-        let main = format!("{container}: after {cause}, at least {size} until {}{rest}", until.0);
+        let main = format!("{container}: after {cause}, a temporary raise to at least {size} until {}{rest}", until.0);
         let main = (!size.is_empty()).then(|| Code::BumpedUp.because(main));
         main.into_iter().chain(limited).chain(bump_up.at_ceiling.then(|| at_ceiling(bump_up)))
     });

@@ -101,14 +101,19 @@ pub fn permitted(workload: &IndexedWorkload<'_>, settings: &Settings, bump_up: &
     if !settings.sizes(container, resource) {
         return (
             Resources::default(),
-            limited(&format!("its {resource} is not bumped up, because it is not optimized")),
+            limited(&format!(
+                "its {resource} gets no temporary raise, because update-resources or DoNotOptimize leaves it out"
+            )),
         );
     }
     // After an OOM kill, staying alive comes before the HPA's arithmetic.
     if resource == Resource::Cpu
         && let Some(hpa) = workload.scaled_by(settings, container, resource)
     {
-        return (Resources::default(), limited(&format!("its cpu is not bumped up, because {hpa} scales on it")));
+        return (
+            Resources::default(),
+            limited(&format!("its cpu gets no temporary raise, because {hpa} scales on it")),
+        );
     }
 
     let bounds = settings.container(container)[resource];
@@ -122,7 +127,10 @@ pub fn permitted(workload: &IndexedWorkload<'_>, settings: &Settings, bump_up: &
     if policy.policy == LimitKind::RequestsOnly && !policy.implied && floor.limits[resource].take().is_some() {
         return (
             floor,
-            limited("the memory limit that killed it is not raised, because its limit policy keeps limits"),
+            limited(
+                "the memory limit that killed it is not raised, because \
+                 containers.memory.optimization-policy keeps limits",
+            ),
         );
     }
     let why = match (floor.requests[resource] >= size.requests[resource], floor.limits == size.limits) {
@@ -131,5 +139,5 @@ pub fn permitted(workload: &IndexedWorkload<'_>, settings: &Settings, bump_up: &
         (_, false) => "requests.max holds the request, and with it the Guaranteed Pod's limit,",
         (false, _) => "requests.max holds the request",
     };
-    (floor, limited(&format!("{why} below its bump-up of {size}")))
+    (floor, limited(&format!("containers.{resource}.{why} below the temporary raise to {size}")))
 }
