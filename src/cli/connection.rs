@@ -58,7 +58,7 @@ impl Connection {
             let own = scope.insert(self.namespace.clone().unwrap_or(client.default_namespace().into()));
             complain(
                 Severity::Warning,
-                &format!("you may not read every namespace, so this is of {own} alone; -n picks another"),
+                &format!("you may not read every namespace, so this covers only {own}; -n picks another"),
             );
         }
         Ok(Inspector::new(client, scope).await)

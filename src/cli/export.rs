@@ -88,8 +88,9 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         exports.iter().for_each(|export| export.caveats.iter().for_each(|caveat| warn(&export.id, caveat)));
     }
     exports.retain(|export| export.containers().next().is_some());
-    let needed = if stage == ExportStage::Approved { "a target; try --sizes recommended" } else { "a Recommendation" };
-    ensure!(!exports.is_empty(), "no such workload here has {needed}, or look elsewhere with -n or -A");
+    let needed =
+        if stage == ExportStage::Approved { "an approved size; try --sizes recommended" } else { "a Recommendation" };
+    ensure!(!exports.is_empty(), "no matching workload here has {needed}, or look elsewhere with -n or -A");
     if is_update {
         return update::run(&args.update, &exports, &snapshot.index, &inspector, output).await;
     }

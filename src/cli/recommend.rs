@@ -89,7 +89,10 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
                 return Err(misuse(format!("-o kruize needs the strategy kruize, and {} has another", policy.name)));
             }
             RecommendationMethod::Kruize(tuning) if tuning.reports_only => {
-                return Err(misuse(format!("{} only reports; add -o kruize", policy.name)));
+                return Err(misuse(format!(
+                    "policy {} only reports, and makes no Recommendation; add -o kruize",
+                    policy.name
+                )));
             }
             method => {
                 let follows = || misuse(format!("{} follows another recommender; use snug import", policy.name));

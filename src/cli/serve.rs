@@ -151,7 +151,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<ExitCode
     };
     if let Some(ended) = ended {
         ended??;
-        bail!("a task stopped unasked");
+        bail!("one of snug's internal tasks stopped unexpectedly");
     }
     info!("draining");
     process.draining.cancel();

@@ -66,7 +66,8 @@ async fn inspector(connection: &Connection, instead: &str) -> anyhow::Result<Ins
     let inspector = Inspector::new(connection.client().await?, None).await;
     match connection.namespace.as_ref().filter(|&namespace| *namespace != inspector.own_namespace) {
         Some(namespace) => Err(misuse(format!(
-            "the switch is for the whole cluster, so leave out -n {namespace}; or run snug {instead} -n {namespace} --all"
+            "snug on and snug off are for the whole cluster, so leave out -n \
+             {namespace}; or run snug {instead} -n {namespace} --all"
         ))),
         None => Ok(inspector),
     }

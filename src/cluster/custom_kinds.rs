@@ -97,7 +97,7 @@ impl Watcher {
                 Err(error) if list_status(&error) == Some(403) => {
                     let name = format!("{}.{}", resource.plural, resource.group);
                     return Err(format!(
-                        "it may not list them; add {} to the chart's otherKinds",
+                        "its ServiceAccount may not list them; add {} to the chart's otherKinds",
                         name.trim_end_matches('.')
                     ));
                 }

@@ -75,7 +75,11 @@ impl Export {
         let sized = lasting_size(&baseline, &target, &constraints);
         let pod = in_force.map_or_else(|| sized.clone(), |status| sized.with_sizes(&status.next_pod));
         let moves = moves_needed(&workload, &settings, &pod.sizes());
-        caveats.extend(moves.iter().map(|change| format!("commit this with it, or it scales differently: {change}")));
+        caveats.extend(
+            moves.iter().map(|change| {
+                format!("commit this autoscaler change too, or the workload scales differently: {change}")
+            }),
+        );
         let is_authored = workload.object.owner.is_none() && !workload.kind().is_custom() && !id.workload.is_derived();
         let holder = is_authored.then(|| workload.object.template_from.clone().unwrap_or(id.workload.clone()));
         let replicas = (!workload.kind().is_batch()).then(|| workload.replicas());
@@ -139,10 +143,16 @@ fn caveats(workload: &IndexedWorkload<'_>, settings: &Settings, target: &Target,
             workload.classes().next().is_some(),
             "a template has one size, so this is the size for all of its node classes",
         ),
-        (!target.floors.is_empty(), "it includes a bump-up, which in a template never ends"),
-        (is_soaking, "a decrease that is still soaking is left out"),
-        (is_suspended, "this is its last target, which its Pods do not get; see snug explain before you commit it"),
-        (has_harmed, "the guard has reverted a decrease of it; see snug explain before you commit one"),
+        (
+            !target.floors.is_empty(),
+            "the size includes a temporary raise after memory or CPU pressure, which in a template never ends",
+        ),
+        (is_soaking, "a decrease that is still being tried on one Pod is left out"),
+        (
+            is_suspended,
+            "this is the last approved size, which its Pods do not get now; see snug explain before you commit it",
+        ),
+        (has_harmed, "snug has reverted an earlier decrease that did harm; see snug explain before you commit another"),
     ];
     all.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.into()).collect()
 }

@@ -19,7 +19,7 @@ fn of_template_or_scalers(workload: &IndexedWorkload<'_>) -> Option<String> {
             .own_scalers()
             .into_iter()
             .find(|scaler| scaler.record.is_some() || scaler.has_fields_to_release)?;
-        Some(format!("the target of {moved} is still snug's"))
+        Some(format!("the utilization target of {moved} is still the one that snug set"))
     };
     of_template.or_else(of_scalers)
 }
@@ -64,11 +64,11 @@ fn of_pod(pod: &RunningPod, baseline: &Pod) -> Option<String> {
     } else if pod.spec.sizes() != baseline.sizes() {
         Some(format!("Pod {name} still has to go from {}", describe_changes(&pod.spec.sizes(), &baseline.sizes())))
     } else if !pod.spec.heaps().is_empty() {
-        Some(format!("Pod {name} still has a heap of snug's"))
+        Some(format!("Pod {name} still has a JVM heap that snug set"))
     } else if let Some(ceiling) = tunables.find(|tunable| tunable.value() < tunable.own) {
-        Some(format!("Pod {name} still has a {} of snug's, until it is replaced", ceiling.kind.name()))
+        Some(format!("Pod {name} still has a {} that snug set, until it is replaced", ceiling.kind.name()))
     } else {
         (!pod.starting && !pod.is_confirmed())
-            .then(|| format!("the status of Pod {name} does not show its baseline yet"))
+            .then(|| format!("the status of Pod {name} does not show the template's size yet"))
     }
 }

@@ -26,7 +26,7 @@ pub async fn find(client: &Client, cluster: Option<&(String, String)>) -> Result
             Err(error) => tried.push(format!("{service}: {error}")),
         }
     }
-    Err(if tried.is_empty() { "no Service looks like one".into() } else { tried.join("; ") })
+    Err(if tried.is_empty() { "no Service looks like a Prometheus".into() } else { tried.join("; ") })
 }
 
 async fn list_services(client: &Client) -> Result<Vec<Service>, CallError> {

@@ -291,7 +291,9 @@ impl Pages<'_> {
             let mut answer = self.prometheus.query("query_range", &form).await?;
             let values: usize = answer.iter().map(|series| series.points.len()).sum();
             if values > MAX_PAGE_VALUES && until - self.cursor > step {
-                return Err(QueryError::TooMuch(format!("its answer has {values} values")));
+                return Err(QueryError::TooMuch(format!(
+                    "its answer has {values} values, which is too many for one query"
+                )));
             }
             if self.scope.cluster.is_none() {
                 require_one_cluster(&answer)?;

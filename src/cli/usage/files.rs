@@ -87,9 +87,9 @@ impl UsageInput {
         } else if entry["kind"].is_string() {
             return Ok(());
         } else {
-            return Err(
-                "it is no usage, policy or profile; give CSV, or Kruize's updateResults or listExperiments".into()
-            );
+            return Err("it holds no usage, policy or profile that snug can read; give CSV, or \
+                 Kruize's updateResults or listExperiments"
+                .into());
         };
         let (problems, warnings) = cached.review();
         warnings.iter().for_each(|warning| complain(Severity::Warning, &format!("{name}: {warning}")));

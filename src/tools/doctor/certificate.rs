@@ -61,11 +61,11 @@ fn validity_periods(pem: &[u8]) -> impl Iterator<Item = (Timestamp, Timestamp)> 
 /// missed.
 fn diagnose((start, end): (Timestamp, Timestamp), now: Timestamp, fix: &str) -> Diagnosis {
     match end.duration_since(now) {
-        left if !left.is_positive() => Failed.because(format!("it expired at {end}")).fix(fix),
+        left if !left.is_positive() => Failed.because(format!("the webhook's certificate expired at {end}")).fix(fix),
         left if left < EXPIRY_WARNING_PERIOD.min(end.duration_since(start) / 4) => {
-            Failed.because(format!("it expires soon, at {end}")).fix(fix)
+            Failed.because(format!("the webhook's certificate expires soon, at {end}")).fix(fix)
         }
-        _ => Passed.because(format!("it lasts until {end}")),
+        _ => Passed.because(format!("the webhook's certificate lasts until {end}")),
     }
 }
 

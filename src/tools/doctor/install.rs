@@ -38,14 +38,14 @@ pub async fn crds(inspector @ Inspector { client, .. }: &Inspector) -> CheckResu
     }
     Ok(match (&missing[..], &outdated[..]) {
         ([], []) => Passed.because("every CRD is installed"),
-        ([], _) => {
-            Failed.because(format!("these lack fields that this release writes: {}", first_few(&outdated))).fix(FIX)
-        }
+        ([], _) => Failed
+            .because(format!("these CRDs lack fields that this release writes: {}", first_few(&outdated)))
+            .fix(FIX),
         // Helm refuses to take over CRDs that kubectl has made.
         _ if served.is_empty() => Failed
-            .because(format!("these are missing: {}", first_few(&missing)))
+            .because(format!("these CRDs are missing: {}", first_few(&missing)))
             .fix("install snug, with its chart or its install.yaml, which has the CRDs too"),
-        _ => Failed.because(format!("these are missing: {}", first_few(&missing))).fix(FIX),
+        _ => Failed.because(format!("these CRDs are missing: {}", first_few(&missing))).fix(FIX),
     })
 }
 
@@ -78,7 +78,11 @@ pub async fn leader(inspector @ Inspector { client, own_namespace, .. }: &Inspec
         let holder = if was_renewed { latest.and_then(|spec| spec.holder_identity) } else { None };
         let Some(holder) = holder.filter(|holder| !holder.is_empty()) else {
             let fix = format!("see why with kubectl -n {own_namespace} logs -l app.kubernetes.io/name=snug");
-            return Ok(Failed.because(format!("no replica renews the Lease {name}, so its work is not done")).fix(fix));
+            return Ok(Failed
+                .because(format!(
+                    "no replica renews the Lease {name}, so that part of snug has no leader and does no work"
+                ))
+                .fix(fix));
         };
         holders.push(format!("{holder} holds {name}"));
     }
@@ -108,7 +112,9 @@ pub async fn settings(inspector @ Inspector { own_namespace, .. }: &Inspector) -
     let config = inspector.config().await?;
     let fix = format!("correct the chart's values, or ConfigMap {CLUSTER_DEFAULTS} in {own_namespace}");
     Ok(match (config.defaults.problems().next(), config.defaults.warnings.first()) {
-        (Some(problem), _) => Failed.because(format!("every workload is held: {problem}")).fix(fix),
+        (Some(problem), _) => {
+            Failed.because(format!("snug starts no change to any workload until this is corrected: {problem}")).fix(fix)
+        }
         _ if !config.settings.enabled => {
             Warning.because("enableWorkloadAutoscaler is false, so snug changes nothing").fix(fix)
         }

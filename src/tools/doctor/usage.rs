@@ -26,10 +26,10 @@ pub fn check(sizings: &[Sizing]) -> Diagnosis {
     let source = recommenders.map(|recommender| &recommender.source).find(|source| !source.is_empty());
     match (summarize(Problem::StaleUsage, sizings), source) {
         (Some(problem), _) => Failed.because(&problem).fix(fix(&problem)),
-        (_, Some(source)) => Passed.because(format!("it comes from {source}")),
+        (_, Some(source)) => Passed.because(format!("usage comes from {source}")),
         _ if sizings.is_empty() => Skipped.because("there is no workload to measure"),
         _ => Warning
-            .because("none has been read yet")
+            .because("no usage has been read yet")
             .fix("wait a minute, and check that a replica has the role recommender"),
     }
 }

@@ -29,18 +29,20 @@ struct Route {
 pub async fn check(inspector @ Inspector { client, own_namespace, .. }: &Inspector) -> CheckResult {
     let registered = registration(client).await?.unwrap_or_default();
     if registered.webhooks.iter().flatten().all(|entry| entry.name != "pods.snug.dev") {
-        return Ok(Failed.because("no MutatingWebhookConfiguration snug sends it Pods").fix(REINSTALL));
+        return Ok(Failed
+            .because("no MutatingWebhookConfiguration named snug sends Pods to the webhook")
+            .fix(REINSTALL));
     }
     match probe::is_mutating(client, own_namespace).await {
         Ok(true) if is_rewritten_by_aks(&registered) => Ok(Warning
             .because("AKS has rewritten the webhook's namespaceSelector, so snug's next upgrade will conflict")
             .fix("run helm upgrade once with --force-conflicts; this release's chart opts out of the rewriting")),
-        Ok(true) => Ok(Passed.because("the API server got a dry-run Pod mutated")),
+        Ok(true) => Ok(Passed.because("the API server reaches the webhook, which changed a dry-run Pod")),
         Ok(false) => {
             let version = call("read the cluster's version", client.apiserver_version()).await?.git_version;
             let deployments = inspector.deployments().await.unwrap_or_default();
             let route = deployments.iter().find(|one| one.name_any() == "snug").map(Route::read).unwrap_or_default();
-            let problem = "the API server did not get a dry-run Pod mutated, so new Pods get their template";
+            let problem = "a dry-run Pod came back unchanged by snug's webhook, so new Pods keep their template's size";
             Ok(Failed.because(problem).fix(Route { version, ..route }.fix(own_namespace)))
         }
         Err(error) if error.is_refusal() && !error.is_forbidden() => Ok(Failed

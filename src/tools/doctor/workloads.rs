@@ -53,7 +53,7 @@ pub async fn namespaces(Inspector { client, own_namespace, scope }: &Inspector) 
         ([], []) => Failed.because("no namespace here has opted in").fix(fix),
         (_, []) => Passed.because(format!("opted in: {}", first_few(&enabled))),
         _ => (if enabled.is_empty() { Failed } else { Warning })
-            .because(format!("the label has no effect on {}", first_few(&ignored)))
+            .because(format!("the label snug.dev/enabled has no effect on {}", first_few(&ignored)))
             .fix(fix),
     })
 }
@@ -78,9 +78,10 @@ pub async fn coverage(inspector: &Inspector) -> Diagnosis {
 
 pub fn conflicts(sizings: &[Sizing]) -> Diagnosis {
     match summarize(Problem::Conflict, sizings) {
-        Some(problem) => Failed
-            .because(problem)
-            .fix("set a VPA's updateMode to Off; have GitOps ignore an HPA's target, then run snug apply"),
+        Some(problem) => Failed.because(problem).fix(
+            "for a VPA, set its updateMode to Off; for an HPA, have GitOps ignore \
+                 its utilization target, then run snug apply",
+        ),
         None => Passed.because("no VPA or HPA works against snug"),
     }
 }
@@ -96,7 +97,7 @@ pub async fn other_right_sizers(Inspector { client, .. }: &Inspector) -> Option<
     Some(
         Warning
             .because(format!("webhook {other} may size Pods too"))
-            .fix("keep it out of the namespaces that snug has, or uninstall it"),
+            .fix("keep that webhook out of the namespaces that snug sizes, or uninstall it"),
     )
 }
 

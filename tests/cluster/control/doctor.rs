@@ -57,7 +57,7 @@ fn each_fault_fails_its_own_check_and_no_other() {
 
     kubectl("delete clusterrole,clusterrolebinding,deployment snug -n ailing-snug");
     kubectl("delete crd metricprofiles.snug.dev");
-    await_true(|| failures(&scope)[0] == "crds: these are missing: metricprofiles.snug.dev");
+    await_true(|| failures(&scope)[0] == "crds: these CRDs are missing: metricprofiles.snug.dev");
     run("sh", &["-c", r#""$0" crds | kubectl apply --server-side --force-conflicts -f -"#, SNUG]);
     set_cluster_settings(&scope, "");
     CLUSTER.patch("Namespace", "ailing", yaml("metadata: {labels: {snug.dev/enabled: 'true'}}"));
@@ -76,7 +76,10 @@ fn a_snug_that_has_stopped_has_no_leader_no_webhook_and_in_time_no_certificate()
     let snug = Snug::start("deserted-snug", &["--cert-lifetime=15s"]);
     await_eq(|| snug.metric("snug_leader"), 1);
     drop(snug);
-    await_failures(&scope, &[("webhook", "did not get"), ("certificate", "expired"), ("leader", "no replica renews")]);
+    await_failures(
+        &scope,
+        &[("webhook", "came back unchanged"), ("certificate", "expired"), ("leader", "no replica renews")],
+    );
     CLUSTER.delete("MutatingWebhookConfiguration", "snug");
     await_failures(
         &scope,

@@ -63,7 +63,7 @@ fn off_restores_every_pod_and_hpa_and_on_brings_back_the_state_before() {
         assert!(home.snug("doctor").1.contains("snug is off since"));
         let (_, overview) = Console::start(&[]).fetch("/", &[]);
         assert!(overview.contains("snug is off since"), "{overview}");
-        scope.assert_snug("off", 2, "the switch is for the whole cluster");
+        scope.assert_snug("off", 2, "snug on and snug off are for the whole cluster");
 
         let said: Value = serde_json::from_str(&home.snug("off --restore --wait --timeout 30s -o json").1).unwrap();
         let ours = said["workloads"].as_array().unwrap().iter().filter(|outcome| outcome["namespace"] == "off");

@@ -24,7 +24,7 @@ fn a_first_look_needs_no_url_and_passes_over_a_server_without_usage() {
     tenant.0.apply(merged(workload("Deployment", "web"), "spec: {replicas: 0}"));
     let host = tenant.await_running("host")["status"]["podIP"].as_str().unwrap().to_owned();
     let (code, said) = tenant.0.snug("recommend");
-    assert!(code == 2 && said.contains("no Service looks like one"), "{said}");
+    assert!(code == 2 && said.contains("no Service looks like a Prometheus"), "{said}");
 
     let servers =
         [("apps-prometheus", "elsewhere"), ("kube-prometheus-stack-prometheus", "found")].map(|(name, namespace)| {
