@@ -3032,6 +3032,11 @@ spec:
                           - to
                           type: object
                         type: array
+                      ends:
+                        description: The earliest time at which the soak can pass.
+                        format: date-time
+                        nullable: true
+                        type: string
                       since:
                         description: The time at which the canary was picked, or the
                           wait for one began.
@@ -4267,6 +4272,11 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              userRecommendation:
+                description: The name of that Recommendation, if a user wrote it and
+                  not snug.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

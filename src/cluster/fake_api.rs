@@ -226,6 +226,10 @@ impl Collection {
             (Method::POST, None) | (Method::PUT, Some(_)) => Reply::Json(self.put(body)),
             (Method::PATCH, None) if is_apply => Reply::Json(self.put(body)),
             (Method::PATCH, Some(mut stored)) => {
+                // An apply removes the fields that it leaves out.
+                if is_apply {
+                    stored["spec"].take();
+                }
                 json_patch::merge(&mut stored, &body);
                 Reply::Json(self.put(stored))
             }

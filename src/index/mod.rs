@@ -30,6 +30,9 @@ pub mod runtime;
 mod scalers;
 pub mod watched_limits;
 mod workload;
+mod workload_constraints;
+mod workload_pods;
+mod workload_template;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,7 +48,8 @@ pub use self::object::{CachedObject, Owner, Recommendation, StoredProfile, Store
 pub use self::occupancy::WaitingPod;
 pub use self::requeue::Requeue;
 pub use self::role::Role;
-pub use self::workload::{IndexedWorkload, OwnPod};
+pub use self::workload::IndexedWorkload;
+pub use self::workload_pods::OwnPod;
 use crate::api::keys::{CLUSTER_DEFAULTS, SWITCH, SYSTEM_NAMESPACES};
 use crate::api::sizing::{SizingStatus, sizing_name};
 use crate::formats::knative;

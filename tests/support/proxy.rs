@@ -41,6 +41,7 @@ pub struct Faults {
 pub struct Call {
     pub at: Instant,
     /// How long the API server took to begin its answer.
+    #[allow(dead_code, reason = "only the benchmarks read it")]
     pub took: Duration,
     pub has_succeeded: bool,
     pub is_write: bool,

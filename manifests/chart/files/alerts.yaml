@@ -62,7 +62,10 @@ groups:
           summary: The bump-ups of {{ $value }} workloads can go no higher
           description: Look for a leak, or raise the ceiling. snug status -A names them.
       - alert: SnugFallingBehind
-        expr: min_over_time(snug_queue_depth{lane!="routine"}[5m]) > 0 or min_over_time(snug_queue_depth{lane="routine"}[15m]) > 100
+        expr: >-
+          min_over_time(snug_queue_depth{lane="urgent"}[5m]) > 0
+          or min_over_time(snug_queue_depth{lane="relief"}[15m]) > 0
+          or min_over_time(snug_queue_depth{lane="routine"}[15m]) > 100
         for: 15m
         labels: {severity: warning}
         annotations:

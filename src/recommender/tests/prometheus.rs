@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::scene::{Scene, WEB};
 use crate::api::usage_history::{UsageHistorySpec, store_summary};
 use crate::cluster::fake_api::{FakeApi, FakeRequest, Reply, wait};
-use crate::fixtures::{NOW, later, quantity, sample, workload};
+use crate::fixtures::{NOW, annotated, later, quantity, sample, workload};
 use crate::model::history::{History, RETENTION, Recorder, Track};
 use crate::recommender::HistoryStore;
 
@@ -192,7 +192,7 @@ async fn a_new_leader_keeps_the_sizes_and_the_pressure_of_a_summary_and_none_of_
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_has_only_a_summary_raises_cpu_to_the_daily_peak_an_hour_into_an_outage() {
     let (scene, prometheus) = Scene::with_prometheus().await;
-    scene.api.put("deployments", workload("Deployment", "web", "app 1/- 1Gi/-"));
+    scene.api.put("deployments", annotated(workload("Deployment", "web", "app 1/- 1Gi/-"), "learning-period: 1d"));
     let first = scene.lead();
     wait("2m").await;
     first.stop().await;

@@ -23,7 +23,7 @@ use crate::formats::kubernetes::managed_fields::owns_annotation;
 use crate::formats::kubernetes::{Object, parse};
 use crate::index::Kind;
 use crate::model::workload::{WorkloadId, WorkloadKind};
-use crate::settings::{PAUSE, RESTORE, values};
+use crate::settings::{PAUSE, RESTORE};
 use crate::tools::requests::{RequestProgress, UserRequest};
 
 /// The commands' field manager. It differs from snug's own, which gives up its fields when a template is restored.
@@ -199,8 +199,7 @@ fn value_to_resume(
             || (prefix != PREFIX && metadata.annotation(&key).is_some())
     });
     let setting = sizing.and_then(|sizing| sizing.status.as_ref()?.settings.get(key));
-    let is_inherited =
-        setting.is_some_and(|setting| setting.source != "workload" || values::switch(&setting.value) == Ok(false));
+    let is_inherited = setting.is_some_and(|setting| setting.source != "workload" || setting.value == "false");
     Ok(if is_elsewhere || is_inherited { "false".into() } else { Value::Null })
 }
 

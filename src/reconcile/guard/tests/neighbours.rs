@@ -128,11 +128,13 @@ fn what_cannot_be_read_is_never_taken_to_be_absent() {
 }
 
 #[test]
-fn only_relief_takes_the_lane_for_relief() {
+fn a_workload_is_urgent_while_a_pod_is_down_and_has_relief_until_its_pods_are_back() {
     let mut scene = Scene::with_template("app 600m/600m 400Mi/400Mi", 2, "guard.soak: 0s");
     assert_eq!(scene.recommend("app -/- 60Mi/-").wait("500h").lane(), Lane::Routine);
     scene.kubelet = Kubelet::Pinned;
-    assert_eq!(scene.befall("kill", "p0").lane(), Lane::Urgent);
+    assert_eq!(scene.befall("kill", "p0").lane(), Lane::Relief);
+    assert_eq!(scene.crash("p1", "OOMKilled", 137, "1m").lane(), Lane::Urgent);
+    scene.restart("p1").befall("ready", "p1");
     scene.kubelet = Kubelet::Obliging;
     assert_eq!(scene.wait("1m").lane(), Lane::Routine);
     assert_eq!(scene.edit("metadata: {annotations: {snug.dev/restore: 'true'}}").lane(), Lane::Relief);

@@ -1,8 +1,10 @@
 //! What bounds a workload's sizes: LimitRanges, nodes, and the quotas that it shares with its neighbours.
 
-use super::IndexedWorkload;
-use crate::index::quota_ledger::{Claim, Ledger};
-use crate::index::{Kind, NamespaceIndex, ObjectKey};
+use super::key::ObjectKey;
+use super::kind::Kind;
+use super::namespace::NamespaceIndex;
+use super::quota_ledger::{Claim, Ledger};
+use super::workload::IndexedWorkload;
 use crate::model::constraints::Constraints;
 use crate::model::reason::{Code, Reason};
 use crate::model::workload::{WorkloadKind, WorkloadRef};
@@ -43,7 +45,7 @@ impl<'a> IndexedWorkload<'a> {
             let entry = owners.named(workload).filter(|entry| !self.namespace.is_grouped_job(&entry.workload))?;
             Some(claim(&self.neighbour(entry)))
         };
-        ledgers.consult((quota.into(), self.sees_pods), owners.workloads.keys(), claim, read)
+        ledgers.consult((quota.into(), self.sees_pods()), owners.workloads.keys(), claim, read)
     }
 }
 

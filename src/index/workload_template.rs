@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::IndexedWorkload;
-use crate::index::originals;
+use super::originals;
+use super::workload::IndexedWorkload;
 use crate::model::limit_range::{LimitRange, with_defaults};
 use crate::model::placement::Placement;
 use crate::model::pod::{Pod, Role};
@@ -21,7 +21,7 @@ impl<'a> IndexedWorkload<'a> {
     /// group has its last run's, or the sizes that its Sizing has kept of that.
     pub fn template(&self) -> Cow<'a, Pod> {
         let written = &self.template_source().template;
-        if *self.kind() == WorkloadKind::Group && (written.containers.is_empty() || !self.sees_pods) {
+        if *self.kind() == WorkloadKind::Group && (written.containers.is_empty() || !self.sees_pods()) {
             let kept = self.status().map(|status| Pod::default().with_containers(&status.baseline));
             return Cow::Owned(kept.unwrap_or_default());
         }

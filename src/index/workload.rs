@@ -1,16 +1,11 @@
 //! One workload as decisions see it: its object, Pods and Sizing, and the few things outside it that bear on it.
 //!
-//! The rest of the index is out of reach, so the methods in this module are the whole list of what a decision can read.
-
-mod constraints;
-mod pods;
-mod template;
+//! The rest of the index is out of reach, so the methods of [`IndexedWorkload`] are the whole list of what a decision can read.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::pods::OwnPod;
 use super::admission_entry::AdmissionEntry;
 use super::cluster_scoped::ClusterScoped;
 use super::kind::Kind;
@@ -121,7 +116,7 @@ impl<'a> IndexedWorkload<'a> {
         Some(OwnerRef { reference: owner_of_records(self.reference()), uid: self.sizing()?.uid.clone() })
     }
 
-    fn neighbour(&self, entry: &'a WorkloadEntry) -> Self {
+    pub(super) fn neighbour(&self, entry: &'a WorkloadEntry) -> Self {
         Self { sees_pods: self.sees_pods, ..Self::new(self.cluster, self.namespace, entry) }
     }
 
@@ -295,27 +290,6 @@ impl<'a> IndexedWorkload<'a> {
         let own = &self.object.identity.reference;
         Some(&self.namespace.sizing(own)?.workload)
             .filter(|&other| other != own && self.namespace.owners.named(other).is_some())
-    }
-
-    /// How many Pods the workload is meant to have. Where its object does not say, the Pods that it has are counted.
-    pub fn replicas(&self) -> u32 {
-        let Workload { identity, replicas, .. } = self.object;
-        match identity.reference.kind {
-            WorkloadKind::Service => self
-                .namespace
-                .owners
-                .owners_under(&identity.uid)
-                .map(|intermediate| intermediate.replicas)
-                .fold(0, u32::saturating_add),
-            _ if identity.reference.is_derived() => self.pods().len() as u32,
-            WorkloadKind::Custom(_) => self.pods().len() as u32,
-            _ => *replicas,
-        }
-    }
-
-    /// The most Pods that can exist at once: replicas plus surge.
-    pub fn peak_pods(&self) -> u32 {
-        self.replicas().max(self.object.replicas.saturating_add(self.object.surge))
     }
 
     /// Lists the workload's containers that are throttled under a CPU limit that snug has lowered.

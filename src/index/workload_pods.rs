@@ -1,9 +1,9 @@
 //! A workload's Pods.
 
-use super::IndexedWorkload;
-use crate::index::grouped::Grouped;
+use super::grouped::Grouped;
+use super::workload::IndexedWorkload;
 use crate::model::running::RunningPod;
-use crate::model::workload::Workload;
+use crate::model::workload::{Workload, WorkloadKind};
 
 /// One of a workload's Pods.
 #[derive(Clone, Copy)]
@@ -14,6 +14,27 @@ pub struct OwnPod<'a> {
 }
 
 impl<'a> IndexedWorkload<'a> {
+    /// How many Pods the workload is meant to have. Where its object does not say, the Pods that it has are counted.
+    pub fn replicas(&self) -> u32 {
+        let Workload { identity, replicas, .. } = self.object;
+        match identity.reference.kind {
+            WorkloadKind::Service => self
+                .namespace
+                .owners
+                .owners_under(&identity.uid)
+                .map(|intermediate| intermediate.replicas)
+                .fold(0, u32::saturating_add),
+            _ if identity.reference.is_derived() => self.pods().len() as u32,
+            WorkloadKind::Custom(_) => self.pods().len() as u32,
+            _ => *replicas,
+        }
+    }
+
+    /// The most Pods that can exist at once: replicas plus surge.
+    pub fn peak_pods(&self) -> u32 {
+        self.replicas().max(self.object.replicas.saturating_add(self.object.surge))
+    }
+
     /// Lists the workload's Pods, terminating ones included, in a stable order.
     pub fn pods(&self) -> Vec<OwnPod<'a>> {
         self.own(&self.namespace.pods)
@@ -40,12 +61,12 @@ impl<'a> IndexedWorkload<'a> {
 
     /// Lists the Pods whose OOM kills the Sizing does not count yet, as they last were, even if they are gone.
     pub fn pods_with_unsaved_kills(&self) -> impl Iterator<Item = &'a RunningPod> {
-        let all = self.sees_pods.then(|| self.namespace.unsaved_kills.values()).into_iter().flatten();
+        let all = self.sees_pods().then(|| self.namespace.unsaved_kills.values()).into_iter().flatten();
         all.filter(|(owner, _)| *owner == self.object.identity).map(|(_, pod)| pod)
     }
 
     fn own(&self, pods: &'a Grouped<String, RunningPod>) -> Vec<OwnPod<'a>> {
-        if !self.sees_pods {
+        if !self.sees_pods() {
             return Vec::new();
         }
         let Workload { identity, revision: current, .. } = self.object;
@@ -65,7 +86,7 @@ impl<'a> IndexedWorkload<'a> {
     /// The Pods in its namespace that belong to no workload.
     pub fn stray_pods(&self) -> impl Iterator<Item = &'a RunningPod> {
         let namespace = self.namespace;
-        self.sees_pods.then(|| namespace.pods.values()).into_iter().flatten().filter(|pod| {
+        self.sees_pods().then(|| namespace.pods.values()).into_iter().flatten().filter(|pod| {
             pod.controller.as_ref().and_then(|owner| namespace.owners.owner_of(owner)).flatten().is_none()
         })
     }
