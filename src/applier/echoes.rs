@@ -1,4 +1,5 @@
-//! Tells the Events that say of one Pod what has just been said of its sibling. Each would be a write to etcd.
+//! Finds the resize Events that repeat, for another Pod of the workload, a change that was reported in the last minute.
+//! Such Events are only logged, since each would be a write to etcd.
 
 use std::time::Duration;
 

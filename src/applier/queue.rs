@@ -1,6 +1,6 @@
 //! Which workload or Pod to reconcile next. Each is queued once, and is never in two reconciles at a time.
 //!
-//! Each lane has workers of its own, and slows down while a more pressing lane is at work. Within a lane namespaces take
+//! Each lane has workers of its own, and routine work slows down while another lane is at work. Within a lane namespaces take
 //! turns, and none has all the workers.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -17,8 +17,8 @@ use crate::reconcile::lane::Lane;
 const LANES: usize = Lane::VARIANTS.len();
 const URGENT_WORKERS: usize = 24;
 const WORKERS: usize = 8;
-/// A busy API server shares its time among the calls in flight, so a lane keeps few there while another needs it more.
-const WORKERS_WHILE_YIELDING: usize = 2;
+/// A busy API server shares its time among the calls in flight, so routine work keeps few there while relief needs it.
+const ROUTINE_WORKERS_BESIDE_RELIEF: usize = 2;
 const WORKERS_PER_NAMESPACE: usize = 5;
 const FIRST_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(60);
@@ -58,6 +58,9 @@ pub struct Queue<K> {
     lane_of: HashMap<K, (Lane, Instant)>,
     depths: [usize; LANES],
     running: Vec<(K, Lane)>,
+    /// The urgent subjects that have gone ahead of relief in a serial namespace. Each waits for some of that relief before
+    /// it goes again, or one Pod that keeps crashing would hold up its whole namespace.
+    overtakers: BTreeSet<K>,
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
     last_retry: HashMap<K, Duration>,
@@ -73,6 +76,7 @@ impl<K> Default for Queue<K> {
             lane_of: HashMap::new(),
             depths: [0; LANES],
             running: Vec::new(),
+            overtakers: BTreeSet::new(),
             timers: BTreeSet::new(),
             timer_of: HashMap::new(),
             last_retry: HashMap::new(),
@@ -109,6 +113,10 @@ impl<K: Subject> Queue<K> {
         self.take(lane, &id);
         let (_, since) = self.lane_of.remove(&id)?;
         self.cancel_timer(&id);
+        let has_relief_waiting = self.waiting[Lane::Relief as usize].contains_key(id.namespace());
+        if lane == Lane::Urgent && has_relief_waiting && is_serial(id.namespace()) {
+            self.overtakers.insert(id.clone());
+        }
         self.running.push((id.clone(), lane));
         Some(Started { id, lane, waited: since.elapsed() })
     }
@@ -121,7 +129,7 @@ impl<K: Subject> Queue<K> {
         let in_lane = || self.running.iter().filter(|(_, other)| *other == lane).map(|(id, _)| id);
         let workers = match lane {
             Lane::Urgent => URGENT_WORKERS,
-            _ if self.running.iter().any(|(_, other)| *other < lane) => WORKERS_WHILE_YIELDING,
+            Lane::Routine if self.running.iter().any(|(_, other)| *other < lane) => ROUTINE_WORKERS_BESIDE_RELIEF,
             _ => WORKERS,
         };
         if in_lane().count() >= workers {
@@ -134,7 +142,8 @@ impl<K: Subject> Queue<K> {
         };
         let namespaces = self.turns[lane as usize].iter().filter(has_a_worker);
         let mut waiting = namespaces.filter_map(|namespace| self.waiting[lane as usize].get(namespace)).flatten();
-        waiting.find(|id| self.running.iter().all(|(other, _)| other != *id)).cloned()
+        let has_had_its_turn = |id: &K| lane == Lane::Urgent && self.overtakers.contains(id);
+        waiting.find(|id| !has_had_its_turn(id) && self.running.iter().all(|(other, _)| other != *id)).cloned()
     }
 
     /// Takes a subject out of a lane, and sends its namespace to the back.
@@ -144,6 +153,9 @@ impl<K: Subject> Queue<K> {
         let waiting = all.get_mut(namespace)?;
         let id = waiting.remove(waiting.iter().position(|other| other == id)?);
         self.depths[lane as usize] -= 1;
+        if lane == Lane::Relief {
+            self.overtakers.retain(|other| other.namespace() != namespace);
+        }
         let turn = turns.remove(turns.iter().position(|other| other == namespace)?)?;
         if waiting.is_empty() {
             all.remove(namespace);
@@ -267,7 +279,20 @@ mod tests {
         let mut queue = Queue::default();
         ["q1", "q2", "a1", "b1", "c1"].into_iter().for_each(|name| queue.add(key(name), Lane::Relief));
         [Lane::Urgent, Lane::Relief].into_iter().for_each(|lane| queue.add(key("q2"), lane));
-        assert_eq!(start_all(&mut queue), "q2 a1 b1");
+        assert_eq!(start_all(&mut queue), "q2 a1 b1 c1");
+    }
+
+    #[test]
+    fn a_workload_that_stays_urgent_takes_turns_with_its_neighbours_relief_under_a_quota() {
+        let mut queue = Queue::default();
+        ["q1", "q2"].into_iter().for_each(|name| queue.add(key(name), Lane::Relief));
+        let order = [(); 6].map(|()| {
+            queue.add(key("q0"), Lane::Urgent);
+            let started = start_all(&mut queue);
+            queue.finish(key(&started), DONE);
+            started
+        });
+        assert_eq!(order, ["q0", "q1", "q0", "q2", "q0", "q0"]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -167,17 +167,17 @@ impl Worker {
         let mut plan = reconcile(&index, id, inputs)?;
         resizes.take(namespace, plan.resize_count());
         disruptions.take(namespace, plan.disrupts.into());
-        if plan.is_throttled {
+        if plan.is_rate_limited {
             let due = resizes.wait(namespace, ahead, inputs.now);
             plan.recheck = earliest(plan.recheck, Some(due));
             precedence.wait(id, demand, due, inputs.now);
         }
-        if !plan.is_throttled || lane != Lane::Routine {
+        if !plan.is_rate_limited || lane != Lane::Routine {
             precedence.leave(id);
         }
         let rests_on_nodes = workload.is_some_and(|workload| rests_on_other_nodes(&workload));
         for (set, is_member) in [
-            (&self.rate_limited, plan.is_throttled),
+            (&self.rate_limited, plan.is_rate_limited),
             (&self.waiting_for_quota, plan.waits_for_quota),
             (&self.resting_on_other_nodes, rests_on_nodes),
         ] {

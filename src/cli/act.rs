@@ -90,6 +90,7 @@ async fn dry_run(
     output: Option<Output>,
 ) -> anyhow::Result<ExitCode> {
     let namespace = inspector.scope.as_deref();
+    let mut left_paused = Vec::new();
     let ids: Vec<WorkloadId> = match target {
         Some(target) => {
             let all = sizings::list(&inspector.client, namespace, Some(target)).await?;
@@ -97,12 +98,13 @@ async fn dry_run(
             all.iter().map(Sizing::id).collect()
         }
         None => {
-            let all = bulk::recipients(inspector, request).await?.into_iter();
-            all.filter(|recipient| !recipient.stays_paused(request)).map(|recipient| recipient.id).collect()
+            let mut all = bulk::recipients(inspector, request).await?;
+            left_paused.extend(all.extract_if(.., |one| one.stays_paused(request)).map(|one| one.id));
+            all.into_iter().map(bulk::Recipient::into_readable).collect::<anyhow::Result<_>>()?
         }
     };
     let workloads = previews::list(inspector, namespace, &ids, request).await?;
-    let previews = Previews { meaning: request.meaning(), workloads };
+    let previews = Previews { meaning: request.meaning(), workloads, left_paused };
     print_view(output, &previews)?;
     let is_refused = previews.workloads.iter().any(|preview| preview.refusal.is_some());
     Ok(if is_refused { ExitCode::FAILURE } else { ExitCode::SUCCESS })

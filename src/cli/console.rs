@@ -9,7 +9,6 @@ use super::output::print;
 use super::prices::MoneyFlags;
 use crate::tools::console::{Console, routes};
 use crate::tools::inspect::fleet::Fleet;
-use crate::tools::views::fleet::Prices;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +25,7 @@ pub async fn run(
 ) -> anyhow::Result<ExitCode> {
     let listener = tokio::net::TcpListener::from_std(bind(listen, "--listen")?)?;
     let inspector = connection.inspector(true).await?;
-    let prices = Prices(prices.hourly());
+    let prices = prices.hourly();
     let console = Console { fleet: Fleet::watch(&inspector), inspector, cluster: connection.name(), prices, currency };
     print(&format!("The console is at http://{}. Press Ctrl-C to stop it.\n", listener.local_addr()?))?;
     tokio::select! {

@@ -19,6 +19,7 @@ use crate::model::workload::{WorkloadId, WorkloadRef};
 use crate::tools::export::{Export, ExportStage};
 use crate::tools::inspect::sizings::target;
 use crate::tools::inspect::snapshot::{self, Snapshot};
+use crate::tools::update::kustomize;
 use crate::tools::views::export::{csv, experiment, json_patch, merge_patch};
 use crate::tools::views::findings::Severity;
 
@@ -92,7 +93,8 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         if stage == ExportStage::Approved { "an approved size; try --sizes recommended" } else { "a Recommendation" };
     ensure!(!exports.is_empty(), "no matching workload here has {needed}, or look elsewhere with -n or -A");
     if is_update {
-        return update::run(&args.update, &exports, &snapshot.index, &inspector, output).await;
+        let code = update::run(&args.update, &exports, &snapshot.index, &inspector, output).await?;
+        return Ok(if has_failures && args.update.check { ExitCode::FAILURE } else { code });
     }
 
     match (format, &args.dir) {
@@ -164,7 +166,7 @@ fn write_component(directory: &Path, mut patches: Vec<Value>, is_partial: bool) 
     let file = directory.join("kustomization.yaml");
     let is_foreign =
         |name: &&str| fs::read(directory.join(name)).is_ok_and(|text| !text.starts_with(HEADING.trim_end().as_bytes()));
-    if let Some(name) = ["kustomization.yaml", "kustomization.yml", "Kustomization"].into_iter().find(is_foreign) {
+    if let Some(name) = kustomize::FILE_NAMES.into_iter().find(is_foreign) {
         anyhow::bail!("{} has a {name} that snug did not write; name a directory of its own", directory.display());
     }
     if is_partial && let Ok(earlier) = fs::read(&file) {

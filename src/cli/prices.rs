@@ -1,6 +1,7 @@
 //! The flags that put a price on requests.
 
 use crate::model::resources::ByResource;
+use crate::tools::views::fleet::Prices;
 
 #[derive(clap::Args)]
 pub struct PriceFlags {
@@ -22,8 +23,8 @@ pub struct MoneyFlags {
 }
 
 impl PriceFlags {
-    pub fn hourly(&self) -> ByResource<Option<f64>> {
-        ByResource { cpu: self.cpu_price, memory: self.memory_price }
+    pub fn hourly(&self) -> Prices {
+        Prices(ByResource { cpu: self.cpu_price, memory: self.memory_price })
     }
 }
 

@@ -19,7 +19,6 @@ use crate::tools::report::pricing::Pricing;
 use crate::tools::report::summary::{Report, Scope};
 use crate::tools::report::{html, plain};
 use crate::tools::views::findings::Severity;
-use crate::tools::views::fleet::Prices;
 use crate::usage::prometheus::Prometheus;
 
 #[derive(clap::Args)]
@@ -56,7 +55,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     } else {
         (from_files(args, connection, &mut scope)?, None)
     };
-    let flags = Prices(args.money.prices.hourly());
+    let flags = args.money.prices.hourly();
     let costs = match prometheus {
         Some(prometheus) if flags.0.cpu.and(flags.0.memory).is_none() => {
             prometheus.node_costs().await.map_err(|error| survey.warnings.push(error)).unwrap_or_default()

@@ -30,8 +30,10 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let listed = sizings::list(client, namespace, target).await?;
     let off = inspector.off_notice(&listed).await;
     let workloads = listed.into_iter().map(|sizing| WorkloadStatus::new(sizing, Timestamp::now())).collect();
+    // A custom kind is typed in lowercase and without its group, so the two are compared as text.
     let unused_recommendations =
-        unused(client, namespace, |workload| target.is_none_or(|target| target == workload)).await?;
+        unused(client, namespace, |workload| target.is_none_or(|target| target.to_string() == workload.to_string()))
+            .await?;
     // Someone who may read Sizings and little else still gets those.
     let coverage = if target.is_none() && off.is_none() {
         snapshot::coverage(inspector).await.unwrap_or_default()

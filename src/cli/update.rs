@@ -30,7 +30,7 @@ pub struct UpdateFlags {
     threshold: u32,
     /// Change no file, and exit 1 if one would change or a match is in doubt
     #[arg(long, requires = "update")]
-    check: bool,
+    pub check: bool,
 }
 
 pub async fn run(

@@ -23,7 +23,7 @@ impl IndexedWorkload<'_> {
     }
 
     /// Why the method differs from the chosen one, if it does.
-    pub fn limit_on(&self, chosen: Method) -> Option<Reason> {
+    pub fn why_method_differs(&self, chosen: Method) -> Option<Reason> {
         let (_, why) = self.restriction()?;
         let method = self.method(chosen);
         (method != chosen).then(|| {

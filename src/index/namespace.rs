@@ -86,7 +86,7 @@ impl NamespaceIndex {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// Stores or removes an object, as it is. `regroup` is what first puts a Pod in its group.
+    /// Stores or removes an object, as it is. `take_in` is what first puts a Pod in its group.
     pub(super) fn store(&mut self, name: &str, cached: CachedObject) -> Vec<Requeue> {
         let namespace = &self.name.clone();
         let whole = |changed: bool| if changed { vec![Requeue::Namespace(namespace.into())] } else { vec![] };
@@ -129,7 +129,7 @@ impl NamespaceIndex {
             CachedObject::Claim(false) => return whole(self.shared_claims.remove(name)),
             CachedObject::Scaler(kind, scaler) => self.record_scaler((kind, key), scaler),
             CachedObject::Vpa(scaler) => {
-                let named = regroup(&mut self.vpas, key, scaler);
+                let named = put_naming_workload(&mut self.vpas, key, scaler);
                 self.owners.with_relatives(named)
             }
             CachedObject::Owner(kind, owner) => {
@@ -141,7 +141,7 @@ impl NamespaceIndex {
                 touched
             }
             CachedObject::Recommendation(recommendation) => {
-                let named = regroup(&mut self.recommendations, key, recommendation);
+                let named = put_naming_workload(&mut self.recommendations, key, recommendation);
                 self.owners.with_relatives(named)
             }
             CachedObject::Sizing(sizing) => {
@@ -344,7 +344,7 @@ impl NamespaceIndex {
 }
 
 /// Sets or removes an object that names a workload, and returns the workloads that this bears on.
-fn regroup<V: InGroup<Group = WorkloadRef> + PartialEq>(
+fn put_naming_workload<V: InGroup<Group = WorkloadRef> + PartialEq>(
     all: &mut Grouped<String, V>,
     key: String,
     value: Option<V>,

@@ -3,6 +3,7 @@
 use super::kind::Kind;
 use super::object::{CachedObject, Owner};
 use crate::api::sizing::SizingStatus;
+use crate::model::workload::WorkloadKind;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -31,8 +32,21 @@ impl CachedObject {
                 let recommender = status.recommender.take().filter(|recommender| !recommender.jvms.is_empty());
                 // With no target on record, admission approves one, and that reads what earlier targets have left.
                 sizing.status = match status {
-                    SizingStatus { target: target @ Some(_), policy, answer, boost, pod_requests, .. } => {
-                        SizingStatus { target, policy, answer, boost, pod_requests, recommender, ..Default::default() }
+                    SizingStatus {
+                        target: target @ Some(_),
+                        policy,
+                        answer,
+                        boost,
+                        pod_requests,
+                        baseline,
+                        injected,
+                        ..
+                    } => {
+                        // A group has no template but its baseline.
+                        let baseline =
+                            if sizing.workload.kind == WorkloadKind::Group { baseline } else { Default::default() };
+                        let kept = SizingStatus { target, baseline, injected, ..Default::default() };
+                        SizingStatus { policy, answer, boost, pod_requests, recommender, ..kept }
                     }
                     SizingStatus {
                         policy,

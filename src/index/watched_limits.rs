@@ -28,6 +28,7 @@ pub fn list(workload: &IndexedWorkload<'_>, resource: Resource, now: Timestamp) 
                 pod_uid: pod.uid.clone(),
                 node: pod.node.clone()?,
                 name: now.name.clone(),
+                name_in_spec: now.name_in_spec().clone(),
                 limit: now.resources[limit]?,
             })
         })

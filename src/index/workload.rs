@@ -277,7 +277,7 @@ impl<'a> IndexedWorkload<'a> {
     /// The custom resource that made this workload, if snug can read it.
     pub fn parent_cr(&self) -> Option<Self> {
         let owner = self.object.owner.as_ref().filter(|owner| owner.reference.kind.is_custom())?;
-        Some(Self::new(self.cluster, self.namespace, self.namespace.owners.identified(owner)?))
+        Some(self.neighbour(self.namespace.owners.identified(owner)?))
     }
 
     /// Whether the workload is a custom resource that has made other workloads.

@@ -13,6 +13,8 @@ pub struct LimitedContainer {
     pub pod_uid: String,
     pub node: String,
     pub name: String,
+    /// The name that kubelets and Prometheus report, which differs in a group.
+    pub name_in_spec: String,
     pub limit: Quantity,
 }
 

@@ -60,8 +60,15 @@ mod tests {
         ];
         for (readings, expected) in cases {
             let [pod, pod_uid, node, name] = ["p", "p", "node", "app"].map(String::from);
-            let container =
-                LimitedContainer { workload: deployment_id("web"), pod, pod_uid, node, name, limit: quantity("100") };
+            let container = LimitedContainer {
+                workload: deployment_id("web"),
+                pod,
+                pod_uid,
+                node,
+                name,
+                name_in_spec: "app".into(),
+                limit: quantity("100"),
+            };
             let mut growth = Growth::default();
             let first_near = readings.iter().zip(0..).position(|(&rss, sweep)| {
                 !growth.advance(vec![(container.clone(), later(&format!("{}s", 15 * sweep)), rss)]).is_empty()

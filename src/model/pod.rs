@@ -191,6 +191,16 @@ impl Pod {
         pod
     }
 
+    /// Returns a copy of the Pod with the requests that `sizes` states.
+    pub fn with_requests(&self, sizes: &Sizes) -> Self {
+        let mut pod = self.clone();
+        for container in &mut pod.containers {
+            let requests = sizes.get(&container.name).map(|sizes| sizes.requests).unwrap_or_default();
+            container.resources.requests = requests.or(container.resources.requests);
+        }
+        pod
+    }
+
     /// Returns the most that the containers need at once: while running, or while an init container runs beside the
     /// sidecars started before it. The result is `None` if no container sets the field.
     pub fn container_sum(&self, field: Field) -> Option<Quantity> {

@@ -16,8 +16,8 @@ const STALLED_PERCENT: f64 = 50.0;
 impl LimitedContainer {
     /// Whether it uses nearly all of its limit, or mostly waits for a CPU on a node that has some to spare.
     pub fn is_held_back(&self, summary: &Summary, node_is_busy: Option<bool>) -> bool {
-        let used = summary.pods.get(&self.pod_uid).and_then(|pod| pod.get(&self.name)?.cpu);
-        let stall = summary.container_stalls.get(&self.pod_uid).and_then(|pod| pod.get(&self.name));
+        let used = summary.pods.get(&self.pod_uid).and_then(|pod| pod.get(&self.name_in_spec)?.cpu);
+        let stall = summary.container_stalls.get(&self.pod_uid).and_then(|pod| pod.get(&self.name_in_spec));
         used.is_some_and(|used| used >= self.limit.scaled(AT_LIMIT_PERCENT, 100))
             || (node_is_busy == Some(false) && stall.is_some_and(|&stall| stall >= STALLED_PERCENT))
     }
@@ -47,7 +47,15 @@ mod tests {
 
     fn limited(limit: &str) -> LimitedContainer {
         let [pod, pod_uid, node, name] = ["p", "p", "node", "app"].map(String::from);
-        LimitedContainer { workload: deployment_id("web"), pod, pod_uid, node, name, limit: quantity(limit) }
+        LimitedContainer {
+            workload: deployment_id("web"),
+            pod,
+            pod_uid,
+            node,
+            name,
+            name_in_spec: "app".into(),
+            limit: quantity(limit),
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use super::assignment::default_policy;
 use super::kruize::Record;
 use super::limits::LimitRatios;
+use super::past::DAY;
 use super::results::Results;
 use super::sampling::for_kind;
 use crate::model::history::{self, History, RETENTION, Recorder, Sample, Track};
@@ -158,7 +159,8 @@ fn long_gap(measured: &Measured) -> Option<String> {
 pub fn samples(container: &str, interval: &Interval) -> impl Iterator<Item = Sample> {
     let whole = interval.length.unwrap_or_default();
     let step = SignedDuration::from_secs(Track::Cpu.seconds());
-    let count = if whole.is_positive() { (whole.div_duration_f64(step).round() as i32).clamp(1, 288) } else { 0 };
+    let count =
+        if whole.is_positive() { (whole.div_duration_f64(step).round() as i32).clamp(1, DAY as i32) } else { 0 };
     let [cpu, memory] = [Metric::CpuUsage, Metric::MemoryUsage].map(|metric| interval.stats(metric));
     let sample = Sample {
         pod: interval.pod.as_deref().unwrap_or_default().into(),

@@ -36,6 +36,8 @@ const WHEN_RUNS_COUNT: &str = "a run counts once it has ended, if it lasted thro
 
 pub struct Evidence<'a> {
     pub history: &'a History,
+    /// Whether the history is only a stored summary, which serves for nothing but a raise of CPU while the source fails.
+    pub is_summary: bool,
     /// The name of the source of usage, unset until that source has been read up to the present.
     pub source: Option<&'a str>,
     pub failure: Option<&'a Reason>,
@@ -183,12 +185,18 @@ impl Inputs {
             None => self.assignment.steady.as_ref().map_err(Reason::clone),
         };
         let source = match policy.as_ref().map(|policy| &policy.method) {
+            Ok(_) if evidence.is_summary => evidence.source,
             Ok(RecommendationMethod::Vpa) => Some("a VerticalPodAutoscaler"),
             Ok(RecommendationMethod::KruizeServer(_)) => evidence.kruize.map(|_| "Kruize"),
             Ok(_) => evidence.source,
             Err(_) => Some(""),
         };
         let Some(source) = source else { return Evaluation::default() };
+        let stored_jvms = workload.status().and_then(|status| status.recommender.as_ref()).map(|last| &last.jvms);
+        let is_jvm = |name: &&String| match stored_jvms {
+            Some(jvms) if evidence.is_summary => jvms.contains(name),
+            _ => reports_heap(evidence.history, name),
+        };
         let status = |reason: &Reason, workings, reports, notes: &[Reason]| {
             Some(RecommenderStatus {
                 policy: self.assignment.name.clone(),
@@ -199,7 +207,7 @@ impl Inputs {
                 horizon: Some(format!("{:#}", self.horizon)),
                 reports,
                 notes: notes.iter().map(Into::into).collect(),
-                jvms: self.baseline.keys().filter(|name| reports_heap(evidence.history, name)).cloned().collect(),
+                jvms: self.baseline.keys().filter(is_jvm).cloned().collect(),
             })
         };
         let (policy, (mut results, span)) =
@@ -310,6 +318,9 @@ impl Inputs {
         evidence: &Evidence<'_>,
         now: Timestamp,
     ) -> Result<Computed, Reason> {
+        if let (true, Some(failure)) = (evidence.is_summary, evidence.failure) {
+            return Err(failure.clone());
+        }
         let history = evidence.history;
         let baseline = &self.baseline;
         let measured = |compute: &dyn Fn() -> Result<Results, Reason>| {
@@ -321,7 +332,7 @@ impl Inputs {
                 WorkloadKind::Group => format!("{source} has no usage of the group's runs; {WHEN_RUNS_COUNT}"),
                 _ => format!("{source} has no usage of the workload's containers past their start"),
             };
-            Ok((compute()?.or_else(lack)?, history::span(history, workload.kind(), self.learners.iter())))
+            Ok((compute()?.require_some(lack)?, history::span(history, workload.kind(), self.learners.iter())))
         };
         let (mut results, span) = match &policy.method {
             RecommendationMethod::Rules(rules) => {
@@ -379,7 +390,7 @@ fn following_kruize(
     // A short term never spans a learning period, so the span grows from where it first began.
     let began = own(workload).and_then(|own| own.observed_from).unwrap_or(now);
     let span = span.map(|span| Span { from: span.from.min(began), ..span });
-    Ok((results.or_else("Kruize has no experiment for the workload".into())?, span))
+    Ok((results.require_some("Kruize has no experiment for the workload".into())?, span))
 }
 
 fn following_vpa(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Computed, Reason> {
@@ -392,7 +403,7 @@ fn following_vpa(workload: &IndexedWorkload<'_>, now: Timestamp) -> Result<Compu
     let sizes = if adverse_condition.is_none() { recommended.clone() } else { Sizes::new() };
     let lack = format!("VerticalPodAutoscaler {name} has {}", adverse_condition.as_deref().unwrap_or("no target yet"));
     let span = Span { from: created.unwrap_or(now), until: now };
-    Ok((Results { sizes, ..Results::default() }.or_else(lack)?, Some(span)))
+    Ok((Results { sizes, ..Results::default() }.require_some(lack)?, Some(span)))
 }
 
 pub(super) fn own<'a>(workload: &IndexedWorkload<'a>) -> Option<&'a Recommendation> {

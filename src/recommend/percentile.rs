@@ -1,10 +1,9 @@
 //! Percentiles of a series: plain, and weighted as VPA weights them.
 
+use super::past::DAY;
 use crate::model::history::Track;
 use crate::model::history::scale::{MISSING, ValueCode, value_of};
 use crate::model::history::series::Series;
-
-const DAY: usize = 288;
 
 /// Returns a percentile by nearest rank, and the number of slots behind it. A window that gaps leave less than half
 /// full extends further back, because otherwise a few minutes after a long pause would decide the result.

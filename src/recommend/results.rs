@@ -189,7 +189,7 @@ impl Results {
     }
 
     /// Fails if there are no results, giving their caveats as the reason, or `lack` if there are no caveats.
-    pub fn or_else(self, lack: String) -> Result<Self, Reason> {
+    pub fn require_some(self, lack: String) -> Result<Self, Reason> {
         match (self.sizes.is_empty() && self.reports.is_empty(), self.caveats.is_empty()) {
             (true, true) => Err(Code::NotEnoughData.because(lack)),
             (true, false) => Err(Code::NotEnoughData.because(self.caveats.join("; "))),

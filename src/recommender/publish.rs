@@ -113,6 +113,7 @@ fn evaluate(
     let kruize_results = session.kruize_results.lock();
     let evidence = Evidence {
         history: state.history(),
+        is_summary: state.has_only_a_summary(),
         source: state.reads.source,
         failure: state.reads.failure(),
         listening_since: state.tracked_since,

@@ -1,7 +1,7 @@
 //! Asks Prometheus how long each container waits for memory and for I/O. No size depends on that, so it is read apart
 //! from usage, and a server without those series costs nothing else.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -40,12 +40,18 @@ pub async fn run(session: &LeaderSession<'_>, prometheus: &Prometheus) {
 
 fn record(session: &LeaderSession<'_>, id: &WorkloadId, track: Track, series: &[Series]) {
     session.with_state(id, |workload, state| {
-        let pods: HashSet<&String> = workload.measured_pods().iter().map(|own| &own.pod.name).collect();
+        let pods: HashMap<&String, _> = workload.measured_pods().iter().map(|own| (&own.pod.name, own.pod)).collect();
         for Series { labels, points } in series {
-            if labels.get("pod").is_some_and(|pod| pods.contains(pod))
-                && let Some(container) = labels.get("container")
+            if let Some(pod) = labels.get("pod").and_then(|pod| pods.get(pod))
+                && let Some(container) =
+                    pod.spec.long_running().find(|one| Some(one.name_in_spec()) == labels.get("container"))
             {
-                state.recorder.record_stall(container, track, session.now(), points.last().map(|(_, stall)| *stall));
+                state.recorder.record_stall(
+                    &container.name,
+                    track,
+                    session.now(),
+                    points.last().map(|(_, stall)| *stall),
+                );
             }
         }
     });

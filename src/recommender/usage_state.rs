@@ -86,8 +86,11 @@ impl UsageState {
         self.summary = Some(summary);
     }
 
-    /// Returns the history to evaluate. While that is a summary, the source is either unread, which holds evaluations
-    /// back, or failing, which allows only a raise of CPU.
+    pub fn has_only_a_summary(&self) -> bool {
+        self.summary.is_some()
+    }
+
+    /// Returns the history to evaluate.
     pub fn history(&self) -> &History {
         self.summary.as_ref().unwrap_or(&self.recorder.history)
     }
@@ -95,7 +98,7 @@ impl UsageState {
     /// A stored summary is not replaced by a past that has been read only in part.
     pub fn has_something_to_save(&self) -> bool {
         let CheckpointState { revision, saved_revision, is_from_later_release, .. } = self.checkpoint;
-        revision != saved_revision && !is_from_later_release && self.summary.is_none()
+        revision != saved_revision && !is_from_later_release && !self.has_only_a_summary()
     }
 
     pub fn record(&mut self, samples: impl IntoIterator<Item = Sample>) {

@@ -53,7 +53,6 @@ pub fn suspension(workload: &IndexedWorkload<'_>, settings: &Settings) -> Option
     let fix = match why.code {
         _ if workload.active_vpa().is_some() => "set the VPA's updateMode to Off".into(),
         Code::Paused | Code::Restoring => "run snug resume".into(),
-        Code::InvalidSetting => "correct the setting that snug explain names".into(),
         Code::NamespaceNotEnabled => "label the namespace snug.dev/enabled=true".into(),
         Code::SwitchedOff if workload.switched_off().is_some() => "run snug on".into(),
         _ => why.message,

@@ -54,7 +54,7 @@ impl DesiredState {
     ) -> Self {
         let is_sized = new_pods_are_sized(workload, resolved, &approval);
         let mut notes: Vec<Note> = resolved.layers.warnings().iter().map(Into::into).collect();
-        notes.extend(workload.limit_on(resolved.settings.method).iter().map(Into::into));
+        notes.extend(workload.why_method_differs(resolved.settings.method).iter().map(Into::into));
         let recommender = workload.status().and_then(|status| status.recommender.as_deref());
         notes.extend(recommender.into_iter().flat_map(|recommender| recommender.notes.iter().cloned()));
         notes.extend(derived::notes(workload, &resolved.settings).iter().map(Into::into));

@@ -11,7 +11,7 @@ use crate::api::forecast::{Forecast, HeldSaving};
 use crate::api::target::Target;
 use crate::index::IndexedWorkload;
 use crate::model::constraints::Constraints;
-use crate::model::pod::{Container, Pod};
+use crate::model::pod::{Container, Pin, Pod};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Resource, Sizes};
 use crate::settings::{Resolved, Settings};
@@ -88,6 +88,10 @@ impl Forecaster<'_> {
         let largest = pod.long_running().max_by_key(|container| excess(container));
         match (largest.filter(|container| excess(container) > Quantity::ZERO), pod.pin(resource)) {
             (Some(container), None) => self.cause_in(pod, container, target, resource),
+            (_, Some(Pin::PodLevel)) if target.lowers_pod_level => (
+                Cause::PodLevelRequests,
+                "snug lowers pod-level requests only where every container has a request, and never in a Guaranteed Pod".into(),
+            ),
             (_, Some(pin)) => (Cause::from(pin), pin.remedy()),
             (None, None) => (Cause::Constraints, "see snug explain".into()),
         }

@@ -2,7 +2,7 @@
 //!
 //! [`desired_state`] and [`run_stages`] show the stages of a workload's reconcile in order. A stage reads the workload,
 //! its settings and the results of the stages before it, and returns a result of its own. Only the stored Sizing
-//! carries anything backward: `target` and `guard` read the tally of Pods that the last reconcile saved there.
+//! carries anything backward: `target` and `guard` read what later stages last saved there, such as the tally of Pods.
 //!
 //! A new Pod is sized by [`admission`], and a Pod's startup boost is ended by [`reconcile_boost`].
 
@@ -64,7 +64,7 @@ fn run_stages(workload: &IndexedWorkload<'_>, inputs: &Inputs) -> Result<Plan, I
         next_pod: &desired.next_pod.pod,
         new_pods_are_sized: desired.next_pod.is_sized.is_ok(),
         resizes: pods.first_resizes(),
-        throttled: pods.throttled_resizes(),
+        rate_limited: pods.rate_limited_resizes(),
         is_resizing: pods.is_resizing(),
     };
     let autoscalers = autoscalers::plan(workload, &resolved.settings, &sizes, now);
@@ -108,7 +108,7 @@ pub fn reconcile(index: &Index, id: &WorkloadId, inputs: &Inputs) -> Result<Plan
 }
 
 /// Reconciles with no cluster to ask: every request for an input gets the answer given here, and no resize is
-/// throttled.
+/// rate-limited.
 pub fn reconcile_offline(
     index: &Index,
     id: &WorkloadId,

@@ -83,3 +83,17 @@ fn a_webhook_withholds_a_first_decrease_from_a_workload_that_has_run() {
     [chosen[0], chosen[1], chosen[6]] = [true; 3];
     assert!(decision(Role::Webhook, &Cluster::with(objects(&chosen)).index).starts_with("Unchanged"));
 }
+
+#[test]
+fn a_webhook_keeps_the_injected_sidecars_that_count_against_a_quota() {
+    let mut chosen = [false; 16];
+    [chosen[1], chosen[6], chosen[10]] = [true; 3];
+    let mut status = Cluster::with(objects(&chosen)).status("web");
+    status.injected = crate::fixtures::pod("injected 1/1 1Gi/1Gi").sizes();
+    assert!(status.target.is_some());
+    let mut view = Cluster { role: Some(Role::Webhook), ..Cluster::with([]) };
+    objects(&chosen).into_iter().for_each(|object| view.apply(object));
+    view.save("web", &status);
+    let pod = view.index.workload(&deployment_id("web")).unwrap().for_admission().representative_pod();
+    assert!(pod.container("injected").is_some());
+}

@@ -40,7 +40,7 @@ pub struct Plan {
     /// Whether the plan spends a token of the limiter for disruptions. With no `disruption`, a resize restarts a Pod.
     pub disrupts: bool,
     /// Whether a Pod is waiting for a token of the limiter for resizes.
-    pub is_throttled: bool,
+    pub is_rate_limited: bool,
     /// Whether to reconcile again when a ResourceQuota's headroom changes.
     pub waits_for_quota: bool,
     /// When to reconcile again even if nothing changes.
@@ -116,7 +116,7 @@ impl Plan {
             disruption,
             pods: steps.collect(),
             disrupts: pods.disrupts,
-            is_throttled: pods.is_throttled,
+            is_rate_limited: pods.is_rate_limited,
             waits_for_quota,
             recheck: earliest(plan.recheck, pods.recheck),
             ..plan

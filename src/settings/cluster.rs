@@ -12,6 +12,7 @@ use super::values::{self, Read, excerpt};
 use crate::api::keys::{CLUSTER_DEFAULTS, DEFAULTS_KEY, NEW_WORKLOADS_SINCE, PREFIX, SETTING_PREFIXES, SETTINGS_KEY};
 use crate::formats::kubernetes::{Metadata, TextMap, managed_fields, parse};
 use crate::formats::{duration, manifests};
+use crate::model::placement::Placement;
 use crate::model::reason::Code;
 use crate::model::resources::Amounts;
 
@@ -89,6 +90,11 @@ const READ_ONLY: [&str; 4] =
     ["allowWorkloadAutoscaler", "enableWorkloadActivity", "workloadAutoscalerInstalled", "workloadAutoscalerVersion"];
 
 impl ClusterSettings {
+    /// Whether a Pod that has no room may get a new node. That cannot help one that names its node, as a DaemonSet's does.
+    pub fn may_add_a_node_for(&self, placement: &Placement) -> bool {
+        !self.largest_node.is_empty() && !placement.is_pinned()
+    }
+
     /// The default strategy may change each Pod once an hour, so by default the limiter allows each in 50 minutes.
     pub fn resize_rate(&self, pods: usize) -> Rate {
         let for_all = Rate { quota: pods.try_into().unwrap_or(u32::MAX), window_seconds: 3000, burst: 0 };

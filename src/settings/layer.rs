@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::effective::Settings;
 use super::keys::{GROUP_BY, KEYS, Key, PAUSE, Setter, find, is_unsupported};
-use super::values::{Read, excerpt};
+use super::values::{Read, excerpt, switch};
 use crate::api::keys::SETTING_PREFIXES;
 use crate::formats::kubernetes::Metadata;
 use crate::model::is_dns_label;
@@ -74,7 +74,7 @@ impl Layer {
     /// setting of the guard, which tries nothing on a run.
     pub fn differs_from_a_group(&self) -> bool {
         let mut entries = self.entries.iter().filter(|entry| !entry.key.starts_with("guard."));
-        entries.any(|entry| (entry.key, entry.value.as_str()) != ("auto-deploy", "true"))
+        entries.any(|entry| entry.key != "auto-deploy" || switch(entry.value.trim()) != Ok(true))
     }
 
     pub fn value(&self, key: &str) -> Option<&str> {

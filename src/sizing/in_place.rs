@@ -223,7 +223,7 @@ pub fn tightens_memory(now: &Container, then: &Container) -> bool {
 /// Refuses a memory limit that is too near what the container uses. The message leaves out the amount in use, which
 /// would change the status at every reconcile.
 pub fn memory_in_use(now: &Container, then: &Container, usage: Option<&PodUsage>) -> Option<Obstacle> {
-    let used = usage?.get(&now.name)?.memory?;
+    let used = usage?.get(now.name_in_spec())?.memory?;
     let limit = then.resources.limits.memory?;
     if !tightens_memory(now, then) || used.scaled(100 + MARGIN_PERCENT, 100) <= limit {
         return None;

@@ -118,8 +118,14 @@ impl Estate {
         let (workload, now) = (self.index.workload(id)?, self.now);
         let spec = chosen.or_else(|| {
             let history = &self.usage.get(id)?.history;
-            let evidence =
-                Evidence { history, source: Some("its usage"), failure: None, listening_since: now, kruize: None };
+            let evidence = Evidence {
+                history,
+                is_summary: false,
+                source: Some("its usage"),
+                failure: None,
+                listening_since: now,
+                kruize: None,
+            };
             Inputs::new(&workload, &workload.resolve(now), history, now)
                 .evaluate(&workload, &evidence, Trigger::NewInputs, now)
                 .spec

@@ -1,6 +1,5 @@
 //! What a request would do, found by putting it to the applier's own decision.
 
-use crate::settings::policy::keep_limit_by_default;
 use jiff::Timestamp;
 
 use super::requests::UserRequest;
@@ -10,8 +9,9 @@ use crate::index::{CachedObject, Index, NamespaceIndex, ObjectKey, Owner, Requeu
 use crate::model::usage::Usage;
 use crate::model::workload::{WorkloadId, WorkloadKind, WorkloadRef};
 use crate::reconcile::reconcile_offline;
+use crate::settings::policy::keep_limit_by_default;
 use crate::settings::switch::SwitchedOff;
-use crate::settings::{Layer, PAUSE, RESTORE};
+use crate::settings::{Layer, PAUSE, RESTORE, in_effect};
 
 /// Returns the Sizing's status after the applier's next reconcile. Memory in use is taken as unknown, and any
 /// disruption as allowed.
@@ -25,9 +25,9 @@ pub fn preview(index: &mut Index, id: &WorkloadId, request: &UserRequest, now: T
 pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest) -> Option<()> {
     let namespace = index.namespace(&id.namespace)?;
     let workload = &id.workload;
-    let annotated = |pause: &str, restore: &str| {
-        let keys = [PAUSE, RESTORE].map(|key| format!("{PREFIX}{key}"));
-        let added = Layer::read([(&*keys[0], pause), (&*keys[1], restore)]);
+    let annotated = |values: &[(&str, &str)]| {
+        let keyed: Vec<_> = values.iter().map(|&(key, value)| (format!("{PREFIX}{key}"), value)).collect();
+        let added = Layer::read(keyed.iter().map(|(key, value)| (key.as_str(), *value)));
         with_settings(namespace, workload, |layer| layer.entries.extend(added.entries))
     };
     let (name, cached) = match request {
@@ -38,9 +38,11 @@ pub fn record_request(index: &mut Index, id: &WorkloadId, request: &UserRequest)
         UserRequest::Off { restore } => {
             (String::new(), CachedObject::Switch(Some(SwitchedOff { restore: *restore, ..SwitchedOff::default() })))
         }
-        UserRequest::Pause => annotated("true", "false")?,
-        UserRequest::Resume => annotated("false", "false")?,
-        UserRequest::Restore { replace } => annotated("true", if *replace { "replace" } else { "true" })?,
+        UserRequest::Pause => annotated(&[(PAUSE, "true")])?,
+        UserRequest::Resume => annotated(&[(PAUSE, "false"), (RESTORE, "false")])?,
+        UserRequest::Restore { replace } => {
+            annotated(&[(PAUSE, "true"), (RESTORE, if *replace { "replace" } else { "true" })])?
+        }
     };
     index.record(&ObjectKey { namespace: id.namespace.clone(), name }, cached);
     Some(())
@@ -52,10 +54,11 @@ pub fn inherit_from_sizings(index: &mut Index) {
     for id in index.affected(&Requeue::Cluster) {
         let Some(namespace) = index.namespace(&id.namespace) else { continue };
         let Some(mut sizing) = namespace.sizing(&id.workload).cloned() else { continue };
-        let inherited =
-            sizing.status.settings.iter().filter(|(_, set)| !["built-in", "workload"].contains(&&*set.source));
-        let inherited: Vec<_> = inherited.map(|(key, set)| (format!("{PREFIX}{key}"), set.value.clone())).collect();
-        let mut inherited = Layer::read(inherited.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        let mut inherited = Layer::default();
+        for (key, setting) in &sizing.status.settings {
+            let layer = in_effect::layer(key, setting, |source| !["built-in", "workload"].contains(&source));
+            inherited.entries.extend(layer.entries);
+        }
         for &resource in sizing.status.policy.iter().flat_map(|policy| &policy.default_limits) {
             let set = sizing.status.settings.get(format!("containers.{resource}.optimization-policy").as_str());
             if set.is_some_and(|set| set.source.starts_with("policy ")) {
@@ -167,6 +170,14 @@ mod tests {
             };
             assert_eq!(previewed(true), previewed(false), "{spec}");
         }
+    }
+
+    #[test]
+    fn a_pause_does_not_end_a_restore() {
+        let mut cluster = Cluster::with([annotated(workload("Deployment", "web", "app 1/- 1Gi/-"), "restore: 'true'")]);
+        cluster.reconcile("web");
+        let after = preview(&mut cluster.index, &deployment_id("web"), &UserRequest::Pause, NOW).unwrap();
+        assert_eq!(after.settings[RESTORE].value, "true");
     }
 
     #[test]

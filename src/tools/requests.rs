@@ -4,7 +4,7 @@ use super::sizing_state::{ApprovalState, Readiness, SizingState, condition_note}
 use crate::api::actions::Verb;
 use crate::api::sizing::{READY, SizingStatus};
 use crate::model::reason::Code;
-use crate::settings::{Restore, in_effect};
+use crate::settings::{RESTORE, Restore};
 
 #[derive(Clone, Debug)]
 pub enum UserRequest {
@@ -111,7 +111,7 @@ impl UserRequest {
                 restoring(readiness, message(READY), *restore == Some(Restore::Replace) || is_by_hand)
             }
             Self::Restore { replace } => {
-                let stored_replace = in_effect::restore(status).map(|restore| restore == Restore::Replace);
+                let stored_replace = status.settings.get(RESTORE).map(|setting| setting.value == "replace");
                 if stored_replace != Some(*replace) || (approval != ApprovalState::Restoring && !is_excluded) {
                     return RequestProgress::Unseen;
                 }
@@ -141,7 +141,6 @@ mod tests {
     use super::*;
     use crate::api::sizing::TARGET_APPROVED;
     use crate::fixtures::NOW;
-    use crate::settings::RESTORE;
 
     #[test]
     fn a_requests_progress_follows_from_the_stored_reasons() {

@@ -1,7 +1,7 @@
 //! A Sizing's stored status, read as states.
 //!
-//! A status holds its state only as reason codes. They are parsed here and nowhere else in the tools, so the commands,
-//! the console and the MCP server agree on what each one means.
+//! A status holds its state only as reason codes. They are sorted into states here, so the commands, the console and the
+//! MCP server agree on what each one means. Elsewhere a tool only asks whether a condition has one given code.
 
 use crate::api::sizing::{Note, READY, RECOMMENDATION_READY, RECOMMENDER_READY, SizingStatus, TARGET_APPROVED};
 use crate::model::reason::Code;

@@ -49,8 +49,11 @@ impl MemoryWatch<'_> {
         let visit = |node: &str, summary: Result<Summary, String>| {
             let (Ok(summary), (unread, readings)) = (summary, &mut *found.lock()) else { return };
             readings.extend(unread.remove(node).into_iter().flatten().filter_map(|container| {
-                let (_, reading) =
-                    summary.readings.get(&container.pod_uid)?.iter().find(|(name, _)| *name == container.name)?;
+                let (_, reading) = summary
+                    .readings
+                    .get(&container.pod_uid)?
+                    .iter()
+                    .find(|(name, _)| *name == container.name_in_spec)?;
                 Some((container, reading.at, reading.parts.rss?))
             }));
         };
@@ -76,7 +79,7 @@ impl MemoryWatch<'_> {
         });
         let latest: HashMap<_, _> = each.collect();
         let readings = containers.into_iter().filter_map(|container| {
-            let (at, rss) = *latest.get(&(&container.pod, &container.name))?;
+            let (at, rss) = *latest.get(&(&container.pod, &container.name_in_spec))?;
             Some((container, Timestamp::from_second(at).ok()?, rss))
         });
         Some(readings.collect())

@@ -71,8 +71,9 @@ impl ThrottleWatch<'_> {
                 .iter()
                 .filter_map(|Series { labels, .. }| labels.get("pod").zip(labels.get("container")))
                 .collect();
-            flagged
-                .extend(group.iter().filter(|container| names.contains(&(&container.pod, &container.name))).cloned());
+            flagged.extend(
+                group.iter().filter(|container| names.contains(&(&container.pod, &container.name_in_spec))).cloned(),
+            );
         }
         flagged
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::placeholders::literal;
+use super::placeholders::cluster_matcher;
 use crate::model::resources::ByResource;
 
 /// The hourly price of one of a node's cores, of one of its GiB, and of all of it.
@@ -16,7 +16,7 @@ pub struct NodeCost {
 
 /// Returns a query that names each price in its label `series`.
 pub fn query(cluster: Option<&(String, String)>) -> String {
-    let cluster = cluster.map(|(name, value)| format!("{{{name}={}}}", literal(value))).unwrap_or_default();
+    let cluster = cluster.map(|one| format!("{{{}}}", cluster_matcher(one))).unwrap_or_default();
     let each = SERIES.map(|name| {
         format!(r#"label_replace(avg by (node, exported_node) (avg_over_time({name}{cluster}[1d])), "series", "{name}", "", "")"#)
     });

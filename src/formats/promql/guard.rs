@@ -1,6 +1,6 @@
 //! The queries that the guard asks about one workload.
 
-use super::placeholders::{is_placeholder, literal, start_of_pods};
+use super::placeholders::{cluster_matcher, is_placeholder, literal, start_of_pods};
 
 const WORKLOAD_PLACEHOLDERS: [&str; 4] = ["NAMESPACE", "WORKLOAD", "PODS", "CLUSTER"];
 
@@ -25,7 +25,7 @@ pub fn about_workload(query: &str, namespace: &str, workload: &str, cluster: Opt
         let literal = literal(text);
         literal[1..literal.len() - 1].to_owned()
     };
-    let cluster = cluster.map(|(name, value)| format!("{name}={}", literal(value))).unwrap_or_default();
+    let cluster = cluster.map(cluster_matcher).unwrap_or_default();
     let values = [quoted(namespace), quoted(workload), format!("{}.*", start_of_pods(workload)), cluster];
     let mut filled = String::new();
     let mut rest = query;

@@ -41,10 +41,15 @@ pub fn pod_label(key: &str) -> String {
 
 /// Returns a query for these labels of every Pod that a namespace has had in a span, from kube-state-metrics.
 pub fn describe_pods(namespace: &str, cluster: Option<&(String, String)>, labels: &[String], seconds: i64) -> String {
-    let cluster = cluster.map(|(name, value)| format!(",{name}={}", literal(value))).unwrap_or_default();
+    let cluster = cluster.map(|one| format!(",{}", cluster_matcher(one))).unwrap_or_default();
     let each = ["kube_pod_labels", "kube_pod_info"].map(|metric| {
         let series = format!("{metric}{{namespace={}{cluster}}}", literal(namespace));
         format!("max by (pod, {}) (max_over_time({series}[{seconds}s]))", labels.join(", "))
     });
     each.join(" or ")
+}
+
+/// Returns the matcher that picks one cluster's series.
+pub fn cluster_matcher((name, value): &(String, String)) -> String {
+    format!("{name}={}", literal(value))
 }

@@ -7,7 +7,9 @@ use strum::VariantArray;
 
 use super::built_in;
 use super::grouping::group_by_container;
-use super::placeholders::{CLUSTER, MINUTES, NAMESPACE, NARROWING, is_placeholder, literal, start_of_pods};
+use super::placeholders::{
+    CLUSTER, MINUTES, NAMESPACE, NARROWING, cluster_matcher, is_placeholder, literal, start_of_pods,
+};
 use super::variable::Variable;
 
 pub static BUILT_IN: LazyLock<Profile> = LazyLock::new(|| Profile(built_in::queries()));
@@ -70,7 +72,7 @@ impl Profile {
         if variable != Variable::NodePressure {
             query = group_by_container(&query);
         }
-        let cluster = scope.cluster.map(|(name, value)| format!("{name}={}", literal(value)));
+        let cluster = scope.cluster.map(cluster_matcher);
         let starts: Vec<String> = scope.workloads.iter().map(|name| start_of_pods(name)).collect();
         let pods = (!starts.is_empty()).then(|| format!("pod=~{}", literal(&format!("({}).*", starts.join("|")))));
         for quote in ['"', '\''] {

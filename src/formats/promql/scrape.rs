@@ -1,6 +1,6 @@
 //! The series that the built-in queries need of a scrape, some of which popular charts drop.
 
-use super::placeholders::literal;
+use super::placeholders::{cluster_matcher, literal};
 
 struct Needed {
     series: &'static str,
@@ -56,7 +56,7 @@ pub fn present_series(namespace: &str, cluster: Option<&(String, String)>) -> St
 }
 
 fn count_recent(series: &str, matcher: &str, cluster: Option<&(String, String)>) -> String {
-    let cluster = cluster.map(|(name, value)| format!(",{name}={}", literal(value))).unwrap_or_default();
+    let cluster = cluster.map(|one| format!(",{}", cluster_matcher(one))).unwrap_or_default();
     format!("count(last_over_time({series}{{{matcher}{cluster}}}[1h]))")
 }
 

@@ -19,7 +19,8 @@ fn settle(cluster: &mut Cluster, name: &str, history: &History) -> String {
     let (id, now) = (cluster.id(name), cluster.now);
     let workload = cluster.index.workload(&id).unwrap();
     let resolved = workload.resolve(now);
-    let evidence = Evidence { history, source: Some("it"), failure: None, listening_since: NOW, kruize: None };
+    let evidence =
+        Evidence { history, is_summary: false, source: Some("it"), failure: None, listening_since: NOW, kruize: None };
     let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, Trigger::Due, now);
     let new = evaluation.writes(&workload, &resolved.settings, false).spec.map(|spec| (id.workload.clone(), spec));
     if let Some(spec) = merged(&workload.whole(), BTreeMap::from_iter(new)) {

@@ -40,6 +40,7 @@ impl Scene {
         let resolved = workload.resolve(now);
         let evidence = Evidence {
             history: &self.history,
+            is_summary: false,
             source: Some("it"),
             failure: self.failure.as_ref(),
             listening_since: NOW,

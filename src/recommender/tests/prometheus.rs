@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::scene::{Scene, WEB};
 use crate::api::usage_history::{UsageHistorySpec, store_summary};
 use crate::cluster::fake_api::{FakeApi, FakeRequest, Reply, wait};
-use crate::fixtures::{NOW, annotated, later, quantity, sample, workload};
+use crate::fixtures::{NOW, annotated, later, merged, quantity, sample, workload, yaml};
 use crate::model::history::{History, RETENTION, Recorder, Track};
 use crate::recommender::HistoryStore;
 
@@ -210,4 +210,21 @@ async fn a_leader_that_has_only_a_summary_raises_cpu_to_the_daily_peak_an_hour_i
     assert_eq!(requests()["memory"], before["memory"]);
     second.stop().await;
     assert!(scene.saved_history() == stored);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_that_follows_kruize_is_not_evaluated_on_a_summary_and_keeps_its_known_jvms() {
+    let (mut scene, prometheus) = Scene::with_prometheus().await;
+    let kruize = FakeApi::default();
+    kruize.intercept(|_| Some(Reply::Json(json!([]))));
+    scene.kruize = Some(kruize);
+    scene.api.put("recommendationpolicies", yaml("{metadata: {name: peak}, spec: {source: kruize}}"));
+    let status = "status: {recommender: {policy: peak, source: Kruize, reason: Computed, message: '', jvms: [app]}}";
+    scene.api.put("sizings", merged(scene.api.get("sizings", WEB).unwrap(), status));
+    scene.put_summary();
+    prometheus.intercept(|_| Some(Reply::Status(503)));
+    scene.lead();
+    wait("1m").await;
+    let status = scene.api.get("sizings", WEB).unwrap()["status"]["recommender"].take();
+    assert_eq!([&status["reason"], &status["jvms"]], [&json!("SourceFailed"), &json!(["app"])]);
 }

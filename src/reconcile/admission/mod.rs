@@ -92,7 +92,7 @@ pub fn admit(index: &Index, arrival: &Arrival<'_>, fetched: Option<&Owner>, now:
     let kind = &root.reference.kind;
     let may_come = fetched.is_none() && (!kind.is_custom() || matches!(index.cluster.access.get(kind), Some(Ok(()))));
     match owner.map(|entry| IndexedWorkload::new(&index.cluster, namespace, entry)) {
-        Some(workload) if workload.is_named() => {
+        Some(workload) if workload.for_admission().is_named() => {
             let node = arrival.pod.placement.pinned_node();
             let class = node.and_then(|node| namespace.class_on(&index.cluster, workload.reference(), node));
             let class = class.and_then(|class| namespace.owners.named(&class));

@@ -29,7 +29,7 @@ pub fn keep_scalable(workload: &IndexedWorkload<'_>, settings: &Settings, wanted
         let asked = workload.representative_pod();
         let percent = original(scaler, metric);
         let resource = metric.resource;
-        let (from, to) = (metric.request(&asked)?, metric.request(&with_requests(&asked, wanted))?);
+        let (from, to) = (metric.request(&asked)?, metric.request(&asked.with_requests(wanted))?);
         let targets = allowed_range(settings, resource, percent);
         let most = from.scaled(percent.into(), (*targets.start()).into());
         let least =
@@ -40,7 +40,7 @@ pub fn keep_scalable(workload: &IndexedWorkload<'_>, settings: &Settings, wanted
             _ => return None,
         };
         go_part_way(metric, &asked, wanted, reached.distance(from), to.distance(from));
-        let [reached, to] = [metric.request(&with_requests(&asked, wanted))?, to].map(|amount| resource.show(amount));
+        let [reached, to] = [metric.request(&asked.with_requests(wanted))?, to].map(|amount| resource.show(amount));
         Some(Code::HPATargetBounds.because(format!(
             "the request for {metric} stops at {reached}, short of {to}, where the utilization target of \
              {scaler} reaches {target}%, the furthest that snug may move it"
@@ -66,15 +66,6 @@ pub fn keep_safe(workload: &IndexedWorkload<'_>, settings: &Settings, sizes: &mu
     }
 }
 
-fn with_requests(asked: &Pod, wanted: &Sizes) -> Pod {
-    let mut pod = asked.clone();
-    for container in &mut pod.containers {
-        let requests = wanted.get(&container.name).map(|wanted| wanted.requests).unwrap_or_default();
-        container.resources.requests = requests.or(container.resources.requests);
-    }
-    pod
-}
-
 /// Gives each container that the metric counts the same part of its change, rounded toward its original.
 fn go_part_way(metric: &UtilizationMetric, asked: &Pod, wanted: &mut Sizes, part: Quantity, whole: Quantity) {
     let resource = metric.resource;
@@ -93,7 +84,7 @@ fn go_part_way(metric: &UtilizationMetric, asked: &Pod, wanted: &mut Sizes, part
 fn stay_above(target: Quantity, asked: &Pod, wanted: &mut Sizes) -> Option<Reason> {
     let memory = Resource::Memory;
     let least = target.scaled(PERCENT_OF_MEMORY_TARGET, 100).round_up(memory.step());
-    let lack = least - with_requests(asked, wanted).container_sum(memory.request()).unwrap_or_default();
+    let lack = least - asked.with_requests(wanted).container_sum(memory.request()).unwrap_or_default();
     if lack == Quantity::ZERO {
         return None;
     }

@@ -27,7 +27,7 @@ pub struct PodSizes<'a> {
     /// The resizes that this reconcile sends, other than retries.
     pub resizes: Vec<(&'a RunningPod, &'a Sizes)>,
     /// The same for those that wait for the limiter.
-    pub throttled: Vec<(&'a RunningPod, &'a Sizes)>,
+    pub rate_limited: Vec<(&'a RunningPod, &'a Sizes)>,
     /// Whether any resize is sent or waits.
     pub is_resizing: bool,
 }
@@ -118,8 +118,8 @@ impl Following<'_> {
             return None;
         }
         let ahead_of = |resizes: &[_]| targets_for(scaler, originals, &self.pods(resizes), self.settings);
-        let PodSizes { resizes, throttled, .. } = self.sizes;
-        let (least, most) = (ahead_of(resizes), ahead_of(&[&resizes[..], throttled].concat()));
+        let PodSizes { resizes, rate_limited, .. } = self.sizes;
+        let (least, most) = (ahead_of(resizes), ahead_of(&[&resizes[..], rate_limited].concat()));
         // A target that has gone ahead of a resize stays there while that waits for the limiter.
         let each = scaler.metrics.iter().zip(least).zip(most);
         Some(each.map(|((metric, least), most)| metric.percent.min(most).max(least)).collect())
@@ -168,7 +168,7 @@ impl Following<'_> {
         let restated = || Some(ScalerMoves { to: to.into(), ..last.clone() });
         match to {
             // A move is planned only together with its resizes, so it is not dropped while those wait for the limiter.
-            _ if last.count > MAX_MOVES || (to == present && !self.sizes.throttled.is_empty()) => Some(last.clone()),
+            _ if last.count > MAX_MOVES || (to == present && !self.sizes.rate_limited.is_empty()) => Some(last.clone()),
             _ if to == from => None,
             _ if to == present => restated(),
             _ if leaves_original && is_awaited && last.resource_version == scaler.resource_version => restated(),

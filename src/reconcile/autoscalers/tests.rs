@@ -170,6 +170,33 @@ fn a_scaled_object_is_edited_in_place_of_its_hpa_and_an_operators_hpa_not_at_all
 }
 
 #[test]
+fn a_restart_that_waits_for_keda_is_not_put_on_record() {
+    let mut cluster = halved(&format!("{PRESERVE}, apply.method: inplace"));
+    cluster.apply(merged(
+        web(&format!("{PRESERVE}, apply.method: inplace")),
+        "{spec: {replicas: 2}, status: {replicas: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 2}}",
+    ));
+    cluster.apply(merged(hpa(40, None), &format!("metadata: {{ownerReferences: {}}}", owned_by("ScaledObject", "s"))));
+    cluster.apply(yaml(
+        "{kind: ScaledObject, metadata: {name: s}, spec: {scaleTargetRef: {kind: StatefulSet, name: web},
+          triggers: [{type: cpu, metricType: Utilization, metadata: {value: '40'}}]}}",
+    ));
+    for name in ["web-0", "web-1"] {
+        let mut pod = running(name, owned_by("StatefulSet", "web"), TEMPLATE);
+        for container in pod["spec"]["containers"].as_array_mut().unwrap() {
+            container["resizePolicy"] = yaml("[{resourceName: cpu, restartPolicy: RestartContainer}]");
+        }
+        cluster.apply(pod);
+    }
+    cluster.reconcile("web");
+    let plan = cluster.wait("1m").reconcile("web");
+    let status = cluster.status("web");
+    let reasons: Vec<_> = status.pods.iter().flat_map(|pods| &pods.off_target).map(|pod| &*pod.note.reason).collect();
+    assert!(reasons.contains(&"HPATargetPending"), "{reasons:?}");
+    assert!(!plan.disrupts && status.delivery.unwrap().pending.is_none());
+}
+
+#[test]
 fn a_scaler_that_snug_may_not_move_holds_the_request() {
     let made = merged(web(PRESERVE), &format!("metadata: {{ownerReferences: {}}}", owned_by("Prometheus", "main")));
     let of_maker = "spec: {scaleTargetRef: {apiVersion: example.com/v1, kind: Prometheus, name: main}}";

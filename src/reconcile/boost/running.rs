@@ -94,8 +94,8 @@ pub fn next_step(pod: &RunningPod, workload: Option<&IndexedWorkload<'_>>, now: 
         Some(boost) if !boost.over => boost,
         ended => return boost_again(pod, workload?, ended.and_then(|boost| boost.again), now),
     };
-    let nodes_come_on_demand = workload.is_some_and(|workload| !workload.cluster_settings().largest_node.is_empty());
-    let waits_for_room = pod.unschedulable.filter(|found| found.is_for_room() && !nodes_come_on_demand);
+    let may_get_a_node = workload.is_some_and(|one| one.cluster_settings().may_add_a_node_for(&pod.spec.placement));
+    let waits_for_room = pod.unschedulable.filter(|found| found.is_for_room() && !may_get_a_node);
     let given_up = waits_for_room.and_then(|found| found.since).map(|since| later_by(since, SCHEDULING_TIMEOUT));
     let due = given_up.into_iter().fold(due_at(pod, &boost), Timestamp::min);
     let is_restoring = workload.is_some_and(|workload| permission::cluster_restore(workload).is_some());

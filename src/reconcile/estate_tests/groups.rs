@@ -4,7 +4,8 @@ use crate::api::sizing::sizing_name;
 use crate::fixtures::{
     Cluster, NOW, annotated, intermediate_owner, merged, owned_by, recommendation, run_of, running, sizes_in, workload,
 };
-use crate::index::{Kind, MAX_GROUPS, Role};
+use crate::index::{Kind, MAX_GROUPS, Role, watched_limits};
+use crate::model::resources::Resource;
 use crate::model::workload::{WorkloadKind, WorkloadRef};
 
 const ASKED: &str = "app 1/- 1Gi/-";
@@ -95,6 +96,13 @@ fn a_container_with_a_generated_name_is_sized_and_raised_under_that_name() {
 
     cluster.apply(merged(recommendation("Group", "etl", "app 300m/- 100Mi/-"), "metadata: {generation: 2}"));
     assert_eq!(cluster.reconcile("etl").pods[0].spec.containers[0].name_in_spec(), "app-x7k2p");
+}
+
+#[test]
+fn a_limit_is_watched_under_the_name_that_the_kubelet_reports() {
+    let cluster = cluster([merged(run_of("etl", "one", "app-x7k2p 1/- 1Gi/1Gi"), "spec: {nodeName: node}")]);
+    let watched = watched_limits::list(&cluster.index.workloads().next().unwrap(), Resource::Memory, NOW);
+    assert_eq!([&watched[0].name, &watched[0].name_in_spec], ["app", "app-x7k2p"]);
 }
 
 #[test]

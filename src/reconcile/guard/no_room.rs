@@ -17,7 +17,7 @@ use crate::model::time::{doubling, earliest, later_by, stored};
 const SCHEDULING_TIMEOUT: SignedDuration = SignedDuration::from_secs(20);
 /// The same for another workload's Pod, for which running Pods would have to shrink.
 const NEIGHBOUR_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
-/// The same for any Pod, where `largestNode` says that nodes are added on demand.
+/// The same for any Pod that names no node, where `largestNode` says that nodes are added on demand.
 const NEW_NODE_TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 const FIRST_BACK_OFF: SignedDuration = SignedDuration::from_hours(1);
 /// How often an increase is backed out for one Pod that goes on waiting, which backing out evidently does not help.
@@ -121,8 +121,8 @@ fn has_given_up_on(record: &NoRoom, pod: &WaitingPod) -> bool {
 }
 
 fn has_waited(analysis: &mut Analysis<'_>, pod: &WaitingPod, timeout: SignedDuration) -> bool {
-    let nodes_come_on_demand = !analysis.workload.cluster_settings().largest_node.is_empty();
-    let due = later_by(pod.since, if nodes_come_on_demand { NEW_NODE_TIMEOUT } else { timeout });
+    let may_get_a_node = analysis.workload.cluster_settings().may_add_a_node_for(&pod.placement);
+    let due = later_by(pod.since, if may_get_a_node { NEW_NODE_TIMEOUT } else { timeout });
     analysis.recheck_at(due);
     due <= analysis.now
 }

@@ -7,10 +7,10 @@
 use jiff::SignedDuration;
 
 use super::context::Context;
-use super::plan::{Action, PlannedDisruption, PodPlan, PodsPlan, Wait};
+use super::plan::{Action, PodPlan, PodsPlan, Wait};
 use super::state::{Blocker, PodState};
-use super::{circuit_breaker, gates, proof, replace};
-use crate::api::delivery::{DisruptionKind, PodRef};
+use super::{gates, proof, replace, rescue};
+use crate::api::delivery::PodRef;
 use crate::index::originals::{enforced, raises_memory_limit};
 use crate::model::pod::Pod;
 use crate::model::running::RunningPod;
@@ -101,12 +101,7 @@ fn evict_one(
     let evicted = PodRef::from_pod(pod);
     let outcome = gates::precheck(context, plan, Some(&evicted))?;
     if outcome.is_ok() {
-        let kind = DisruptionKind::Rescue;
-        circuit_breaker::record(plan, kind, Some(evicted.clone()), context.workload.object, context.now());
-        plan.delivery.rescues += 1;
-        let cause = plan.pods[index].state.clone();
-        plan.disruption =
-            Some(PlannedDisruption { action: Action::Evict(evicted), pod: Some(pod.name.clone()), cause });
+        rescue::record(context, plan, index, Action::Evict(evicted));
     }
     Ok(outcome)
 }

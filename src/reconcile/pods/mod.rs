@@ -121,7 +121,7 @@ fn plan_steps<'a>(
     let soaking = canary.map(|(canary, _)| Shortfall::Soaking(canary.progress.clone()));
     let mut plan = PodsPlan::new(pods, Delivery { canary_is_too_large, ..delivery }, soaking);
     circuit_breaker::follow_up(&mut plan, context.workload.object, context.now());
-    throttle_resizes(&mut plan, context.inputs.resize_tokens);
+    limit_resizes(&mut plan, context.inputs.resize_tokens);
     rescue::next_pod(context, &mut plan)?;
     crash_loop::evict(context, &mut plan, wanted_template.as_ref())?;
     if !plan.disrupts {
@@ -168,13 +168,13 @@ fn require_usage(pods: &[PodPlan<'_>], inputs: &Inputs) -> Result<(), InputReque
 }
 
 /// With too few tokens for all, the Pod that was OOM-killed last goes first.
-fn throttle_resizes(plan: &mut PodsPlan<'_>, tokens: usize) {
+fn limit_resizes(plan: &mut PodsPlan<'_>, tokens: usize) {
     let mut due: Vec<_> = plan.pods.iter_mut().filter(|pod| pod.resizes_to().is_some()).collect();
     due.sort_by_key(|plan| Reverse(plan.pod.kills().map(|kill| kill.at).max()));
     for pod in due.into_iter().skip(tokens) {
-        plan.is_throttled = true;
-        plan.throttled.extend(pod.first_resize().map(|to| (pod.pod, to.clone())));
-        *pod = PodPlan::new(pod.pod, PodState::Throttled);
+        plan.is_rate_limited = true;
+        plan.rate_limited.extend(pod.first_resize().map(|to| (pod.pod, to.clone())));
+        *pod = PodPlan::new(pod.pod, PodState::RateLimited);
     }
 }
 
@@ -203,12 +203,12 @@ impl<'a> Pods<'a> {
     }
 
     /// The same for the resizes that wait for the limiter.
-    pub fn throttled_resizes(&self) -> Vec<(&'a RunningPod, &Sizes)> {
-        self.plan().into_iter().flat_map(|plan| &plan.throttled).map(|(pod, to)| (*pod, to)).collect()
+    pub fn rate_limited_resizes(&self) -> Vec<(&'a RunningPod, &Sizes)> {
+        self.plan().into_iter().flat_map(|plan| &plan.rate_limited).map(|(pod, to)| (*pod, to)).collect()
     }
 
     pub fn is_resizing(&self) -> bool {
-        self.plan().is_some_and(|plan| plan.is_throttled || plan.pods.iter().any(|pod| pod.resizes_to().is_some()))
+        self.plan().is_some_and(|plan| plan.is_rate_limited || plan.pods.iter().any(|pod| pod.resizes_to().is_some()))
     }
 
     /// Holds back the resizes of the Pods with these UIDs, each until the HPA named beside it has its new target.
@@ -216,6 +216,10 @@ impl<'a> Pods<'a> {
         if let PodsOutcome::Planned(plan) = &mut self.outcome {
             for pod in &mut plan.pods {
                 if let Some(hpa) = waiting.get(&pod.pod.uid) {
+                    // A restart that is not sent must not stay on record, where it would count as one that had no effect.
+                    if matches!(pod.state, PodState::BeingDisrupted(_)) {
+                        (plan.delivery.pending, plan.disrupts) = (None, false);
+                    }
                     *pod = PodPlan::new(pod.pod, PodState::AwaitingHpaTarget(hpa.clone()));
                 }
             }

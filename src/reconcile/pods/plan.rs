@@ -19,9 +19,9 @@ pub struct PodsPlan<'a> {
     /// Whether the plan has used a pre-check that passed, and so spends a token of the limiter for disruptions.
     pub disrupts: bool,
     /// Whether a Pod is waiting for the limiter for resizes.
-    pub is_throttled: bool,
+    pub is_rate_limited: bool,
     /// The resizes that wait for the limiter, unless they are retries.
-    pub throttled: Vec<(&'a RunningPod, Sizes)>,
+    pub rate_limited: Vec<(&'a RunningPod, Sizes)>,
     /// When to reconcile again even if nothing changes.
     pub recheck: Option<Timestamp>,
 }
@@ -117,8 +117,8 @@ impl<'a> PodsPlan<'a> {
             disruption: None,
             shortfall,
             disrupts: false,
-            is_throttled: false,
-            throttled: Vec::new(),
+            is_rate_limited: false,
+            rate_limited: Vec::new(),
             recheck: None,
         }
     }

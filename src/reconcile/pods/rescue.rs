@@ -1,5 +1,6 @@
 //! Replaces a Pod that is down at a size that has done harm, where a resize has not cured it. Such a Pod serves nobody
-//! and no controller would replace it, so of the gates only these hold: its replacement must be better off, and must fit.
+//! and no controller would replace it, so no hold, open breaker or disruption budget stops this. Its replacement must be better off and must fit, and
+//! rescues are counted, rate-limited and made one at a time.
 
 use super::context::Context;
 use super::plan::{Action, PlannedDisruption, PodPlan, PodsPlan, Wait};
@@ -58,7 +59,7 @@ fn evict_one_for_a_recount(context: &Context<'_>, plan: &mut PodsPlan<'_>) {
 /// Says why the Pod has to be replaced, if it is down and no resize is on its way to it.
 fn why_down(context: &Context<'_>, plan: &PodPlan<'_>) -> Option<&'static str> {
     let pod = plan.pod;
-    if pod.ready || plan.step.is_some() || plan.state == PodState::Throttled {
+    if pod.ready || plan.step.is_some() || plan.state == PodState::RateLimited {
         return None;
     }
     if pod.node.is_none() {
@@ -128,7 +129,7 @@ fn check(context: &Context<'_>, plan: &PodsPlan<'_>, pod: &RunningPod, replaceme
         return Err(Blocker::EarlierDisruption.into());
     }
     if pod.node.is_none()
-        && plan.pods.iter().any(|other| other.resizes_to().is_some() || other.state == PodState::Throttled)
+        && plan.pods.iter().any(|other| other.resizes_to().is_some() || other.state == PodState::RateLimited)
     {
         return Err(Blocker::ResizesFirst.into());
     }
@@ -152,9 +153,15 @@ fn end(context: &Context<'_>, plan: &mut PodsPlan<'_>, index: usize) -> Result<R
         Err(Wait { blocker: Blocker::Precheck(PrecheckFailure::DisruptionBudget), .. }) => Action::Expire(pod.clone()),
         Err(wait) => return Ok(Err(wait)),
     };
+    record(context, plan, index, action);
+    Ok(Ok(()))
+}
+
+/// Puts the end of a Pod that is down on record, and plans it.
+pub fn record(context: &Context<'_>, plan: &mut PodsPlan<'_>, index: usize, action: Action) {
+    let pod = PodRef::from_pod(plan.pods[index].pod);
     plan.disrupts = true;
     plan.delivery.rescues += 1;
     circuit_breaker::record(plan, DisruptionKind::Rescue, Some(pod.clone()), context.workload.object, context.now());
     plan.disruption = Some(PlannedDisruption { action, pod: Some(pod.name), cause: plan.pods[index].state.clone() });
-    Ok(Ok(()))
 }

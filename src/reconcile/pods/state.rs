@@ -21,7 +21,7 @@ pub enum PodState {
     /// A resize is about to be sent, or is not confirmed yet. The text says what it changes, or what it waits for.
     Resizing(String),
     /// A resize waits for the limiter.
-    Throttled,
+    RateLimited,
     /// A resize waits for KEDA to pass a new target on to the named HPA.
     AwaitingHpaTarget(String),
     AwaitingBoostEnd,
@@ -137,7 +137,7 @@ impl PodState {
             }
             Self::Blocked { blocker, .. } if blocker.severity() != Severity::PassesByItself => PodProgress::Stuck,
             Self::Resizing(_)
-            | Self::Throttled
+            | Self::RateLimited
             | Self::AwaitingHpaTarget(_)
             | Self::AwaitingBoostEnd
             | Self::ContainerDown(_)
@@ -199,7 +199,7 @@ impl PodState {
     pub fn waits_for_a_limiter(&self) -> bool {
         matches!(
             self,
-            Self::Throttled | Self::Blocked { blocker: Blocker::Precheck(PrecheckFailure::RateLimited(_)), .. }
+            Self::RateLimited | Self::Blocked { blocker: Blocker::Precheck(PrecheckFailure::RateLimited(_)), .. }
         )
     }
 

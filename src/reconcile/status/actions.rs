@@ -12,6 +12,7 @@ use crate::index::IndexedWorkload;
 use crate::model::keep_last_of_each;
 use crate::model::reason::Code;
 use crate::model::time::{earlier_by, stored};
+use crate::model::workload::WorkloadKind;
 use crate::settings::in_effect;
 
 /// How long after a request its user's name may come.
@@ -41,6 +42,7 @@ pub fn list(
 
     let is_mode = |verb: &Verb| matches!(verb, Verb::Pause | Verb::Resume | Verb::Restore);
     let last_mode = all.iter().filter_map(Action::verb).rfind(is_mode);
+    let mode = |status| mode(status, workload.kind());
     let is_new_mode = !before.conditions.is_empty() && mode(before) != mode(after) && last_mode != Some(mode(after));
     let is_answered = after.answer != before.answer && !is_apply_named;
     let seen = [is_new_mode.then(|| (mode(after), None)), is_answered.then_some((Verb::Apply, None))];
@@ -60,11 +62,11 @@ pub fn list(
 }
 
 /// Names the request that leads to a status's settings.
-fn mode(status: &SizingStatus) -> Verb {
-    match (in_effect::restore(status).is_some(), in_effect::is_paused(status)) {
-        (true, _) => Verb::Restore,
-        (false, true) => Verb::Pause,
-        (false, false) => Verb::Resume,
+fn mode(status: &SizingStatus, kind: &WorkloadKind) -> Verb {
+    match in_effect::pause_and_restore(status, kind) {
+        (_, Some(_)) => Verb::Restore,
+        (true, None) => Verb::Pause,
+        (false, None) => Verb::Resume,
     }
 }
 

@@ -55,7 +55,9 @@ fn for_condition(condition: &Condition, previous: &SizingStatus, ready_warns: bo
         (TARGET_APPROVED, ManagedByVPA | LearningPeriod | BelowThreshold | Expired) | (READY, Restored) => {
             (Event::normal(reason), has_new_reason)
         }
-        (BOOST_READY, Boosted | WindowClosed | Paused | Restoring | InvalidSetting) => return None,
+        (BOOST_READY, Boosted | WindowClosed | Paused | Restoring | SwitchedOff | ManagedByVPA | InvalidSetting) => {
+            return None;
+        }
         (
             RECOMMENDER_READY,
             SourceFailed | StaleUsage | PolicyNotFound | InvalidPolicy | NameTaken | JVMHeapUnknown | JVMHeapConflict,

@@ -18,7 +18,7 @@ pub fn for_pod(state: &PodState) -> Reason {
         }
         PodState::Soaking(progress) => Code::Soaking.because(progress),
         PodState::Resizing(what) => Code::Resizing.because(what),
-        PodState::Throttled => {
+        PodState::RateLimited => {
             Code::RateLimited.because("the resize waits for snug's cluster-wide rate limit on resizes")
         }
         PodState::AwaitingHpaTarget(hpa) => Code::HPATargetPending
@@ -72,7 +72,7 @@ pub fn next_for_pod(pod: &PodPlan<'_>) -> String {
 fn next_in_state(state: &PodState) -> &'static str {
     match state {
         PodState::Resizing(_) => "it is done when its status shows the new size",
-        PodState::Throttled => "it is resized as soon as the rate limit allows",
+        PodState::RateLimited => "it is resized as soon as the rate limit allows",
         PodState::AwaitingHpaTarget(_) => "it is resized as soon as the HPA has its new utilization target",
         PodState::AwaitingBoostEnd => "it gets the target size when its startup boost ends",
         PodState::ContainerDown(_) | PodState::Unscheduled => "it is looked at again once it runs",
@@ -272,7 +272,7 @@ mod tests {
             PodState::MissingContainers(Code::ContainerNotFound.because("")),
             PodState::Unsizable(Code::LimitRange.because("")),
             PodState::Resizing(String::new()),
-            PodState::Throttled,
+            PodState::RateLimited,
             PodState::AwaitingHpaTarget(String::new()),
             PodState::AwaitingBoostEnd,
             PodState::ContainerDown(String::new()),

@@ -78,11 +78,7 @@ pub fn mean_sizes<'a>(pods: impl Iterator<Item = &'a RunningPod>) -> Sizes {
 }
 
 fn as_recommended(pod: &Pod, recommended: &Sizes, settings: &Settings) -> Amounts {
-    let mut pod = pod.clone();
-    for container in &mut pod.containers {
-        let requests = recommended.get(&container.name).map(|sizes| sizes.requests).unwrap_or_default();
-        container.resources.requests = requests.or(container.resources.requests);
-    }
+    let mut pod = pod.with_requests(recommended);
     for resource in Resource::ALL {
         if settings.lowers_pod_level && !recommended.is_empty() && pod.pin(resource) == Some(Pin::PodLevel) {
             pod.pod_level.requests[resource] = pod.container_sum(resource.request());

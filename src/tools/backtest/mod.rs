@@ -179,8 +179,14 @@ impl<'a> Replay<'a> {
         }
         self.recorder.trim(now);
         let history = &self.recorder.history;
-        let evidence =
-            Evidence { history, source: Some("the input"), failure: None, listening_since: now, kruize: None };
+        let evidence = Evidence {
+            history,
+            is_summary: false,
+            source: Some("the input"),
+            failure: None,
+            listening_since: now,
+            kruize: None,
+        };
         let evaluation = Inputs::new(&workload, &resolved, history, now).evaluate(&workload, &evidence, trigger, now);
         let Some(spec) = evaluation.writes(&workload, &resolved.settings, false).spec else { return Ok(false) };
         self.generation += 1;

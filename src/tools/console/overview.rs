@@ -35,7 +35,7 @@ fn body(console: &Console, rows: &[FleetRow]) -> Markup {
         h1 { "Overview" }
         div.grid.three {
             (saving(console, "Saved", "against the templates' requests", totals.footprint.saved()))
-            (saving(console, "Still available", "which snug would save once applied", totals.excess))
+            (saving(console, "Still available", "saved once the recommendations are applied", totals.excess))
             section.card.stat {
                 h2 { "Workloads" }
                 p.figure { (grouped(rows.len() as u64)) }
@@ -89,7 +89,7 @@ fn requests(resource: Resource, totals @ Totals { footprint, used, unmeasured, s
         section.card {
             header {
                 h2 { (parts::title(resource)) }
-                @if *unmeasured > 0 { span.sub { "No usage yet for " (unmeasured) } }
+                @if *unmeasured > 0 { span.sub { "No usage yet for " (counted(*unmeasured, "workload")) } }
             }
             dl.bars {
                 @for (label, class, value) in bars {

@@ -153,7 +153,7 @@ fn stage_meaning(stage: &str) -> &'static str {
         "target" => "What snug has approved, within your bounds",
         "bump-up" => "The least it gets after an OOM kill or CPU pressure",
         "next Pod" => "What a new Pod gets",
-        _ => "What a startup boost adds up to",
+        _ => "What it gets while a startup boost lasts",
     }
 }
 

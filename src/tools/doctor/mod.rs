@@ -38,15 +38,7 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         Some(warning) if conflicts.result == Health::Ok => warning,
         _ => conflicts,
     };
-    let deployments = inspector.deployments().await.unwrap_or_default();
-    // etcd holds every namespace's history, whichever one the doctor was asked about.
-    let history = match &inspector.scope {
-        None => check_sizings(&|sizings| history::check(sizings, &deployments)),
-        Some(_) => match sizings::list(&inspector.client, None, None).await {
-            Ok(all) => history::check(&all, &deployments),
-            Err(error) => Health::Skipped.because(format!("{error:#}")),
-        },
-    };
+    let history = history::check(inspector, listed.as_deref().ok()).await;
     let outcomes = [
         ("crds", crds),
         ("rbac", rbac),

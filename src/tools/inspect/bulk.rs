@@ -37,7 +37,10 @@ pub async fn recipients(inspector: &Inspector, request: &UserRequest) -> anyhow:
     }
     // A pause that a workload has already is left to whoever asked for it.
     let recipient = |sizing: &Sizing| {
-        let is_paused = sizing.status.as_ref().is_some_and(in_effect::is_paused);
+        let is_paused = sizing
+            .status
+            .as_ref()
+            .is_some_and(|status| in_effect::pause_and_restore(status, &sizing.id().workload.kind).0);
         Recipient { id: sizing.id(), keys: Ok(if is_paused { vec![RESTORE] } else { vec![PAUSE, RESTORE] }) }
     };
     Ok(all.iter().map(recipient).collect())
@@ -62,6 +65,11 @@ async fn recipients_of_resume(client: &Client, paused: &[Sizing]) -> Vec<Recipie
 impl Recipient {
     pub fn stays_paused(&self, request: &UserRequest) -> bool {
         matches!(request, UserRequest::Resume) && self.keys.as_ref().is_ok_and(|keys| !keys.contains(&PAUSE))
+    }
+
+    /// Fails as sending would, if the workload cannot be read.
+    pub fn into_readable(self) -> anyhow::Result<WorkloadId> {
+        self.keys.map(|_| self.id)
     }
 
     pub async fn send(self, client: &Client, request: &UserRequest) -> RequestOutcome {

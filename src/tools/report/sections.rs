@@ -4,6 +4,7 @@ use super::figures::{Amount, Figures};
 use super::nodes::Pool;
 use super::summary::{Coverage, Group, PriceList, Report, WorkloadLine};
 use crate::model::resources::Resource;
+use crate::tools::views::coverage::percent;
 use crate::tools::views::fleet::HOURS_IN_A_MONTH;
 use crate::tools::views::text::{self, both, counted, money, roughly};
 
@@ -237,8 +238,8 @@ impl Wording<'_> {
         let share = share.map(|share| {
             format!(
                 ", and they make up {:.0}% of the CPU and {:.0}% of the memory that all Pods request",
-                share.cpu * 100.0,
-                share.memory * 100.0
+                percent(share.cpu),
+                percent(share.memory)
             )
         });
         let sentences = [
@@ -248,9 +249,13 @@ impl Wording<'_> {
                 counted(*workloads, "workload"),
                 share.unwrap_or_default()
             )),
-            (*preliminary > 0)
-                .then(|| format!("For {preliminary} it rests on less usage than the learning period, and may change.")),
-            (*installed > 0).then(|| format!("The figures of {installed} are those of the installed snug.")),
+            (*preliminary > 0).then(|| {
+                format!(
+                    "For {preliminary} of them, the size rests on less usage than the learning period, and may change."
+                )
+            }),
+            (*installed > 0)
+                .then(|| format!("The installed snug gave the figures of {}.", counted(*installed, "workload"))),
             (*unschedulable_pods > 0).then(|| {
                 format!(
                     "The figures leave out {} that no node has room for.",

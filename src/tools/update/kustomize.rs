@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::formats::yaml_source::{Node, Source};
 use crate::model::workload::WorkloadId;
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const PATCH_LISTS: [&str; 2] = ["patches", "patchesJson6902"];
 const PATH_LISTS: [&str; 4] = ["resources", "bases", "components", "patchesStrategicMerge"];
 

@@ -1,7 +1,7 @@
 //! Works out how to bring the files of a checkout to snug's sizes. It changes amounts and nothing else.
 
 pub mod description;
-mod kustomize;
+pub mod kustomize;
 mod places;
 
 use std::collections::{BTreeMap, HashMap};

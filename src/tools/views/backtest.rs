@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::fleet::Prices;
 use super::text::{self, inert};
 use crate::model::resources::{Amounts, ByResource, GIB, Resource};
 use crate::tools::backtest::score::Score;
@@ -44,9 +45,6 @@ struct Ratios {
     cost: Option<f64>,
 }
 
-/// For a core-hour and a GiB-hour.
-type Prices = ByResource<Option<f64>>;
-
 impl StrategyScore {
     pub fn new(name: &str, Score { fit, changes, container_days }: Score, vpa: &Score, prices: Prices) -> Self {
         let requested = ByResource::from_fn(|resource| fit[resource].requested);
@@ -54,7 +52,7 @@ impl StrategyScore {
             name: name.into(),
             core_hours: requested.cpu,
             gib_hours: requested.memory / GIB,
-            cost: cost(requested, prices),
+            cost: prices.cost(requested),
             against_today: Ratios::new(|resource| fit[resource].against_today(), prices),
             against_vpa: Ratios::new(|resource| (requested[resource], vpa.fit[resource].requested), prices),
             cpu_samples_over: fit.cpu.samples_over(),
@@ -76,18 +74,13 @@ impl Ratios {
         Self {
             core_hours: ratio(own.cpu, other.cpu),
             gib_hours: ratio(own.memory, other.memory),
-            cost: cost(own, prices).zip(cost(other, prices)).and_then(|(own, other)| ratio(own, other)),
+            cost: prices.cost(own).zip(prices.cost(other)).and_then(|(own, other)| ratio(own, other)),
         }
     }
 }
 
 fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
-}
-
-fn cost(hours: ByResource<f64>, prices: Prices) -> Option<f64> {
-    let costs = [prices.cpu.map(|price| price * hours.cpu), prices.memory.map(|price| price * hours.memory / GIB)];
-    costs.into_iter().flatten().reduce(|a, b| a + b)
 }
 
 impl fmt::Display for Comparison {
@@ -141,7 +134,9 @@ impl fmt::Display for Comparison {
             "MEMORY USE OVER",
             "CPU CHANGES A DAY",
         ];
-        text::table(f, &header, risks)
+        text::table(f, &header, risks)?;
+        writeln!(f, "\n×TODAY and ×VPA are multiples of the containers' own requests, and of the strategy vpa's.")?;
+        writeln!(f, "OVER is the share of samples, of days or of all usage that was above the request.")
     }
 }
 

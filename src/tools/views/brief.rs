@@ -22,7 +22,8 @@ impl Brief<'_> {
     fn rows(&self) -> Vec<Vec<String>> {
         let shown = self.0.containers.iter().take(MAX_CONTAINERS).map(|container| {
             let [before, after, recommended] =
-                [container.baseline, container.next_pod, container.recommended].map(Option::unwrap_or_default);
+                [container.baseline.or(container.next_pod), container.next_pod, container.recommended]
+                    .map(Option::unwrap_or_default);
             let amounts = text::transitions(&before, &after);
             let recommended =
                 Resource::ALL.map(|resource| text::amount(resource.request(), recommended.requests[resource]));
@@ -97,6 +98,18 @@ mod tests {
     use super::*;
     use crate::fixtures::{NOW, pod};
     use crate::tools::views::summary::Reader;
+
+    #[test]
+    fn an_injected_sidecar_is_not_shown_as_if_snug_had_added_its_requests() {
+        let status =
+            json!({"baseline": pod("app 1/- -/-").sizes(), "nextPod": pod("app 1/- -/-; proxy 100m/- -/-").sizes()});
+        let sizing =
+            json!({"metadata": {}, "spec": {"targetRef": {"kind": "Deployment", "name": "web"}}, "status": status});
+        let explanation =
+            Explanation::new(serde_json::from_value(sizing).unwrap(), &Default::default(), Reader::Terminal, NOW);
+        let said = Brief(&explanation).to_string();
+        assert!(said.contains("proxy") && !said.contains('→'), "{said}");
+    }
 
     #[test]
     fn any_workload_fits_in_thirty_lines_and_lists_only_the_settings_that_someone_set() {

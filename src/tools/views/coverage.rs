@@ -1,11 +1,11 @@
 //! How much of a namespace snug covers, in words.
 
-use crate::model::resources::{ByResource, Resource};
+use super::text;
+use crate::model::resources::Resource;
 use crate::reconcile::coverage::{Coverage, Gap};
 
 pub fn summary(coverage: &Coverage) -> String {
-    // Rounding down keeps 100% for a namespace with no gap.
-    let [cpu, memory] = Resource::ALL.map(|resource| (coverage.share(resource) * 100.0 + 1e-9).floor());
+    let [cpu, memory] = Resource::ALL.map(|resource| percent(coverage.share(resource)));
     format!("In {}, snug covers {cpu}% of the CPU and {memory}% of the memory that Pods request", coverage.namespace)
 }
 
@@ -14,12 +14,10 @@ pub fn describe(gap: &Gap) -> String {
 }
 
 pub fn what(Gap { cause, requested, examples, .. }: &Gap) -> String {
-    format!("{} go to {cause}, as in {}", amounts(*requested), examples.join(", "))
+    format!("{} go to {cause}, as in {}", text::both(*requested, " and "), examples.join(", "))
 }
 
-fn amounts(requested: ByResource<f64>) -> String {
-    let present = Resource::ALL.into_iter().filter(|&resource| requested[resource] > 0.0);
-    let each =
-        present.map(|resource| format!("{} of {resource}", resource.show(resource.rounded(requested[resource]))));
-    each.collect::<Vec<_>>().join(" and ")
+/// Rounds a share down, which keeps 100% for where there is no gap.
+pub fn percent(share: f64) -> f64 {
+    (share * 100.0 + 1e-9).floor()
 }

@@ -101,7 +101,7 @@ impl Explanation {
         let names: BTreeSet<&String> = status.next_pod.keys().chain(status.recommended.keys()).collect();
         let containers = names.into_iter().map(|name| ContainerStages {
             name: name.clone(),
-            baseline: status.baseline.get(name).copied(),
+            baseline: status.baseline.get(name).or(status.injected.get(name)).copied(),
             recommended: status.recommended.get(name).or(target.recommended.get(name)).copied(),
             target: target.containers.get(name).copied(),
             bump_up: target.floors.get(name).copied(),
@@ -219,7 +219,7 @@ impl Explanation {
         let reasons = ("Adjustments".into(), self.reasons.iter().map(Note::to_string).collect());
         let back_offs = self.guard.iter().flat_map(|guard| &guard.back_offs).map(|back_off| {
             let BackOff { container, size, cause, at, until, strikes, .. } = back_off;
-            format!("{}  {container}: {size} was reverted when {cause}; back-off {strikes} ends at {}", at.0, until.0)
+            format!("{}  {container}: {size} was reverted when {cause}; that was revert {strikes}, and the size is not tried again until {}", at.0, until.0)
         });
         let guard = ("Guard".into(), self.guarded.iter().map(Note::to_string).chain(back_offs).collect());
         [reasons, guard]
@@ -252,7 +252,10 @@ impl Explanation {
             let listed = off_target.iter().flat_map(pod_lines);
             let unlisted = total.saturating_sub(at_target + off_target.len());
             let more = (unlisted > 0).then(|| format!("and {unlisted} more"));
-            (format!("Pods off target ({} of {total})", total.saturating_sub(*at_target)), listed.chain(more).collect())
+            (
+                format!("Pods that are not at the target size ({} of {total})", total.saturating_sub(*at_target)),
+                listed.chain(more).collect(),
+            )
         });
         let boosts = ("Boosted Pods".into(), self.boosts.iter().flat_map(pod_lines).collect());
         let incidents = self.reliability.iter().map(|Incidents { oom_kills, cpu_pressure_events, recent, .. }| {

@@ -168,9 +168,13 @@ impl FleetRow {
 impl Prices {
     /// Returns what the amounts cost for a month, or `None` if neither price is set.
     pub fn monthly(self, amounts: ByResource<f64>) -> Option<f64> {
-        let hourly =
-            [self.0.cpu.map(|price| price * amounts.cpu), self.0.memory.map(|price| price * amounts.memory / GIB)];
-        hourly.into_iter().flatten().reduce(|a, b| a + b).map(|cost| cost * HOURS_IN_A_MONTH)
+        self.cost(amounts).map(|cost| cost * HOURS_IN_A_MONTH)
+    }
+
+    /// Returns what these core-hours and byte-hours cost, or `None` if neither price is set.
+    pub fn cost(self, hours: ByResource<f64>) -> Option<f64> {
+        let each = [self.0.cpu.map(|price| price * hours.cpu), self.0.memory.map(|price| price * hours.memory / GIB)];
+        each.into_iter().flatten().reduce(|a, b| a + b)
     }
 
     /// Turns CPU and memory into one number to sort by.

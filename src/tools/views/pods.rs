@@ -35,7 +35,7 @@ pub fn rows(workload: &IndexedWorkload<'_>, status: &SizingStatus) -> Vec<PodRow
         };
         let name = pod.name.clone();
         let node = pod.node.clone();
-        let requests = pod.spec.total().requests;
+        let requests = pod.spec.footprint().requests;
         PodRow { name, node, ready: pod.ready, restarts: pod.restarts(), requests, state, message }
     });
     let mut all: Vec<_> = each.collect();

@@ -46,6 +46,9 @@ pub struct Previews {
     #[serde(skip)]
     pub meaning: &'static str,
     pub workloads: Vec<Preview>,
+    /// The workloads whose pause a resume of many leaves as it is.
+    #[serde(skip)]
+    pub left_paused: Vec<WorkloadId>,
 }
 
 impl Preview {
@@ -140,7 +143,10 @@ impl fmt::Display for Previews {
                 [("Running Pods", &preview.running_pods), ("Also", &preview.notes), ("Warning", &preview.warnings)];
             writeln!(f, "{}", text::notes(sections.map(|(title, lines)| (title.into(), lines.clone()))))?;
         }
-        if self.workloads.is_empty() {
+        for WorkloadId { namespace, workload } in &self.left_paused {
+            writeln!(f, "{} stays paused; name it to resume it.", text::printable(&format!("{namespace}/{workload}")))?;
+        }
+        if self.workloads.is_empty() && self.left_paused.is_empty() {
             writeln!(f, "The request concerns no workload here.")?;
         }
         writeln!(f, "This was a dry run, so nothing was changed.")

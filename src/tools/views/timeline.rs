@@ -75,8 +75,8 @@ impl Timeline {
             [0, 1, 2].map(|index| SizeSeries::new(levels(tracks[index]).collect(), now[index], changed, &period));
         if let Some(first) = status.changes.iter().find(|change| !change.revert).map(|change| change.at.0.as_second()) {
             // A full list of changes may have lost its oldest, and then the size before its first is unknown.
-            let has_every_change = status.changes.len() < MAX_CHANGES;
-            let baseline = match status.baseline.get(container) {
+            let has_every_change = status.changes.iter().filter(|change| !change.revert).count() < MAX_CHANGES;
+            let baseline = match status.baseline.get(container).or(status.injected.get(container)) {
                 Some(&baseline) if has_every_change => baseline,
                 _ => Resources::default(),
             };

@@ -93,11 +93,9 @@ fn resuming_every_namespace_keeps_the_opt_outs_that_owners_made() {
     run(SNUG, &["pause", "-A", "--all"]);
     scope.await_state("deployment-web", "Paused");
     let (_, previewed) = scope.snug("resume --all --dry-run");
-    assert_eq!(
-        ["web", "in-git", "by-command"].map(|name| previewed.contains(name)),
-        [true, false, false],
-        "{previewed}"
-    );
+    for part in ["deployment/web\n", "deployment/in-git stays paused", "deployment/by-command stays paused"] {
+        assert!(previewed.contains(part), "{previewed}");
+    }
     run(SNUG, &["resume", "-A", "--all"]);
     assert_eq!(annotations(&scope), before);
 

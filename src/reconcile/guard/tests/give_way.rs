@@ -34,6 +34,7 @@ impl Scene {
             pod_uid: pod.into(),
             node: "node".into(),
             name: "app".into(),
+            name_in_spec: "app".into(),
             limit: quantity(limit),
         };
         self.cluster.record("", CachedObject::Throttled([throttled].into()));

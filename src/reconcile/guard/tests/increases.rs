@@ -54,6 +54,18 @@ fn a_wait_that_the_template_would_share_or_that_a_new_node_will_end_backs_nothin
 }
 
 #[test]
+fn a_pod_that_names_its_node_does_not_wait_for_a_new_one() {
+    let mut scene = Scene::new(0, "");
+    scene.cluster.apply(cluster_settings("largestNode: {cpu: 8}"));
+    scene.recommend(LARGE).fill("7").create_unschedulable("p0");
+    let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["another"]}]}]);
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+    scene.edit_pod("p0", json!({"spec": {"affinity": affinity}}));
+    assert_eq!(scene.wait("20s").cpu(), "100m 100m");
+}
+
+#[test]
 fn running_pods_give_up_an_increase_that_crowds_out_a_pod_at_its_templates_size() {
     let mut own = Scene::new(1, "");
     assert_eq!(own.recommend(LARGE).fill("6").create_unschedulable("p1").wait("20s").cpu(), "100m 100m 100m");

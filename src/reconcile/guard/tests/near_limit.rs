@@ -19,6 +19,7 @@ impl Scene {
             pod_uid,
             node,
             name,
+            name_in_spec: "app".into(),
             limit: quantity(&limit(self)),
         };
         self.cluster.record("", CachedObject::NearLimit([near].into()));

@@ -71,7 +71,7 @@ fn a_canary_that_waits_for_the_limiter_has_taken_no_harm() {
     for _ in 0..3 {
         let inputs = Inputs { now: scene.cluster.now, ..Inputs::default() };
         let plan = crate::reconcile::reconcile(&scene.cluster.index, &deployment_id("web"), &inputs).unwrap();
-        assert!(plan.is_throttled);
+        assert!(plan.is_rate_limited);
         plan.sizing.iter().for_each(|write| scene.cluster.save("web", &write.status));
         scene.cluster.wait("20m");
     }

@@ -34,7 +34,7 @@ impl NewIncident<'_> {
                     .map(|limit| format!(" at a memory limit of {}", resource.show(limit)))
                     .unwrap_or_default();
                 let rest = if self.size.is_none() {
-                    "; snug does not size init containers, so raise its memory by hand"
+                    "; snug does not raise an init container after a kill, so raise its memory by hand"
                 } else {
                     ""
                 };
@@ -111,7 +111,7 @@ pub fn pressure<'a>(
             let request = container.resources.requests.cpu.filter(|&request| request > Quantity::ZERO);
             let episode = Episode { node: node.clone(), container: container.name.clone() };
             if request.is_some()
-                && usage.get(&container.name).is_some_and(|used| used.cpu > request)
+                && usage.get(container.name_in_spec()).is_some_and(|used| used.cpu > request)
                 && !episodes.contains(&episode)
             {
                 episodes.push(episode);

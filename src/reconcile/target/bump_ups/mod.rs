@@ -45,7 +45,9 @@ pub fn observe(workload: &IndexedWorkload<'_>, resolved: &Resolved<'_>, now: Tim
     } else if permission::exclusion(workload).is_none() {
         incidents.age(workload, resolved, now);
         found.iter().for_each(|incident| incidents.respond(incident, workload, resolved, now));
-        incidents::near_limit(workload, now).iter().for_each(|near| incidents.make_room(near, workload, resolved, now));
+        incidents::near_limit(workload, now)
+            .iter()
+            .for_each(|near| incidents.raise_before_kill(near, workload, resolved, now));
     }
     incidents
 }
@@ -95,7 +97,7 @@ impl Incidents {
     }
 
     /// Answers memory that nears its limit as a kill would be. It is seen at every reading, so only a step is recorded.
-    fn make_room(
+    fn raise_before_kill(
         &mut self,
         near: &NewIncident<'_>,
         workload: &IndexedWorkload<'_>,
