@@ -1,6 +1,6 @@
 //! Which workload or Pod to reconcile next. Each is queued once, and is never in two reconciles at a time.
 //!
-//! Each lane has workers of its own, and routine work slows down while another lane is at work. Within a lane namespaces take
+//! Each lane has workers of its own, and slows down while a more pressing lane is at work. Within a lane namespaces take
 //! turns, and none has all the workers.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -17,8 +17,8 @@ use crate::reconcile::lane::Lane;
 const LANES: usize = Lane::VARIANTS.len();
 const URGENT_WORKERS: usize = 24;
 const WORKERS: usize = 8;
-/// A busy API server shares its time among the calls in flight, so routine work keeps few there while relief needs it.
-const ROUTINE_WORKERS_BESIDE_RELIEF: usize = 2;
+/// A busy API server shares its time among the calls in flight, so a lane keeps few there while another needs it more.
+const WORKERS_WHILE_YIELDING: usize = 2;
 const WORKERS_PER_NAMESPACE: usize = 5;
 const FIRST_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_INTERVAL: Duration = Duration::from_secs(60);
@@ -129,7 +129,7 @@ impl<K: Subject> Queue<K> {
         let in_lane = || self.running.iter().filter(|(_, other)| *other == lane).map(|(id, _)| id);
         let workers = match lane {
             Lane::Urgent => URGENT_WORKERS,
-            Lane::Routine if self.running.iter().any(|(_, other)| *other < lane) => ROUTINE_WORKERS_BESIDE_RELIEF,
+            _ if self.running.iter().any(|(_, other)| *other < lane) => WORKERS_WHILE_YIELDING,
             _ => WORKERS,
         };
         if in_lane().count() >= workers {
@@ -279,7 +279,7 @@ mod tests {
         let mut queue = Queue::default();
         ["q1", "q2", "a1", "b1", "c1"].into_iter().for_each(|name| queue.add(key(name), Lane::Relief));
         [Lane::Urgent, Lane::Relief].into_iter().for_each(|lane| queue.add(key("q2"), lane));
-        assert_eq!(start_all(&mut queue), "q2 a1 b1 c1");
+        assert_eq!(start_all(&mut queue), "q2 a1 b1");
     }
 
     #[test]
