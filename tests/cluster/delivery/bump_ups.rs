@@ -40,7 +40,7 @@ fn a_container_that_is_killed_at_start_becomes_ready_and_later_returns_to_its_re
     scope.assert_snug(
         "explain -v deployment/web",
         0,
-        "after an OOM kill, at least memory request 120Mi, memory limit 164Mi until",
+        "after an OOM kill, a temporary raise to at least memory request 120Mi, memory limit 164Mi until",
     );
 
     let steady = yaml("{requests: {cpu: 10m, memory: 20Mi}, limits: {memory: 64Mi}}");
