@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Fate::{Evicted, Held, Resized, Rolled};
 use super::{KUBELET, SMALL, Scene, side_by_side, web};
-use crate::support::api::CLUSTER;
+use crate::support::api::{CLUSTER, request};
 use crate::support::manifests::{annotated, merged, yaml};
 use crate::support::{await_eq, await_true};
 use crate::uids;
@@ -104,8 +104,15 @@ fn a_memory_limit_is_not_lowered_to_near_what_is_in_use() {
     // Waits for two samples above 50Mi, so that any reading that snug has cached is newer than the first.
     let mut samples = BTreeSet::new();
     let sample = || {
-        let summary = CLUSTER.get("Node", "lab/proxy/stats/summary");
-        let pod = summary["pods"].as_array().unwrap().iter().find(|pod| pod["podRef"]["namespace"] == "in-use");
+        // The kubelet fails a whole summary if any container ends while it is being read.
+        let summary = request(
+            "GET",
+            &CLUSTER.path("Node", "lab/proxy/stats/summary"),
+            "application/json",
+            &serde_json::Value::Null,
+        )
+        .unwrap_or_default();
+        let pod = summary["pods"].as_array().into_iter().flatten().find(|pod| pod["podRef"]["namespace"] == "in-use");
         let memory = pod
             .map(|pod| &pod["containers"][0]["memory"])
             .filter(|memory| memory["workingSetBytes"].as_u64().is_some_and(|bytes| bytes > 50 << 20));
