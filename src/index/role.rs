@@ -30,39 +30,26 @@ impl CachedObject {
                 let mut status = std::mem::take(&mut sizing.status);
                 status.boost.iter_mut().for_each(|boost| boost.pods = Vec::new());
                 let recommender = status.recommender.take().filter(|recommender| !recommender.jvms.is_empty());
-                // With no target on record, admission approves one, and that reads what earlier targets have left.
-                sizing.status = match status {
-                    SizingStatus {
-                        target: target @ Some(_),
-                        policy,
-                        answer,
-                        boost,
-                        pod_requests,
-                        baseline,
-                        injected,
-                        ..
-                    } => {
-                        // A group has no template but its baseline.
-                        let baseline =
-                            if sizing.workload.kind == WorkloadKind::Group { baseline } else { Default::default() };
-                        let kept = SizingStatus { target, baseline, injected, ..Default::default() };
-                        SizingStatus { policy, answer, boost, pod_requests, recommender, ..kept }
-                    }
-                    SizingStatus {
-                        policy,
-                        answer,
-                        boost,
-                        pod_requests,
-                        baseline,
-                        injected,
-                        guard,
-                        scaler_moves,
-                        ..
-                    } => {
-                        let kept = SizingStatus { baseline, injected, guard, scaler_moves, ..Default::default() };
-                        SizingStatus { policy, answer, boost, pod_requests, recommender, ..kept }
-                    }
+                let SizingStatus { target, policy, answer, boost, pod_requests, injected, .. } = status;
+                let mut kept = SizingStatus {
+                    target,
+                    policy,
+                    answer,
+                    boost,
+                    pod_requests,
+                    injected,
+                    recommender,
+                    ..Default::default()
                 };
+                // With no target on record, admission approves one, and that reads what earlier targets have left.
+                if kept.target.is_none() {
+                    (kept.guard, kept.scaler_moves) = (status.guard, status.scaler_moves);
+                }
+                // A group has no template but its baseline, so a group needs the baseline even with a target.
+                if kept.target.is_none() || sizing.workload.kind == WorkloadKind::Group {
+                    kept.baseline = status.baseline;
+                }
+                sizing.status = kept;
             }
             Self::Vpa(vpa) => _ = vpa.take_if(|vpa| !vpa.is_active),
             Self::Recommendation(Some(recommendation)) => recommendation.conditions = Vec::new(),

@@ -5,7 +5,7 @@ use super::workload::IndexedWorkload;
 use crate::model::running::RunningPod;
 use crate::model::workload::{Workload, WorkloadKind};
 
-/// One of a workload's Pods.
+/// A Pod as its workload sees it.
 #[derive(Clone, Copy)]
 pub struct OwnPod<'a> {
     pub pod: &'a RunningPod,

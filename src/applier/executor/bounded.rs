@@ -29,7 +29,7 @@ pub struct BoundedWriter<'a, B> {
     restart: u64,
     /// When a write that was held back or refused is next due.
     pub retry_at: Option<Timestamp>,
-    /// What the last step on a Pod left.
+    /// The Pod that this reconcile wrote last, and the version that the write left.
     pub last_pod_write: Option<PodVersion>,
 }
 

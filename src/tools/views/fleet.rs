@@ -32,7 +32,7 @@ pub struct FleetRow {
     pub problems: Vec<(Problem, String)>,
     /// The reason of the Sizing's `Ready` condition.
     pub reason: String,
-    /// That condition's message, without its advice.
+    /// The message of the Sizing's `Ready` condition, without its advice.
     pub cause: String,
     pub policy: Option<String>,
     pub replicas: Option<u32>,
