@@ -25,6 +25,8 @@ use crate::support::stand_in::{StandIn, serve, serve_plain};
 use crate::traces::{SLOT_SECONDS, usage};
 
 const CONTAINERS: [&str; 2] = ["app", "proxy"];
+/// The cores and bytes that the sidecar uses, which are well within its limit.
+const SIDECAR_USAGE: [f64; 2] = [0.01, 20e6];
 
 pub struct Kubelets {
     /// Serves every node's containers to Prometheus.
@@ -52,11 +54,11 @@ struct Running {
 
 impl Running {
     /// Returns the cores and bytes in use, and the core-seconds so far.
-    fn usage(&self, now: Timestamp) -> [f64; 3] {
+    fn usage(&self, container: &str, now: Timestamp) -> [f64; 3] {
+        let usage = |slot| if container == "app" { usage(self.workload, slot) } else { SIDECAR_USAGE };
         let [from, until] = [self.started, now].map(|time| time.as_millisecond() as f64 / 1e3 / SLOT_SECONDS as f64);
-        let in_slot =
-            |slot: usize| usage(self.workload, slot)[0] * (until.min(slot as f64 + 1.0) - from.max(slot as f64));
-        let [cores, bytes] = usage(self.workload, until as usize);
+        let in_slot = |slot: usize| usage(slot)[0] * (until.min(slot as f64 + 1.0) - from.max(slot as f64));
+        let [cores, bytes] = usage(until as usize);
         [cores, bytes, (from as usize..=until as usize).map(in_slot).sum::<f64>() * SLOT_SECONDS as f64]
     }
 }
@@ -130,7 +132,7 @@ fn metrics(observed: &Mutex<Observed>) -> String {
     let pods: Vec<Running> = observed.lock().pods.values().flat_map(HashMap::values).cloned().collect();
     let (now, mut text) = (Timestamp::now(), String::new());
     for (pod, container) in pods.iter().flat_map(|pod| CONTAINERS.map(|container| (pod, container))) {
-        let [_, bytes, core_seconds] = pod.usage(now);
+        let [_, bytes, core_seconds] = pod.usage(container, now);
         for (metric, value) in [
             ("cpu_usage_seconds_total", core_seconds),
             ("memory_working_set_bytes", bytes),
@@ -162,7 +164,9 @@ impl Observed {
         let workload = pod.labels().get("app")?.rsplit('-').next()?.parse().unwrap_or(0);
         on_node.insert(pod.uid()?, Running { labels, workload, started });
         match pod.status.as_ref()?.container_statuses.as_deref() {
-            Some([app, ..]) if app.resources == spec.containers[0].resources => return None,
+            Some(all) if all.iter().zip(&spec.containers).all(|(has, wants)| has.resources == wants.resources) => {
+                return None;
+            }
             Some(_) => _ = self.resizes.entry(pod.labels()["app"].clone()).or_insert_with(Instant::now),
             None => {}
         }
@@ -178,10 +182,12 @@ impl Observed {
     fn summary(&self, node: &str) -> String {
         let now = Timestamp::now();
         let pods = self.pods.get(node).into_iter().flatten().map(|(uid, pod)| {
-            let [cores, bytes, core_seconds] = pod.usage(now);
-            let cpu = json!({"time": now, "usageNanoCores": (cores * 1e9) as u64, "usageCoreNanoSeconds": (core_seconds * 1e9) as u64});
-            let memory = json!({"time": now, "workingSetBytes": bytes as u64, "rssBytes": bytes as u64});
-            let containers = CONTAINERS.map(|name| json!({"name": name, "startTime": pod.started, "cpu": cpu, "memory": memory}));
+            let containers = CONTAINERS.map(|name| {
+                let [cores, bytes, core_seconds] = pod.usage(name, now);
+                let cpu = json!({"time": now, "usageNanoCores": (cores * 1e9) as u64, "usageCoreNanoSeconds": (core_seconds * 1e9) as u64});
+                let memory = json!({"time": now, "workingSetBytes": bytes as u64, "rssBytes": bytes as u64});
+                json!({"name": name, "startTime": pod.started, "cpu": cpu, "memory": memory})
+            });
             json!({"podRef": {"uid": uid}, "containers": containers})
         });
         json!({"pods": Value::from_iter(pods)}).to_string()

@@ -51,7 +51,8 @@ pub fn locate(index: usize) -> (Scope, String) {
 }
 
 /// The Pods come last, so that the webhook sizes them from snug's own recommendations. The guard is on from
-/// then, since a workload with no Pods has no canary.
+/// then, since a workload with no Pods has no canary. The webhook runs alone while they are created, which spares the
+/// API server a write of the Sizing for each.
 pub fn grow(bench: &mut Bench, size: usize) {
     let new = std::mem::replace(&mut bench.workloads, size)..size;
     if new.is_empty() {
@@ -81,6 +82,8 @@ pub fn grow(bench: &mut Bench, size: usize) {
         let count = || locate(index).0.list("Sizing").iter().filter(has_target).count();
         await_within(SETTLE_TIMEOUT, count, IN_A_NAMESPACE);
     }
+    drop(snug);
+    let webhook = bench.start(&["--roles=webhook"]);
     in_parallel(new.clone(), |index| (0..REPLICAS).for_each(|replica| add_pod(index, replica)));
     in_parallel(nodes.clone(), |node| add_daemons(&node_name(node)));
     for name in DAEMON_SETS {
@@ -97,7 +100,8 @@ pub fn grow(bench: &mut Bench, size: usize) {
     }
     firsts()
         .for_each(|index| _ = CLUSTER.patch("Namespace", &locate(index).0.0, annotated(json!({}), "guard.soak: null")));
-    bench.await_caught_up(&snug);
+    drop(webhook);
+    bench.await_caught_up(&bench.start(&[]));
 }
 
 pub fn in_parallel(indices: Range<usize>, work: impl Fn(usize) + Sync) {
