@@ -16,6 +16,7 @@ use crate::formats::kubernetes::{Object, parse};
 use crate::formats::manifests;
 use crate::index::{CachedObject, Index, Kind, ObjectKey, Role as ServerRole};
 use crate::model::history::Sample;
+use crate::model::limited_container::LimitedContainer;
 use crate::model::pod::{Container, Pod, Role};
 use crate::model::quantity::Quantity;
 use crate::model::resources::{Amounts, Resources, describe};
@@ -95,6 +96,19 @@ pub fn merged(mut object: Value, patch: &str) -> Value {
 
 pub fn deployment_id(name: &str) -> WorkloadId {
     WorkloadId { namespace: "shop".into(), workload: WorkloadRef { kind: WorkloadKind::Deployment, name: name.into() } }
+}
+
+/// Container `app` of a Pod of Deployment `web`, whose UID is its name.
+pub fn limited_container(pod: &str, limit: &str) -> LimitedContainer {
+    LimitedContainer {
+        workload: deployment_id("web"),
+        pod: pod.into(),
+        pod_uid: pod.into(),
+        node: "node".into(),
+        name: "app".into(),
+        name_in_spec: "app".into(),
+        limit: quantity(limit),
+    }
 }
 
 /// Any kind that snug does not know is in `example.com`.

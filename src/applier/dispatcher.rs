@@ -53,14 +53,14 @@ impl<B: Backend> Dispatcher<'_, B> {
                 requeues = changes.next() => for requeue in &requeues {
                     let ids = worker.affected(&self.store.index(), requeue);
                     for id in ids {
-                        workloads.add(id.clone(), lane_of(&self.store.index(), &id));
+                        workloads.add(id.clone(), lane_of(&self.store.index(), &id, Lane::for_queue));
                         // The Lease is renewed in this same task, however many workloads a change reaches.
                         tokio::task::consume_budget().await;
                     }
                     let pods = self.store.index().affected_boosts(requeue);
                     pods.into_iter().for_each(|pod| boosts.add(pod, Lane::Urgent));
                 },
-                id = workloads.next_due() => workloads.add(id.clone(), lane_of(&self.store.index(), &id)),
+                id = workloads.next_due() => workloads.add(id.clone(), lane_of(&self.store.index(), &id, Lane::for_queue)),
                 pod = boosts.next_due() => boosts.add(pod, Lane::Urgent),
             }
             tokio::task::consume_budget().await;

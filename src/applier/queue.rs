@@ -58,8 +58,8 @@ pub struct Queue<K> {
     lane_of: HashMap<K, (Lane, Instant)>,
     depths: [usize; LANES],
     running: Vec<(K, Lane)>,
-    /// The urgent subjects that have gone ahead of relief in a serial namespace. Each waits for some of that relief before
-    /// it goes again, or one Pod that keeps crashing would hold up its whole namespace.
+    /// The urgent subjects that have gone ahead of relief in a serial namespace. Each gives its next turn to that
+    /// relief, or one Pod that keeps crashing would hold up its whole namespace.
     overtakers: BTreeSet<K>,
     timers: BTreeSet<(Instant, K)>,
     timer_of: HashMap<K, Instant>,
@@ -107,16 +107,20 @@ impl<K: Subject> Queue<K> {
         self.lane_of.insert(id, (lane, Instant::now()));
     }
 
-    /// Starts the next that has a worker free. A namespace that `is_serial` has one reconcile at a time.
+    /// Starts the next that has a worker free. A namespace that `is_serial` has one reconcile at a time, and
+    /// keeps that for its most pressing lane.
     pub fn start(&mut self, is_serial: impl Fn(&str) -> bool) -> Option<Started<K>> {
         let (id, lane) = Lane::VARIANTS.iter().find_map(|&lane| Some((self.next_in(lane, &is_serial)?, lane)))?;
+        let (id, lane) = match self.waiting[Lane::Relief as usize].get(id.namespace()).and_then(VecDeque::front) {
+            Some(relief) if lane == Lane::Urgent && is_serial(id.namespace()) => {
+                let is_first_turn = self.overtakers.insert(id.clone());
+                if is_first_turn { (id, lane) } else { (relief.clone(), Lane::Relief) }
+            }
+            _ => (id, lane),
+        };
         self.take(lane, &id);
         let (_, since) = self.lane_of.remove(&id)?;
         self.cancel_timer(&id);
-        let has_relief_waiting = self.waiting[Lane::Relief as usize].contains_key(id.namespace());
-        if lane == Lane::Urgent && has_relief_waiting && is_serial(id.namespace()) {
-            self.overtakers.insert(id.clone());
-        }
         self.running.push((id.clone(), lane));
         Some(Started { id, lane, waited: since.elapsed() })
     }
@@ -137,13 +141,13 @@ impl<K: Subject> Queue<K> {
         }
         let has_a_worker = |namespace: &&String| {
             let is_busy = self.running.iter().any(|(id, _)| id.namespace() == *namespace);
-            !(is_busy && is_serial(namespace))
+            let is_claimed = self.waiting.iter().take(lane as usize).any(|pressing| pressing.contains_key(*namespace));
+            !((is_busy || is_claimed) && is_serial(namespace))
                 && in_lane().filter(|id| id.namespace() == *namespace).count() < WORKERS_PER_NAMESPACE
         };
         let namespaces = self.turns[lane as usize].iter().filter(has_a_worker);
         let mut waiting = namespaces.filter_map(|namespace| self.waiting[lane as usize].get(namespace)).flatten();
-        let has_had_its_turn = |id: &K| lane == Lane::Urgent && self.overtakers.contains(id);
-        waiting.find(|id| !has_had_its_turn(id) && self.running.iter().all(|(other, _)| other != *id)).cloned()
+        waiting.find(|id| self.running.iter().all(|(other, _)| other != *id)).cloned()
     }
 
     /// Takes a subject out of a lane, and sends its namespace to the back.
@@ -293,6 +297,19 @@ mod tests {
             started
         });
         assert_eq!(order, ["q0", "q1", "q0", "q2", "q0", "q0"]);
+    }
+
+    #[test]
+    fn under_a_quota_neither_routine_work_nor_others_relief_keeps_a_failing_pod_waiting() {
+        let mut queue = Queue::default();
+        "a1 b1 c1 d1 e1 f1 g1 h1 i1 q1 q2".split(' ').for_each(|name| queue.add(key(name), Lane::Relief));
+        queue.add(key("q3"), Lane::Routine);
+        assert_eq!(start_all(&mut queue), "a1 b1 c1 d1 e1 f1 g1 h1");
+        for expected in ["q0", "q1", "q0"] {
+            queue.add(key("q0"), Lane::Urgent);
+            assert_eq!(start_all(&mut queue), expected);
+            queue.finish(key(expected), DONE);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -54,6 +54,12 @@ impl Repeats {
         intent.backoff().next_try(self.earlier(namespace, intent), &intent.subject, now)
     }
 
+    /// Whether the last write of this subject would be held back now, whatever it held.
+    pub fn is_backing_off(&self, namespace: &str, intent: &Intent, now: Timestamp) -> bool {
+        let last = self.tries.get(&hash((namespace, &intent.subject)));
+        intent.backoff().next_try(last, &intent.subject, now) != NextTry::Now
+    }
+
     pub fn earlier(&self, namespace: &str, intent: &Intent) -> Option<&Tries> {
         self.tries.get(&hash((namespace, &intent.subject))).filter(|tries| tries.goal == intent.contents.to_string())
     }

@@ -13,7 +13,7 @@ use super::limiters::Limiters;
 use super::precheck::Prechecker;
 use super::repeats::Repeats;
 use super::unseen_writes::UnseenWrites;
-use crate::index::{Index, ObjectKey, Requeue};
+use crate::index::{Index, IndexedWorkload, ObjectKey, Requeue};
 use crate::model::time::earliest;
 use crate::model::workload::WorkloadId;
 use crate::reconcile::inputs::{FailedPrecheck, InputRequest, Inputs, Precheck};
@@ -46,8 +46,9 @@ pub struct Worker {
     resting_on_other_nodes: Mutex<BTreeSet<WorkloadId>>,
 }
 
-pub fn lane_of(index: &Index, id: &WorkloadId) -> Lane {
-    contain(|| index.workload(id).map(|workload| Lane::for_workload(&workload))).flatten().unwrap_or(Lane::Routine)
+/// Returns the lane that `choose` gives a workload. One that is gone is routine work.
+pub fn lane_of(index: &Index, id: &WorkloadId, choose: fn(&IndexedWorkload<'_>) -> Lane) -> Lane {
+    contain(|| index.workload(id).map(|workload| choose(&workload))).flatten().unwrap_or(Lane::Routine)
 }
 
 impl Worker {
@@ -97,7 +98,7 @@ impl Worker {
         if let Some(deadline) = self.unseen_writes.lock().wait(&backend.index(), id, backend.now()) {
             return Ok(Some(deadline));
         }
-        let lane = lane_of(&backend.index(), id);
+        let lane = lane_of(&backend.index(), id, Lane::for_limiters);
         let mut inputs = Inputs::default();
         let mut turn = None;
         for _ in 0..=MAX_INPUT_REQUESTS {
@@ -113,7 +114,7 @@ impl Worker {
                     };
                     inputs.prechecks.push(Precheck { pod, outcome });
                 }
-                Ok(plan) => {
+                Ok((plan, next_token)) => {
                     turn.take_if(|_| !plan.disrupts);
                     let mut writer =
                         BoundedWriter::new(backend, &self.repeats, &id.namespace, backend.index().workload(id));
@@ -121,7 +122,14 @@ impl Worker {
                     if let Some(written) = writer.last_pod_write {
                         self.unseen_writes.lock().note(id, written, backend.now());
                     }
-                    return outcome.map(|()| earliest(plan.recheck, writer.retry_at));
+                    // A workload that could not use its tokens would waste more, and keep them from its neighbours.
+                    let is_held_back = outcome.is_ok() && writer.resizes_tried < plan.resize_count();
+                    if is_held_back {
+                        self.precedence.lock().leave(id);
+                        self.note_rate_limited(backend, id, false);
+                    }
+                    let next_token = if is_held_back { None } else { next_token };
+                    return outcome.map(|()| earliest(earliest(plan.recheck, next_token), writer.retry_at));
                 }
             }
         }
@@ -142,14 +150,15 @@ impl Worker {
         self.limiters.lock().for_lane(lane, &index.cluster)[1].check(namespace, backend.now())
     }
 
-    /// Plans and takes the plan's tokens under one lock, so that no other reconcile can count on them.
+    /// Plans and takes the plan's tokens under one lock, so that no other reconcile can count on them. If the plan has
+    /// too few, this also returns when to ask for more.
     fn plan(
         &self,
         backend: &impl Backend,
         id: &WorkloadId,
         lane: Lane,
         inputs: &mut Inputs,
-    ) -> Result<Plan, InputRequest> {
+    ) -> Result<(Plan, Option<Timestamp>), InputRequest> {
         let (index, namespace) = (backend.index(), &id.namespace);
         let mut limiters = self.limiters.lock();
         let [mut resizes, mut disruptions] = limiters.for_lane(lane, &index.cluster);
@@ -160,34 +169,43 @@ impl Worker {
         let ahead = if lane == Lane::Routine { precedence.tokens_ahead(id, demand, inputs.now) } else { 0 };
         let tokens = resizes.available(namespace, inputs.now).saturating_sub(ahead);
         inputs.resize_tokens = tokens.min(MAX_RESIZES_PER_RECONCILE);
+        if let Some(workload) = workload {
+            let (repeats, pods) = (self.repeats.lock(), workload.pods().into_iter().map(|own| &own.pod.name));
+            let is_backing_off = |pod: &&String| executor::is_resize_backing_off(&repeats, namespace, pod, inputs.now);
+            inputs.backing_off = pods.filter(is_backing_off).cloned().collect();
+        }
         // Another namespace may have taken the last token during the calls of a pre-check.
         for precheck in inputs.prechecks.iter_mut().filter(|precheck| precheck.outcome.is_ok()) {
             precheck.outcome = disruptions.check(namespace, inputs.now);
         }
-        let mut plan = reconcile(&index, id, inputs)?;
+        let plan = reconcile(&index, id, inputs)?;
         resizes.take(namespace, plan.resize_count());
         disruptions.take(namespace, plan.disrupts.into());
-        if plan.is_rate_limited {
-            let due = resizes.wait(namespace, ahead, inputs.now);
-            plan.recheck = earliest(plan.recheck, Some(due));
-            precedence.wait(id, demand, due, inputs.now);
-        }
-        if !plan.is_rate_limited || lane != Lane::Routine {
-            precedence.leave(id);
+        let next_token = plan.is_rate_limited.then(|| resizes.wait(namespace, ahead, inputs.now));
+        match next_token {
+            Some(due) if lane == Lane::Routine => precedence.wait(id, demand, due, inputs.now),
+            _ => precedence.leave(id),
         }
         let rests_on_nodes = workload.is_some_and(|workload| rests_on_other_nodes(&workload));
-        for (set, is_member) in [
-            (&self.rate_limited, plan.is_rate_limited),
-            (&self.waiting_for_quota, plan.waits_for_quota),
-            (&self.resting_on_other_nodes, rests_on_nodes),
-        ] {
-            if is_member {
-                set.lock().insert(id.clone());
-            } else {
-                set.lock().remove(id);
-            }
-        }
+        set_membership(&self.waiting_for_quota, id, plan.waits_for_quota);
+        set_membership(&self.resting_on_other_nodes, id, rests_on_nodes);
+        self.note_rate_limited(backend, id, plan.is_rate_limited);
+        Ok((plan, next_token))
+    }
+
+    fn note_rate_limited(&self, backend: &impl Backend, id: &WorkloadId, is_rate_limited: bool) {
+        set_membership(&self.rate_limited, id, is_rate_limited);
         backend.metrics().rate_limited_workloads.set(self.rate_limited.lock().len() as i64);
-        Ok(plan)
     }
 }
+
+fn set_membership(set: &Mutex<BTreeSet<WorkloadId>>, id: &WorkloadId, is_member: bool) {
+    if is_member {
+        set.lock().insert(id.clone());
+    } else {
+        set.lock().remove(id);
+    }
+}
+
+#[cfg(test)]
+mod tests;

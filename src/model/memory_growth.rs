@@ -45,7 +45,7 @@ impl Growth {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{deployment_id, later, quantity};
+    use crate::fixtures::{later, limited_container};
 
     #[test]
     fn a_limit_is_near_when_it_is_nearly_full_or_growth_would_soon_reach_it() {
@@ -59,16 +59,7 @@ mod tests {
             (&[86.0, 86.5, 87.0, 87.5], None),
         ];
         for (readings, expected) in cases {
-            let [pod, pod_uid, node, name] = ["p", "p", "node", "app"].map(String::from);
-            let container = LimitedContainer {
-                workload: deployment_id("web"),
-                pod,
-                pod_uid,
-                node,
-                name,
-                name_in_spec: "app".into(),
-                limit: quantity("100"),
-            };
+            let container = limited_container("p", "100");
             let mut growth = Growth::default();
             let first_near = readings.iter().zip(0..).position(|(&rss, sweep)| {
                 !growth.advance(vec![(container.clone(), later(&format!("{}s", 15 * sweep)), rss)]).is_empty()

@@ -47,6 +47,12 @@ fn is_failed_start(pod: &RunningPod, exit: &Exit) -> bool {
     is_early_error(exit) || (exit.cause != ExitCause::Unknown && was_never_ready)
 }
 
+/// Whether the Pod has been ready, and no longer is.
+pub fn has_lost_readiness(pod: &RunningPod) -> bool {
+    let is_starting = pod.started.or(pod.created).is_some_and(|start| has_not_been_ready_since(pod, start));
+    !pod.ready && pod.since.is_some() && !is_starting
+}
+
 fn has_not_been_ready_since(pod: &RunningPod, time: Timestamp) -> bool {
     !pod.ready && pod.since.is_some_and(|since| since <= later_by(time, FIRST_STATUS_DELAY))
 }

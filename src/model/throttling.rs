@@ -42,21 +42,8 @@ impl Streaks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{deployment_id, later, quantity};
+    use crate::fixtures::{later, limited_container, quantity};
     use crate::model::resources::Amounts;
-
-    fn limited(limit: &str) -> LimitedContainer {
-        let [pod, pod_uid, node, name] = ["p", "p", "node", "app"].map(String::from);
-        LimitedContainer {
-            workload: deployment_id("web"),
-            pod,
-            pod_uid,
-            node,
-            name,
-            name_in_spec: "app".into(),
-            limit: quantity(limit),
-        }
-    }
 
     #[test]
     fn a_container_is_held_back_at_its_limit_or_when_it_stalls_on_a_node_with_cpu_to_spare() {
@@ -73,7 +60,11 @@ mod tests {
                 container_stalls: [("p".into(), [("app".into(), stall)].into())].into(),
                 ..Summary::default()
             };
-            assert_eq!(limited("100m").is_held_back(&summary, is_busy), expected, "{used} {stall} {is_busy:?}");
+            assert_eq!(
+                limited_container("p", "100m").is_held_back(&summary, is_busy),
+                expected,
+                "{used} {stall} {is_busy:?}"
+            );
         }
     }
 
@@ -88,8 +79,9 @@ mod tests {
             ("4m", Some("2")),
             ("5m", Some("2")),
         ];
-        let sustained =
-            readings.map(|(at, limit)| streaks.advance(limit.map(limited).into_iter().collect(), later(at)).len());
+        let sustained = readings.map(|(at, limit)| {
+            streaks.advance(limit.map(|limit| limited_container("p", limit)).into_iter().collect(), later(at)).len()
+        });
         assert_eq!(sustained, [0, 0, 0, 0, 0, 1]);
     }
 }

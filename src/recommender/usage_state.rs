@@ -122,8 +122,10 @@ impl UsageState {
         reads.failures_in_a_row = if result.is_ok() { 0 } else { reads.failures_in_a_row.saturating_add(1) };
         reads.last_failure = result.err();
         let is_failing = reads.failure().is_some();
-        if reads.last_failure.is_none() {
-            self.summary = None;
+        if let Some(summary) = self.summary.take_if(|_| reads.last_failure.is_none()) {
+            summary::keep_learning(&summary, &mut self.recorder.history);
+            // A summary gives other inputs than the whole past, which must not count as a change of them.
+            self.last_evaluation = None;
         }
         if reads.last_failure.is_none() || is_failing {
             reads.source = Some(source);

@@ -16,6 +16,8 @@ pub struct Inputs {
     pub now: Timestamp,
     /// How many resizes the limiter allows.
     pub resize_tokens: usize,
+    /// The names of the Pods whose resize keeps being refused or undone, and so would probably not be sent.
+    pub backing_off: BTreeSet<String>,
     pub usage: Option<Usage>,
     /// A reconcile asks about another disruption if the first is refused.
     pub prechecks: Vec<Precheck>,

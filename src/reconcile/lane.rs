@@ -4,6 +4,7 @@
 use crate::index::{IndexedWorkload, originals, permission};
 use crate::model::resources::{ByResource, Resource};
 use crate::model::running::RunningPod;
+use crate::model::start::has_lost_readiness;
 
 /// The most pressing lane comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray)]
@@ -17,7 +18,12 @@ pub enum Lane {
 }
 
 impl Lane {
-    pub fn for_workload(workload: &IndexedWorkload<'_>) -> Self {
+    /// A sign of harm is looked into at once. Until harm is proven, the workload's changes keep to their own limiter.
+    pub fn for_queue(workload: &IndexedWorkload<'_>) -> Self {
+        if may_be_harmed(workload) { Self::Urgent } else { Self::for_limiters(workload) }
+    }
+
+    pub fn for_limiters(workload: &IndexedWorkload<'_>) -> Self {
         let pods = workload.pods();
         let is_urgent = !workload.throttled().is_empty()
             || !workload.near_limit().is_empty()
@@ -32,6 +38,13 @@ impl Lane {
             || permission::restore(workload, &workload.layers(&[]).settings()).is_some();
         if is_relief { Self::Relief } else { Self::Routine }
     }
+}
+
+fn may_be_harmed(workload: &IndexedWorkload<'_>) -> bool {
+    let Some(guard) = workload.guard().filter(|guard| guard.decreases().next().is_some()) else { return false };
+    guard.suspicion.is_some()
+        || matches!(workload.guard_signals(), Some(Ok([_, alarms])) if !alarms.is_empty())
+        || workload.pods().iter().any(|own| !own.pod.terminating && has_lost_readiness(own.pod))
 }
 
 /// An HPA goes on adding replicas until the Pods have their template's request back.

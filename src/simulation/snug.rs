@@ -155,7 +155,7 @@ impl World {
 
         let worker = self.snug.worker.clone();
         let lane = match &task {
-            Task::Workload(name) => lane_of(&self.snug.index, &deployment_id(name)),
+            Task::Workload(name) => lane_of(&self.snug.index, &deployment_id(name), Lane::for_limiters),
             Task::Boost(_) => Lane::Urgent,
         };
         let connection = Connection::new(self, lane);

@@ -31,6 +31,8 @@ pub struct BoundedWriter<'a, B> {
     pub retry_at: Option<Timestamp>,
     /// The Pod that this reconcile wrote last, and the version that the write left.
     pub last_pod_write: Option<PodVersion>,
+    /// How many resizes were not held back.
+    pub resizes_tried: usize,
 }
 
 impl<'a, B: Backend> BoundedWriter<'a, B> {
@@ -51,6 +53,7 @@ impl<'a, B: Backend> BoundedWriter<'a, B> {
             restart: hash((request, off)),
             retry_at: None,
             last_pod_write: None,
+            resizes_tried: 0,
         }
     }
 

@@ -5,7 +5,7 @@ mod pods;
 mod sizing;
 
 pub use self::bounded::BoundedWriter;
-pub use self::pods::take_boost_step;
+pub use self::pods::{is_resize_backing_off, take_boost_step};
 use super::backend::{ApiWrite, Backend, WriteError};
 use super::repeats::Intent;
 use crate::model::event::Event;

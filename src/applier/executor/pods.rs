@@ -1,10 +1,14 @@
 //! Carries out one step of a resize, or of a startup boost. The intent is recorded on the Pod before the resize is
 //! sent, and each write names the version that the one before it left.
 
+use std::hash::Hash;
+
+use jiff::Timestamp;
+
 use super::bounded::BoundedWriter;
 use crate::api::pod_records::{Attempt, Boost, Failure, PodRecord};
 use crate::applier::backend::{ApiWrite, Backend, PodPrecondition, WriteError};
-use crate::applier::repeats::Intent;
+use crate::applier::repeats::{Intent, Repeats};
 use crate::model::event::Event;
 use crate::model::reason::Code;
 use crate::model::resources::{Sizes, describe_changes};
@@ -15,6 +19,7 @@ use crate::reconcile::writes::PodWrite;
 
 /// The most steps of one kind that a change takes with nothing in its way, which is relief in three parts and a repair.
 const EXPECTED_STEPS: u32 = 4;
+const RESIZE: &str = "the resize";
 
 /// An annotation to set, or with no value to remove.
 type Record = (&'static str, Option<String>);
@@ -28,9 +33,17 @@ struct PodWriter<'a, B, S> {
 }
 
 pub async fn take_step(writer: &mut BoundedWriter<'_, impl Backend>, pod: &PodWrite) -> Result<(), WriteError> {
-    let what = if matches!(pod.step, Step::Resize { .. }) { "the resize" } else { "the annotations" };
+    let is_resize = matches!(pod.step, Step::Resize { .. });
+    let what = if is_resize { RESIZE } else { "the annotations" };
     let mut pod_writer = PodWriter::new(writer, pod);
-    if writer.send(intent(what, pod), pod_writer.take_step()).await?.is_some() {
+    let mut is_tried = false;
+    let step = async {
+        is_tried = true;
+        pod_writer.take_step().await
+    };
+    let outcome = writer.send(intent(what, &pod.name, (&pod.uid, &pod.goal)), step).await;
+    writer.resizes_tried += usize::from(is_resize && is_tried);
+    if outcome?.is_some() {
         writer.last_pod_write =
             pod_writer.version.map(|resource_version| PodVersion { name: pod.name.clone(), resource_version });
     }
@@ -45,12 +58,19 @@ pub async fn take_boost_step(
         writer.retry_at = Some(until);
         return Ok(());
     }
-    writer.send(intent("the boost", pod), PodWriter::new(writer, pod).take_step()).await.map(drop)
+    writer
+        .send(intent("the boost", &pod.name, (&pod.uid, &pod.goal)), PodWriter::new(writer, pod).take_step())
+        .await
+        .map(drop)
 }
 
-/// Goes by nothing in the Pod's own records, which may be what is being undone.
-fn intent<S>(what: &str, pod: &PodWrite<S>) -> Intent {
-    Intent { expected: EXPECTED_STEPS, ..Intent::new(format!("{what} of Pod {}", pod.name), (&pod.uid, &pod.goal)) }
+pub fn is_resize_backing_off(repeats: &Repeats, namespace: &str, pod: &str, now: Timestamp) -> bool {
+    repeats.is_backing_off(namespace, &intent(RESIZE, pod, ()), now)
+}
+
+/// `contents` must have nothing of the Pod's own records, which may be what is being undone.
+fn intent(what: &str, pod: &str, contents: impl Hash) -> Intent {
+    Intent { expected: EXPECTED_STEPS, ..Intent::new(format!("{what} of Pod {pod}"), contents) }
 }
 
 impl<B: Backend> PodWriter<'_, B, Step> {

@@ -34,6 +34,16 @@ pub fn summarize(track: Track, series: &Series) -> Option<Series> {
     Some(Series { first: series.first, codes: codes.collect::<Vec<_>>().into() })
 }
 
+/// Carries over how long each container has been measured, and for how many runs, since either can go back further than
+/// the source does. A container that the source no longer has starts afresh.
+pub fn keep_learning(summary: &History, history: &mut History) {
+    for (name, stored) in summary.iter() {
+        let Some(ContainerHistory { span: Some(span), runs, .. }) = history.get_mut(name) else { continue };
+        span.from = stored.span.map_or(span.from, |stored| stored.from.min(span.from));
+        *runs = stored.runs.max(*runs);
+    }
+}
+
 /// Returns the part of a summary that no source of usage can give again.
 pub fn without_usage(summary: &History) -> History {
     let each = summary.iter().map(|(name, history)| {

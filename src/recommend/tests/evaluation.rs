@@ -18,12 +18,18 @@ pub struct Scene {
     pub cluster: Cluster,
     pub history: History,
     failure: Option<Reason>,
+    trigger: Trigger,
 }
 
 impl Scene {
     pub fn new(settings: &str, objects: impl IntoIterator<Item = Value>) -> Self {
         let web = annotated(workload("Deployment", "web", "app 100m/- 100Mi/-"), settings);
-        Self { cluster: Cluster::with(objects.into_iter().chain([web])), history: History::new(), failure: None }
+        Self {
+            cluster: Cluster::with(objects.into_iter().chain([web])),
+            history: History::new(),
+            failure: None,
+            trigger: Trigger::Due,
+        }
     }
 
     /// Gives the workload this usage since `NOW`, and moves the clock on by `length` minutes.
@@ -47,7 +53,7 @@ impl Scene {
             kruize: None,
         };
         let evaluation =
-            Inputs::new(&workload, &resolved, &self.history, now).evaluate(&workload, &evidence, Trigger::Due, now);
+            Inputs::new(&workload, &resolved, &self.history, now).evaluate(&workload, &evidence, self.trigger, now);
         let spec = evaluation.writes(&workload, &resolved.settings, false).spec;
         if let Some(spec) = &spec {
             let metadata = json!({"name": "snug-deployment-web", "ownerReferences": owned_by("Deployment", "web")});
@@ -289,6 +295,23 @@ fn a_change_of_cpu_leaves_memory_alone() {
     let mut scene = Scene::new("", []);
     let memory = scene.using(WEEK, 500.0, 500.0).container()["requests"]["memory"].take();
     assert_eq!(scene.using(WEEK + 5, 900.0, 496.0).container()["requests"]["memory"], memory);
+}
+
+#[test]
+fn a_surge_raises_cpu_and_keeps_memory_and_the_startup_values() {
+    let mut scene = Scene::new("startup-boost.enabled: true, startup-boost.recommendation-policy: peak", [policy("")]);
+    let mut evaluate = |trigger, startup_cpu, cpu, memory| {
+        let start = minutes(1..=1, startup_cpu, 51.0).into_iter().map(|sample| Sample { is_startup: true, ..sample });
+        scene.history = history(start.chain(minutes((2..=WEEK + 60).step_by(5), cpu, memory)));
+        (scene.cluster.now, scene.trigger) = (later(&format!("{}m", WEEK + 60)), trigger);
+        let container = scene.container();
+        ["/requests/cpu", "/requests/memory", "/startup/cpu"].map(|path| container.pointer(path).unwrap().clone())
+    };
+    let before = evaluate(Trigger::Due, 2000.0, 500.0, 500.0);
+    for (trigger, expected) in [(Trigger::Surge, [true, false, false]), (Trigger::Due, [true; 3])] {
+        let after = evaluate(trigger, 3000.0, 900.0, 900.0);
+        assert_eq!([0, 1, 2].map(|field| after[field] != before[field]), expected, "{trigger:?}: {after:?}");
+    }
 }
 
 #[test]

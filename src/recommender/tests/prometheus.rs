@@ -190,6 +190,16 @@ async fn a_new_leader_keeps_the_sizes_and_the_pressure_of_a_summary_and_none_of_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_learning_period_that_is_longer_than_prometheus_keeps_stays_served_through_a_failover() {
+    let (scene, _) = Scene::with_prometheus().await;
+    scene.api.put("deployments", annotated(workload("Deployment", "web", "app 1/- 1Gi/-"), "learning-period: 4d"));
+    scene.put_summary();
+    scene.lead_with(Duration::from_hours(1), HistoryStore::Prometheus);
+    wait("2m").await;
+    assert_eq!(scene.reason(), "Computed");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_leader_that_has_only_a_summary_raises_cpu_to_the_daily_peak_an_hour_into_an_outage() {
     let (scene, prometheus) = Scene::with_prometheus().await;
     scene.api.put("deployments", annotated(workload("Deployment", "web", "app 1/- 1Gi/-"), "learning-period: 1d"));

@@ -14,7 +14,7 @@ use crate::model::guard_signals::Alarms;
 use crate::model::placement::Node;
 use crate::model::resources::{Resources, Sizes};
 use crate::model::running::RunningPod;
-use crate::model::start::FIRST_STATUS_DELAY;
+use crate::model::start::has_lost_readiness;
 use crate::model::time::{earlier_by, later_by, stored};
 use crate::settings::{Method, Settings};
 
@@ -298,9 +298,8 @@ impl<'a> ObservedPods<'a> {
         if pod.ready || self.is_batch || !is_on_a_working_node || !has_run || pod.starting {
             return false;
         }
-        let Some(since) = pod.since else { return false };
-        let is_starting = pod.started.or(pod.created).is_some_and(|start| since <= later_by(start, FIRST_STATUS_DELAY));
-        !(is_starting || is_restarted_by_resize) || ready_deadline(pod).is_some_and(|deadline| deadline <= self.now)
+        let is_overdue = pod.since.is_some() && ready_deadline(pod).is_some_and(|deadline| deadline <= self.now);
+        (has_lost_readiness(pod) && !is_restarted_by_resize) || is_overdue
     }
 }
 

@@ -121,7 +121,7 @@ fn plan_steps<'a>(
     let soaking = canary.map(|(canary, _)| Shortfall::Soaking(canary.progress.clone()));
     let mut plan = PodsPlan::new(pods, Delivery { canary_is_too_large, ..delivery }, soaking);
     circuit_breaker::follow_up(&mut plan, context.workload.object, context.now());
-    limit_resizes(&mut plan, context.inputs.resize_tokens);
+    limit_resizes(&mut plan, context.inputs);
     rescue::next_pod(context, &mut plan)?;
     crash_loop::evict(context, &mut plan, wanted_template.as_ref())?;
     if !plan.disrupts {
@@ -167,11 +167,13 @@ fn require_usage(pods: &[PodPlan<'_>], inputs: &Inputs) -> Result<(), InputReque
     if inputs.usage.is_none() && !nodes.is_empty() { Err(InputRequest::Usage(nodes)) } else { Ok(()) }
 }
 
-/// With too few tokens for all, the Pod that was OOM-killed last goes first.
-fn limit_resizes(plan: &mut PodsPlan<'_>, tokens: usize) {
+/// With too few tokens for all, the Pod that was OOM-killed last goes first, and those that are backing off go last.
+fn limit_resizes(plan: &mut PodsPlan<'_>, inputs: &Inputs) {
     let mut due: Vec<_> = plan.pods.iter_mut().filter(|pod| pod.resizes_to().is_some()).collect();
-    due.sort_by_key(|plan| Reverse(plan.pod.kills().map(|kill| kill.at).max()));
-    for pod in due.into_iter().skip(tokens) {
+    due.sort_by_key(|plan| {
+        (inputs.backing_off.contains(&plan.pod.name), Reverse(plan.pod.kills().map(|kill| kill.at).max()))
+    });
+    for pod in due.into_iter().skip(inputs.resize_tokens) {
         plan.is_rate_limited = true;
         plan.rate_limited.extend(pod.first_resize().map(|to| (pod.pod, to.clone())));
         *pod = PodPlan::new(pod.pod, PodState::RateLimited);

@@ -1,9 +1,8 @@
 use serde_json::json;
 
 use super::{Kubelet, Scene};
-use crate::fixtures::{cluster_settings, deployment_id, intermediate_owner, merged, owned_by, pod, quantity, yaml};
+use crate::fixtures::{cluster_settings, intermediate_owner, limited_container, merged, owned_by, pod, yaml};
 use crate::index::CachedObject;
-use crate::model::limited_container::LimitedContainer;
 use crate::reconcile::inputs::PrecheckFailure;
 
 const GUARANTEED: &str = "app 600m/600m 400Mi/400Mi";
@@ -28,16 +27,7 @@ impl Scene {
     }
 
     fn throttle(&mut self, pod: &str, limit: &str) -> &mut Self {
-        let throttled = LimitedContainer {
-            workload: deployment_id("web"),
-            pod: pod.into(),
-            pod_uid: pod.into(),
-            node: "node".into(),
-            name: "app".into(),
-            name_in_spec: "app".into(),
-            limit: quantity(limit),
-        };
-        self.cluster.record("", CachedObject::Throttled([throttled].into()));
+        self.cluster.record("", CachedObject::Throttled([limited_container(pod, limit)].into()));
         self.settle()
     }
 

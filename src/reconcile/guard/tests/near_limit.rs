@@ -1,9 +1,8 @@
 //! Memory that nears its limit gets room before the kill.
 
 use super::{Kubelet, Scene};
-use crate::fixtures::{NOW, deployment_id, quantity};
+use crate::fixtures::{NOW, limited_container};
 use crate::index::CachedObject;
-use crate::model::limited_container::LimitedContainer;
 use crate::model::resources::Resource;
 
 const BUMP_UPS: &str = "reliability.oom.memory-bump-up.enabled: 'true'";
@@ -12,16 +11,7 @@ impl Scene {
     /// Has the kubelet show `p0` near the limit that it has, and returns its limit after that.
     fn near_limit(&mut self) -> String {
         let limit = |scene: &mut Self| scene.amounts("/limits/memory").split(' ').next().unwrap().to_owned();
-        let [pod, pod_uid, node, name] = ["p0", "p0", "node", "app"].map(String::from);
-        let near = LimitedContainer {
-            workload: deployment_id("web"),
-            pod,
-            pod_uid,
-            node,
-            name,
-            name_in_spec: "app".into(),
-            limit: quantity(&limit(self)),
-        };
+        let near = limited_container("p0", &limit(self));
         self.cluster.record("", CachedObject::NearLimit([near].into()));
         limit(self.settle().wait("15s"))
     }

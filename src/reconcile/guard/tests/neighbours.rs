@@ -25,7 +25,11 @@ impl Scene {
     }
 
     fn lane(&self) -> Lane {
-        Lane::for_workload(&self.cluster.index.workload(&deployment_id("web")).unwrap())
+        Lane::for_limiters(&self.cluster.index.workload(&deployment_id("web")).unwrap())
+    }
+
+    fn queue_lane(&self) -> Lane {
+        Lane::for_queue(&self.cluster.index.workload(&deployment_id("web")).unwrap())
     }
 }
 
@@ -138,6 +142,18 @@ fn a_workload_is_urgent_while_a_pod_is_down_and_has_relief_until_its_pods_are_ba
     scene.kubelet = Kubelet::Obliging;
     assert_eq!(scene.wait("1m").lane(), Lane::Routine);
     assert_eq!(scene.edit("metadata: {annotations: {snug.dev/restore: 'true'}}").lane(), Lane::Relief);
+}
+
+#[test]
+fn lost_readiness_under_a_watched_decrease_jumps_the_queue_but_not_the_limiter() {
+    for (watched_for, expected) in [("1m", Lane::Urgent), ("500h", Lane::Routine)] {
+        let mut scene = Scene::new(2, "guard.soak: 0s");
+        assert_eq!(scene.recommend(super::HALF).wait(watched_for).queue_lane(), Lane::Routine);
+        let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": scene.cluster.now});
+        scene.edit_pod("p0", json!({"status": {"conditions": [unready]}}));
+        assert_eq!([scene.queue_lane(), scene.lane()], [expected, Lane::Routine], "{watched_for}");
+        assert_eq!([scene.settle().queue_lane(), scene.lane()], [expected, Lane::Routine], "{watched_for}");
+    }
 }
 
 #[test]
