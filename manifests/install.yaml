@@ -182,6 +182,7 @@ spec:
                         pattern: ^([1-4](\.[0-9]*)?|5(\.0*)?)$
                         x-kubernetes-int-or-string: true
                       removeLimit:
+                        description: The limit is removed.
                         nullable: true
                         type: boolean
                     type: object
@@ -223,6 +224,7 @@ spec:
                         pattern: ^([1-4](\.[0-9]*)?|5(\.0*)?)$
                         x-kubernetes-int-or-string: true
                       removeLimit:
+                        description: The limit is removed.
                         nullable: true
                         type: boolean
                     type: object
@@ -259,6 +261,7 @@ spec:
                 nullable: true
                 properties:
                   enabled:
+                    description: Turns the boost on.
                     nullable: true
                     type: boolean
                   limitsOnly:
@@ -336,9 +339,11 @@ spec:
                 items:
                   properties:
                     apiVersion:
+                      description: The workload's API version, such as `apps/v1`.
                       maxLength: 253
                       type: string
                     kind:
+                      description: The workload's kind, such as `Deployment`.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -347,12 +352,16 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: The conditions that the workload's labels must
+                            all meet.
                           items:
                             properties:
                               key:
+                                description: The label's name.
                                 minLength: 1
                                 type: string
                               operator:
+                                description: How the label is compared with `values`.
                                 enum:
                                 - In
                                 - NotIn
@@ -360,6 +369,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
+                                description: The values for `In` and `NotIn`.
                                 items:
                                   type: string
                                 nullable: true
@@ -379,6 +389,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: The labels that the workload must have.
                           nullable: true
                           type: object
                       type: object
@@ -435,6 +446,8 @@ spec:
                       nullable: true
                       type: boolean
                     mode:
+                      description: How sizes reach Pods while this rule is the last
+                        that is active.
                       enum:
                       - "off"
                       - oncreate
@@ -442,6 +455,8 @@ spec:
                       - inplace
                       type: string
                     name:
+                      description: A name for the rule, which statuses and the console
+                        show.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -468,6 +483,7 @@ spec:
             nullable: true
             properties:
               conditions:
+                description: Whether the policy is valid.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -517,6 +533,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               managedWorkloadCount:
+                description: The number of workloads for which this policy wins.
                 format: int64
                 nullable: true
                 type: integer
@@ -549,6 +566,7 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
+                description: The generation of the policy that this status describes.
                 format: int64
                 nullable: true
                 type: integer
@@ -655,8 +673,10 @@ spec:
                       nullable: true
                       properties:
                         xms:
+                          description: The initial size of the heap.
                           type: string
                         xmx:
+                          description: The maximum size of the heap.
                           type: string
                       required:
                       - xms
@@ -690,6 +710,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     name:
+                      description: The container's name.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -770,8 +791,10 @@ spec:
                             nullable: true
                             properties:
                               xms:
+                                description: The initial size of the heap.
                                 type: string
                               xmx:
+                                description: The maximum size of the heap.
                                 type: string
                             required:
                             - xms
@@ -805,6 +828,7 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                           name:
+                            description: The container's name.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
@@ -917,10 +941,12 @@ spec:
                     nullable: true
                     type: string
                   kind:
+                    description: The workload's kind, such as `Deployment`.
                     maxLength: 63
                     minLength: 1
                     type: string
                   name:
+                    description: The workload's name.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -942,6 +968,8 @@ spec:
             nullable: true
             properties:
               conditions:
+                description: Whether snug follows this Recommendation, and if not,
+                  why.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1079,10 +1107,12 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   maxHeapXms:
+                    description: The greatest Xms.
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   maxHeapXmx:
+                    description: The greatest Xmx.
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -1099,6 +1129,7 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   minHeapXmx:
+                    description: The least Xmx.
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -1133,14 +1164,20 @@ spec:
                     additionalProperties:
                       properties:
                         acceleratorPercentile:
+                          description: The percentile of an accelerator's usage that
+                            the model covers.
                           minimum: 0
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
                         cpuPercentile:
+                          description: The percentile of CPU usage that the model
+                            covers.
                           minimum: 0
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
                         memoryPercentile:
+                          description: The percentile of memory usage that the model
+                            covers.
                           minimum: 0
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
@@ -1177,6 +1214,7 @@ spec:
                 nullable: true
                 properties:
                   requestMax:
+                    description: The most that is recommended.
                     nullable: true
                     properties:
                       cpu:
@@ -1189,6 +1227,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                   requestMin:
+                    description: The least that is recommended.
                     nullable: true
                     properties:
                       cpu:
@@ -1217,6 +1256,8 @@ spec:
                 nullable: true
                 type: string
               strategyPercentile:
+                description: The percentile of usage that the strategy `percentile`
+                  covers.
                 nullable: true
                 properties:
                   cpu:
@@ -1234,6 +1275,7 @@ spec:
                 - memory
                 type: object
               strategyType:
+                description: How snug computes sizes from usage.
                 enum:
                 - adaptive
                 - percentile
@@ -1326,9 +1368,7 @@ spec:
                   description: Who last made a request with the commands or the console.
                   properties:
                     at:
-                      description: Time is a wrapper around time.Time which supports
-                        correct marshaling to YAML and JSON.  Wrappers are provided
-                        for many of the factory methods that the time package offers.
+                      description: When the request was made.
                       format: date-time
                       type: string
                     user:
@@ -1353,10 +1393,12 @@ spec:
                     nullable: true
                     type: string
                   kind:
+                    description: The workload's kind, such as `Deployment`.
                     maxLength: 63
                     minLength: 1
                     type: string
                   name:
+                    description: The workload's name.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -1582,6 +1624,7 @@ spec:
                   type: object
                 type: array
               conditions:
+                description: The result of each check, from the settings to the Pods.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2129,8 +2172,10 @@ spec:
                                 size (`xmx`).
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -2151,8 +2196,10 @@ spec:
                                 size (`xmx`).
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -2166,8 +2213,10 @@ spec:
                                 size (`xmx`).
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -2509,8 +2558,10 @@ spec:
                               nullable: true
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -2884,8 +2935,10 @@ spec:
                                   nullable: true
                                   properties:
                                     xms:
+                                      description: The initial size of the heap.
                                       type: string
                                     xmx:
+                                      description: The maximum size of the heap.
                                       type: string
                                   required:
                                   - xms
@@ -3139,8 +3192,10 @@ spec:
                               nullable: true
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -3319,8 +3374,10 @@ spec:
                   description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
+                      description: The initial size of the heap.
                       type: string
                     xmx:
+                      description: The maximum size of the heap.
                       type: string
                   required:
                   - xms
@@ -3334,8 +3391,10 @@ spec:
                   description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
+                      description: The initial size of the heap.
                       type: string
                     xmx:
+                      description: The maximum size of the heap.
                       type: string
                   required:
                   - xms
@@ -4016,8 +4075,10 @@ spec:
                             (`xmx`).
                           properties:
                             xms:
+                              description: The initial size of the heap.
                               type: string
                             xmx:
+                              description: The maximum size of the heap.
                               type: string
                           required:
                           - xms
@@ -4038,8 +4099,10 @@ spec:
                             (`xmx`).
                           properties:
                             xms:
+                              description: The initial size of the heap.
                               type: string
                             xmx:
+                              description: The maximum size of the heap.
                               type: string
                           required:
                           - xms
@@ -4053,8 +4116,10 @@ spec:
                             (`xmx`).
                           properties:
                             xms:
+                              description: The initial size of the heap.
                               type: string
                             xmx:
+                              description: The maximum size of the heap.
                               type: string
                           required:
                           - xms
@@ -4323,11 +4388,15 @@ spec:
             properties:
               containers:
                 default: []
+                description: Each container's usage.
                 items:
                   properties:
                     name:
+                      description: The container's name.
                       type: string
                     observed:
+                      description: The span of time over which the container has been
+                        measured.
                       nullable: true
                       properties:
                         from:
@@ -4350,6 +4419,7 @@ spec:
                       - until
                       type: object
                     series:
+                      description: The samples, compressed and in base64.
                       type: string
                   required:
                   - name
@@ -4365,9 +4435,7 @@ spec:
                       the past is read again.
                     type: string
                   until:
-                    description: Time is a wrapper around time.Time which supports
-                      correct marshaling to YAML and JSON.  Wrappers are provided
-                      for many of the factory methods that the time package offers.
+                    description: The time up to which the source has been read.
                     format: date-time
                     type: string
                 required:
@@ -4375,9 +4443,7 @@ spec:
                 - until
                 type: object
               savedAt:
-                description: Time is a wrapper around time.Time which supports correct
-                  marshaling to YAML and JSON.  Wrappers are provided for many of
-                  the factory methods that the time package offers.
+                description: When snug saved this.
                 format: date-time
                 type: string
               summary:
@@ -4395,10 +4461,12 @@ spec:
                     nullable: true
                     type: string
                   kind:
+                    description: The workload's kind, such as `Deployment`.
                     maxLength: 63
                     minLength: 1
                     type: string
                   name:
+                    description: The workload's name.
                     maxLength: 253
                     minLength: 1
                     type: string

@@ -23,6 +23,7 @@ pub struct Requester {
     /// The user, as the API server names them.
     #[schemars(length(max = 253))]
     pub user: String,
+    /// When the request was made.
     pub at: Time,
 }
 

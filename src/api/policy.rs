@@ -78,6 +78,7 @@ pub struct GuardSettings {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StartupBoost {
+    /// Turns the boost on.
     #[schemars(with = "Option<bool>")]
     pub enabled: Option<Scalar>,
     /// The resources that are boosted. Defaults to both, within the policy's own `updateResources`.
@@ -125,8 +126,10 @@ pub struct Multipliers {
     "message": "name a Deployment, StatefulSet or DaemonSet in apps/v1, a Job or CronJob in batch/v1, or another controller with its whole apiVersion",
 }]))]
 pub struct PolicyTarget {
+    /// The workload's API version, such as `apps/v1`.
     #[schemars(length(max = 253))]
     pub api_version: String,
+    /// The workload's kind, such as `Deployment`.
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
     /// A glob for the workload's name. An empty one matches every name.
@@ -142,8 +145,10 @@ pub struct PolicyTarget {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LabelSelector {
+    /// The labels that the workload must have.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     pub match_labels: Option<BTreeMap<String, Scalar>>,
+    /// The conditions that the workload's labels must all meet.
     #[schemars(length(max = 50))]
     pub match_expressions: Option<Vec<LabelExpression>>,
 }
@@ -154,10 +159,13 @@ pub struct LabelSelector {
     "message": "give values for In and NotIn, and none for Exists and DoesNotExist",
 }]))]
 pub struct LabelExpression {
+    /// The label's name.
     #[schemars(length(min = 1))]
     pub key: String,
+    /// How the label is compared with `values`.
     #[schemars(extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
     pub operator: String,
+    /// The values for `In` and `NotIn`.
     #[schemars(with = "Option<Vec<String>>")]
     pub values: Option<Vec<Scalar>>,
 }
@@ -169,6 +177,7 @@ pub struct LabelExpression {
     "message": "give both schedule and duration, or neither for a rule that is always active",
 }]))]
 pub struct ScheduleRule {
+    /// A name for the rule, which statuses and the console show.
     #[schemars(with = "String", length(min = 1, max = 253))]
     pub name: Scalar,
     /// When the window opens: five cron fields in UTC, or after `TZ=Europe/Berlin`.
@@ -177,6 +186,7 @@ pub struct ScheduleRule {
     /// How long the window stays open, such as `4h`.
     #[schemars(length(max = 64))]
     pub duration: Option<String>,
+    /// How sizes reach Pods while this rule is the last that is active.
     pub mode: Mode,
     /// While this rule gives the mode, decreases wait.
     #[schemars(with = "Option<bool>")]
@@ -205,6 +215,7 @@ pub struct LimitChoice {
     /// The limit stays, and caps the request.
     #[schemars(with = "Option<bool>")]
     pub keep_limit: Option<Scalar>,
+    /// The limit is removed.
     #[schemars(with = "Option<bool>")]
     pub remove_limit: Option<Scalar>,
     /// The limit keeps its original proportion to the request.
@@ -253,13 +264,16 @@ pub enum OnRemoval {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
+    /// The generation of the policy that this status describes.
     pub observed_generation: Option<i64>,
     /// What the update schedule resolves to now.
     pub mode: Option<Mode>,
+    /// The number of workloads for which this policy wins.
     #[schemars(with = "Option<i64>")]
     pub managed_workload_count: Option<usize>,
     /// Up to a thousand of the workloads for which this policy wins.
     pub managed_workloads: Option<Vec<ManagedWorkload>>,
+    /// Whether the policy is valid.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -30,7 +30,9 @@ type Pair = Option<ByResource<Option<Scalar>>>;
 pub struct RecommendationPolicySpec {
     /// Where recommendations come from. Defaults to `usage`, from which snug computes them by `strategyType`.
     pub source: Option<RecommendationSource>,
+    /// How snug computes sizes from usage.
     pub strategy_type: Option<Strategy>,
+    /// The percentile of usage that the strategy `percentile` covers.
     #[schemars(with = "Option<Percentiles>")]
     pub strategy_percentile: Pair,
     /// How far back to look, such as `24h`.
@@ -79,7 +81,9 @@ struct Percentiles {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RequestBounds {
+    /// The least that is recommended.
     pub request_min: Pair,
+    /// The most that is recommended.
     pub request_max: Pair,
 }
 
@@ -116,8 +120,11 @@ pub enum KruizeMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tunables {
+    /// The percentile of CPU usage that the model covers.
     pub cpu_percentile: Option<Scalar>,
+    /// The percentile of memory usage that the model covers.
     pub memory_percentile: Option<Scalar>,
+    /// The percentile of an accelerator's usage that the model covers.
     pub accelerator_percentile: Option<Scalar>,
 }
 
@@ -131,8 +138,11 @@ pub struct JvmSettings {
     pub min_heap_xms_ratio_of_memory: Option<Scalar>,
     /// The least Xms. Like the other three bounds, it is a quantity or a percentage of the original.
     pub min_heap_xms: Option<Scalar>,
+    /// The greatest Xms.
     pub max_heap_xms: Option<Scalar>,
+    /// The least Xmx.
     pub min_heap_xmx: Option<Scalar>,
+    /// The greatest Xmx.
     pub max_heap_xmx: Option<Scalar>,
     /// What Xmx has above Xms: a quantity or a percentage.
     pub heap_buffer: Option<Scalar>,

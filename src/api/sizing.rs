@@ -170,6 +170,7 @@ pub struct SizingStatus {
     /// How often an HPA's target has had to be moved off the same value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scaler_moves: Vec<ScalerMoves>,
+    /// The result of each check, from the settings to the Pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

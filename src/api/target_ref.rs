@@ -18,8 +18,10 @@ pub struct TargetRef {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub api_version: Option<String>,
+    /// The workload's kind, such as `Deployment`.
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
+    /// The workload's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
 }

@@ -39,12 +39,14 @@ pub struct UsageHistorySpec {
     pub target_ref: TargetRef,
     /// The version of the encoding of `series`.
     pub version: i64,
+    /// When snug saved this.
     pub saved_at: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Cursor>,
     /// Whether the series are only a summary for charts, because Prometheus keeps the past.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<bool>,
+    /// Each container's usage.
     #[serde(default)]
     pub containers: Vec<StoredContainer>,
 }
@@ -54,14 +56,18 @@ pub struct UsageHistorySpec {
 pub struct Cursor {
     /// A hash of the server and the queries. When it changes, the past is read again.
     pub source: String,
+    /// The time up to which the source has been read.
     pub until: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StoredContainer {
+    /// The container's name.
     pub name: String,
+    /// The span of time over which the container has been measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed: Option<Observed>,
+    /// The samples, compressed and in base64.
     pub series: String,
 }
 

@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 
 use super::connection::Connection;
 use super::output::{Output, print_view, warn_if_stopped};
+use super::progress;
 use crate::api::sizing::Sizing;
 use crate::formats::duration;
 use crate::model::workload::{WorkloadId, WorkloadRef};
@@ -77,7 +78,9 @@ pub async fn run(
         _ => Duration::ZERO,
     };
     let target = args.target.as_ref();
-    Wait { inspector, request: &request, target, to_the_end: wait, timeout }.follow(&mut outcomes).await?;
+    Wait { inspector, request: &request, target, to_the_end: wait, timeout, report: progress::step }
+        .follow(&mut outcomes)
+        .await?;
     let outcomes = RequestOutcomes::new(outcomes, wait);
     print_view(output, &outcomes)?;
     Ok(if outcomes.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -131,7 +134,10 @@ async fn send_to_one(
 
 async fn send_to_all(inspector: &Inspector, request: &UserRequest) -> anyhow::Result<Vec<RequestOutcome>> {
     let mut outcomes = Vec::new();
-    for recipient in bulk::recipients(inspector, request).await? {
+    let recipients = bulk::recipients(inspector, request).await?;
+    let count = recipients.len();
+    for (index, recipient) in recipients.into_iter().enumerate() {
+        progress::step_among("sending the request", index, count);
         outcomes.push(recipient.send(&inspector.client, request).await);
     }
     Ok(outcomes)

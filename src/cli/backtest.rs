@@ -1,5 +1,6 @@
 //! `snug backtest`.
 
+use super::progress;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,7 +10,7 @@ use jiff::SignedDuration;
 
 use super::connection::Connection;
 use super::misuse::misuse;
-use super::output::{Output, Progress, complain, print, print_view};
+use super::output::{Output, complain, print, print_view};
 use super::prices::PriceFlags;
 use super::sources::PrometheusFlags;
 use super::usage::{Survey, UsageInput, analyses, scan};
@@ -57,14 +58,13 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         return Err(misuse("--series prints CSV for one strategy; name one at most, and leave out -o"));
     }
     let prometheus = args.prometheus.connect_or_find(!args.files.is_empty(), connection).await?;
-    let mut progress = Progress::start();
-    let mut usage = UsageInput::read(&args.files, &mut progress)?;
+    let mut usage = UsageInput::read(&args.files)?;
     let mut all_series = usage.take_series();
     if let Some(prometheus) = prometheus {
         let mut survey = Survey::from_cluster(&Survey::connect(connection, false).await?).await?;
         survey.warnings.iter().for_each(|warning| complain(Severity::Warning, warning));
         let ids = survey.ids();
-        scan(&prometheus, usage.profile(None)?, &mut survey.estate, &ids, &mut progress).await?;
+        scan(&prometheus, usage.profile(None)?, &mut survey.estate, &ids).await?;
         all_series
             .extend(analyses(&survey.estate).into_iter().map(|(_, analysis)| UsageSeries::from_history(analysis)));
     }
@@ -90,7 +90,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
         let mut score = Score::default();
         let mut unselected = 0;
         for (index, series) in all_series.iter().enumerate() {
-            progress.report(&format!("replaying {} under {name}", series.subject), index, all_series.len());
+            progress::step_among(&format!("replaying {} under {name}", series.subject), index, all_series.len());
             let (is_selected, requests) = backtest.replay(series, name).map_err(misuse)?;
             unselected += usize::from(has_policies && !is_selected);
             score.add(series, &requests, args.warm_up);

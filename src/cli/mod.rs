@@ -16,6 +16,7 @@ mod offline;
 mod output;
 mod plan;
 mod prices;
+mod progress;
 mod recommend;
 mod reference;
 mod report;
@@ -142,7 +143,7 @@ pub fn run() -> ExitCode {
         Command::Backtest(args) => block_on(backtest::run(&args, &connection, output)),
         Command::Report(args) => block_on(report::run(&args, &connection, output)),
         Command::Import(args) => import::run(&args, &connection, output),
-        Command::Serve(args) => block_on(serve::run(args, &connection)),
+        Command::Serve(args) => run_silently(serve::run(args, &connection)),
         Command::Crds => output::print_objects(output, &crate::api::crds()).map(done),
         Command::Plan(args) => plan::run(&args, &connection, output),
         Command::Validate(args) => validate::run(&args, &connection, output),
@@ -154,9 +155,11 @@ pub fn run() -> ExitCode {
         Command::Off(args) => block_on(switch::off(&args, &connection, output)),
         Command::On => block_on(switch::on(&connection, output)),
         Command::Status(args) => block_on(status::run(&args, &connection, output)),
-        Command::Console(args) => block_on(console::run(args, &connection)),
+        Command::Console(args) => run_silently(console::run(args, &connection)),
         Command::Doctor => block_on(doctor::run(&connection, output)),
-        Command::Mcp => block_on(async { crate::tools::mcp::serve(connection.inspector(true).await?).await.map(done) }),
+        Command::Mcp => {
+            run_silently(async { crate::tools::mcp::serve(connection.inspector(true).await?).await.map(done) })
+        }
         Command::Completion { shell } => output::print(&completion(shell)).map(done),
         Command::Reference { page } => output::print(&page.render(Cli::command())).map(done),
     };
@@ -173,6 +176,12 @@ fn completion(shell: clap_complete::Shell) -> String {
     String::from_utf8_lossy(&script).into()
 }
 
+/// Runs a command that ends with an answer, and shows its progress if it is slow.
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    progress::begin("reading the cluster");
+    run_silently(command)
+}
+
+fn run_silently(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     tokio::runtime::Runtime::new()?.block_on(command)
 }

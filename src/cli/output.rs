@@ -3,11 +3,11 @@
 use crate::tools::inspect::{Inspector, fleet};
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::time::Instant;
 
 use serde::Serialize;
 use serde_json::json;
 
+use super::progress;
 use crate::tools::views::findings::Severity;
 use crate::tools::views::text::printable;
 
@@ -48,25 +48,10 @@ pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
 
 /// Ignores a closed pipe, since a reader such as `head` may have seen enough.
 pub fn print(text: &str) -> anyhow::Result<()> {
+    progress::end();
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
-    }
-}
-
-/// Reports how far slow work has come: first after a second, and then at most once a second.
-pub struct Progress(Instant);
-
-impl Progress {
-    pub fn start() -> Self {
-        Self(Instant::now())
-    }
-
-    pub fn report(&mut self, doing: &str, index: usize, count: usize) {
-        if self.0.elapsed().as_secs() >= 1 {
-            self.0 = Instant::now();
-            let _ = writeln!(io::stderr(), "[{}/{count}] {}", index + 1, printable(doing));
-        }
     }
 }
 

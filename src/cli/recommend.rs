@@ -15,7 +15,7 @@ use anyhow::{anyhow, ensure};
 use super::connection::Connection;
 use super::import;
 use super::misuse::misuse;
-use super::output::{Output, Progress, complain, fitted, print};
+use super::output::{Output, complain, fitted, print};
 use super::sources::PrometheusFlags;
 use super::usage::{self, Survey, UsageInput, scan};
 use crate::api::recommendation_policy::KruizeMode;
@@ -49,17 +49,16 @@ pub struct Args {
 
 pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
     let prometheus = args.prometheus.connect_or_find(!args.files.is_empty(), connection).await?;
-    let mut progress = Progress::start();
-    let mut usage = UsageInput::read(&args.files, &mut progress)?;
+    let mut usage = UsageInput::read(&args.files)?;
     let is_report = output == Some(Output::Kruize);
     let named_policy = named_policy(args, &usage)?;
-    let mut analyses = usage.take_analyses(args.accelerator.as_ref(), &mut progress);
+    let mut analyses = usage.take_analyses(args.accelerator.as_ref());
     let mut survey = Survey::from_files(&usage.manifests, connection);
     let mut scanned = Vec::new();
     if let Some(prometheus) = prometheus {
         survey = Survey::from_cluster(&Survey::connect(connection, false).await?).await?;
         let (profile, ids) = (usage.profile(named_policy.as_ref())?, survey.ids());
-        scan(&prometheus, profile, &mut survey.estate, &ids, &mut progress).await?;
+        scan(&prometheus, profile, &mut survey.estate, &ids).await?;
         scanned = usage::analyses(&survey.estate);
     }
     survey.warnings.iter().for_each(|warning| complain(Severity::Warning, warning));

@@ -8,7 +8,7 @@ use anyhow::{anyhow, bail, ensure};
 
 use super::connection::Connection;
 use super::misuse::misuse;
-use super::output::{Output, Progress, complain, print, print_view};
+use super::output::{Output, complain, print, print_view};
 use super::prices::MoneyFlags;
 use super::sources::PrometheusFlags;
 use super::usage::{Survey, UsageInput, scan};
@@ -109,19 +109,18 @@ async fn from_cluster(
     if let Some(prometheus) = &prometheus {
         let profile =
             survey.estate.index.cluster.metric_profile(DEFAULT_PROFILE).map_err(|why| anyhow!(why.message))?.clone();
-        scan(prometheus, &profile, &mut survey.estate, &others, &mut Progress::start()).await?;
+        scan(prometheus, &profile, &mut survey.estate, &others).await?;
     }
     Ok((survey, prometheus))
 }
 
 fn from_files(args: &Args, connection: &Connection, scope: &mut Scope) -> anyhow::Result<Survey> {
-    let mut progress = Progress::start();
-    let mut usage = UsageInput::read(&args.files, &mut progress)?;
+    let mut usage = UsageInput::read(&args.files)?;
     let mut survey = Survey::from_files(&usage.manifests, connection);
     if let Some(unreadable) = survey.warnings.first() {
         bail!("{unreadable}");
     }
-    survey.estate.add_files(&usage.take_analyses(None, &mut progress));
+    survey.estate.add_files(&usage.take_analyses(None));
     scope.cluster = "the files given".into();
     Ok(survey)
 }

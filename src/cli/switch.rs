@@ -1,5 +1,6 @@
 //! `snug off` and `snug on`.
 
+use super::progress;
 use std::process::ExitCode;
 
 use super::act::WaitFlags;
@@ -41,7 +42,9 @@ pub async fn off(args: &OffArgs, connection: &Connection, output: Option<Output>
                 .map(|sizing| RequestOutcome { id: sizing.id(), progress: RequestProgress::Unseen }),
         );
         let timeout = timeout.unsigned_abs();
-        Wait { inspector, request, target: None, to_the_end: true, timeout }.follow(&mut outcomes).await?;
+        Wait { inspector, request, target: None, to_the_end: true, timeout, report: progress::step }
+            .follow(&mut outcomes)
+            .await?;
         if request.is_a_restore() {
             let strays = restoration::strays(&pods_and_scalers(inspector).await?).into_iter();
             outcomes.extend(strays.map(|(id, why)| RequestOutcome { id, progress: RequestProgress::Failed(why) }));

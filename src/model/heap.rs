@@ -15,9 +15,11 @@ pub const LEAST_HEAP: Quantity = mebibytes(16);
 /// A heap's initial size (`xms`) and maximum size (`xmx`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Heap {
+    /// The initial size of the heap.
     #[serde(serialize_with = "as_memory")]
     #[schemars(with = "String")]
     pub xms: Quantity,
+    /// The maximum size of the heap.
     #[serde(serialize_with = "as_memory")]
     #[schemars(with = "String")]
     pub xmx: Quantity,

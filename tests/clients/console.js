@@ -57,7 +57,7 @@ await page.getByRole("cell", { name: "10m → 20m" }).waitFor();
 kubectl("patch", "recommendation/web", "--type=merge", "-p", '{"spec": {"containers": [{"name": "app", "requests": {"cpu": "30m"}}]}}');
 kubectl("wait", "sizing/deployment-web", "--for=jsonpath={.status.recommended.app.requests.cpu}=30m");
 await page.getByRole("button", { name: "Apply" }).click();
-await page.getByText("nothing was applied").waitFor();
+await page.getByText("nothing was done").waitFor();
 await page.getByRole("cell", { name: "10m → 30m" }).waitFor();
 await page.getByRole("button", { name: "Apply" }).click();
 await page.locator("#pods").getByRole("row", { name: /AtTarget.*30m/ }).waitFor();

@@ -67,10 +67,12 @@ impl Scope {
         ours.flat_map(|event| vec![event["message"].as_str().unwrap().into(); times(&event)]).collect()
     }
 
-    /// Runs a command in this namespace, and returns its exit code and all that it printed.
+    /// Runs a command in this namespace, and returns its exit code and all that it printed but its progress.
     fn snug(&self, command: &str) -> (i32, String) {
         let output = std::process::Command::new(SNUG).args(command.split(' ')).args(["-n", &self.0]).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        let lines = printed.split_inclusive('\n').filter(|line| !line.starts_with("progress: "));
+        (output.status.code().unwrap(), lines.collect())
     }
 
     /// Writes a kubeconfig for a user who has this ClusterRole in the namespace, and nothing else.

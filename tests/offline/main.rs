@@ -34,6 +34,8 @@ fn snug(args: &[&str], input: &str) -> Ran {
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    // Whether a command shows progress depends on how busy the machine is.
+    let err = err.split_inclusive('\n').filter(|line| !line.starts_with("progress: ")).collect();
     Ran { code: output.status.code().unwrap(), out, err }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::read_to_string;
 
+use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 /// Reads the path and text of each file below a directory, except images.
@@ -61,6 +62,25 @@ fn every_command_in_the_docs_has_arguments_that_snug_takes() {
         }
     }
     assert!(checked > 50, "{checked}");
+}
+
+#[test]
+fn every_setting_that_a_command_in_the_docs_writes_is_valid() {
+    let mut checked = 0;
+    for (page, text) in files("docs") {
+        let text = text.replace("\\\n", " ");
+        let commands = text.lines().filter(|line| line.contains("kubectl ") && line.contains(" annotate "));
+        for command in commands.map(|line| line.split(" #").next().unwrap()) {
+            let words = command.split_whitespace().filter(|word| word.starts_with("snug.dev/"));
+            let pairs = words.filter_map(|word| word.split_once('='));
+            let annotations: Value = pairs.map(|(key, value)| (key, value.trim_matches(['\'', '"', '`']))).collect();
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "annotations": annotations}});
+            let ran = super::snug(&["validate", "-f", "-", "-o", "json"], &namespace.to_string());
+            assert_eq!(ran.json()["findings"], json!([]), "{page}: {command}");
+            checked += annotations.as_object().unwrap().len();
+        }
+    }
+    assert!(checked > 10, "{checked}");
 }
 
 #[test]

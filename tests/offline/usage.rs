@@ -1,4 +1,6 @@
 use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 use crate::snug;
 
@@ -68,6 +70,21 @@ fn a_closed_pipe_is_no_error() {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ran = std::process::Command::new(env!("CARGO_BIN_EXE_snug")).args(args).stdout(writer).output().unwrap();
-        assert!(ran.status.success() && ran.stderr.is_empty(), "{args:?}: {ran:?}");
+        assert!(
+            ran.status.success()
+                && String::from_utf8_lossy(&ran.stderr).lines().all(|line| line.starts_with("progress: ")),
+            "{args:?}: {ran:?}"
+        );
     }
+}
+
+#[test]
+fn a_read_that_takes_long_says_what_it_is_reading() {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_snug"));
+    command.args(["recommend", "-f", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let first = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    // Waiting closes the input, which ends the read.
+    child.wait().unwrap();
+    assert!(first.starts_with("progress: reading "), "{first}");
 }

@@ -128,6 +128,7 @@ spec:
                         pattern: ^([1-4](\.[0-9]*)?|5(\.0*)?)$
                         x-kubernetes-int-or-string: true
                       removeLimit:
+                        description: The limit is removed.
                         nullable: true
                         type: boolean
                     type: object
@@ -161,6 +162,7 @@ spec:
                         pattern: ^([1-4](\.[0-9]*)?|5(\.0*)?)$
                         x-kubernetes-int-or-string: true
                       removeLimit:
+                        description: The limit is removed.
                         nullable: true
                         type: boolean
                     type: object
@@ -191,6 +193,7 @@ spec:
                 nullable: true
                 properties:
                   enabled:
+                    description: Turns the boost on.
                     nullable: true
                     type: boolean
                   limitsOnly:
@@ -259,9 +262,11 @@ spec:
                 items:
                   properties:
                     apiVersion:
+                      description: The workload's API version, such as `apps/v1`.
                       maxLength: 253
                       type: string
                     kind:
+                      description: The workload's kind, such as `Deployment`.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -270,12 +275,15 @@ spec:
                       nullable: true
                       properties:
                         matchExpressions:
+                          description: The conditions that the workload's labels must all meet.
                           items:
                             properties:
                               key:
+                                description: The label's name.
                                 minLength: 1
                                 type: string
                               operator:
+                                description: How the label is compared with `values`.
                                 enum:
                                 - In
                                 - NotIn
@@ -283,6 +291,7 @@ spec:
                                 - DoesNotExist
                                 type: string
                               values:
+                                description: The values for `In` and `NotIn`.
                                 items:
                                   type: string
                                 nullable: true
@@ -300,6 +309,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
+                          description: The labels that the workload must have.
                           nullable: true
                           type: object
                       type: object
@@ -349,6 +359,7 @@ spec:
                       nullable: true
                       type: boolean
                     mode:
+                      description: How sizes reach Pods while this rule is the last that is active.
                       enum:
                       - "off"
                       - oncreate
@@ -356,6 +367,7 @@ spec:
                       - inplace
                       type: string
                     name:
+                      description: A name for the rule, which statuses and the console show.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -379,6 +391,7 @@ spec:
             nullable: true
             properties:
               conditions:
+                description: Whether the policy is valid.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -414,6 +427,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               managedWorkloadCount:
+                description: The number of workloads for which this policy wins.
                 format: int64
                 nullable: true
                 type: integer
@@ -445,6 +459,7 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
+                description: The generation of the policy that this status describes.
                 format: int64
                 nullable: true
                 type: integer
@@ -542,8 +557,10 @@ spec:
                       nullable: true
                       properties:
                         xms:
+                          description: The initial size of the heap.
                           type: string
                         xmx:
+                          description: The maximum size of the heap.
                           type: string
                       required:
                       - xms
@@ -576,6 +593,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     name:
+                      description: The container's name.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -653,8 +671,10 @@ spec:
                             nullable: true
                             properties:
                               xms:
+                                description: The initial size of the heap.
                                 type: string
                               xmx:
+                                description: The maximum size of the heap.
                                 type: string
                             required:
                             - xms
@@ -687,6 +707,7 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                             type: object
                           name:
+                            description: The container's name.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
@@ -794,10 +815,12 @@ spec:
                     nullable: true
                     type: string
                   kind:
+                    description: The workload's kind, such as `Deployment`.
                     maxLength: 63
                     minLength: 1
                     type: string
                   name:
+                    description: The workload's name.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -816,6 +839,7 @@ spec:
             nullable: true
             properties:
               conditions:
+                description: Whether snug follows this Recommendation, and if not, why.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -934,10 +958,12 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   maxHeapXms:
+                    description: The greatest Xms.
                     minimum: 0.0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   maxHeapXmx:
+                    description: The greatest Xmx.
                     minimum: 0.0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -952,6 +978,7 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
                   minHeapXmx:
+                    description: The least Xmx.
                     minimum: 0.0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                     x-kubernetes-preserve-unknown-fields: true
@@ -981,14 +1008,17 @@ spec:
                     additionalProperties:
                       properties:
                         acceleratorPercentile:
+                          description: The percentile of an accelerator's usage that the model covers.
                           minimum: 0.0
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
                         cpuPercentile:
+                          description: The percentile of CPU usage that the model covers.
                           minimum: 0.0
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
                         memoryPercentile:
+                          description: The percentile of memory usage that the model covers.
                           minimum: 0.0
                           pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(%|[KMGTP]i|[numkMGTP]|[eE][-+]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
@@ -1021,6 +1051,7 @@ spec:
                 nullable: true
                 properties:
                   requestMax:
+                    description: The most that is recommended.
                     nullable: true
                     properties:
                       cpu:
@@ -1033,6 +1064,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
                   requestMin:
+                    description: The least that is recommended.
                     nullable: true
                     properties:
                       cpu:
@@ -1059,6 +1091,7 @@ spec:
                 nullable: true
                 type: string
               strategyPercentile:
+                description: The percentile of usage that the strategy `percentile` covers.
                 nullable: true
                 properties:
                   cpu:
@@ -1076,6 +1109,7 @@ spec:
                 - memory
                 type: object
               strategyType:
+                description: How snug computes sizes from usage.
                 enum:
                 - adaptive
                 - percentile
@@ -1160,7 +1194,7 @@ spec:
                   description: Who last made a request with the commands or the console.
                   properties:
                     at:
-                      description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                      description: When the request was made.
                       format: date-time
                       type: string
                     user:
@@ -1183,10 +1217,12 @@ spec:
                     nullable: true
                     type: string
                   kind:
+                    description: The workload's kind, such as `Deployment`.
                     maxLength: 63
                     minLength: 1
                     type: string
                   name:
+                    description: The workload's name.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -1393,6 +1429,7 @@ spec:
                   type: object
                 type: array
               conditions:
+                description: The result of each check, from the settings to the Pods.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1880,8 +1917,10 @@ spec:
                               description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -1899,8 +1938,10 @@ spec:
                               description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -1913,8 +1954,10 @@ spec:
                               description: A heap's initial size (`xms`) and maximum size (`xmx`).
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -2220,8 +2263,10 @@ spec:
                               nullable: true
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -2564,8 +2609,10 @@ spec:
                                   nullable: true
                                   properties:
                                     xms:
+                                      description: The initial size of the heap.
                                       type: string
                                     xmx:
+                                      description: The maximum size of the heap.
                                       type: string
                                   required:
                                   - xms
@@ -2796,8 +2843,10 @@ spec:
                               nullable: true
                               properties:
                                 xms:
+                                  description: The initial size of the heap.
                                   type: string
                                 xmx:
+                                  description: The maximum size of the heap.
                                   type: string
                               required:
                               - xms
@@ -2964,8 +3013,10 @@ spec:
                   description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
+                      description: The initial size of the heap.
                       type: string
                     xmx:
+                      description: The maximum size of the heap.
                       type: string
                   required:
                   - xms
@@ -2978,8 +3029,10 @@ spec:
                   description: A heap's initial size (`xms`) and maximum size (`xmx`).
                   properties:
                     xms:
+                      description: The initial size of the heap.
                       type: string
                     xmx:
+                      description: The maximum size of the heap.
                       type: string
                   required:
                   - xms
@@ -3608,8 +3661,10 @@ spec:
                           description: A heap's initial size (`xms`) and maximum size (`xmx`).
                           properties:
                             xms:
+                              description: The initial size of the heap.
                               type: string
                             xmx:
+                              description: The maximum size of the heap.
                               type: string
                           required:
                           - xms
@@ -3627,8 +3682,10 @@ spec:
                           description: A heap's initial size (`xms`) and maximum size (`xmx`).
                           properties:
                             xms:
+                              description: The initial size of the heap.
                               type: string
                             xmx:
+                              description: The maximum size of the heap.
                               type: string
                           required:
                           - xms
@@ -3641,8 +3698,10 @@ spec:
                           description: A heap's initial size (`xms`) and maximum size (`xmx`).
                           properties:
                             xms:
+                              description: The initial size of the heap.
                               type: string
                             xmx:
+                              description: The maximum size of the heap.
                               type: string
                           required:
                           - xms
@@ -3887,11 +3946,14 @@ spec:
             properties:
               containers:
                 default: []
+                description: Each container's usage.
                 items:
                   properties:
                     name:
+                      description: The container's name.
                       type: string
                     observed:
+                      description: The span of time over which the container has been measured.
                       nullable: true
                       properties:
                         from:
@@ -3912,6 +3974,7 @@ spec:
                       - until
                       type: object
                     series:
+                      description: The samples, compressed and in base64.
                       type: string
                   required:
                   - name
@@ -3926,7 +3989,7 @@ spec:
                     description: A hash of the server and the queries. When it changes, the past is read again.
                     type: string
                   until:
-                    description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                    description: The time up to which the source has been read.
                     format: date-time
                     type: string
                 required:
@@ -3934,7 +3997,7 @@ spec:
                 - until
                 type: object
               savedAt:
-                description: Time is a wrapper around time.Time which supports correct marshaling to YAML and JSON.  Wrappers are provided for many of the factory methods that the time package offers.
+                description: When snug saved this.
                 format: date-time
                 type: string
               summary:
@@ -3950,10 +4013,12 @@ spec:
                     nullable: true
                     type: string
                   kind:
+                    description: The workload's kind, such as `Deployment`.
                     maxLength: 63
                     minLength: 1
                     type: string
                   name:
+                    description: The workload's name.
                     maxLength: 253
                     minLength: 1
                     type: string

@@ -1,5 +1,6 @@
 //! Usage and policies in files.
 
+use crate::cli::progress;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use crate::api::metric_profile::DEFAULT_PROFILE;
 use crate::api::recommendation_policy::KruizeSettings;
 use crate::api::usage_history::UsageHistorySpec;
 use crate::cli::input::{self, Manifest};
-use crate::cli::output::{Progress, complain};
+use crate::cli::output::complain;
 use crate::formats::kruize::is_experiment;
 use crate::formats::kruize::profile::read_profile;
 use crate::formats::kruize::results::read_results;
@@ -40,7 +41,7 @@ pub struct UsageInput {
 }
 
 impl UsageInput {
-    pub fn read(paths: &[PathBuf], progress: &mut Progress) -> anyhow::Result<Self> {
+    pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
         let mut usage = Self {
             measurements: Measurements::new(),
             histories: Vec::new(),
@@ -50,7 +51,7 @@ impl UsageInput {
         };
         let files = input::files(paths, &[input::MANIFESTS, &["csv", "tsv", "gz"]].concat())?;
         for (index, file) in files.iter().enumerate() {
-            progress.report(&format!("reading {}", input::name_of(file)), index, files.len());
+            progress::step_among(&format!("reading {}", input::name_of(file)), index, files.len());
             let text = input::text(file)?;
             if is_csv(&text) {
                 let warnings = read_csv(&text, &stem(file), &mut usage.measurements)
@@ -97,11 +98,11 @@ impl UsageInput {
         problems.into_iter().next().map_or(Ok(()), Err)
     }
 
-    pub fn take_analyses(&mut self, accelerator: Option<&String>, progress: &mut Progress) -> Vec<OfflineAnalysis> {
+    pub fn take_analyses(&mut self, accelerator: Option<&String>) -> Vec<OfflineAnalysis> {
         let all = std::mem::take(&mut self.measurements);
         let count = all.len();
         let each = all.into_iter().enumerate().map(|(index, (subject, mut containers))| {
-            progress.report(&format!("computing {subject}"), index, count);
+            progress::step_among(&format!("computing {subject}"), index, count);
             warn_of_flaws(&subject, &containers);
             for measured in containers.values_mut() {
                 measured.accelerator = measured.accelerator.take().or(accelerator.cloned());

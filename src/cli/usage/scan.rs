@@ -1,10 +1,11 @@
 //! Reads the usage of a cluster's workloads from Prometheus, with no snug installed there.
 
+use crate::cli::progress;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
 
-use crate::cli::output::{Progress, complain};
+use crate::cli::output::complain;
 use crate::formats::promql::Profile;
 use crate::model::history::Recorder;
 use crate::model::intervals::Subject;
@@ -21,7 +22,6 @@ pub async fn scan(
     profile: &Profile,
     estate: &mut Estate,
     ids: &[WorkloadId],
-    progress: &mut Progress,
 ) -> anyhow::Result<()> {
     let Estate { index, usage, now } = estate;
     let namespaces: Vec<_> = ids.chunk_by(|a, b| a.namespace == b.namespace).collect();
@@ -31,7 +31,11 @@ pub async fn scan(
         let mut recorders = BTreeMap::<WorkloadRef, Recorder>::new();
         let mut pages = prometheus.pages(profile, &namespace.name, &[], None, Pace::Eager);
         while let Some((samples, until)) = pages.next_or_retry().await.map_err(|error| anyhow!(error))? {
-            progress.report(&format!("namespace {} is read up to {until}", namespace.name), position, namespaces.len());
+            progress::step_among(
+                &format!("namespace {} is read up to {until}", namespace.name),
+                position,
+                namespaces.len(),
+            );
             owners.learn(&pages.describe_pods(&owners.wanted_labels()).await.map_err(|error| anyhow!(error))?);
             for (workload, samples) in owners.sort(samples) {
                 recorders.entry(workload).or_default().record(samples);

@@ -8,6 +8,7 @@ use crate::api::usage_history::UsageHistory;
 use crate::cli::connection::Connection;
 use crate::cli::input::Manifest;
 use crate::cli::offline::OfflineCluster;
+use crate::cli::progress;
 use crate::cluster::raw::Raw;
 use crate::formats::manifests;
 use crate::index::{Kind, ObjectKey, Requeue};
@@ -36,6 +37,7 @@ impl Survey {
     }
 
     pub async fn from_cluster(inspector: &Inspector) -> anyhow::Result<Self> {
+        progress::step("listing the workloads".into());
         let is_installed = !inspector.kinds().await?.is_empty();
         let is_wanted = |kind: &Kind| is_installed || !kind.api_version().starts_with("snug.dev/");
         let snapshot = Snapshot::take(inspector, inspector.scope.as_deref(), is_wanted).await?;
@@ -82,6 +84,7 @@ impl Survey {
     /// Lists every Node, Pod and HPA, whatever the scope, since all Pods take room.
     pub async fn list_nodes_and_pods(&mut self, inspector: &Inspector) -> anyhow::Result<()> {
         for kind in Inventory::KINDS.into_iter().filter(|kind| *kind != Kind::Namespace) {
+            progress::step(format!("listing every {}", kind.name()));
             let add = |object: Raw| self.inventory.add(&kind, object.key(), object.json());
             let params = ListParams::default().limit(PAGE_SIZE);
             match Raw::each(&Raw::api(&inspector.client, &kind, None), "list nodes and Pods", params, add).await {
@@ -96,6 +99,7 @@ impl Survey {
 
     /// Reads the usage that an installed snug has saved.
     pub async fn list_saved_usage(&mut self, inspector: &Inspector) {
+        progress::step("reading the usage that snug has saved".into());
         let api = Raw::api_of::<UsageHistory>(&inspector.client, inspector.scope.as_deref());
         let add = |object: Raw| {
             let Ok(UsageHistory { spec, .. }) = serde_json::from_str(object.json()) else { return };

@@ -105,20 +105,27 @@ pub async fn confirm(
         let id = path.sizing(&console).await?.id();
         let action = action_path.action()?;
         let (mut page, fingerprint) = show(&console, &id, action).await?;
-        if action == Action::Apply && form.seen != fingerprint {
+        // A pause changes no Pod, and may be wanted in a hurry.
+        if action != Action::Pause && form.seen != fingerprint {
             page.warnings
-                .push("The result has changed since you looked, so nothing was applied. This is the new one.".into());
+                .push("The result has changed since you looked, so nothing was done. This is the new one.".into());
             return Ok(console.respond(Ok(page)));
         }
-        if console.fleet.applier_warning().await.is_some() {
+        let progress = if console.fleet.applier_warning().await.is_some() {
             requests::send(&console.inspector.client, &id, &action.request()).await?;
-            let hint = html! { p { "snug carries it out when it runs again." } a href=(parts::path(&id)) { "Back to " (id.workload.name) } };
-            let body = parts::empty("Your request is on record", hint);
-            return Ok(console.respond(Ok(Page { body, ..page })));
-        }
-        match requests::send_and_await_applier(&console.inspector, &id, &action.request()).await? {
+            RequestProgress::Unseen
+        } else {
+            requests::send_and_await_applier(&console.inspector, &id, &action.request()).await?
+        };
+        match progress {
             RequestProgress::Failed(why) => Err(anyhow::anyhow!("snug refused it: {why}")),
-            RequestProgress::Unseen => Err(anyhow::anyhow!("it is on record, but snug has not taken it up yet")),
+            RequestProgress::Unseen => {
+                let hint = html! {
+                    p { "Nothing has taken it up yet. snug carries it out when it runs again." }
+                    a href=(parts::path(&id)) { "Back to " (id.workload.name) }
+                };
+                Ok(console.respond(Ok(Page { body: parts::empty("Your request is on record", hint), ..page })))
+            }
             _ => Ok(Redirect::to(&parts::path(&id)).into_response()),
         }
     };

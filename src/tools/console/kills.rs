@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::Query;
 use axum::response::Response;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
 use super::layout::{KILLS, Page};
 use super::parts;
+use super::period::period;
 use super::state::ConsoleState;
 use crate::tools::inspect::fleet::FleetSnapshot;
 use crate::tools::views::fleet::FleetRow;
@@ -19,16 +20,17 @@ const PERIODS: [(&str, &str, i64); 4] =
 const MAX_ROWS: usize = 200;
 
 pub async fn page(console: ConsoleState, Query(query): Query<BTreeMap<String, String>>) -> Response {
-    let get = |key: &str| query.get(key).map(String::as_str).filter(|value| !value.is_empty());
+    let namespace = query.get("namespace").map(String::as_str).filter(|value| !value.is_empty());
     let snapshot = console.fleet.snapshot().await;
-    console.respond(snapshot.map(|FleetSnapshot { rows, warnings }| {
-        Page::in_tab(KILLS, warnings, body(&rows, get("namespace"), get("period"), Timestamp::now()))
+    console.respond(snapshot.and_then(|FleetSnapshot { rows, warnings }| {
+        let period = period("period", query.get("period"))?;
+        Ok(Page::in_tab(KILLS, warnings, body(&rows, namespace, period, Timestamp::now())))
     }))
 }
 
-fn body(rows: &[FleetRow], namespace: Option<&str>, period: Option<&str>, now: Timestamp) -> Markup {
-    let [.., longest] = PERIODS;
-    let (period, _, hours) = PERIODS.into_iter().find(|(name, ..)| period == Some(name)).unwrap_or(longest);
+fn body(rows: &[FleetRow], namespace: Option<&str>, period: Option<SignedDuration>, now: Timestamp) -> Markup {
+    let [.., (_, _, longest)] = PERIODS;
+    let hours = period.map_or(longest, |period| period.as_hours());
     let picked = rows.iter().filter(|row| namespace.is_none_or(|namespace| namespace == row.id.namespace));
     let mut killed: Vec<(usize, Timestamp, &FleetRow)> = picked
         .filter_map(|row| {
@@ -52,7 +54,8 @@ fn body(rows: &[FleetRow], namespace: Option<&str>, period: Option<&str>, now: T
                 @for name in namespaces { option selected[namespace == Some(name)] { (name) } }
             }
             select name="period" aria-label="Period" {
-                @for (name, label, _) in PERIODS { option value=(name) selected[name == period] { (label) } }
+                @for (name, label, length) in PERIODS { option value=(name) selected[length == hours] { (label) } }
+                @if PERIODS.iter().all(|(.., length)| *length != hours) { option value={ (hours) "h" } selected { "Last " (hours) " hours" } }
             }
             button.button { "Filter" }
         }

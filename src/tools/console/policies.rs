@@ -1,7 +1,7 @@
 //! The AutoscalingPolicies: what each selects, and its next window.
 
-use crate::settings::values;
-use crate::tools::views::text::counted;
+use std::collections::BTreeMap;
+
 use axum::response::Response;
 use maud::{Markup, html};
 
@@ -9,27 +9,51 @@ use super::layout::{POLICIES, Page};
 use super::parts;
 use super::state::ConsoleState;
 use crate::api::policy::Mode;
+use crate::settings::values;
+use crate::tools::inspect::fleet::FleetSnapshot;
 use crate::tools::views::policies::{PolicyOutline, WindowOutline};
+use crate::tools::views::text::counted;
 
 pub async fn page(console: ConsoleState) -> Response {
-    let warnings = console.fleet.state_warnings().await;
-    console.respond(console.inspector.policies().await.map_err(Into::into).map(|all| {
-        let hint = html! {
-            p { "Annotations are enough to size a workload. An AutoscalingPolicy gives many their settings, and says when they may change." }
-            pre { "kubectl explain autoscalingpolicy.spec" }
-        };
-        let body = html! {
-            @if all.is_empty() { (parts::empty("No policies", hint)) } @else {
+    let page = async {
+        let FleetSnapshot { rows, warnings } = console.fleet.snapshot().await?;
+        let mut counts = BTreeMap::<&str, usize>::new();
+        rows.iter().filter_map(|row| row.policy.as_deref()).for_each(|name| *counts.entry(name).or_default() += 1);
+        let link = |name: &str| link_to_workloads(name, counts.get(name).copied(), console.inspector.scope.as_deref());
+        let body = match console.inspector.policies().await {
+            Err(error) if error.is_forbidden() => html! {
+                h1 { "Policies" }
+                p.sub.lead { "You may not read the policies themselves. A workload's page lists the settings that its policy gives it." }
+                @if counts.is_empty() { p.quiet { "No policy selects your workloads." } }
+                @for name in counts.keys() { section.card.policy id={ "policy-" (name) } { header { h2 { (name) } (link(name)) } } }
+            },
+            Ok(all) if all.is_empty() => parts::empty(
+                "No policies",
+                html! {
+                    p { "Annotations are enough to size a workload. An AutoscalingPolicy gives many their settings, and says when they may change." }
+                    pre { "kubectl explain autoscalingpolicy.spec" }
+                },
+            ),
+            all => html! {
                 h1 { "Policies" }
                 p.sub.lead { "Where several select a workload, the first here wins." }
-                @for (outline, _) in &all { (card(outline, console.inspector.scope.as_deref())) }
-            }
+                @for (outline, _) in &all? { (card(outline, link(&outline.name))) }
+            },
         };
-        Page::in_tab(POLICIES, warnings, body)
-    }))
+        Ok(Page::in_tab(POLICIES, warnings, body))
+    };
+    console.respond(page.await)
 }
 
-fn card(policy: &PolicyOutline, scope: Option<&str>) -> Markup {
+fn link_to_workloads(policy: &str, count: Option<usize>, scope: Option<&str>) -> Markup {
+    let place = scope.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    match count {
+        Some(count) => html! { a href=(parts::search([("policy", policy)])) { (counted(count, "workload")) (place) } },
+        None => html! { span.soft { "No workloads" (place) } },
+    }
+}
+
+fn card(policy: &PolicyOutline, workloads: Markup) -> Markup {
     let rules = html! {
         @for rule in policy.spec.update_schedule.iter().flatten() {
             tr {
@@ -47,13 +71,7 @@ fn card(policy: &PolicyOutline, scope: Option<&str>) -> Markup {
         section.card.policy id={ "policy-" (policy.name) } {
             header {
                 h2 { (policy.name) " " span.badge { "Priority " (policy.priority) } }
-                a href=(parts::search([("policy", policy.name.as_str())])) {
-                    @match (scope, policy.managed_workload_count) {
-                        (Some(namespace), _) => { "Its workloads in " (namespace) },
-                        (_, Some(count)) => (counted(count, "workload")),
-                        _ => "Its workloads",
-                    }
-                }
+                (workloads)
             }
             @for problem in &policy.problems { p.notice.bad { strong { "Invalid" } " " (problem) } }
             dl.facts {

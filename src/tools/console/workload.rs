@@ -12,9 +12,10 @@ use maud::{Markup, html};
 
 use super::action::Action;
 use super::layout::{Page, WORKLOADS};
+use super::period::period;
 use super::state::{Console, ConsoleState};
 use super::workload_path::WorkloadPath;
-use super::{chart, parts};
+use super::{chart, parts, reasons};
 use crate::api::sizing::SizingStatus;
 use crate::model::history::History;
 use crate::model::resources::{Field, Resource};
@@ -60,9 +61,9 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
         .chain(explanation.history().last().map(|(at, _)| *at))
         .min();
     let age = began.map_or(0, |began| now.duration_since(began).as_hours()).min(7 * 24 - 1);
-    let chosen = RANGES.into_iter().find(|(name, _)| range.is_some_and(|range| range == name));
-    let (range, hours) = chosen.or(RANGES.into_iter().find(|&(_, hours)| hours > age)).unwrap_or(RANGES[0]);
-    let period = now.as_second() - hours * 3600..now.as_second();
+    let (_, hours) = RANGES.into_iter().find(|&(_, hours)| hours > age).unwrap_or(RANGES[0]);
+    let seconds = period("range", range)?.map_or(hours * 3600, |range| range.as_secs());
+    let period = now.as_second() - seconds..now.as_second();
     let body = html! {
         (heading(console, &row, &explanation, buttons))
         @for (problem, message) in &row.problems { p.notice.bad { strong { (parts::problem_name(*problem)) } " " (parts::prose(message)) } }
@@ -72,11 +73,11 @@ async fn build(console: &Console, path: WorkloadPath, range: Option<&String>) ->
                 @else { "snug has recorded no usage yet. It does within minutes of a Pod's start, and then hourly." }
             }
             nav.segments aria-label="Period" {
-                @for (name, _) in RANGES { a href={ "?range=" (name) } aria-current=[(name == range).then_some("true")] { (name) } }
+                @for (name, hours) in RANGES { a href={ "?range=" (name) } aria-current=[(hours * 3600 == seconds).then_some("true")] { (name) } }
             }
         }
         @for stages in &explanation.containers { (container(stages, &status, &history, &period)) }
-        div.grid.two { (reasons(&explanation)) (history_card(&explanation)) }
+        div.grid.two { (reasons::card(&explanation)) (history_card(&explanation)) }
         (pod_list(pods))
         (settings(&explanation.settings))
     };
@@ -153,27 +154,8 @@ fn stage_meaning(stage: &str) -> &'static str {
         "target" => "What snug has approved, within your bounds",
         "bump-up" => "The least it gets after an OOM kill or CPU pressure",
         "next Pod" => "What a new Pod gets",
+        "running Pods" => "What its Pods have now, on average",
         _ => "What it gets while a startup boost lasts",
-    }
-}
-
-fn reasons(explanation: &Explanation) -> Markup {
-    html! {
-        section.card {
-            header { h2 { "Why this size" } }
-            @for (title, lines) in explanation.derivation() {
-                @if !lines.is_empty() { h3 { (parts::prose(&title)) } ul.lines { @for line in lines { li { (parts::prose(&line)) } } } }
-            }
-            h3 { "Conditions" }
-            ul.conditions {
-                @for state in &explanation.conditions {
-                    li {
-                        span.mark.yes[state.status == "True"] role="img" aria-label=(state.status) { @if state.status == "True" { "✓" } @else { "–" } }
-                        div { strong { (state.r#type) } " " span.soft { @if state.status == "True" { (parts::prose(&state.note.message)) } @else { (parts::prose(&state.note.to_string())) } } }
-                    }
-                }
-            }
-        }
     }
 }
 

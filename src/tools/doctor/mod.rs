@@ -4,6 +4,7 @@ mod certificate;
 mod check;
 mod history;
 mod install;
+mod kubelets;
 mod permissions;
 mod usage;
 mod webhook;
@@ -38,7 +39,13 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         Some(warning) if conflicts.result == Health::Ok => warning,
         _ => conflicts,
     };
-    let history = history::check(inspector, listed.as_deref().ok()).await;
+    let (history, kubelets) =
+        tokio::join!(history::check(inspector, listed.as_deref().ok()), kubelets::check(inspector));
+    let usage = check_sizings(&usage::check);
+    let usage = match kubelets {
+        Some(warning) if usage.result == Health::Ok => warning,
+        _ => usage,
+    };
     let outcomes = [
         ("crds", crds),
         ("rbac", rbac),
@@ -49,7 +56,7 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         ("settings", settings),
         ("switch", switch),
         ("namespaces", namespaces),
-        ("usage", Ok(check_sizings(&usage::check))),
+        ("usage", Ok(usage)),
         ("autoscalers", Ok(autoscalers)),
         ("history", Ok(history)),
         ("coverage", Ok(workloads::coverage(inspector).await)),

@@ -27,6 +27,8 @@ pub struct Wait<'a> {
     /// Whether to wait until the request has taken effect, or only until snug has seen it.
     pub to_the_end: bool,
     pub timeout: Duration,
+    /// Is told what the wait is for, after each look.
+    pub report: fn(String),
 }
 
 impl Wait<'_> {
@@ -49,6 +51,8 @@ impl Wait<'_> {
                 }
             }
             self.compare_with_baselines(said_to_be_done).await?;
+            let open: Vec<&RequestOutcome> = outcomes.iter().filter(|outcome| self.is_open(outcome)).collect();
+            describe_wait(&open).into_iter().for_each(self.report);
         }
         Ok(())
     }
@@ -69,6 +73,16 @@ impl Wait<'_> {
         }
         Ok(())
     }
+}
+
+fn describe_wait(open: &[&RequestOutcome]) -> Option<String> {
+    let RequestOutcome { id, progress } = open.first()?;
+    let others = if open.len() > 1 { format!("{} workloads, such as ", open.len()) } else { String::new() };
+    let state = match progress {
+        RequestProgress::UnderWay(why) | RequestProgress::Stuck(why) => why,
+        _ => "snug has not seen the request yet",
+    };
+    Some(format!("waiting for {others}{}/{}: {state}", id.namespace, id.workload))
 }
 
 /// Lists what a restore has to bring back.

@@ -218,7 +218,8 @@ pub async fn metrics(
         (metric == RuntimeMetric::Jvm, "snug does not collect the duration of garbage collections"),
         (
             saved.is_some() && series.is_empty(),
-            "no such samples were collected in this period, which does not mean zero",
+            "no such samples are stored for this period, which does not mean zero; with history.store set to \
+             prometheus, ask Prometheus",
         ),
     ];
     let warnings = warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()).collect();

@@ -21,9 +21,12 @@ pub struct Brief<'a>(pub &'a Explanation);
 impl Brief<'_> {
     fn rows(&self) -> Vec<Vec<String>> {
         let shown = self.0.containers.iter().take(MAX_CONTAINERS).map(|container| {
-            let [before, after, recommended] =
-                [container.baseline.or(container.next_pod), container.next_pod, container.recommended]
-                    .map(Option::unwrap_or_default);
+            let [before, after, recommended] = [
+                container.baseline.or(container.next_pod),
+                container.running.or(container.next_pod),
+                container.recommended,
+            ]
+            .map(Option::unwrap_or_default);
             let amounts = text::transitions(&before, &after);
             let recommended =
                 Resource::ALL.map(|resource| text::amount(resource.request(), recommended.requests[resource]));
@@ -63,32 +66,38 @@ impl Brief<'_> {
             ("Latest".into(), history.take(3).collect()),
             ("Settings".into(), set.collect()),
         ];
-        let readable = |line: &String| text::with_times(line, |at| text::time(at) + " UTC");
         let filled = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
-        filled.map(|(title, lines)| (title, lines.iter().map(readable).collect())).collect()
+        filled.map(|(title, lines)| (title, lines.iter().map(|line| text::with_utc_times(line)).collect())).collect()
     }
 }
 
 impl fmt::Display for Brief<'_> {
+    /// Cuts the longest sections, and then leaves out the last ones, until the whole fits a terminal of the format's width.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.write_answer(f)?;
-        let rows = self.rows();
-        // The name, the table's header, the hint and three empty lines take six.
-        let room = MAX_LINES.saturating_sub(6 + self.0.summary.len() + rows.len());
-        text::table(f, &[&["CONTAINER"][..], &text::FIELD_HEADINGS, &["RECOMMENDED"]].concat(), rows)?;
-        writeln!(f, "{}\n{HINT}", text::notes(shortened(self.sections(), room)))
+        let (width, sections) = (f.width().unwrap_or(0), self.sections());
+        let top = fmt::from_fn(|f| {
+            self.0.write_answer(f)?;
+            text::table(f, &[&["CONTAINER"][..], &text::FIELD_HEADINGS, &["RECOMMENDED"]].concat(), self.rows())
+        });
+        let top = format!("{top:width$}");
+        let screen = |(count, most)| format!("{top}{}\n{HINT}\n", text::notes(shortened(&sections, most).take(count)));
+        let cut = (1..=MAX_LINES).rev().map(|most| (sections.len(), most));
+        let mut screens = cut.chain((1..sections.len()).rev().map(|count| (count, 1))).map(screen);
+        f.write_str(&screens.find(|screen| height(screen, width) <= MAX_LINES).unwrap_or_else(|| screen((0, 0))))
     }
 }
 
-/// Cuts the longest sections until all fit in `room` lines, each with its heading and an empty line.
-fn shortened(sections: Vec<Section>, room: usize) -> impl Iterator<Item = Section> {
-    let height = |most: usize| sections.iter().map(|(_, lines)| 2 + lines.len().min(most)).sum::<usize>();
-    let most = (1..=room).rfind(|&most| height(most) <= room).unwrap_or(1);
-    sections.into_iter().map(move |(title, mut lines)| {
-        let title = if lines.len() > most { format!("{title} ({most} of {})", lines.len()) } else { title };
-        lines.truncate(most);
-        (title, lines)
+/// Keeps at most this many lines of each section.
+fn shortened(sections: &[Section], most: usize) -> impl Iterator<Item = Section> {
+    sections.iter().map(move |(title, lines)| {
+        let title = if lines.len() > most { format!("{title} ({most} of {})", lines.len()) } else { title.clone() };
+        (title, lines.iter().take(most).cloned().collect())
     })
+}
+
+/// Counts the lines that a text takes in a terminal which wraps it. A width of zero is a pipe, which does not.
+fn height(text: &str, width: usize) -> usize {
+    text.lines().map(|line| line.chars().count().saturating_sub(1).checked_div(width).unwrap_or(0) + 1).sum()
 }
 
 #[cfg(test)]
@@ -99,16 +108,36 @@ mod tests {
     use crate::fixtures::{NOW, pod};
     use crate::tools::views::summary::Reader;
 
+    fn explain(status: serde_json::Value) -> Explanation {
+        let sizing =
+            json!({"metadata": {}, "spec": {"targetRef": {"kind": "Deployment", "name": "web"}}, "status": status});
+        Explanation::new(serde_json::from_value(sizing).unwrap(), &Default::default(), Reader::Terminal, NOW)
+    }
+
+    #[test]
+    fn a_users_recommendation_takes_the_place_of_snugs_arithmetic() {
+        let recommender =
+            json!({"policy": "adaptive", "source": "", "reason": "Computed", "message": "", "workings": ["p98"]});
+        let status = json!({"userRecommendation": "mine", "recommended": pod("app 1/- -/-").sizes(), "recommender": recommender});
+        let said = explain(status).to_string();
+        assert!(said.contains("From your Recommendation mine") && !said.contains("p98"), "{said}");
+    }
+
     #[test]
     fn an_injected_sidecar_is_not_shown_as_if_snug_had_added_its_requests() {
         let status =
             json!({"baseline": pod("app 1/- -/-").sizes(), "nextPod": pod("app 1/- -/-; proxy 100m/- -/-").sizes()});
-        let sizing =
-            json!({"metadata": {}, "spec": {"targetRef": {"kind": "Deployment", "name": "web"}}, "status": status});
-        let explanation =
-            Explanation::new(serde_json::from_value(sizing).unwrap(), &Default::default(), Reader::Terminal, NOW);
+        let explanation = explain(status);
         let said = Brief(&explanation).to_string();
         assert!(said.contains("proxy") && !said.contains('→'), "{said}");
+    }
+
+    #[test]
+    fn the_table_of_a_paused_workload_has_the_size_that_its_pods_have_kept() {
+        let [template, kept] = ["app 1/- -/-", "app 120m/- -/-"].map(|sizes| pod(sizes).sizes());
+        let status = json!({"baseline": template, "nextPod": template, "running": kept});
+        let explanation = explain(status);
+        assert!(Brief(&explanation).to_string().contains("1 → 120m"));
     }
 
     #[test]
@@ -120,14 +149,16 @@ mod tests {
             let status = json!({
                 "baseline": containers, "nextPod": containers,
                 "settings": {"schedule": {"value": "@hourly", "source": "namespace"}},
-                "reasons": many(&|n| json!({"reason": "LimitRange", "message": n.to_string()})),
+                "reasons": many(&|n| json!({"reason": "LimitRange", "message": format!("{n:090}")})),
                 "changes": many(&|_| json!({"at": NOW, "message": "changed"})),
                 "pods": {"total": count, "atTarget": 0, "offTarget": many(&|_| json!({"name": "p", "reason": "Resizing", "message": "m"}))},
             });
-            let sizing =
-                json!({"metadata": {}, "spec": {"targetRef": {"kind": "Deployment", "name": "web"}}, "status": status});
-            let explanation =
-                Explanation::new(serde_json::from_value(sizing).unwrap(), &Default::default(), Reader::Terminal, NOW);
+            let explanation = explain(status);
+            let narrow = format!("{:80}", Brief(&explanation));
+            assert!(
+                narrow.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum::<usize>() <= MAX_LINES,
+                "{narrow}"
+            );
             let said = Brief(&explanation).to_string();
             assert!(said.lines().count() <= MAX_LINES, "{said}");
             assert!(said.contains("schedule=@hourly (namespace)") && !said.contains("built-in"), "{said}");

@@ -75,6 +75,8 @@ pub struct ContainerStages {
     pub target: Option<Resources>,
     pub bump_up: Option<Resources>,
     pub next_pod: Option<Resources>,
+    /// What the running Pods have on average, where they have no target and differ from the next Pod.
+    pub running: Option<Resources>,
     pub startup: Option<Resources>,
     pub runtime: Option<String>,
     pub baseline_heap: Option<Heap>,
@@ -106,6 +108,7 @@ impl Explanation {
             target: target.containers.get(name).copied(),
             bump_up: target.floors.get(name).copied(),
             next_pod: status.next_pod.get(name).copied(),
+            running: status.running.get(name).copied(),
             startup: boost.next_pod.get(name).copied(),
             runtime: status
                 .runtime_profile
@@ -167,6 +170,7 @@ impl ContainerStages {
             ("target", self.target),
             ("bump-up", self.bump_up),
             ("next Pod", self.next_pod),
+            ("running Pods", self.running),
             ("while it starts", self.startup),
         ];
         stages.into_iter().filter_map(|(stage, resources)| Some((stage, resources?)))
@@ -184,7 +188,7 @@ impl ContainerStages {
 pub type Section = (String, Vec<String>);
 
 impl Explanation {
-    /// Explains how the numbers came about.
+    /// Explains how the recommendation came about.
     pub fn derivation(&self) -> Vec<Section> {
         let written = self.users_recommendation.iter().map(|name| {
             let each = self.containers.iter().filter_map(|one| Some(format!("{}: {}", one.name, one.recommended?)));
@@ -211,7 +215,7 @@ impl Explanation {
             stages.into_iter().filter_map(|(stage, heap)| Some(format!("{}: {stage}: {}", container.name, heap?)))
         });
         let heaps = ("Heaps".into(), heaps.collect());
-        written.chain(computed).chain([heaps]).chain(self.adjustments()).collect()
+        written.chain(computed).chain([heaps]).collect()
     }
 
     /// Lists what keeps the next Pod from the Recommendation.
@@ -280,7 +284,11 @@ impl fmt::Display for Explanation {
         writeln!(f)?;
         let header = [&["CONTAINER", "STAGE"][..], &text::FIELD_HEADINGS].concat();
         text::table(f, &header, self.containers.iter().flat_map(ContainerStages::rows))?;
-        writeln!(f, "{}", text::notes([self.derivation(), self.recent_activity()].concat()))?;
+        writeln!(
+            f,
+            "{}",
+            text::notes([self.derivation(), self.adjustments().into(), self.recent_activity()].concat())
+        )?;
 
         let mut settings: Vec<&Setting> = self.settings.iter().collect();
         settings.sort_by_key(|setting| setting.source == "built-in");

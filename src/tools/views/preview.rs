@@ -29,8 +29,12 @@ pub struct Preview {
     pub running_pods: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+    /// Where the steps of a change end. A restore does not depend on that.
     #[serde(skip)]
-    recommended: Sizes,
+    recommended: Option<Sizes>,
+    /// The settings that decide whether running Pods are resized or replaced.
+    #[serde(skip)]
+    delivery: Vec<(String, String)>,
 }
 
 #[derive(Serialize)]
@@ -73,6 +77,7 @@ impl Preview {
             before: before.next_pod.get(name).copied().unwrap_or_default(),
             after,
         });
+        let delivery = after.settings.iter().filter(|(key, _)| key.starts_with("apply."));
         let is_soak = |note| NoteKind::from_note(note) == NoteKind::Soaking;
         let mut running_pods = running_pods(after);
         if after.reasons.iter().any(is_soak) {
@@ -90,14 +95,17 @@ impl Preview {
             running_pods,
             notes: after.reasons.iter().filter(|note| !is_soak(note)).map(ToString::to_string).collect(),
             warnings: ended_back_offs(before, after, now),
-            recommended: after.recommended.clone(),
+            recommended: (!request.is_a_restore()).then(|| after.recommended.clone()),
+            delivery: delivery.map(|(key, setting)| (key.clone(), setting.value.clone())).collect(),
         }
     }
 
-    /// Identifies the sizes that are shown, so that a confirmation can be checked against them.
+    /// Identifies the sizes that are shown and how they reach Pods, so that a confirmation can be checked against them.
     pub fn fingerprint(&self) -> u32 {
         let after: Vec<_> = self.containers.iter().map(|container| (&container.name, container.after)).collect();
-        crc32fast::hash(serde_json::json!([self.recommended, after, self.warnings]).to_string().as_bytes())
+        crc32fast::hash(
+            serde_json::json!([self.recommended, self.delivery, after, self.warnings]).to_string().as_bytes(),
+        )
     }
 }
 
@@ -141,7 +149,14 @@ impl fmt::Display for Previews {
             text::table(f, &[&["CONTAINER"][..], &text::FIELD_HEADINGS].concat(), rows)?;
             let sections =
                 [("Running Pods", &preview.running_pods), ("Also", &preview.notes), ("Warning", &preview.warnings)];
-            writeln!(f, "{}", text::notes(sections.map(|(title, lines)| (title.into(), lines.clone()))))?;
+            writeln!(
+                f,
+                "{}",
+                text::notes(sections.map(|(title, lines)| (
+                    title.into(),
+                    lines.iter().map(|line| text::with_utc_times(line)).collect()
+                )))
+            )?;
         }
         for WorkloadId { namespace, workload } in &self.left_paused {
             writeln!(f, "{} stays paused; name it to resume it.", text::printable(&format!("{namespace}/{workload}")))?;
@@ -170,6 +185,21 @@ mod tests {
     fn a_changed_setting_changes_the_fingerprint_though_the_recommendation_is_the_same() {
         let [stepped, whole] = ["app 40m/- -/-", "app 10m/- -/-"].map(|next| preview(json!({}), next).fingerprint());
         assert_ne!(stepped, whole);
+    }
+
+    #[test]
+    fn another_method_changes_any_fingerprint_and_another_recommendation_does_not_hold_up_a_restore() {
+        let fingerprint = |request: &UserRequest, method: &str, recommended: &str| {
+            let settings = json!({"apply.method": {"value": method, "source": "workload"}});
+            let status = json!({"recommended": pod(recommended).sizes(), "settings": settings});
+            let status = serde_json::from_value(status).unwrap();
+            Preview::new(&deployment_id("web"), request, &status, &status, NOW).fingerprint()
+        };
+        for (request, follows) in [(UserRequest::Resume, true), (UserRequest::Restore { replace: false }, false)] {
+            let seen = fingerprint(&request, "inplace", "app 1/- -/-");
+            assert_ne!(fingerprint(&request, "recreate", "app 1/- -/-"), seen);
+            assert_eq!(fingerprint(&request, "inplace", "app 2/- -/-") != seen, follows);
+        }
     }
 
     #[test]

@@ -183,6 +183,7 @@ impl Status {
             if NoteKind::from_note(note) == NoteKind::Gate { note.reason.clone() } else { note.to_string() }
         };
         let name = |workload: &WorkloadStatus| format!("{}/{}", workload.namespace, workload.title());
+        let readable = |note: &Note| text::with_utc_times(&note.to_string());
         let mut sharers = BTreeMap::<String, Vec<(&WorkloadStatus, &Note)>>::new();
         for workload in &self.workloads {
             for note in workload.highlights.iter().filter(is_its_own) {
@@ -192,11 +193,11 @@ impl Status {
         sharers.retain(|_, all| all.len() > 1);
         let shared = sharers.values().filter_map(|all| {
             let (first, note) = all.first()?;
-            Some((format!("{}, such as {}", text::counted(all.len(), "workload"), name(first)), vec![note.to_string()]))
+            Some((format!("{}, such as {}", text::counted(all.len(), "workload"), name(first)), vec![readable(note)]))
         });
         let own = self.workloads.iter().map(|workload| {
             let notes = workload.highlights.iter().filter(is_its_own).filter(|note| !sharers.contains_key(&key(note)));
-            (name(workload), notes.map(Note::to_string).collect())
+            (name(workload), notes.map(readable).collect())
         });
         shared.chain(own).collect()
     }
@@ -235,5 +236,29 @@ impl fmt::Display for Status {
             writeln!(f, "\n{}.", text::printable(&coverage::summary(namespace)))?;
             namespace.gaps.iter().try_for_each(|gap| writeln!(f, "  {}.", text::printable(&coverage::describe(gap))))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{Cluster, NOW, annotated, recommendation, workload};
+
+    #[test]
+    fn a_recommendation_shows_before_it_is_applied_and_a_shared_reason_is_said_once() {
+        let row = |name: &str| {
+            let unasked = annotated(workload("Deployment", name, "app 1/- -/-"), "auto-deploy: 'false'");
+            let status = Cluster::with([unasked, recommendation("Deployment", name, "app 250m/- -/-")]).status(name);
+            let spec = json!({"targetRef": {"kind": "Deployment", "name": name}});
+            let sizing = json!({"metadata": {"namespace": "shop"}, "spec": spec, "status": status});
+            WorkloadStatus::new(serde_json::from_value(sizing).unwrap(), NOW)
+        };
+        let workloads = ["api", "cart", "web"].map(row).into();
+        let said =
+            Status { off: None, workloads, unused_recommendations: Vec::new(), coverage: Vec::new() }.to_string();
+        let counts = ["250m, -", "3 workloads, such as shop/deployment/api", "snug only recommends here"];
+        assert_eq!(counts.map(|part| said.matches(part).count()), [3, 1, 1], "{said}");
     }
 }

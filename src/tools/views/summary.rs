@@ -9,7 +9,7 @@ use crate::model::reason::{self, Code};
 use crate::model::resources::{Amounts, Resource};
 use crate::model::workload::WorkloadId;
 use crate::reconcile::fleet_summary::{Phase, Problem, problems};
-use crate::tools::sizing_state::{NoteKind, SizingState};
+use crate::tools::sizing_state::{ApprovalState, NoteKind, SizingState};
 
 /// Where the summary is read, which decides whether it names a command or a button.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +41,7 @@ impl Subject<'_> {
         ]
         .into_iter()
         .flatten();
-        let utc = |at| text::time(at) + " UTC";
-        sentences.map(|sentence| format!("{}.", capitalized(&text::with_times(&sentence, utc)))).collect()
+        sentences.map(|sentence| format!("{}.", capitalized(&text::with_utc_times(&sentence)))).collect()
     }
 
     fn sizes(&self) -> String {
@@ -154,6 +153,7 @@ impl Subject<'_> {
             (Phase::Paused, _) if state.is_paused() => format!("to have it sized again, {}", ask("resume")),
             (Phase::Paused | Phase::Learning, _) => return None,
             _ if problem == Some(Problem::Invalid) => return None,
+            (Phase::Recommended, _) if state.approval == Some(ApprovalState::Excluded) => return None,
             _ if problem == Some(Problem::Stuck) => self
                 .status
                 .pods
@@ -221,7 +221,9 @@ fn trouble(problem: Problem) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixtures::{Cluster, NOW, annotated, owned_by, recommendation, running, sample, workload};
+    use crate::fixtures::{
+        Cluster, NOW, annotated, deployment_id, owned_by, recommendation, running, sample, workload, yaml,
+    };
     use crate::model::history::Recorder;
     use crate::model::workload::{WorkloadKind, WorkloadRef};
 
@@ -278,6 +280,18 @@ mod tests {
     fn no_action_is_advised_that_snug_would_refuse() {
         let said = summary("guard.soak: banana", "app 1/- 1Gi/-", Some("app 250m/- -/-"), Reader::Terminal);
         assert!(!said.contains("snug apply"), "{said}");
+    }
+
+    #[test]
+    fn no_apply_is_advised_for_a_workload_that_a_vpa_manages() {
+        let vpa = yaml(
+            "{kind: VerticalPodAutoscaler, metadata: {name: v}, spec: {targetRef: {kind: Deployment, name: web}}}",
+        );
+        let web = workload("Deployment", "web", "app 1/- 1Gi/-");
+        let status = Cluster::with([web, vpa, recommendation("Deployment", "web", "app 250m/- -/-")]).status("web");
+        let subject = Subject { id: &deployment_id("web"), status: &status, history: &History::new(), now: NOW };
+        let said = subject.summary(Reader::Terminal).join(" ");
+        assert!(said.contains("VerticalPodAutoscaler") && !said.contains("snug apply"), "{said}");
     }
 
     #[test]

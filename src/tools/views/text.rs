@@ -125,6 +125,10 @@ pub fn with_times(message: &str, format: impl Fn(Timestamp) -> String) -> String
     words.collect::<Vec<_>>().join(" ")
 }
 
+pub fn with_utc_times(message: &str) -> String {
+    with_times(message, |at| time(at) + " UTC")
+}
+
 /// Capitalizes a message that is shown alone. Messages start in lowercase, since they usually follow a reason's name.
 pub fn capitalized(message: &str) -> String {
     if message.starts_with("snug") {

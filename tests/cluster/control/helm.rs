@@ -149,6 +149,11 @@ fn long_numbers_stay_whole_and_values_that_snug_cannot_start_with_are_refused() 
         &["template", "manifests/chart", "-f", values.path().to_str().unwrap(), "-s", "templates/deployments.yaml"],
     );
     assert!(rendered.contains("T=1234567") && !rendered.contains("e+0"), "{rendered}");
+    for lifetime in ["365d", "P365D"] {
+        let rendered =
+            run("helm", &["template", "manifests/chart", "--set", &format!("certificate.lifetime={lifetime}")]);
+        assert!(rendered.contains(&format!("--cert-lifetime={lifetime}")), "{lifetime}");
+    }
     for (values, named) in [
         ("hostNetwork=true,webhook.port=10250", "the kubelet's"),
         ("webhook.port=8080", "healthPort"),

@@ -79,7 +79,7 @@ fn a_viewer_of_one_namespace_sees_it_in_every_command_and_the_console_and_change
             "only from its own pages",
         ),
         ("/", &["--header", "Host: example.com"], 403, "only as localhost"),
-        ("/policies", &[], 403, "your own permissions"),
+        ("/policies", &[], 200, "No policy selects your workloads"),
         ("/workloads/viewed/deployment/absent", &[], 404, "has no Sizing"),
         ("/workloads/viewed/deployment/a%2Fb", &[], 404, "no such page"),
     ];
