@@ -117,7 +117,7 @@ async fn backlog(server: &ApiServer, population: &Population) {
     tokio::time::pause();
     times.sort();
     let [median, p99] = [50, 99].map(|rank| times[times.len() * rank / 100]);
-    println!("From an OOM kill to its raise, of {}: p50 {median:.0?}, p99 {p99:.0?}", times.len());
+    println!("From an OOM kill to its raise, of {}: p50 {median:.2?}, p99 {p99:.2?}", times.len());
     println!("The longest that a renewal of the Lease would have waited: {longest_stall:.0?}");
     let began = server.begin_measuring();
     sleep(Duration::from_mins(BACKLOG_MINUTES.into())).await;

@@ -30,7 +30,7 @@ pub fn change_one_workload(bench: &Bench, proxy: &Proxy) {
     let mut times: Vec<Duration> = (1..=CHANGES).map(|step| change(100.0 * 1.3_f64.powi(step as i32))).collect();
     times.sort();
     let [median, slowest] = [times[CHANGES / 2], times[CHANGES - 1]];
-    println!("From a Recommendation to its resize, of {CHANGES}: median {median:.0?}, slowest {slowest:.0?}");
+    println!("From a Recommendation to its resize, of {CHANGES}: median {median:.2?}, slowest {slowest:.2?}");
     let mut writes = BTreeMap::<String, f64>::new();
     for call in proxy.calls_since(began).iter().filter(|call| call.is_write && call.path.contains("/quiet/")) {
         *writes.entry(call.resource()).or_default() += 1.0 / CHANGES as f64;

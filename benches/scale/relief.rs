@@ -69,7 +69,7 @@ pub fn kill_behind_a_backlog(bench: &Bench, proxy: &Proxy) {
 fn print_row(name: &str, mut times: Vec<Duration>) {
     times.sort();
     let [median, p99] = [50, 99].map(|rank| times[times.len() * rank / 100]);
-    println!("| {name} | {} | {median:.0?} | {p99:.0?} |", times.len());
+    println!("| {name} | {} | {median:.2?} | {p99:.2?} |", times.len());
 }
 
 /// Gives a workload more CPU, even in a cluster that is kept and holds the raises of earlier runs.

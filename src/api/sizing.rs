@@ -193,6 +193,17 @@ pub struct EffectiveRequests {
     pub recommended: Amounts,
 }
 
+impl EffectiveRequests {
+    /// Rounds the mean of unlike Pods, which would otherwise read as `99840Ki`. An amount that someone wrote stays exact.
+    pub fn readable_mean(&self) -> Amounts {
+        Amounts::from_fn(|resource| {
+            let mean = self.requested[resource]?;
+            let is_as_written = [self.baseline, self.recommended].iter().any(|written| written[resource] == Some(mean));
+            Some(if is_as_written { mean } else { resource.rounded(mean.as_f64()) })
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SettingInEffect {
     pub value: String,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use strum::VariantArray;
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -33,10 +34,11 @@ impl<B: Backend> Dispatcher<'_, B> {
         // Boosts have a queue and workers of their own, so that ending one never waits behind a rollout.
         let (mut workloads, mut running_workloads) = (Queue::default(), FuturesUnordered::new());
         let (mut boosts, mut running_boosts) = (Queue::default(), FuturesUnordered::new());
+        let (pass_turn, mut passed_turns) = mpsc::unbounded_channel();
         loop {
             while let Some(Started { id, lane, waited }) = workloads.start(|namespace| self.has_quota(namespace)) {
                 self.backend.metrics().queue_wait.observe(lane.into(), waited);
-                running_workloads.push(self.reconcile_workload(&worker, id));
+                running_workloads.push(self.reconcile_workload(&worker, id, pass_turn.clone()));
             }
             while let Some(Started { id: pod, .. }) = boosts.start(|_| false) {
                 running_boosts.push(self.reconcile_boost(&worker, pod));
@@ -47,8 +49,13 @@ impl<B: Backend> Dispatcher<'_, B> {
             tokio::select! {
                 Some((id, finished)) = running_workloads.next() => {
                     self.rest_after(&id).into_iter().for_each(|length| workloads.rest(&id, length));
+                    // A turn that is passed late must not end that of the workload's next reconcile.
+                    while let Ok(passed) = passed_turns.try_recv() {
+                        workloads.pass_turn(&passed);
+                    }
                     workloads.finish(id, finished);
                 },
+                Some(id) = passed_turns.recv() => workloads.pass_turn(&id),
                 Some((pod, finished)) = running_boosts.next() => boosts.finish(pod, finished),
                 requeues = changes.next() => for requeue in &requeues {
                     let ids = worker.affected(&self.store.index(), requeue);
@@ -73,14 +80,20 @@ impl<B: Backend> Dispatcher<'_, B> {
         (replicas >= LARGE_WORKLOAD).then(|| REST_PER_REPLICA * replicas)
     }
 
-    /// Workloads that draw on one quota take turns, so that each budget sees the one before.
+    /// Workloads that draw on one quota take turns at planning, so that each budget sees the one before.
     fn has_quota(&self, namespace: &str) -> bool {
         self.store.index().namespace(namespace).is_some_and(NamespaceIndex::has_quota)
     }
 
-    async fn reconcile_workload(&self, worker: &Worker, id: WorkloadId) -> (WorkloadId, Finished) {
+    async fn reconcile_workload(
+        &self,
+        worker: &Worker,
+        id: WorkloadId,
+        pass_turn: mpsc::UnboundedSender<WorkloadId>,
+    ) -> (WorkloadId, Finished) {
         let start = Instant::now();
-        let finished = self.report(worker.run(self.backend, &id).await, &id.namespace, &id.workload.to_string());
+        let outcome = worker.run(self.backend, &id, || _ = pass_turn.send(id.clone())).await;
+        let finished = self.report(outcome, &id.namespace, &id.workload.to_string());
         self.backend.metrics().reconcile_seconds.observe(start.elapsed().as_secs_f64());
         (id, finished)
     }

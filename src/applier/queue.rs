@@ -58,6 +58,8 @@ pub struct Queue<K> {
     lane_of: HashMap<K, (Lane, Instant)>,
     depths: [usize; LANES],
     running: Vec<(K, Lane)>,
+    /// The running subjects that have yet to pass their namespace's turn on.
+    planning: BTreeSet<K>,
     /// The urgent subjects that have gone ahead of relief in a serial namespace. Each gives its next turn to that
     /// relief, or one Pod that keeps crashing would hold up its whole namespace.
     overtakers: BTreeSet<K>,
@@ -76,6 +78,7 @@ impl<K> Default for Queue<K> {
             lane_of: HashMap::new(),
             depths: [0; LANES],
             running: Vec::new(),
+            planning: BTreeSet::new(),
             overtakers: BTreeSet::new(),
             timers: BTreeSet::new(),
             timer_of: HashMap::new(),
@@ -107,11 +110,12 @@ impl<K: Subject> Queue<K> {
         self.lane_of.insert(id, (lane, Instant::now()));
     }
 
-    /// Starts the next that has a worker free. A namespace that `is_serial` has one reconcile at a time, and
+    /// Starts the next that has a worker free. A namespace that `is_serial` has one turn at a time, and
     /// keeps that for its most pressing lane.
     pub fn start(&mut self, is_serial: impl Fn(&str) -> bool) -> Option<Started<K>> {
         let (id, lane) = Lane::VARIANTS.iter().find_map(|&lane| Some((self.next_in(lane, &is_serial)?, lane)))?;
-        let (id, lane) = match self.waiting[Lane::Relief as usize].get(id.namespace()).and_then(VecDeque::front) {
+        let mut relief = self.waiting[Lane::Relief as usize].get(id.namespace()).into_iter().flatten();
+        let (id, lane) = match relief.find(|other| !self.is_running(other)) {
             Some(relief) if lane == Lane::Urgent && is_serial(id.namespace()) => {
                 let is_first_turn = self.overtakers.insert(id.clone());
                 if is_first_turn { (id, lane) } else { (relief.clone(), Lane::Relief) }
@@ -122,7 +126,17 @@ impl<K: Subject> Queue<K> {
         let (_, since) = self.lane_of.remove(&id)?;
         self.cancel_timer(&id);
         self.running.push((id.clone(), lane));
+        self.planning.insert(id.clone());
         Some(Started { id, lane, waited: since.elapsed() })
+    }
+
+    /// Lets the next of a serial namespace start while this subject's reconcile goes on.
+    pub fn pass_turn(&mut self, id: &K) {
+        self.planning.remove(id);
+    }
+
+    fn is_running(&self, id: &K) -> bool {
+        self.running.iter().any(|(other, _)| other == id)
     }
 
     pub fn depth(&self, lane: Lane) -> usize {
@@ -140,14 +154,14 @@ impl<K: Subject> Queue<K> {
             return None;
         }
         let has_a_worker = |namespace: &&String| {
-            let is_busy = self.running.iter().any(|(id, _)| id.namespace() == *namespace);
+            let is_busy = self.planning.iter().any(|id| id.namespace() == *namespace);
             let is_claimed = self.waiting.iter().take(lane as usize).any(|pressing| pressing.contains_key(*namespace));
             !((is_busy || is_claimed) && is_serial(namespace))
                 && in_lane().filter(|id| id.namespace() == *namespace).count() < WORKERS_PER_NAMESPACE
         };
         let namespaces = self.turns[lane as usize].iter().filter(has_a_worker);
         let mut waiting = namespaces.filter_map(|namespace| self.waiting[lane as usize].get(namespace)).flatten();
-        waiting.find(|id| self.running.iter().all(|(other, _)| other != *id)).cloned()
+        waiting.find(|id| !self.is_running(id)).cloned()
     }
 
     /// Takes a subject out of a lane, and sends its namespace to the back.
@@ -171,6 +185,7 @@ impl<K: Subject> Queue<K> {
 
     pub fn finish(&mut self, id: K, finished: Finished) {
         self.running.retain(|(other, _)| *other != id);
+        self.pass_turn(&id);
         let last_retry = self.last_retry.remove(&id);
         let wait = match finished {
             Finished::Done { again_in } => again_in,
@@ -259,6 +274,19 @@ mod tests {
     fn namespaces_take_turns_and_none_has_every_worker() {
         assert_eq!(start_all(&mut queue_of("a1 a2 a3 a4 a5 a6 a7 a8 b1 b2")), "a1 b1 a2 b2 a3 a4 a5");
         assert_eq!(start_all(&mut queue_of("q1 q2 a1")), "q1 a1");
+    }
+
+    #[test]
+    fn under_a_quota_the_next_starts_once_the_turn_is_passed_and_before_the_pods_are_written() {
+        let mut queue = queue_of("q1");
+        assert_eq!(start_all(&mut queue), "q1");
+        queue.add(key("q1"), Lane::Relief);
+        ["q2", "q3"].into_iter().for_each(|name| queue.add(key(name), Lane::Urgent));
+        assert_eq!(start_all(&mut queue), "");
+        for (passed, expected) in [("q1", "q2"), ("q2", "q3"), ("q3", "")] {
+            queue.pass_turn(&key(passed));
+            assert_eq!(start_all(&mut queue), expected);
+        }
     }
 
     #[test]

@@ -77,8 +77,9 @@ impl Worker {
         }
     }
 
-    pub async fn run(&self, backend: &impl Backend, id: &WorkloadId) -> Outcome {
-        contain_async(self.reconcile(backend, id)).await.unwrap_or(Err(WriteError::Panicked))
+    /// Calls `pass_turn` as soon as another workload under the same quota could be planned, unless it fails first.
+    pub async fn run(&self, backend: &impl Backend, id: &WorkloadId, pass_turn: impl FnOnce()) -> Outcome {
+        contain_async(self.reconcile(backend, id, pass_turn)).await.unwrap_or(Err(WriteError::Panicked))
     }
 
     /// Takes the next step of a Pod's startup boost, which no limiter holds back. Returns nothing if there is no step.
@@ -94,7 +95,7 @@ impl Worker {
         contain_async(take_step).await.unwrap_or(Some(Err(WriteError::Panicked)))
     }
 
-    async fn reconcile(&self, backend: &impl Backend, id: &WorkloadId) -> Outcome {
+    async fn reconcile(&self, backend: &impl Backend, id: &WorkloadId, pass_turn: impl FnOnce()) -> Outcome {
         if let Some(deadline) = self.unseen_writes.lock().wait(&backend.index(), id, backend.now()) {
             return Ok(Some(deadline));
         }
@@ -118,7 +119,7 @@ impl Worker {
                     turn.take_if(|_| !plan.disrupts);
                     let mut writer =
                         BoundedWriter::new(backend, &self.repeats, &id.namespace, backend.index().workload(id));
-                    let outcome = executor::carry_out(&mut writer, id, &plan).await;
+                    let outcome = executor::carry_out(&mut writer, id, &plan, pass_turn).await;
                     if let Some(written) = writer.last_pod_write {
                         self.unseen_writes.lock().note(id, written, backend.now());
                     }

@@ -36,15 +36,20 @@ fn subject(text: &str) -> Result<Subject, &'static str> {
         Some((kind, name)) if ["po", "pod", "pods"].contains(&&*kind.to_lowercase()) && is_object_name(name) => {
             Ok(Subject::Pod(name.into()))
         }
+        None => Err("write it like deployment/web, or pod/NAME for a Pod"),
         _ => target(text).map(Subject::Workload),
     }
 }
 
 pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -> anyhow::Result<ExitCode> {
     let inspector = connection.inspector(false).await?;
-    let (namespace, target) = match &args.target {
-        Subject::Workload(workload) => (inspector.scope.clone(), workload.clone()),
-        Subject::Pod(name) => workload_of(&inspector, name).await.map(|id| (Some(id.namespace), id.workload))?,
+    let (namespace, target, reader) = match &args.target {
+        Subject::Workload(workload) => (inspector.scope.clone(), workload.clone(), Reader::Terminal),
+        Subject::Pod(name) => {
+            let (id, requests) = workload_of(&inspector, name).await?;
+            let reader = requests.map_or(Reader::Terminal, |requests| Reader::TerminalOnPod { name, requests });
+            (Some(id.namespace), id.workload, reader)
+        }
     };
     let mut found = sizings::list(&inspector.client, namespace.as_deref(), Some(&target)).await?;
     found.retain(|sizing| sizing.id().workload.class() == target.class());
@@ -52,7 +57,7 @@ pub async fn run(args: &Args, connection: &Connection, output: Option<Output>) -
     let sizing = found.pop().ok_or_else(|| sizings::missing(&target))?;
     // Without its usage, the summary only leaves out the peak.
     let (history, _) = inspector.history(&sizing.id()).await.ok().flatten().unzip();
-    let explanation = Explanation::new(sizing, &history.unwrap_or_default(), Reader::Terminal, Timestamp::now());
+    let explanation = Explanation::new(sizing, &history.unwrap_or_default(), reader, Timestamp::now());
     warn_if_stopped(&inspector, output).await;
     if args.verbose {
         print_view(output, &explanation)?

@@ -161,7 +161,7 @@ impl World {
         let connection = Connection::new(self, lane);
         let run = async {
             match &task {
-                Task::Workload(name) => worker.run(&connection, &deployment_id(name)).await,
+                Task::Workload(name) => worker.run(&connection, &deployment_id(name), || ()).await,
                 Task::Boost(pod) => worker.run_boost(&connection, &key(pod)).await.unwrap_or(Ok(None)),
             }
         };

@@ -2,7 +2,7 @@
 
 use super::sizing_state::{ApprovalState, Readiness, SizingState, condition_note};
 use crate::api::actions::Verb;
-use crate::api::sizing::{READY, SizingStatus};
+use crate::api::sizing::{READY, Sizing, SizingStatus};
 use crate::model::reason::Code;
 use crate::settings::{RESTORE, Restore};
 
@@ -76,6 +76,15 @@ impl UserRequest {
         }
     }
 
+    /// Follows a request that has been written. A Sizing keeps only the latest apply, whose answer serves for earlier ones.
+    pub fn progress_in(&self, sizing: &Sizing) -> Option<RequestProgress> {
+        let status = sizing.status.as_ref()?;
+        Some(match (self, &sizing.spec.apply_request) {
+            (Self::Apply(_), Some(latest)) => Self::Apply(latest.clone()).progress(status),
+            _ => self.progress(status),
+        })
+    }
+
     pub fn progress(&self, status: &SizingStatus) -> RequestProgress {
         let state = SizingState::from_status(status);
         let (Some(approval), Some(readiness)) = (state.approval, state.readiness) else {
@@ -141,6 +150,19 @@ mod tests {
     use super::*;
     use crate::api::sizing::TARGET_APPROVED;
     use crate::fixtures::NOW;
+
+    #[test]
+    fn an_apply_that_another_has_overwritten_follows_that_one() {
+        let progress = |answered: &str| {
+            let spec = json!({"targetRef": {"kind": "Deployment", "name": "web"}, "applyRequest": "second"});
+            let ready = json!({"type": READY, "status": "True", "reason": "AtTarget", "message": "", "lastTransitionTime": NOW});
+            let status =
+                json!({"conditions": [ready], "answer": {"request": answered, "reason": "Approved", "message": ""}});
+            let sizing = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
+            UserRequest::Apply("first".into()).progress_in(&sizing).unwrap()
+        };
+        assert!(matches!([progress("older"), progress("second")], [RequestProgress::Unseen, RequestProgress::Done(_)]));
+    }
 
     #[test]
     fn a_requests_progress_follows_from_the_stored_reasons() {

@@ -4,6 +4,8 @@ mod bounded;
 mod pods;
 mod sizing;
 
+use futures::future::join;
+
 pub use self::bounded::BoundedWriter;
 pub use self::pods::{is_resize_backing_off, take_boost_step};
 use super::backend::{ApiWrite, Backend, WriteError};
@@ -16,11 +18,13 @@ use crate::reconcile::pods::Action;
 use crate::reconcile::status::SizingWrite;
 use crate::reconcile::writes::{DisruptionWrite, Plan};
 
-/// Nothing is done unless the Sizing is saved. After that, one failed write does not hold up the others.
+/// Nothing is done unless the Sizing is saved. `pass_turn` is called once the index has that Sizing, from which the next
+/// reconcile and the next workload's quota budget should start.
 pub async fn carry_out(
     writer: &mut BoundedWriter<'_, impl Backend>,
     id: &WorkloadId,
     plan: &Plan,
+    pass_turn: impl FnOnce(),
 ) -> Result<(), WriteError> {
     let (backend, namespace) = (writer.backend, &id.namespace);
     if let Some(warning) = &plan.warning {
@@ -40,8 +44,25 @@ pub async fn carry_out(
     if let Some(write) = &plan.sizing {
         let Some(version) = sizing::save(writer, id, write).await? else { return Ok(()) };
         announce(backend, namespace, write);
-        saved = Some((write, version));
+        saved = Some(version);
     }
+    let await_sizing = async {
+        if let Some(version) = &saved {
+            backend.await_sizing(id, version).await;
+        }
+        pass_turn();
+    };
+    join(deliver(writer, id, plan, saved.as_deref()), await_sizing).await.0
+}
+
+/// Makes the writes that follow the Sizing's, which left the version `saved`. One that fails does not hold up the others.
+async fn deliver(
+    writer: &mut BoundedWriter<'_, impl Backend>,
+    id: &WorkloadId,
+    plan: &Plan,
+    saved: Option<&str>,
+) -> Result<(), WriteError> {
+    let (backend, namespace) = (writer.backend, &id.namespace);
     let mut outcome = Ok(());
     let mut are_targets_moved = true;
     for scaler in &plan.scalers {
@@ -50,11 +71,9 @@ pub async fn carry_out(
         outcome = outcome.and(moved.map(drop));
     }
     // A disruption is made only by the reconcile that has put it on record.
-    if let Some(((write, version), disruption)) = saved.as_mut().zip(plan.disruption.as_ref()) {
+    if let Some((sizing, disruption)) = plan.sizing.as_ref().zip(saved).zip(plan.disruption.as_ref()) {
         outcome = outcome.and(match disrupt(backend, namespace, disruption).await {
-            Err(refusal) if refusal.is_refusal() => {
-                sizing::save_refusal(writer, id, (write, version), &refusal).await.map(|latest| *version = latest)
-            }
+            Err(refusal) if refusal.is_refusal() => sizing::save_refusal(writer, id, sizing, &refusal).await,
             outcome => outcome,
         });
     }
@@ -77,10 +96,6 @@ pub async fn carry_out(
         let written =
             writer.send_unless_refused(intent, backend.write(namespace, ApiWrite::ReleaseFields(release))).await;
         outcome = outcome.and(written.map(drop));
-    }
-    // The next reconcile, and the next workload's quota budget, should start from this status.
-    if let Some((_, version)) = &saved {
-        backend.await_sizing(id, version).await;
     }
     outcome
 }

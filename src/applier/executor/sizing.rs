@@ -48,7 +48,7 @@ pub async fn save_refusal(
     id: &WorkloadId,
     (sizing, version): (&SizingWrite, &str),
     refusal: &WriteError,
-) -> Result<String, WriteError> {
+) -> Result<(), WriteError> {
     let mut status = sizing.status.clone();
     if let Some(pending) = status.delivery.as_mut().and_then(|delivery| delivery.pending.as_mut()) {
         pending.refusal = Some(refusal.to_string());
@@ -56,7 +56,8 @@ pub async fn save_refusal(
     let write = ApiWrite::SetSizingStatus { workload: &sizing.workload, resource_version: version, status: &status };
     let saved = writer.backend.write(&id.namespace, write).await?;
     writer.repeats.lock().note_status(&sizing.workload.uid, fingerprint(Some(&status)), writer.backend.now());
-    Ok(saved)
+    writer.backend.await_sizing(id, &saved).await;
+    Ok(())
 }
 
 /// Hashes the applier's part of a status, as it is stored.

@@ -85,7 +85,7 @@ fn pods_whose_writes_are_refused_keep_no_tokens_from_their_siblings_and_their_wo
     while backend.now() < crate::fixtures::later("10m") {
         reconciles += 1;
         assert!(reconciles < 1000, "still busy at {}", backend.now());
-        let Some(due) = worker.run(&backend, &id).now_or_never().unwrap().unwrap() else { break };
+        let Some(due) = worker.run(&backend, &id, || ()).now_or_never().unwrap().unwrap() else { break };
         backend.cluster.borrow_mut().now = due;
     }
     assert_eq!(*backend.resized.borrow(), ["db-free"]);

@@ -31,7 +31,7 @@ pub async fn check(Inspector { client, own_namespace, .. }: &Inspector) -> Optio
     join_all(metrics).await.iter().flatten().any(|metrics| has_only_failed(metrics)).then(|| {
         Warning
             .because("snug cannot read any kubelet, so it cannot see memory in use or CPU pressure")
-            .fix("for self-signed kubelets set kubeletInsecureTLS; otherwise snug's log has the cause")
+            .fix("for self-signed kubelets, set the chart's value kubeletInsecureTLS=true; otherwise snug's log has the cause")
     })
 }
 

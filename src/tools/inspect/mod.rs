@@ -8,6 +8,7 @@ pub mod pods;
 pub mod previews;
 mod reflector;
 pub mod requests;
+mod revisions;
 pub mod sizings;
 pub mod snapshot;
 mod switch;

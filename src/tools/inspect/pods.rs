@@ -6,6 +6,7 @@ use super::inspector::Inspector;
 use super::snapshot::Snapshot;
 use crate::api::sizing::SizingStatus;
 use crate::index::Kind;
+use crate::model::resources::Amounts;
 use crate::model::workload::{WorkloadId, WorkloadKind};
 use crate::tools::views::pods::{PodRow, rows};
 
@@ -21,8 +22,8 @@ pub async fn list_pods(inspector: &Inspector, id: &WorkloadId, status: &SizingSt
     Ok(rows(&workload, status))
 }
 
-/// Finds the workload that snug sizes a Pod by.
-pub async fn workload_of(inspector: &Inspector, pod: &str) -> anyhow::Result<WorkloadId> {
+/// Finds the workload that snug sizes a Pod by, and what the Pod requests if it has not ended.
+pub async fn workload_of(inspector: &Inspector, pod: &str) -> anyhow::Result<(WorkloadId, Option<Amounts>)> {
     let namespace = inspector.scope.as_deref().context("a Pod is looked for in one namespace; pick it with -n")?;
     let is_wanted =
         |kind: &Kind| matches!(kind, Kind::Namespace | Kind::Pod | Kind::Sizing | Kind::ClusterConfig | Kind::Node);
@@ -30,7 +31,10 @@ pub async fn workload_of(inspector: &Inspector, pod: &str) -> anyhow::Result<Wor
     ensure!(!snapshot.unread.contains(&Kind::Pod), "you may not list Pods in {namespace}; name the Pod's workload");
     let owners = snapshot.index.workloads().filter(|one| one.pods_past_and_present().iter().any(|own| own.name == pod));
     // A Pod of a node class belongs to the whole DaemonSet too.
-    let owner = owners.map(|owner| owner.id()).max_by_key(|id| id.workload.class().is_some());
+    let owner = owners.max_by_key(|owner| owner.reference().class().is_some()).map(|owner| {
+        let running = owner.pods().into_iter().find(|own| own.pod.name == pod);
+        (owner.id(), running.map(|own| own.pod.spec.total().requests))
+    });
     owner.with_context(|| {
         format!(
             "no workload that snug knows in {namespace} has a Pod {pod}; check its name, and that the namespace is \

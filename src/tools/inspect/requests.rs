@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::inspector::Inspector;
-use super::sizings;
+use super::{revisions, sizings};
 use crate::api::keys::{PREFIX, SETTING_PREFIXES};
 use crate::api::sizing::{Sizing, sizing_name};
 use crate::cluster::raw::Raw;
@@ -54,7 +54,7 @@ pub async fn send_and_await_applier(
     let deadline = Instant::now() + ACKNOWLEDGEMENT_TIMEOUT;
     loop {
         sleep(POLL_INTERVAL).await;
-        let progress = request.progress(&inspector.sizing(id).await?.status.unwrap_or_default());
+        let progress = request.progress_in(&inspector.sizing(id).await?).unwrap_or(RequestProgress::Unseen);
         if progress != RequestProgress::Unseen || deadline < Instant::now() {
             return Ok(progress);
         }
@@ -155,9 +155,14 @@ pub(super) async fn send_keys(
     let wanted = values.into_iter().filter(|(key, _)| keys.contains(key));
     let annotations: Map<String, Value> = wanted.map(|(key, value)| (format!("{PREFIX}{key}"), value)).collect();
     if !annotations.is_empty() {
-        let before: Value = serde_json::from_str(read_workload(client, id).await?.json())?;
+        let workload = read_workload(client, id).await?;
+        let before: Value = serde_json::from_str(workload.json())?;
         let changes_something = annotations.iter().any(|(key, value)| before["metadata"]["annotations"][key] != *value);
-        annotate(client, id, manager, annotations).await?;
+        annotate(client, id, manager, annotations.clone()).await?;
+        if id.workload.kind == WorkloadKind::Deployment {
+            // The request stands even if its user may not write to ReplicaSets.
+            let _ = revisions::annotate(client, &workload, manager, &annotations).await;
+        }
         if changes_something {
             // The request stands even if its user may not write to the Sizing, and is then recorded with no name.
             let _ = patch_sizing(client, id, json!({"requestedBy": signature(client, request.verb()).await})).await;

@@ -37,15 +37,15 @@ impl Wait<'_> {
         while outcomes.iter().any(|outcome| self.is_open(outcome)) && Instant::now() < deadline {
             sleep(if self.target.is_some() { POLL_INTERVAL } else { LIST_POLL_INTERVAL }).await;
             let listed = sizings::list(&self.inspector.client, self.inspector.scope.as_deref(), self.target).await?;
-            let statuses: HashMap<_, _> = listed.into_iter().map(|sizing| (sizing.id(), sizing.status)).collect();
+            let latest: HashMap<_, _> =
+                listed.iter().map(|sizing| (sizing.id(), self.request.progress_in(sizing))).collect();
             // A workload that is deleted meanwhile, such as a Job, has nothing left to wait for.
-            outcomes.retain(|outcome| {
-                self.target.is_some() || !self.is_open(outcome) || statuses.contains_key(&outcome.id)
-            });
+            outcomes
+                .retain(|outcome| self.target.is_some() || !self.is_open(outcome) || latest.contains_key(&outcome.id));
             let mut said_to_be_done = Vec::new();
             for outcome in outcomes.iter_mut().filter(|outcome| self.is_open(outcome)) {
-                let Some(Some(status)) = statuses.get(&outcome.id) else { continue };
-                outcome.progress = self.request.progress(status);
+                let Some(Some(progress)) = latest.get(&outcome.id) else { continue };
+                outcome.progress = progress.clone();
                 if self.request.is_a_restore() && matches!(outcome.progress, RequestProgress::Done(_)) {
                     said_to_be_done.push(outcome);
                 }

@@ -12,6 +12,7 @@ use crate::model::resources::Resource;
 
 const MAX_LINES: usize = 30;
 const MAX_CONTAINERS: usize = 6;
+const WHY: &str = "Why";
 const HINT: &str = "--verbose adds the arithmetic, every Pod and change, and the default settings.";
 
 #[derive(Serialize)]
@@ -58,10 +59,11 @@ impl Brief<'_> {
         let pods = all.pods.iter().flat_map(|pods| &pods.off_target).chain(&all.boosts);
         let pods = pods.map(|pod| format!("{}: {}", pod.name, super::pods::sentence(&pod.note.to_string(), &pod.next)));
         let history = all.history().into_iter().map(|(at, message)| format!("{at}  {message}"));
-        let set = all.settings.iter().filter(|setting| setting.source != "built-in");
-        let set = set.map(|setting| format!("{}={} ({})", setting.key, setting.value, setting.source));
+        let mut set: Vec<_> = all.settings.iter().filter(|setting| setting.source != "built-in").collect();
+        set.sort_by_key(|setting| (setting.source != "workload", setting.source == "cluster-defaults"));
+        let set = set.into_iter().map(|setting| format!("{}={} ({})", setting.key, setting.value, setting.source));
         let sections: [Section; 4] = [
-            ("Why".into(), why),
+            (WHY.into(), why),
             ("Pods".into(), pods.collect()),
             ("Latest".into(), history.take(3).collect()),
             ("Settings".into(), set.collect()),
@@ -87,9 +89,10 @@ impl fmt::Display for Brief<'_> {
     }
 }
 
-/// Keeps at most this many lines of each section.
+/// Keeps at most this many lines of each section, and three times as many of the reasons, which matter most.
 fn shortened(sections: &[Section], most: usize) -> impl Iterator<Item = Section> {
     sections.iter().map(move |(title, lines)| {
+        let most = if title == WHY { 3 * most } else { most };
         let title = if lines.len() > most { format!("{title} ({most} of {})", lines.len()) } else { title.clone() };
         (title, lines.iter().take(most).cloned().collect())
     })

@@ -92,7 +92,7 @@ pub struct Setting {
 }
 
 impl Explanation {
-    pub fn new(sizing: Sizing, history: &History, reader: Reader, now: Timestamp) -> Self {
+    pub fn new(sizing: Sizing, history: &History, reader: Reader<'_>, now: Timestamp) -> Self {
         let id = sizing.id();
         let mut status = sizing.status.unwrap_or_default();
         let summary = Subject { id: &id, status: &status, history, now }.summary(reader);

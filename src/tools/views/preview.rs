@@ -134,12 +134,14 @@ fn ended_back_offs(before: &SizingStatus, after: &SizingStatus, now: Timestamp) 
 
 impl fmt::Display for Previews {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "What would happen: {}\n", self.meaning)?;
+        if self.workloads.is_empty() || self.workloads.iter().any(|preview| preview.refusal.is_none()) {
+            writeln!(f, "What would happen: {}\n", self.meaning)?;
+        }
         for preview in &self.workloads {
             let Preview { namespace, kind, name, .. } = preview;
             writeln!(f, "{}", text::printable(&format!("{namespace}/{}/{name}", kind.lowercase())))?;
             if let Some(why) = &preview.refusal {
-                writeln!(f, "snug would refuse. {}\n", text::printable(why))?;
+                writeln!(f, "snug would refuse. {}\n", text::printable(&text::with_utc_times(why)))?;
                 continue;
             }
             writeln!(f, "\nNew Pods:")?;

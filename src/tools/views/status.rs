@@ -154,7 +154,8 @@ impl WorkloadStatus {
     }
 
     fn row(&self) -> Vec<String> {
-        let EffectiveRequests { baseline, requested, recommended } = self.requests;
+        let (EffectiveRequests { baseline, recommended, .. }, requested) =
+            (self.requests, self.requests.readable_mean());
         let requests =
             Resource::ALL.map(|resource| text::transition(resource.request(), baseline[resource], requested[resource]));
         let recommended = Resource::ALL.map(|resource| text::amount(resource.request(), recommended[resource]));

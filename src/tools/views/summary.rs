@@ -13,8 +13,13 @@ use crate::tools::sizing_state::{ApprovalState, NoteKind, SizingState};
 
 /// Where the summary is read, which decides whether it names a command or a button.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reader {
+pub enum Reader<'a> {
     Terminal,
+    /// The reader has named one Pod, whose size may differ from its siblings'.
+    TerminalOnPod {
+        name: &'a str,
+        requests: Amounts,
+    },
     Console,
 }
 
@@ -27,7 +32,7 @@ pub struct Subject<'a> {
 
 impl Subject<'_> {
     /// Returns two or three sentences.
-    pub fn summary(&self, reader: Reader) -> Vec<String> {
+    pub fn summary(&self, reader: Reader<'_>) -> Vec<String> {
         let problems = problems(self.status, self.now);
         let phase = Phase::from_status(self.status, false);
         let state = match problems.first() {
@@ -35,7 +40,7 @@ impl Subject<'_> {
             None => self.state(phase),
         };
         let sentences = [
-            Some(self.sizes()),
+            Some(self.sizes(reader)),
             Some(state),
             self.next_step(phase, problems.first().map(|(problem, _)| *problem), reader),
         ]
@@ -44,8 +49,12 @@ impl Subject<'_> {
         sentences.map(|sentence| format!("{}.", capitalized(&text::with_utc_times(&sentence)))).collect()
     }
 
-    fn sizes(&self) -> String {
-        let requests = self.status.effective_requests();
+    fn sizes(&self, reader: Reader<'_>) -> String {
+        let mut requests = self.status.effective_requests();
+        requests.requested = match reader {
+            Reader::TerminalOnPod { requests, .. } => requests,
+            _ => requests.readable_mean(),
+        };
         let asked = in_words(requests.requested).unwrap_or("no CPU or memory".into());
         let used = in_words(self.peak()).map(|peak| format!(", and the busiest has lately used up to {peak}"));
         let source = match &self.status.user_recommendation {
@@ -60,9 +69,10 @@ impl Subject<'_> {
         };
         let is_soaking = self.status.guard.as_ref().is_some_and(|guard| guard.soak.is_some());
         let may_differ = |pods: &PodTally| pods.total > 1 && (is_soaking || pods.at_target < pods.total);
-        let who = match (self.status.replicas, self.status.unschedulable) {
-            (Some(0), _) => "it has no Pods now, and a new one".into(),
-            (_, Some(count)) => format!("no node has room for {count} of its Pods, and each"),
+        let who = match (reader, self.status.replicas, self.status.unschedulable) {
+            (Reader::TerminalOnPod { name, .. }, ..) => format!("Pod {name}"),
+            (_, Some(0), _) => "it has no Pods now, and a new one".into(),
+            (.., Some(count)) => format!("no node has room for {count} of its Pods, and each"),
             _ if self.status.pods.as_ref().is_some_and(may_differ) => "on average, a Pod".into(),
             _ => "each Pod".to_owned(),
         };
@@ -141,10 +151,10 @@ impl Subject<'_> {
         }
     }
 
-    fn next_step(&self, phase: Phase, problem: Option<Problem>, reader: Reader) -> Option<String> {
+    fn next_step(&self, phase: Phase, problem: Option<Problem>, reader: Reader<'_>) -> Option<String> {
         let WorkloadId { namespace, workload } = self.id;
         let ask = |verb: &str| match reader {
-            Reader::Terminal => format!("run `snug {verb} -n {namespace} {workload}`"),
+            Reader::Terminal | Reader::TerminalOnPod { .. } => format!("run `snug {verb} -n {namespace} {workload}`"),
             Reader::Console => format!("choose {}", capitalized(verb)),
         };
         let hold = self.status.forecast.iter().flat_map(|forecast| &forecast.held).next();
@@ -227,7 +237,7 @@ mod tests {
     use crate::model::history::Recorder;
     use crate::model::workload::{WorkloadKind, WorkloadRef};
 
-    fn summary(settings: &str, pod: &str, recommended: Option<&str>, reader: Reader) -> String {
+    fn summary(settings: &str, pod: &str, recommended: Option<&str>, reader: Reader<'_>) -> String {
         let objects = [
             annotated(workload("StatefulSet", "web", "app 1/- 1Gi/-"), settings),
             running("web-0", owned_by("StatefulSet", "web"), pod),
@@ -292,6 +302,13 @@ mod tests {
         let subject = Subject { id: &deployment_id("web"), status: &status, history: &History::new(), now: NOW };
         let said = subject.summary(Reader::Terminal).join(" ");
         assert!(said.contains("VerticalPodAutoscaler") && !said.contains("snug apply"), "{said}");
+    }
+
+    #[test]
+    fn a_pod_that_is_named_is_given_its_own_size() {
+        let requests = crate::fixtures::pod("app 400m/- 67Mi/-").total().requests;
+        let said = summary("", "app 1/- 1Gi/-", None, Reader::TerminalOnPod { name: "web-1", requests });
+        assert!(said.starts_with("Pod web-1 asks for 400m of CPU and 67Mi of memory"), "{said}");
     }
 
     #[test]

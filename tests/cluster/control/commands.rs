@@ -8,6 +8,23 @@ use crate::support::api::CLUSTER;
 use crate::support::manifests::{annotated, merged, recommendation, workload, yaml};
 
 #[test]
+fn a_rollback_neither_lifts_a_pause_nor_brings_one_back() {
+    let (scope, _snug) = set_up("rolled-back");
+    scope.apply(workload("Deployment", "web"));
+    let kubectl = |command: &str| run("sh", &["-c", &format!("kubectl -n rolled-back {command} deployment/web")]);
+    let annotation = |key: &str| scope.get("Deployment", "web")["metadata"]["annotations"][key].take();
+    await_eq(|| annotation("deployment.kubernetes.io/revision"), "1");
+    kubectl("rollout restart");
+    await_eq(|| annotation("deployment.kubernetes.io/revision"), "2");
+    for (command, revision, expected) in [("pause", "3", json!("true")), ("resume", "4", json!(null))] {
+        scope.assert_snug(&format!("{command} deployment/web --wait"), 0, "done");
+        kubectl("rollout undo");
+        await_eq(|| annotation("deployment.kubernetes.io/revision"), revision);
+        assert_eq!(annotation("snug.dev/disable-proactive-update"), expected, "{command}");
+    }
+}
+
+#[test]
 fn apply_pause_and_resume_act_on_demand() {
     let (scope, _snug) = set_up("demand");
     scope.assert_snug("apply deployment/absent", 1, "has no Sizing");
