@@ -155,9 +155,11 @@ mod tests {
     fn an_apply_that_another_has_overwritten_follows_that_one() {
         let progress = |answered: &str| {
             let spec = json!({"targetRef": {"kind": "Deployment", "name": "web"}, "applyRequest": "second"});
-            let ready = json!({"type": READY, "status": "True", "reason": "AtTarget", "message": "", "lastTransitionTime": NOW});
+            let conditions = [(TARGET_APPROVED, "Approved"), (READY, "AtTarget")].map(|(kind, reason)| {
+                json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": NOW})
+            });
             let status =
-                json!({"conditions": [ready], "answer": {"request": answered, "reason": "Approved", "message": ""}});
+                json!({"conditions": conditions, "answer": {"request": answered, "reason": "Approved", "message": ""}});
             let sizing = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
             UserRequest::Apply("first".into()).progress_in(&sizing).unwrap()
         };
