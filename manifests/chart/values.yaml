@@ -87,7 +87,7 @@ monitoring:
 # The log level is error, warn, info or debug.
 logLevel: info
 
-# These amounts suit about 1,000 workloads. Each further 1,000 takes 40m and 65Mi.
+# These amounts suit about 1,000 workloads. Each further 1,000 takes 25m and 55Mi.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 512Mi}
