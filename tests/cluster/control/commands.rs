@@ -85,7 +85,8 @@ fn explain_shows_settings_stages_and_what_each_pod_waits_for() {
     let (code, brief) = scope.snug(&format!("explain pod/{}", crate::name(&scope.await_pod("web"))));
     assert!(code == 0 && brief.lines().count() <= 30 && !brief.contains("built-in"), "{brief}");
     assert!(
-        brief.contains("Each Pod asks for 100m of CPU") && brief.contains("your Recommendation web gives 10m"),
+        brief.contains("\nPod web-")
+            && brief.contains("100m of CPU and 64Mi of memory; your Recommendation web gives 10m"),
         "{brief}"
     );
     scope.assert_snug("explain pod/absent", 1, "has a Pod absent");
