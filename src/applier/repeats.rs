@@ -54,10 +54,10 @@ impl Repeats {
         intent.backoff().next_try(self.earlier(namespace, intent), &intent.subject, now)
     }
 
-    /// Whether the last write of this subject would be held back now, whatever it held.
-    pub fn is_backing_off(&self, namespace: &str, intent: &Intent, now: Timestamp) -> bool {
-        let last = self.tries.get(&hash((namespace, &intent.subject)));
-        intent.backoff().next_try(last, &intent.subject, now) != NextTry::Now
+    /// Returns the time of the last write of this subject, whatever it held, if the same again would be held back now.
+    pub fn backing_off_since(&self, namespace: &str, intent: &Intent, now: Timestamp) -> Option<Timestamp> {
+        let last = self.tries.get(&hash((namespace, &intent.subject)))?;
+        (intent.backoff().next_try(Some(last), &intent.subject, now) != NextTry::Now).then_some(last.at.0)
     }
 
     pub fn earlier(&self, namespace: &str, intent: &Intent) -> Option<&Tries> {

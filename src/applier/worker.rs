@@ -77,7 +77,7 @@ impl Worker {
         }
     }
 
-    /// Calls `pass_turn` as soon as another workload under the same quota could be planned, unless it fails first.
+    /// Calls `pass_turn` as soon as another workload under the same quota could be planned, if that is before the end.
     pub async fn run(&self, backend: &impl Backend, id: &WorkloadId, pass_turn: impl FnOnce()) -> Outcome {
         contain_async(self.reconcile(backend, id, pass_turn)).await.unwrap_or(Err(WriteError::Panicked))
     }
@@ -172,8 +172,8 @@ impl Worker {
         inputs.resize_tokens = tokens.min(MAX_RESIZES_PER_RECONCILE);
         if let Some(workload) = workload {
             let (repeats, pods) = (self.repeats.lock(), workload.pods().into_iter().map(|own| &own.pod.name));
-            let is_backing_off = |pod: &&String| executor::is_resize_backing_off(&repeats, namespace, pod, inputs.now);
-            inputs.backing_off = pods.filter(is_backing_off).cloned().collect();
+            let since = |pod: &String| executor::resize_backing_off_since(&repeats, namespace, pod, inputs.now);
+            inputs.backing_off = pods.filter_map(|pod| since(pod).map(|since| (pod.clone(), since))).collect();
         }
         // Another namespace may have taken the last token during the calls of a pre-check.
         for precheck in inputs.prechecks.iter_mut().filter(|precheck| precheck.outcome.is_ok()) {

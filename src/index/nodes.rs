@@ -41,6 +41,11 @@ impl Nodes {
         &self.nodes
     }
 
+    /// Whether the Pod is bound to a node that is not known to be down.
+    pub fn is_working_under(&self, pod: &RunningPod) -> bool {
+        pod.node.as_ref().is_some_and(|name| self.nodes.get(name).is_none_or(Node::is_ready))
+    }
+
     /// Whether some node has room for a waiting Pod, at the size that it arrived with.
     pub fn would_schedule(&self, pod: &WaitingPod) -> bool {
         self.nodes.values().any(|node| self.occupancy.would_admit(node, pod))

@@ -3,7 +3,7 @@
 //! Memory in use and the pre-check of a disruption take calls, and most reconciles need neither. So a reconcile starts
 //! without them and stops with an [`InputRequest`] if it needs one. The applier fetches that, and reconciles again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -16,8 +16,8 @@ pub struct Inputs {
     pub now: Timestamp,
     /// How many resizes the limiter allows.
     pub resize_tokens: usize,
-    /// The names of the Pods whose resize keeps being refused or undone, and so would probably not be sent.
-    pub backing_off: BTreeSet<String>,
+    /// When each Pod whose resize keeps being refused or undone was last tried, by name.
+    pub backing_off: BTreeMap<String, Timestamp>,
     pub usage: Option<Usage>,
     /// A reconcile asks about another disruption if the first is refused.
     pub prechecks: Vec<Precheck>,

@@ -42,9 +42,11 @@ impl Lane {
 
 fn may_be_harmed(workload: &IndexedWorkload<'_>) -> bool {
     let Some(guard) = workload.guard().filter(|guard| guard.decreases().next().is_some()) else { return false };
+    let is_unready =
+        |pod: &RunningPod| !pod.terminating && has_lost_readiness(pod) && workload.nodes().is_working_under(pod);
     guard.suspicion.is_some()
         || matches!(workload.guard_signals(), Some(Ok([_, alarms])) if !alarms.is_empty())
-        || workload.pods().iter().any(|own| !own.pod.terminating && has_lost_readiness(own.pod))
+        || (!workload.kind().is_batch() && workload.pods().iter().any(|own| is_unready(own.pod)))
 }
 
 /// An HPA goes on adding replicas until the Pods have their template's request back.

@@ -11,12 +11,16 @@ use super::status::health::Health;
 use super::status::{RecommendationWrite, SizingWrite, reasons};
 use crate::index::{IndexedWorkload, Kind};
 use crate::model::pod::Pod;
+use crate::model::quantity::Quantity;
 use crate::model::reason::Reason;
-use crate::model::resources::{Side, differences};
+use crate::model::resources::{Field, Side, differences};
 use crate::model::running::{PodVersion, RunningPod};
 use crate::model::scaler::Scaler;
 use crate::model::time::earliest;
 use crate::model::workload::OwnerRef;
+
+/// The share of what a quota has left from which a plan's raises matter to its neighbours.
+const SCARCE_PERCENT: u128 = 5;
 
 /// Every write for one workload, in the order in which they are made.
 #[derive(Debug, Default, PartialEq)]
@@ -43,6 +47,8 @@ pub struct Plan {
     pub is_rate_limited: bool,
     /// Whether to reconcile again when a ResourceQuota's headroom changes.
     pub waits_for_quota: bool,
+    /// Whether its writes may change what a neighbour finds left of a ResourceQuota by enough to matter.
+    pub takes_scarce_quota: bool,
     /// When to reconcile again even if nothing changes.
     pub recheck: Option<Timestamp>,
 }
@@ -112,9 +118,11 @@ impl Plan {
         let steps = pods.pods.into_iter().filter_map(|pod| {
             Some(PodWrite { goal: goal.clone(), ..PodWrite::new(pod.pod, Some(workload), pod.step?) })
         });
+        let steps: Vec<PodWrite> = steps.collect();
         Self {
+            takes_scarce_quota: disruption.is_some() || raises_scarce_quota(workload, &steps),
             disruption,
-            pods: steps.collect(),
+            pods: steps,
             disrupts: pods.disrupts,
             is_rate_limited: pods.is_rate_limited,
             waits_for_quota,
@@ -151,6 +159,20 @@ impl Plan {
     pub fn resize_count(&self) -> usize {
         self.pods.iter().filter(|pod| matches!(pod.step, Step::Resize { .. })).count()
     }
+}
+
+fn raises_scarce_quota(workload: &IndexedWorkload<'_>, steps: &[PodWrite]) -> bool {
+    let quotas = workload.constraints().map(|constraints| constraints.quotas).unwrap_or_default();
+    Field::ALL.into_iter().any(|field| {
+        let raises = steps.iter().filter_map(|pod| match &pod.step {
+            Step::Resize { attempt, .. } => {
+                Some(pod.spec.with_sizes(&attempt.to).total().or_zero(field) - pod.spec.total().or_zero(field))
+            }
+            _ => None,
+        });
+        let raised = raises.fold(Quantity::ZERO, |sum, raise| sum + raise);
+        quotas.iter().filter_map(|quota| quota.headroom(field)).any(|left| raised > left.scaled(SCARCE_PERCENT, 100))
+    })
 }
 
 impl<S> PodWrite<S> {

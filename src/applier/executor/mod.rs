@@ -7,7 +7,7 @@ mod sizing;
 use futures::future::join;
 
 pub use self::bounded::BoundedWriter;
-pub use self::pods::{is_resize_backing_off, take_boost_step};
+pub use self::pods::{resize_backing_off_since, take_boost_step};
 use super::backend::{ApiWrite, Backend, WriteError};
 use super::repeats::Intent;
 use crate::model::event::Event;
@@ -19,7 +19,7 @@ use crate::reconcile::status::SizingWrite;
 use crate::reconcile::writes::{DisruptionWrite, Plan};
 
 /// Nothing is done unless the Sizing is saved. `pass_turn` is called once the index has that Sizing, from which the next
-/// reconcile and the next workload's quota budget should start.
+/// reconcile and the next workload's quota budget should start. A plan that takes scarce quota keeps its turn to the end.
 pub async fn carry_out(
     writer: &mut BoundedWriter<'_, impl Backend>,
     id: &WorkloadId,
@@ -50,7 +50,9 @@ pub async fn carry_out(
         if let Some(version) = &saved {
             backend.await_sizing(id, version).await;
         }
-        pass_turn();
+        if !plan.takes_scarce_quota {
+            pass_turn();
+        }
     };
     join(deliver(writer, id, plan, saved.as_deref()), await_sizing).await.0
 }

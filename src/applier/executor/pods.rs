@@ -64,8 +64,8 @@ pub async fn take_boost_step(
         .map(drop)
 }
 
-pub fn is_resize_backing_off(repeats: &Repeats, namespace: &str, pod: &str, now: Timestamp) -> bool {
-    repeats.is_backing_off(namespace, &intent(RESIZE, pod, ()), now)
+pub fn resize_backing_off_since(repeats: &Repeats, namespace: &str, pod: &str, now: Timestamp) -> Option<Timestamp> {
+    repeats.backing_off_since(namespace, &intent(RESIZE, pod, ()), now)
 }
 
 /// `contents` must have nothing of the Pod's own records, which may be what is being undone.

@@ -74,6 +74,26 @@ impl Backend for Strict {
 }
 
 #[test]
+fn a_raise_keeps_its_namespaces_turn_to_the_end_only_where_quota_is_scarce() {
+    for (hard, expected) in [("5", false), ("500", true)] {
+        let quota = format!(
+            "{{kind: ResourceQuota, metadata: {{name: q}}, spec: {{hard: {{cpu: {hard}}}}}, status: {{hard: {{cpu: {hard}}}, used: {{cpu: 1}}}}}}"
+        );
+        let cluster = Cluster::with([
+            crate::fixtures::yaml(&quota),
+            workload("StatefulSet", "db", "app 1/- -/-"),
+            recommendation("StatefulSet", "db", "app 2/- -/-"),
+            running("db-free", owned_by("StatefulSet", "db"), "app 1/- -/-"),
+        ]);
+        let (id, worker) = (cluster.id("db"), Worker::new(crate::fixtures::later("-1m")));
+        let backend = Strict { cluster: cluster.into(), metrics: Metrics::new(), resized: RefCell::default() };
+        let mut is_passed = false;
+        worker.run(&backend, &id, || is_passed = true).now_or_never().unwrap().unwrap();
+        assert_eq!((is_passed, backend.resized.borrow().len()), (expected, 1), "{hard}");
+    }
+}
+
+#[test]
 fn pods_whose_writes_are_refused_keep_no_tokens_from_their_siblings_and_their_workload_goes_quiet() {
     let names = (0..30).map(|number| format!("db-{number:02}")).chain(["db-free".into()]);
     let pods = names.map(|name| running(&name, owned_by("StatefulSet", "db"), "app 1/- -/-"));

@@ -19,6 +19,8 @@ const KEPT: [(Track, i64); 9] = [
 ];
 /// Usage is rounded up to this many steps of the scale, each of which is 1%.
 const USAGE_STEPS: ValueCode = 4;
+/// The most by which that overstates usage, as a factor.
+const MOST_ROUNDING: f64 = 1.06;
 
 /// Returns the track as a summary has it, if at all. Each period repeats one value, which compresses to almost nothing.
 pub fn summarize(track: Track, series: &Series) -> Option<Series> {
@@ -35,10 +37,15 @@ pub fn summarize(track: Track, series: &Series) -> Option<Series> {
 }
 
 /// Carries over how long each container has been measured, and for how many runs, since either can go back further than
-/// the source does. A container that the source no longer has starts afresh.
+/// the source does. A container starts afresh if the source no longer has its peak of memory, as after a loss of data.
 pub fn keep_learning(summary: &History, history: &mut History) {
     for (name, stored) in summary.iter() {
-        let Some(ContainerHistory { span: Some(span), runs, .. }) = history.get_mut(name) else { continue };
+        let has_the_peak = |read: &&mut ContainerHistory| {
+            read.peak(Track::Memory).map(|peak| peak * MOST_ROUNDING) >= stored.peak(Track::Memory)
+        };
+        let Some(ContainerHistory { span: Some(span), runs, .. }) = history.get_mut(name).filter(has_the_peak) else {
+            continue;
+        };
         span.from = stored.span.map_or(span.from, |stored| stored.from.min(span.from));
         *runs = stored.runs.max(*runs);
     }
@@ -52,4 +59,27 @@ pub fn without_usage(summary: &History) -> History {
         (name.clone(), ContainerHistory { tracks, ..ContainerHistory::default() })
     });
     each.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::sample;
+    use crate::model::history::Recorder;
+
+    #[test]
+    fn a_count_of_runs_is_kept_only_while_the_source_still_has_the_peak() {
+        let history = |memory| {
+            let mut recorder = Recorder::default();
+            recorder.record([sample("0s", 1.0, memory)]);
+            recorder.history
+        };
+        let mut summary = history(104e6);
+        summary.values_mut().for_each(|container| container.runs = 10);
+        for (memory, runs) in [(100e6, 10), (50e6, 0)] {
+            let mut read = history(memory);
+            keep_learning(&summary, &mut read);
+            assert_eq!(read["app"].runs, runs, "{memory}");
+        }
+    }
 }

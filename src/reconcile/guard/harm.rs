@@ -11,7 +11,6 @@ use crate::index::originals::{has_restarted_unasked, steady};
 use crate::index::{IndexedWorkload, Nodes};
 use crate::model::container_status::ContainerStatus;
 use crate::model::guard_signals::Alarms;
-use crate::model::placement::Node;
 use crate::model::resources::{Resources, Sizes};
 use crate::model::running::RunningPod;
 use crate::model::start::has_lost_readiness;
@@ -292,10 +291,8 @@ impl<'a> ObservedPods<'a> {
     /// A Pod that is starting, or that a resize has restarted, is given time. One that waits for a node, an image or a
     /// volume has not begun to start.
     fn is_unready(&self, pod: &RunningPod, is_restarted_by_resize: bool) -> bool {
-        let is_on_a_working_node =
-            pod.node.as_ref().is_some_and(|name| self.nodes.all().get(name).is_none_or(Node::is_ready));
         let has_run = pod.statuses.iter().any(|status| status.running || status.last_exit.is_some());
-        if pod.ready || self.is_batch || !is_on_a_working_node || !has_run || pod.starting {
+        if pod.ready || self.is_batch || !self.nodes.is_working_under(pod) || !has_run || pod.starting {
             return false;
         }
         let is_overdue = pod.since.is_some() && ready_deadline(pod).is_some_and(|deadline| deadline <= self.now);

@@ -16,7 +16,10 @@ use crate::tools::views::text::counted;
 
 pub async fn page(console: ConsoleState) -> Response {
     let page = async {
-        let FleetSnapshot { rows, warnings } = console.fleet.snapshot().await?;
+        let FleetSnapshot { rows, warnings } = console.fleet.snapshot().await.unwrap_or_else(|error| FleetSnapshot {
+            rows: Vec::new(),
+            warnings: vec![format!("Workloads cannot be counted: {error:#}")],
+        });
         let mut counts = BTreeMap::<&str, usize>::new();
         rows.iter().filter_map(|row| row.policy.as_deref()).for_each(|name| *counts.entry(name).or_default() += 1);
         let link = |name: &str| link_to_workloads(name, counts.get(name).copied(), console.inspector.scope.as_deref());

@@ -1,6 +1,7 @@
 //! Keeps a pause or a resume through a rollback. `kubectl rollout undo` replaces a Deployment's annotations with those that
 //! its ReplicaSet had copied, so each ReplicaSet has to hold the request too.
 
+use futures::future::join_all;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::core::Selector;
@@ -23,14 +24,15 @@ pub(super) async fn annotate(
     let listed = call("list ReplicaSets", api.list_metadata(&ListParams::default().labels_from(&selector))).await?;
     let params = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default() };
     let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-    for revision in listed {
+    let outdated = listed.iter().filter(|revision| {
         let is_own =
             revision.owner_references().iter().any(|owner| Some(&owner.uid) == deployment.metadata.uid.as_ref());
         let differs =
             |(key, value): (&String, &Value)| revision.annotations().get(key).map(String::as_str) != value.as_str();
-        if is_own && annotations.iter().any(differs) {
-            call("annotate a ReplicaSet", api.patch_metadata(&revision.name_any(), &params, &patch)).await?;
-        }
-    }
-    Ok(())
+        is_own && annotations.iter().any(differs)
+    });
+    let patches = outdated.map(async |revision| {
+        call("annotate a ReplicaSet", api.patch_metadata(&revision.name_any(), &params, &patch)).await.map(drop)
+    });
+    Ok(join_all(patches).await.into_iter().collect::<Result<(), _>>()?)
 }
