@@ -44,7 +44,10 @@ impl Survey {
         let warnings = snapshot.warning().into_iter().collect();
         let mut survey =
             Self { estate: Estate::new(snapshot.index, Timestamp::now()), inventory: Inventory::default(), warnings };
-        ensure!(!survey.ids().is_empty(), "there are no workloads here; name a namespace with -n, or all with -A");
+        ensure!(
+            !survey.ids().is_empty(),
+            "there are no workloads here; check the namespace's name, or take all with -A"
+        );
         let namespaces = Raw::api(&inspector.client, &Kind::Namespace, None);
         let mut add = |object: Raw| survey.inventory.add(&Kind::Namespace, object.key(), object.json());
         // Someone who may not read a namespace has had the snapshot's warning.

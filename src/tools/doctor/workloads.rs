@@ -72,6 +72,7 @@ pub async fn coverage(inspector: &Inspector) -> Diagnosis {
         Some(gap) if share(least) < ENOUGH_COVERAGE => Warning
             .because(format!("{}: {}", coverage::summary(least), coverage::what(gap)))
             .fix(format!("{}; snug status lists the rest", gap.fix)),
+        _ if all.len() > 1 => Passed.because(format!("{}, and no less elsewhere", coverage::summary(least))),
         _ => Passed.because(coverage::summary(least)),
     }
 }
