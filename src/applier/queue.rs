@@ -110,8 +110,8 @@ impl<K: Subject> Queue<K> {
         self.lane_of.insert(id, (lane, Instant::now()));
     }
 
-    /// Starts the next that has a worker free. A namespace that `is_serial` has one turn at a time, and
-    /// keeps that for its most pressing lane.
+    /// Starts the next that has a worker free. A namespace that `is_serial` plans one reconcile at a time, and takes
+    /// the next from its most pressing lane.
     pub fn start(&mut self, is_serial: impl Fn(&str) -> bool) -> Option<Started<K>> {
         let (id, lane) = Lane::VARIANTS.iter().find_map(|&lane| Some((self.next_in(lane, &is_serial)?, lane)))?;
         let mut relief = self.waiting[Lane::Relief as usize].get(id.namespace()).into_iter().flatten();

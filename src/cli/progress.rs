@@ -14,7 +14,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// How often a step that goes on is named again, to show that the command is alive.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(30);
 
-/// Unset before [`begin`] and after [`end`].
+/// The running command's progress, which is unset before [`begin`] and after [`end`].
 static PROGRESS: Mutex<Option<Progress>> = Mutex::new(None);
 
 #[derive(Default)]

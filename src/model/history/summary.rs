@@ -19,7 +19,7 @@ const KEPT: [(Track, i64); 9] = [
 ];
 /// Usage is rounded up to this many steps of the scale, each of which is 1%.
 const USAGE_STEPS: ValueCode = 4;
-/// The most by which that overstates usage, as a factor.
+/// The most by which a summary overstates usage, as a factor.
 const MOST_ROUNDING: f64 = 1.06;
 
 /// Returns the track as a summary has it, if at all. Each period repeats one value, which compresses to almost nothing.

@@ -168,7 +168,7 @@ fn require_usage(pods: &[PodPlan<'_>], inputs: &Inputs) -> Result<(), InputReque
 }
 
 /// With too few tokens for all, the Pod that was OOM-killed last goes first, and those that are backing off go last.
-/// Of those, the one tried longest ago goes first, since its back-off may be from an earlier target.
+/// Among Pods that are backing off, the one tried longest ago goes first, since its back-off may be for an earlier target.
 fn limit_resizes(plan: &mut PodsPlan<'_>, inputs: &Inputs) {
     let mut due: Vec<_> = plan.pods.iter_mut().filter(|pod| pod.resizes_to().is_some()).collect();
     due.sort_by_key(|plan| {

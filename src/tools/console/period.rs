@@ -6,7 +6,7 @@ use crate::formats::duration;
 use crate::model::history::RETENTION;
 use crate::tools::inspect::sizings::Missing;
 
-/// A chart of less would have hardly a sample.
+/// The shortest period that a page shows, since a shorter chart would have hardly a sample.
 const SHORTEST: SignedDuration = SignedDuration::from_hours(1);
 
 /// Reads the parameter `key` as any duration, and keeps it within what snug stores.

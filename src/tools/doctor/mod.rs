@@ -34,18 +34,10 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
         workloads::other_right_sizers(inspector),
     );
     // A VPA or an HPA that does work against snug matters more than a webhook that only may.
-    let conflicts = check_sizings(&workloads::conflicts);
-    let autoscalers = match other_right_sizers {
-        Some(warning) if conflicts.result == Health::Ok => warning,
-        _ => conflicts,
-    };
+    let autoscalers = or_warning(check_sizings(&workloads::conflicts), other_right_sizers);
     let (history, kubelets) =
         tokio::join!(history::check(inspector, listed.as_deref().ok()), kubelets::check(inspector));
-    let usage = check_sizings(&usage::check);
-    let usage = match kubelets {
-        Some(warning) if usage.result == Health::Ok => warning,
-        _ => usage,
-    };
+    let usage = or_warning(check_sizings(&usage::check), kubelets);
     let outcomes = [
         ("crds", crds),
         ("rbac", rbac),
@@ -64,6 +56,14 @@ pub async fn examine(inspector: &Inspector) -> Result<Checkup, CallError> {
     let checks =
         outcomes.into_iter().map(|(name, outcome)| Check { name, diagnosis: outcome.unwrap_or_else(unanswered) });
     Ok(Checkup { checks: checks.collect() })
+}
+
+/// Returns the warning, if there is one, in place of a diagnosis that has passed.
+fn or_warning(diagnosis: Diagnosis, warning: Option<Diagnosis>) -> Diagnosis {
+    match warning {
+        Some(warning) if diagnosis.result == Health::Ok => warning,
+        _ => diagnosis,
+    }
 }
 
 fn unanswered(error: CallError) -> Diagnosis {

@@ -27,7 +27,7 @@ pub struct Wait<'a> {
     /// Whether to wait until the request has taken effect, or only until snug has seen it.
     pub to_the_end: bool,
     pub timeout: Duration,
-    /// Is told what the wait is for, after each look.
+    /// Receives a description of what is still awaited, after each poll of the Sizings.
     pub report: fn(String),
 }
 

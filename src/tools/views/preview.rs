@@ -29,7 +29,7 @@ pub struct Preview {
     pub running_pods: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-    /// Where the steps of a change end. A restore does not depend on that.
+    /// The recommended sizes, at which the steps of a change end. They are unset for a restore, which ignores them.
     #[serde(skip)]
     recommended: Option<Sizes>,
     /// The settings that decide whether running Pods are resized or replaced.
